@@ -1,0 +1,21 @@
+"""The built-in importers, one package a format."""
+
+from collections.abc import Iterator
+
+from zoo.plugin import ImporterSpec, hookimpl
+
+
+@hookimpl
+def zoo_register_importers() -> Iterator[ImporterSpec]:
+    yield ImporterSpec(
+        name="checkpoint",
+        target="zoo_importers.checkpoint.importer:CheckpointImporter",
+        description="config.json and weights of the BERT family, without torch",
+        priority=100,
+    )
+    yield ImporterSpec(
+        name="onnx",
+        target="zoo_importers.onnx.importer:OnnxImporter",
+        description="ONNX files from any producer",
+        priority=50,
+    )

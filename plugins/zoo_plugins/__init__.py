@@ -1,0 +1,1 @@
+"""The built-in sources, passes, backends and exporters."""

@@ -1,0 +1,1 @@
+"""Graph code that several built-in plugins share."""

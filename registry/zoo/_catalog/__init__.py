@@ -1,0 +1,1 @@
+"""zoo.yaml and zoo.lock: which models there are, and what pins them."""

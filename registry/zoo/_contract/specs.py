@@ -1,0 +1,59 @@
+"""What hooks yield: a name, and where to find the code when it is first needed."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+PassKind = Literal["repair", "lower", "fuse", "precision", "manual"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec:
+    name: str
+    target: str
+    """`package.module:attribute`, called with the user's options as keyword arguments."""
+    description: str = ""
+    requires: tuple[str, ...] = ()
+    """Distributions that the target needs, as pip writes them."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceSpec(Spec):
+    """Registers a `Source`. Sources are asked by falling priority, then by name."""
+
+    priority: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImporterSpec(Spec):
+    """Registers an `Importer`. Importers are asked by falling priority, then by name."""
+
+    priority: int = 0
+    revision: int = 1
+    """Raise it when the importer's output changes: stored models are then built again."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PassSpec(Spec):
+    """Registers an `onnx_ir.passes.PassBase`.
+
+    `kind` says who may pick it, beside the user: every import runs the `repair` passes, the
+    search for a fix tries the `lower` ones, and tuning is free to try `fuse` and `precision`.
+    """
+
+    kind: PassKind = "manual"
+    revision: int = 1
+    """Raise it when the pass's output changes: stored models are then built again."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackendSpec(Spec):
+    """Registers a `Backend`."""
+
+    device: str = "cpu"
+    exporter: str | None = None
+    """An exporter that the host runs first. `load` then gets the file that it wrote."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExporterSpec(Spec):
+    """Registers an `Exporter`."""

@@ -1,0 +1,1 @@
+"""Which models and operators run on which backends."""

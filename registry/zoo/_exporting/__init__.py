@@ -1,0 +1,1 @@
+"""Folders that work without zoo."""

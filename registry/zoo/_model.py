@@ -1,0 +1,90 @@
+"""A stored model, as the API shows it."""
+
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+VerificationStatus = Literal["verified", "approximate", "unverified", "failed"]
+
+
+class TensorInfo(Struct, frozen=True):
+    """An input or output of a graph."""
+
+    name: str
+    dtype: str
+    """numpy's name for the type, or ONNX's for what is no tensor: `seq(map(int64,float))`."""
+    shape: tuple[int | str | None, ...] | None = None
+    """Sizes, names of symbolic dimensions, or None for a free one. None if the rank is free."""
+
+
+class DimRange(Struct, frozen=True):
+    """The sizes that a symbolic dimension may take, both ends included."""
+
+    low: int = 1
+    high: int | None = None
+
+
+class ValueRange(Struct, frozen=True):
+    """The values that an input may hold, both ends included."""
+
+    low: float
+    high: float
+    padding: float | None = None
+    """What stands at the padded end of a row. A mask is `ValueRange(1, 1, padding=0)`."""
+
+
+class GraphInfo(Struct, frozen=True):
+    """One ONNX file of a model."""
+
+    name: str
+    path: str
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+    dims: dict[str, DimRange] = {}
+    values: dict[str, ValueRange] = {}
+
+
+class Verification(Struct, frozen=True):
+    """Whether a model computes what its reference computes."""
+
+    status: VerificationStatus
+    reference: str | None = None
+    """What gave the expected values."""
+    backend: str | None = None
+    """What ran the graph, with its version."""
+    cases: int = 0
+    max_error: float | None = None
+    """The largest absolute difference in any output."""
+    detail: str | None = None
+    """Why the status is not `verified`."""
+    hint: str | None = None
+
+
+class Model(Struct, frozen=True, kw_only=True):
+    """An imported model."""
+
+    name: str
+    source: str
+    revision: str
+    importer: str
+    task: str | None
+    verification: Verification
+    graphs: tuple[GraphInfo, ...]
+    path: str
+    """The model's folder in the store. It holds the graphs and the preprocessing files."""
+    digest: str
+    """The hash of the graphs and their weights."""
+    size: int
+    """Bytes on disk."""
+    labels: tuple[str, ...] = ()
+    parent: str | None = None
+    """The model that this one is a variant of."""
+    passes: tuple[str, ...] = ()
+    repairs: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def assets(self) -> Path:
+        """The folder of the preprocessing files, which have the names that the Hub uses."""
+        return Path(self.path, "assets")

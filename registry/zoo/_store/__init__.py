@@ -1,0 +1,1 @@
+"""Imported models on disk."""

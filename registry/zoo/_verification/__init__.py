@@ -1,0 +1,1 @@
+"""Cases, and the comparison of a graph with its reference."""

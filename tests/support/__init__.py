@@ -1,0 +1,1 @@
+"""What tests share: seeded models, a Hub on loopback, the command line."""
