@@ -1,0 +1,86 @@
+"""Loading and running a graph in ONNX Runtime."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import onnxruntime
+
+from zoo.plugin import UsageError, ZooError
+from zoo_plugins.backends.ort.messages import readable
+from zoo_plugins.backends.ort.values import from_ort_value, needs_ort_value, to_feed, to_ort_value
+
+Level = Literal["none", "basic", "extended", "all"]
+
+_LEVELS = {
+    "none": onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL,
+    "basic": onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC,
+    "extended": onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED,
+    "all": onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL,
+}
+_MAX_THREADS = 1024
+_LOG_ONLY_FATAL = 4
+
+
+class OrtSession:
+    """A loaded graph. Threads can share it, since a run changes nothing in it."""
+
+    def __init__(self, session: Any) -> None:
+        self._session = session
+        outputs = session.get_outputs()
+        self._names = [output.name for output in outputs]
+        self._by_ort_value = any(needs_ort_value(output.type) for output in outputs)
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        try:
+            if self._by_ort_value:
+                feed = {name: to_ort_value(value) for name, value in inputs.items()}
+                results = self._session.run_with_ort_values(self._names, feed)
+                outputs = [from_ort_value(result) for result in results]
+            else:
+                feed = {name: to_feed(value) for name, value in inputs.items()}
+                outputs = self._session.run(self._names, feed)
+        except Exception as error:  # onnxruntime's errors share no other base class.
+            raise ZooError(readable(str(error))) from error
+        return dict(zip(self._names, outputs, strict=True))
+
+
+class CpuBackend:
+    """ONNX Runtime's CPU provider. With `threads=0` it uses one thread for each core."""
+
+    version: str = onnxruntime.__version__
+    device = "cpu"
+    providers: tuple[str, ...] = ("CPUExecutionProvider",)
+
+    def __init__(self, threads: int = 0, optimize: Level = "all") -> None:
+        if not 0 <= threads <= _MAX_THREADS:
+            raise UsageError(
+                f"onnxruntime cannot use {threads} threads",
+                hint=f"give 1 to {_MAX_THREADS}, or 0 for one thread for each core",
+            )
+        if optimize not in _LEVELS:
+            raise UsageError(
+                f"onnxruntime has no optimisation level {optimize!r}",
+                hint=f"give one of {', '.join(_LEVELS)}",
+            )
+        self._threads = threads
+        self._level = _LEVELS[optimize]
+        # The environment variable comes too late where the caller imported onnxruntime first.
+        onnxruntime.disable_telemetry_events()
+
+    def load(self, model: Path) -> OrtSession:
+        try:
+            session = onnxruntime.InferenceSession(
+                model, self.session_options(), self.providers, enable_fallback=0
+            )
+        except Exception as error:
+            raise ZooError(readable(str(error))) from error
+        return OrtSession(session)
+
+    def session_options(self) -> Any:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = self._threads
+        options.graph_optimization_level = self._level
+        # Whatever it would log as an error, it also raises.
+        options.log_severity_level = _LOG_ONLY_FATAL
+        return options
