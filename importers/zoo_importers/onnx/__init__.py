@@ -1,0 +1,1 @@
+"""The `onnx` importer: files that are ONNX already, from any producer."""

@@ -1,0 +1,64 @@
+"""Takes an ONNX file as it is, with its sidecars and what its neighbours say about it."""
+
+from pathlib import Path
+
+import onnx
+
+from zoo.plugin import Conversion, Decline, Graph, ImportRequest, Plan, Snapshot, progress
+from zoo_importers.onnx.choice import choose_file
+from zoo_importers.onnx.config import find_config, read_config
+from zoo_importers.onnx.dimensions import dimension_limits, name_free_dimensions
+from zoo_importers.onnx.loading import load_model
+from zoo_importers.onnx.parsing import parse_model
+from zoo_importers.onnx.task import class_labels, infer_task
+from zoo_importers.onnx.value_ranges import value_ranges
+from zoo_importers.onnx.weights import find_sidecars
+from zoo_plugins._graphs.stamp import Stamp, read_stamp
+
+
+class OnnxImporter:
+    def __init__(self) -> None:
+        # `inspect` has to parse the file to learn of its sidecars. `convert` takes it from here.
+        self._parsed: dict[tuple[Path, str], onnx.ModelProto] = {}
+
+    def inspect(self, request: ImportRequest) -> Plan | Decline:
+        file = choose_file(request)
+        if isinstance(file, Decline):
+            return file
+        snapshot = request.snapshot
+        proto = _parse(snapshot, file)
+        self._parsed = {(snapshot.root, file): proto}
+        sidecars = find_sidecars(proto, file, snapshot)
+        config_file = find_config(snapshot, file)
+        config = read_config(snapshot, config_file)
+        files = [file, *sidecars.values(), *([config_file] if config_file else [])]
+        task = request.task or _stamp(proto, file).task or infer_task(proto.graph, config)
+        return Plan(files=tuple(dict.fromkeys(files)), task=task)
+
+    def convert(self, request: ImportRequest, plan: Plan) -> Conversion:
+        snapshot, file = request.snapshot, plan.files[0]
+        proto = self._parsed.pop((snapshot.root, file), None) or _parse(snapshot, file)
+        sidecars = find_sidecars(proto, file, snapshot)
+        paths = {location: snapshot.fetch(name) for location, name in sidecars.items()}
+        config = read_config(snapshot, find_config(snapshot, file))
+        stamp = _stamp(proto, file)
+
+        model = load_model(proto, file, paths)
+        name_free_dimensions(model)
+        graph = Graph(
+            model=model,
+            dims=dimension_limits(model.graph, config, stamp.dims),
+            values=value_ranges(model, config),
+        )
+        labels = stamp.labels or class_labels(proto.graph, config, plan.task)
+        return Conversion(graphs={"model": graph}, labels=labels, already_onnx=True)
+
+
+def _parse(snapshot: Snapshot, file: str) -> onnx.ModelProto:
+    path = snapshot.fetch(file)
+    progress(f"reading {file}")
+    return parse_model(path, file)
+
+
+def _stamp(proto: onnx.ModelProto, file: str) -> Stamp:
+    return read_stamp({entry.key: entry.value for entry in proto.metadata_props}, file)

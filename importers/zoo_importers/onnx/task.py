@@ -1,0 +1,84 @@
+"""What a graph is for, from its inputs and outputs and the architecture that it came from."""
+
+import onnx
+
+from zoo_importers.onnx.config import Config
+
+_TEXT_INPUTS = {"input_ids", "attention_mask", "token_type_ids", "position_ids"}
+# The end of an architecture's name, the rank of its logits, and its task.
+_HEADS = (
+    ("ForMaskedLM", 3, "fill-mask"),
+    ("WithLMHeadModel", 3, "fill-mask"),
+    ("ForPreTraining", 3, "fill-mask"),
+    ("ForTokenClassification", 3, "token-classification"),
+    ("ForSequenceClassification", 2, "text-classification"),
+)
+_MOST_LABELS = 2**20
+
+
+def infer_task(graph: onnx.GraphProto, config: Config) -> str | None:
+    """The graph has the last word: one checkpoint is exported with many heads, or with none."""
+    inputs = {value.name for value in graph.input} - {tensor.name for tensor in graph.initializer}
+    if "input_ids" not in inputs or not inputs <= _TEXT_INPUTS:
+        return None
+    outputs = {value.name for value in graph.output}
+    if {"start_logits", "end_logits"} <= outputs:
+        return "question-answering"
+    if "sentence_embedding" in outputs:
+        return "sentence-similarity"
+    if "logits" not in outputs and outputs & {"last_hidden_state", "token_embeddings"}:
+        return "feature-extraction"
+    return _task_of_head(_logits_shape(graph), config)
+
+
+def class_labels(graph: onnx.GraphProto, config: Config, task: str | None) -> tuple[str, ...]:
+    """The config's labels, where they are as many as the graph's classes."""
+    if task is None or not task.endswith(("-classification", "-ranking")):
+        return ()
+    width = _width(_logits_shape(graph))
+    if config.id2label is None:
+        # transformers leaves its default labels out of the config.
+        return tuple(f"LABEL_{index}" for index in range(min(width or 0, _MOST_LABELS)))
+    count = width or len(config.id2label)
+    if len(config.id2label) != count or sorted(config.id2label) != list(range(count)):
+        return ()
+    return tuple(str(config.id2label[index]) for index in range(count))
+
+
+def _task_of_head(shape: list[int | None] | None, config: Config) -> str | None:
+    width = _width(shape)
+    for ending, rank, task in _HEADS:
+        if not any(name.endswith(ending) for name in config.architectures or ()):
+            continue
+        if shape is not None and len(shape) != rank:
+            continue
+        if task == "fill-mask":
+            if config.vocab_size is not None and width == config.vocab_size:
+                return task
+            if width is None and ending != "ForPreTraining":
+                return task
+            continue
+        classes = len(config.id2label) if config.id2label else None
+        if width and classes and width != classes:
+            continue
+        if task == "text-classification" and (width or classes) == 1 and _is_cross_encoder(config):
+            return "text-ranking"
+        return task
+    return None
+
+
+def _is_cross_encoder(config: Config) -> bool:
+    return bool(config.sentence_transformers or config.sbert_ce_default_activation_function)
+
+
+def _logits_shape(graph: onnx.GraphProto) -> list[int | None] | None:
+    logits = next((value for value in graph.output if value.name == "logits"), graph.output[0])
+    if not logits.type.tensor_type.HasField("shape"):
+        return None
+    return [
+        dim.dim_value if dim.dim_value > 0 else None for dim in logits.type.tensor_type.shape.dim
+    ]
+
+
+def _width(shape: list[int | None] | None) -> int | None:
+    return shape[-1] if shape else None

@@ -1,0 +1,56 @@
+"""Walking all of a model: its main graph, its local functions, and the subgraphs of both."""
+
+from collections.abc import Iterator
+
+import onnx_ir as ir
+
+
+def subgraphs_of(node: ir.Node) -> Iterator[ir.Graph]:
+    for attribute in node.attributes.values():
+        if attribute.is_ref():
+            continue
+        if attribute.type == ir.AttributeType.GRAPH:
+            yield attribute.as_graph()
+        elif attribute.type == ir.AttributeType.GRAPHS:
+            yield from attribute.as_graphs()
+
+
+def root_graphs(model: ir.Model) -> list[ir.Graph]:
+    """The graphs that have opset imports of their own: the main one, and each function's."""
+    return [model.graph, *(function.graph for function in model.functions.values())]
+
+
+def graphs_under(root: ir.Graph) -> Iterator[ir.Graph]:
+    """`root` and every graph inside it, outer ones first."""
+    yield root
+    for node in root:
+        for subgraph in subgraphs_of(node):
+            yield from graphs_under(subgraph)
+
+
+def all_graphs(model: ir.Model) -> Iterator[ir.Graph]:
+    for root in root_graphs(model):
+        yield from graphs_under(root)
+
+
+def values_of(graph: ir.Graph) -> Iterator[ir.Value]:
+    """The values that this graph itself defines."""
+    yield from graph.inputs
+    yield from (value for value in graph.initializers.values() if not value.is_graph_input())
+    for node in graph:
+        yield from node.outputs
+
+
+def tensors_of(graph: ir.Graph) -> Iterator[ir.TensorProtocol]:
+    """The tensors in this graph's own initializers and attributes."""
+    for value in graph.initializers.values():
+        if value.const_value is not None:
+            yield value.const_value
+    for node in graph:
+        for attribute in node.attributes.values():
+            if attribute.is_ref():
+                continue
+            if attribute.type == ir.AttributeType.TENSOR:
+                yield attribute.as_tensor()
+            elif attribute.type == ir.AttributeType.TENSORS:
+                yield from attribute.as_tensors()

@@ -1,0 +1,59 @@
+"""Writes a stored graph as an ONNX file that stands by itself."""
+
+from pathlib import Path
+
+import onnx
+import onnx_ir as ir
+
+from zoo.plugin import ExportRequest, note, progress
+from zoo_plugins._graphs.ir_gaps import fill_ir_gaps
+from zoo_plugins._graphs.ir_version import lowest_ir_version
+from zoo_plugins._graphs.stamp import Stamp, write_stamp
+from zoo_plugins._graphs.traversal import all_graphs, tensors_of
+
+# Protobuf's limit, less room for the metadata that is added here.
+ONE_FILE_LIMIT = onnx.checker.MAXIMUM_PROTOBUF - 2**24
+# Runtimes infer shapes from small tensors, and read them only from the graph's own file.
+_SMALLEST_EXTERNAL = 4096
+
+
+class OnnxExporter:
+    def export(self, request: ExportRequest) -> Path:
+        fill_ir_gaps()
+        path = request.folder / f"{request.name}.onnx"
+        progress(f"writing {path.name}")
+        model = ir.load(request.graph, format="protobuf")
+        model.ir_version = lowest_ir_version(model)
+        stamp = Stamp(request.task, tuple(request.labels), dict(request.dims))
+        write_stamp(stamp, model.metadata_props)
+
+        request.folder.mkdir(parents=True, exist_ok=True)
+        if request.graph.stat().st_size + _external_bytes(model) < ONE_FILE_LIMIT:
+            _embed_weights(model)
+            ir.save(model, path)
+        else:
+            sidecar = f"{path.name}.data"
+            ir.save(model, path, external_data=sidecar, size_threshold_bytes=_SMALLEST_EXTERNAL)
+            note(f"the weights do not fit in one ONNX file: keep {sidecar} beside {path.name}")
+        return path
+
+
+def _external_bytes(model: ir.Model) -> int:
+    tensors = (tensor for graph in all_graphs(model) for tensor in tensors_of(graph))
+    return sum(tensor.nbytes for tensor in tensors if isinstance(tensor, ir.ExternalTensor))
+
+
+def _embed_weights(model: ir.Model) -> None:
+    # Reading each initializer only as it is written saves one copy of the weights.
+    for graph in model.graphs():
+        for value in graph.initializers.values():
+            if isinstance(value.const_value, ir.ExternalTensor):
+                value.const_value = _read_when_written(value.const_value)
+    ir.external_data.load_to_model(model)
+
+
+def _read_when_written(tensor: ir.ExternalTensor) -> ir.LazyTensor:
+    def read() -> ir.TensorProtocol:
+        return ir.external_data.convert_tensors_from_external([tensor])[0]
+
+    return ir.LazyTensor(read, tensor.dtype, tensor.shape, name=tensor.name)
