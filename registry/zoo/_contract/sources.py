@@ -48,6 +48,8 @@ class Snapshot:
     """The file that the source singles out, as a path or URL of one file does."""
     download: Callable[[str], object] | None = None
     """Makes one file appear under `root`. None where they are all there already."""
+    missing_hint: str | None = None
+    """What to do about a file that a model needs and this source cannot give."""
 
     def fetch(self, name: str) -> Path:
         """The path of a listed file, downloaded if need be."""
@@ -56,12 +58,18 @@ class Snapshot:
         if self.download is not None:
             self.download(name)
         path = self.root / name
-        with path.open("rb") as file:
-            if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
-                raise ZooError(
-                    f"{name} is a Git LFS pointer ({path.stat().st_size} bytes), not the model",
-                    "run `git lfs pull` in that repository",
-                )
+        try:
+            with path.open("rb") as file:
+                start = file.read(len(_LFS_POINTER))
+        except OSError as error:
+            raise ZooError(
+                f"cannot read {path}: {error.strerror}", "check the file and its permissions"
+            ) from None
+        if start == _LFS_POINTER:
+            raise ZooError(
+                f"{name} is a Git LFS pointer ({path.stat().st_size} bytes), not the model",
+                "run `git lfs pull` in that repository",
+            )
         return path
 
     def referenced(self, path: str, *, by: str) -> str:
@@ -84,15 +92,18 @@ class Snapshot:
         if name not in self.files:
             raise ZooError(
                 f"{by} needs the file {path}, which is missing",
-                f"put {path} beside {posixpath.basename(by)}",
+                self.missing_hint or f"put {path} beside {posixpath.basename(by)}",
             )
         return name
 
 
 def _links_stay_inside(path: Path, folder: Path) -> bool:
     target, home = path.resolve(), folder.resolve()
-    # A snapshot in the Hub's cache is made of links into the `blobs` beside `snapshots`.
-    blobs = [(up.parent / "blobs").resolve() for up in home.parents if up.name == "snapshots"]
+    # A snapshot in the Hub's cache is made of links into the `blobs` beside `snapshots`, and
+    # those may be links into the `blobs` that all repositories share.
+    repositories = [up.parent for up in home.parents if up.name == "snapshots"]
+    caches = [up.parent for up in repositories if up.name.startswith("models--")]
+    blobs = [(up / "blobs").resolve() for up in (*repositories, *caches)]
     return any(target.is_relative_to(allowed) for allowed in (home, *blobs))
 
 

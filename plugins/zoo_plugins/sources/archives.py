@@ -1,0 +1,141 @@
+"""Unpacking a zip or tar file into plain files and folders, all inside one folder."""
+
+import lzma
+import posixpath
+import shutil
+import stat
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Generator
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from zoo.plugin import ZooError, progress
+from zoo_plugins.sources.folder import stays_inside
+
+MAX_MEMBERS = 20_000
+MAX_GROWTH = 200
+"""How many times its own size an archive may unpack to. Weights hardly compress at all."""
+ALWAYS_ALLOWED_BYTES = 1 << 30
+
+_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, ValueError)
+_REPACK = "pack the model's own folder again, as plain files"
+
+
+class _Member(NamedTuple):
+    name: str
+    size: int = 0
+    open: Callable[[], IO[bytes] | None] | None = None
+    link: str | None = None
+    """What a link points to, from the top of the archive."""
+
+
+def unpack(archive: Path, folder: Path) -> Path:
+    """Unpack into the new `folder`, and give the folder in it that holds the model."""
+    folder.mkdir()
+    try:
+        _extract(archive, folder)
+    except (FileExistsError, NotADirectoryError, IsADirectoryError):
+        raise ZooError(f"{archive.name} has a file and a folder of one name", _REPACK) from None
+    except RuntimeError:
+        raise ZooError(
+            f"{archive.name} is encrypted, or compressed in a way that Python cannot read",
+            "unpack it yourself, and import the folder",
+        ) from None
+    except (*_DAMAGE, OSError) as error:
+        # gzip and bzip2 report damage as an OSError with no number.
+        if isinstance(error, OSError) and error.errno:
+            raise
+        raise ZooError(
+            f"{archive.name} is truncated or damaged, or is no archive", "fetch it again"
+        ) from None
+    while len(found := _visible(folder)) == 1 and found[0].is_dir():
+        folder = found[0]
+    if not found:
+        raise ZooError(f"{archive.name} holds no files", _REPACK)
+    return folder
+
+
+def _extract(archive: Path, folder: Path) -> None:
+    limit = max(ALWAYS_ALLOWED_BYTES, MAX_GROWTH * archive.stat().st_size)
+    links: dict[str, str] = {}
+    total = 0
+    read = _zip_members if archive.name.lower().endswith(".zip") else _tar_members
+    with closing(read(archive)) as members:
+        for count, member in enumerate(members, start=1):
+            total += member.size
+            if count > MAX_MEMBERS or total > limit:
+                excess = f"{limit >> 20:,} MB" if total > limit else f"{MAX_MEMBERS:,} files"
+                raise ZooError(
+                    f"{archive.name} unpacks to more than {excess}",
+                    "if you trust it, unpack it yourself and import the folder",
+                )
+            name = _normalised(member.name)
+            if name != "." and not stays_inside(name):
+                raise ZooError(
+                    f"{archive.name} holds {member.name!r}, which leads outside its folder", _REPACK
+                )
+            if name.startswith("__MACOSX/") or posixpath.basename(name).startswith("._"):
+                continue
+            if member.link is not None:
+                links[name] = _normalised(member.link)
+            elif member.open is not None and (packed := member.open()) is not None:
+                progress(f"Unpacking {archive.name}")
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                with packed, (folder / name).open("wb") as file:
+                    shutil.copyfileobj(packed, file, 1 << 20)
+    for name in links:
+        _link(name, links, folder, archive)
+
+
+def _link(name: str, links: dict[str, str], folder: Path, archive: Path) -> None:
+    """Make a link a second name of its file. With no symbolic links, no path can escape by one."""
+    target = name
+    for _ in range(8):
+        target = links.get(target, target)
+    if target != "." and not stays_inside(target):
+        raise ZooError(
+            f"{archive.name} holds the link {name!r}, which leads outside its folder", _REPACK
+        )
+    if (folder / target).is_file():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).hardlink_to(folder / target)
+
+
+def _zip_members(archive: Path) -> Generator[_Member]:
+    with zipfile.ZipFile(archive) as zipped:
+        for info in zipped.infolist():
+            if info.filename.endswith(("/", "\\")):
+                yield _Member(info.filename)
+            elif stat.S_ISLNK(info.external_attr >> 16) and info.file_size < 4096:
+                link = _beside(info.filename, zipped.read(info).decode())
+                yield _Member(info.filename, link=link)
+            else:
+                yield _Member(info.filename, info.file_size, partial(zipped.open, info))
+
+
+def _tar_members(archive: Path) -> Generator[_Member]:
+    with tarfile.open(archive) as tar:
+        for info in tar:
+            if info.isreg():
+                yield _Member(info.name, info.size, partial(tar.extractfile, info))
+            elif info.issym():
+                yield _Member(info.name, link=_beside(info.name, info.linkname))
+            else:
+                yield _Member(info.name, link=info.linkname if info.islnk() else None)
+
+
+def _beside(name: str, target: str) -> str:
+    return posixpath.join(posixpath.dirname(name), target)
+
+
+def _normalised(name: str) -> str:
+    # Windows PowerShell writes zips with backslashes.
+    return posixpath.normpath(name.replace("\\", "/"))
+
+
+def _visible(folder: Path) -> list[Path]:
+    return [path for path in folder.iterdir() if not path.name.startswith(".")]

@@ -1,0 +1,189 @@
+"""Listing and fetching a repository through huggingface-hub and its cache."""
+
+import logging
+import os
+from contextvars import copy_context
+from functools import partial
+from pathlib import Path
+from typing import Any, Self, cast
+
+import huggingface_hub
+from huggingface_hub import constants, errors
+
+from zoo.plugin import FileInfo, Location, Snapshot, ZooError, note, progress
+from zoo_plugins.sources.folder import FolderFiles, stays_inside
+from zoo_plugins.sources.hub_cache import COMMIT, Listed, RepositoryCache, abbreviates
+from zoo_plugins.sources.hub_failures import explain, hub_host, is_outage, status_of, wrong_revision
+
+
+def hub_snapshot(location: Location) -> Snapshot:
+    constants.HF_HUB_DISABLE_TELEMETRY = True
+    if "HF_HUB_VERBOSITY" not in os.environ:
+        # Its warnings quote signed addresses.
+        huggingface_hub.logging.set_verbosity(logging.ERROR)
+
+    repository = _Repository(location.source)
+    commit, listing = repository.list_files(location.revision or "main")
+    for name in listing:
+        if not stays_inside(name):
+            raise ZooError(
+                f"{location.source} lists the file {name!r}, which leads outside its folder",
+                "do not trust this repository, or the mirror in HF_ENDPOINT",
+            )
+    files = {
+        name: FileInfo(size=file.size, sha256=file.lfs_sha256) for name, file in listing.items()
+    }
+    return Snapshot(
+        root=repository.cache.root(commit),
+        files=files,
+        revision=commit,
+        file=location.file,
+        download=lambda name: repository.download(commit, name, files[name].size),
+    )
+
+
+class _Repository:
+    """One repository for the length of an import, which finds out once that the Hub is away."""
+
+    def __init__(self, repository: str) -> None:
+        self._id = repository
+        self._caches = Path(constants.HF_HUB_CACHE).resolve()
+        self.cache = RepositoryCache(self._caches / f"models--{repository.replace('/', '--')}")
+        self._answered = False
+        self._outage: Exception | None = None
+        if constants.is_offline_mode():
+            self._outage = errors.OfflineModeIsEnabled()
+
+    def list_files(self, revision: str) -> tuple[str, dict[str, Listed]]:
+        if not stays_inside(revision):
+            raise wrong_revision(self._id, revision)
+        if COMMIT.fullmatch(revision.lower()):
+            revision = revision.lower()
+            if self._outage is None and (listing := self.cache.listing(revision)) is not None:
+                return revision, listing
+        if self._outage is None:
+            try:
+                return self._list_online(revision)
+            except ZooError:
+                raise
+            except Exception as error:
+                if not is_outage(error):
+                    raise explain(error, self._id) from None
+                self._outage = error
+        return self._list_offline(revision, self._outage)
+
+    def download(self, commit: str, name: str, size: int) -> None:
+        cached = FolderFiles(self.cache.root(commit)).get(name)
+        if cached is not None and cached.size == size:
+            return
+        self._check_connection()
+        if self._outage is not None:
+            raise explain(self._outage, self._id, name)
+        step = f"Downloading {name}"
+        progress(step, 0, size)
+        try:
+            huggingface_hub.hf_hub_download(
+                self._id,
+                name,
+                revision=commit,
+                cache_dir=self._caches,
+                force_download=cached is not None,
+                tqdm_class=cast(Any, partial(_ProgressBar, step, size)),
+            )
+        except Exception as error:
+            raise explain(error, self._id, name) from None
+
+    def _list_online(self, revision: str) -> tuple[str, dict[str, Listed]]:
+        progress(f"Looking up {self._id}")
+        commit = self._resolve(revision)
+        if (listing := self.cache.listing(commit)) is None:
+            tree = huggingface_hub.HfApi().list_repo_tree(self._id, revision=commit, recursive=True)
+            listing = {
+                file.path: _listed(file)
+                for file in tree
+                if isinstance(file, huggingface_hub.RepoFile)
+            }
+            self.cache.remember_listing(commit, listing)
+        self.cache.remember_commit(revision, commit)
+        return commit, listing
+
+    def _list_offline(self, revision: str, outage: Exception) -> tuple[str, dict[str, Listed]]:
+        commit = self.cache.commit(revision)
+        listing = self.cache.offline_listing(commit) if commit else {}
+        if commit is None or not listing:
+            subject = self._id if revision == "main" else f"{self._id} at {revision}"
+            raise explain(outage, subject)
+        offline = isinstance(outage, errors.OfflineModeIsEnabled)
+        why = "offline mode is on" if offline else f"{hub_host()} is not answering"
+        note(f"{why}, so {self._id} comes from the cache, at commit {commit[:10]}")
+        return commit, listing
+
+    def _resolve(self, revision: str) -> str:
+        try:
+            commit = self._ask_commit(revision)
+        except errors.HfHubHTTPError as error:
+            if is_outage(error) or status_of(error) == 401:
+                raise
+            # A mirror answers alike for a missing model, a wrong revision and a short commit id.
+            commit = self._ask_commit(None)
+            if not abbreviates(revision, commit):
+                commit = self.cache.commit(revision) or ""
+            if not abbreviates(revision, commit):
+                raise wrong_revision(self._id, revision) from None
+        if COMMIT.fullmatch(revision) and commit != revision:
+            raise wrong_revision(self._id, revision)
+        return commit
+
+    def _ask_commit(self, revision: str | None) -> str:
+        info = huggingface_hub.HfApi().model_info(
+            self._id, revision=revision, timeout=constants.HF_HUB_ETAG_TIMEOUT
+        )
+        if info.sha is None or not COMMIT.fullmatch(info.sha):
+            raise errors.FileMetadataError("the answer names no commit")
+        self._answered = True
+        return info.sha
+
+    def _check_connection(self) -> None:
+        """Ask once without retries: a download tries for half a minute before it gives up."""
+        if self._answered or self._outage is not None:
+            return
+        try:
+            self._ask_commit(None)
+        except errors.HfHubHTTPError:
+            self._answered = True
+        except Exception as error:
+            self._outage = error
+
+
+def _listed(file: "huggingface_hub.RepoFile") -> Listed:
+    if file.lfs is None:
+        return Listed(file.size, file.blob_id)
+    return Listed(file.size, file.blob_id, file.lfs.sha256, file.lfs.size, file.xet_hash)
+
+
+class _ProgressBar:
+    """As much of tqdm as the client uses, reporting to the host in place of drawing."""
+
+    def __init__(self, step: str, size: int, *, desc: str = "", **_: object) -> None:
+        self.n, self.total = 0, size
+        self._step = step
+        # Xet has a second bar for compressed bytes, and calls from threads of its own.
+        self._shown = not desc.endswith("downloading bytes")
+        self._context = copy_context()
+
+    def update(self, count: int = 1) -> None:
+        self.n += count
+        if self._shown:
+            self._context.copy().run(progress, self._step, self.n, self.total)
+
+    def set_postfix_str(self, *_: object, **__: object) -> None:
+        """The host works out the rate itself."""
+
+    def refresh(self) -> None:
+        """Every update is reported as it comes."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        return None
