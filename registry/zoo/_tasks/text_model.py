@@ -1,0 +1,164 @@
+"""A stored model with its tokenizer: what every text task works with."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from zoo._errors import UsageError, ZooError
+from zoo._events import warn
+from zoo._model import GraphInfo, Model
+from zoo._tasks import text_graph
+from zoo._tasks.files import has_tokenizer
+from zoo._tasks.scores import Floats
+from zoo._tasks.tokenizing.loading import load_tokenizer
+from zoo._tasks.tokenizing.settings import read_json
+from zoo._tasks.tokenizing.tokenizer import Row, Tokenizer
+
+Run = Callable[[str, Mapping[str, np.ndarray]], Mapping[str, Any]]
+"""Runs the graph of that name."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextModel:
+    model: Model
+    graph: GraphInfo
+    tokenizer: Tokenizer
+    config: Mapping[str, Any]
+    sentence_config: Mapping[str, Any]
+    """sentence-transformers' settings, from both of its files."""
+    run_graph: Run
+
+    def room(self, texts: int = 1, limit: int | None = None) -> int | None:
+        """How many tokens one text or two may have, or None. `limit` replaces the tokenizer's."""
+        positions = self.config.get("max_position_embeddings")
+        limits = [text_graph.sizes(self.graph, 1).high, limit or self.tokenizer.max_length]
+        if isinstance(positions, int) and positions > 0:
+            limits.append(positions - text_graph.first_position(self.config))
+        if not any(limits):
+            return None
+        longest = min(filter(None, limits))
+        room = longest - len(self.tokenizer.join(*[[]] * texts).ids)
+        if room < texts:
+            raise ZooError(
+                f"{self.model.name} takes {longest} tokens, which leaves no room for text",
+                "import it again with a longer sequence, or without `--dim`",
+            )
+        return room
+
+    def row(self, *texts: str, limit: int | None = None) -> Row:
+        """One text or a pair, cut to what the model takes."""
+        encoded = [self.tokenizer.codec.encode(text) for text in texts]
+        lengths, room = [len(ids) for ids in encoded], self.room(len(texts), limit)
+        if room is not None and sum(lengths) > room:
+            self.warn_of_cut(sum(lengths), room)
+            encoded = [
+                ids[len(ids) - kept :] if self.tokenizer.cuts_left else ids[:kept]
+                for ids, kept in zip(encoded, _shares(lengths, room), strict=True)
+            ]
+        return self.tokenizer.join(*encoded)
+
+    def warn_of_cut(self, length: int, kept: int, where: str = "") -> None:
+        warn(
+            f"the text is too long for {self.model.name}: cut from {length} tokens to {kept}{where}"
+        )
+
+    def arrays(self, row: Row) -> dict[str, np.ndarray]:
+        """The graph's inputs for a row."""
+        if not row.ids:
+            raise UsageError("the text is empty", "give some words with `--text`")
+        known = self.graph.values.get(text_graph.input_roles(self.graph)["ids"].name)
+        size = self.config.get("vocab_size") or (known and int(known.high) + 1)
+        if isinstance(size, int) and max(row.ids) >= size:
+            raise ZooError(
+                f"the tokenizer gives the id {max(row.ids)}, but {self.model.name} has only "
+                f"{size} tokens: they do not belong together",
+                "import the model again with `--tokenizer SOURCE`, naming the one it was trained with",
+            )
+        padding = self.tokenizer.special_id("pad_token") or 0
+        return text_graph.arrays_for(
+            row, self.graph, self.config, padding if padding < (size or np.inf) else 0
+        )
+
+    def run(self, row: Row) -> dict[str, Floats]:
+        """The row's floating-point outputs, without the batch axis. Padding is still in them."""
+        inputs = self.arrays(row)
+        self._warn_of_misread_inputs(row)
+        outputs = {}
+        for name, value in self.run_graph(self.graph.name, inputs).items():
+            if isinstance(value, np.ndarray) and value.dtype.kind in "fV" and value.ndim:
+                outputs[name] = value[0]
+        return outputs
+
+    def output(
+        self, outputs: Mapping[str, Floats], names: Sequence[str], rank: int, what: str
+    ) -> Floats:
+        """The output of one of these names, or else the first of that rank for each row."""
+        fitting = {name: value for name, value in outputs.items() if value.ndim == rank}
+        if not fitting:
+            raise self.lacks(what)
+        name = next((name for name in names if name in fitting), next(iter(fitting)))
+        return self.finite(fitting[name])
+
+    def finite(self, values: Floats) -> Floats:
+        values = np.asarray(values, dtype=np.float64)
+        if np.isnan(values).any() or np.isposinf(values).any():
+            raise ZooError(
+                f"{self.model.name} gave NaN or infinity for this text",
+                f"check it with `zoo verify {self.model.name}`, or try another backend",
+            )
+        return values
+
+    def lacks(self, what: str) -> ZooError:
+        names = ", ".join(tensor.name for tensor in self.graph.outputs)
+        return ZooError(
+            f"{self.model.task} needs {what}, but {self.model.name} gives {names}",
+            f"import it again with another `--task`, or {text_graph.INPUTS_HINT}",
+        )
+
+    def labels(self, count: int) -> list[str]:
+        """The names of the classes, in the order of the logits."""
+        if len(self.model.labels) == count:
+            return list(self.model.labels)
+        named = self.config.get("id2label")
+        if not isinstance(named, dict) or len(named) != count:
+            named = {}
+        return [str(named.get(str(index), f"LABEL_{index}")) for index in range(count)]
+
+    def _warn_of_misread_inputs(self, row: Row) -> None:
+        is_padded = len(row.ids) < text_graph.sizes(self.graph, 1).low
+        if is_padded and not {"mask", "length"} & text_graph.input_roles(self.graph).keys():
+            warn("the graph has a fixed length and no attention mask, so padding sways the answer")
+        if text_graph.misreads_segments(self.graph, self.config):
+            warn(
+                "the graph demands token_type_ids, which this model adds to its words: the answer "
+                "is not the original's. Import the checkpoint that it was exported from"
+            )
+
+
+def open_text_model(model: Model, run: Run) -> TextModel:
+    if not has_tokenizer(lambda name: (model.assets / name).is_file()):
+        raise ZooError(
+            f"{model.name} has no tokenizer, so it cannot read text",
+            f"run `zoo import {model.source} --force --tokenizer SOURCE`, or {text_graph.INPUTS_HINT}",
+        )
+    graph = next((graph for graph in model.graphs if graph.name == "model"), model.graphs[0])
+    config = read_json(model.assets / "config.json")
+    return TextModel(
+        model=model,
+        graph=graph,
+        tokenizer=load_tokenizer(model.assets, config),
+        config=config,
+        sentence_config=read_json(model.assets / "config_sentence_transformers.json")
+        | read_json(model.assets / "sentence_bert_config.json"),
+        run_graph=run,
+    )
+
+
+def _shares(lengths: list[int], room: int) -> list[int]:
+    """How much of each text stays. The longer of two is cut first, and keeps an odd token."""
+    if len(lengths) == 1:
+        return [room]
+    shorter = min(*lengths, room // 2)
+    return [room - shorter, shorter] if lengths[0] > lengths[1] else [shorter, room - shorter]

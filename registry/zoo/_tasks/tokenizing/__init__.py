@@ -1,0 +1,1 @@
+"""Text to the same ids as transformers' tokenizers give, without transformers."""

@@ -1,0 +1,123 @@
+"""Which of transformers' tokenizer classes a folder asks for, and what each one is made of."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from zoo._errors import ZooError
+from zoo._tasks.tokenizing import moses, pipelines
+from zoo._tasks.tokenizing.settings import AddedToken, Settings
+from zoo._tasks.tokenizing.tokenizer import Role
+from zoo._tasks.tokenizing.vocabularies import model_kind
+
+
+@dataclass(frozen=True)
+class Family:
+    special: Mapping[Role, str | AddedToken]
+    """The special tokens, unless the settings name others."""
+    single: str
+    pair: str
+    """Templates of roles and `text`s. Segment 1 starts at a `|`."""
+
+
+@dataclass(frozen=True)
+class LibraryFamily(Family):
+    kind: str
+    pipeline: Callable[[Settings, pipelines.Special], pipelines.Pipeline]
+
+
+@dataclass(frozen=True)
+class MosesFamily(Family):
+    words: Callable[[Settings], Callable[[str], list[str]]]
+
+
+def _roles(**tokens: str | AddedToken) -> dict[Role, str | AddedToken]:
+    return {f"{role}_token": token for role, token in tokens.items()}
+
+
+_BRACKETS = _roles(unk="[UNK]", sep="[SEP]", pad="[PAD]", cls="[CLS]", mask="[MASK]")
+_ENDS = _roles(bos="[CLS]", eos="[SEP]")
+_ANGLES = _roles(
+    bos="<s>", eos="</s>", unk="<unk>", sep="</s>", pad="<pad>", cls="<s>", mask="<mask>"
+)
+_ALBERT = _BRACKETS | _ENDS | _roles(unk="<unk>", pad="<pad>")
+_CAMEMBERT = _ANGLES | _roles(mask=AddedToken("<mask>", special=True, lstrip=True))
+_MPNET = _CAMEMBERT | _roles(unk="[UNK]")
+_GPT2 = _roles(bos="<|endoftext|>", eos="<|endoftext|>", unk="<|endoftext|>")
+_XLM = _roles(bos="<s>", unk="<unk>", sep="</s>", pad="<pad>", cls="</s>", mask="<special1>")
+
+_SEGMENTS = ("cls text sep", "cls text sep | text sep")
+_TWO_SEPARATORS = ("cls text sep", "cls text sep sep text sep")
+_TWO_ENDS = ("bos text eos", "bos text eos eos text eos")
+_ONE_SEPARATOR = ("bos text sep", "bos text sep text sep")
+
+_FAMILIES: dict[str, Family] = {
+    "Albert": LibraryFamily(_ALBERT, *_SEGMENTS, "Unigram", pipelines.albert),
+    "Bert": LibraryFamily(_BRACKETS, *_SEGMENTS, "WordPiece", pipelines.word_piece),
+    "Camembert": LibraryFamily(_CAMEMBERT, *_TWO_ENDS, "Unigram", pipelines.camembert),
+    "Deberta": LibraryFamily(_BRACKETS | _ENDS, *_TWO_SEPARATORS, "BPE", pipelines.byte_level),
+    "DebertaV2": LibraryFamily(_BRACKETS | _ENDS, *_SEGMENTS, "Unigram", pipelines.deberta_v2),
+    "Flaubert": MosesFamily(_XLM, *_ONE_SEPARATOR, moses.flaubert_words),
+    "GPT2": LibraryFamily(_GPT2, "text", "text | text", "BPE", pipelines.byte_level),
+    "MPNet": LibraryFamily(_MPNET, *_TWO_SEPARATORS, "WordPiece", pipelines.word_piece),
+    "Roberta": LibraryFamily(_ANGLES, *_TWO_SEPARATORS, "BPE", pipelines.byte_level),
+    "XLM": MosesFamily(_XLM, *_ONE_SEPARATOR, moses.xlm_words),
+    "XLMRoberta": LibraryFamily(_ANGLES, *_TWO_ENDS, "Unigram", pipelines.xlm_roberta),
+}
+
+_SAME_AS = {
+    **dict.fromkeys(("ConvBert", "DistilBert", "Electra", "MobileBert", "SqueezeBert"), "Bert"),
+    **dict.fromkeys(("Bart", "Longformer"), "Roberta"),
+}
+
+_MODEL_TYPES = {
+    "Albert": "albert yoso",
+    "Bert": "bert convbert distilbert electra ernie megatron-bert mobilebert nomic_bert squeezebert",
+    "Camembert": "camembert",
+    "Deberta": "deberta",
+    "DebertaV2": "deberta-v2",
+    "Flaubert": "flaubert",
+    "GPT2": "gpt2 gpt_neo gptj",
+    "MPNet": "mpnet",
+    "Roberta": "bart data2vec-text ibert longformer roberta roberta-prelayernorm",
+    "XLM": "xlm",
+    "XLMRoberta": "gte jina_embeddings_v3 xlm-roberta xlm-roberta-xl xmod",
+    # These split text in ways that no tokenizer.json beside them describes.
+    "BertJapanese": "bert-japanese",
+    "Bertweet": "bertweet",
+    "Phobert": "phobert",
+    "RoCBert": "roc_bert",
+    "RoFormer": "roformer",
+}
+
+_AS_SERIALIZED = ("PreTrained", "TokenizersBackend", "PythonBackend")
+
+
+def family_of(settings: Settings, config: Mapping[str, Any]) -> Family | None:
+    """The family that the files name, or None where tokenizer.json is to be run as it is."""
+    declared = settings.options.get("tokenizer_class") or config.get("tokenizer_class")
+    model_type = config.get("model_type")
+    usual = next(
+        (name for name, types in _MODEL_TYPES.items() if model_type in types.split()), None
+    )
+    name = declared.removesuffix("Fast").removesuffix("Tokenizer") if declared else usual
+    if name is None or name in _AS_SERIALIZED or model_type == "modernbert":
+        if settings.serialized:
+            return None
+        if usual is None and model_type is None and (settings.folder / "vocab.txt").is_file():
+            return _FAMILIES["Bert"]
+        raise ZooError(
+            "the model has a vocabulary, but nothing says which tokenizer it belongs to",
+            "set tokenizer_class in its tokenizer_config.json, or import it again with "
+            "`--tokenizer SOURCE`",
+        )
+    family = _FAMILIES.get(_SAME_AS.get(name, name))
+    if family is None:
+        raise ZooError(
+            f"zoo cannot reproduce the model's tokenizer, {declared or name + 'Tokenizer'}",
+            "encode the text with transformers, and pass the arrays with `--inputs FILE.npz`",
+        )
+    # A file of another algorithm has no vocabulary that the class could use.
+    if isinstance(family, LibraryFamily) and settings.serialized:
+        return family if model_kind(settings.serialized) == family.kind else None
+    return family

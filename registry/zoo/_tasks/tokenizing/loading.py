@@ -1,0 +1,75 @@
+"""A folder's files, put together as a tokenizer."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from zoo._errors import ZooError
+from zoo._tasks.tokenizing.compiled import CompiledCodec
+from zoo._tasks.tokenizing.families import LibraryFamily, MosesFamily, family_of
+from zoo._tasks.tokenizing.moses import MosesCodec
+from zoo._tasks.tokenizing.settings import read_settings, serialized_tokens
+from zoo._tasks.tokenizing.tokenizer import Codec, Role, Slot, Tokenizer
+
+_HINT = "import the model again with `--force`, and `--tokenizer SOURCE` to supply a whole one"
+_MOSES_EXTRAS = tuple(f"<special{number}>" for number in range(10))
+_NO_REAL_LIMIT = 10**9
+"""transformers saves 1e30 as the length of a tokenizer that has no limit."""
+
+
+def load_tokenizer(folder: Path, config: Mapping[str, Any]) -> Tokenizer:
+    """The tokenizer that `AutoTokenizer` makes of a folder with this config.json."""
+    try:
+        return _assemble(folder, config)
+    except ZooError:
+        raise
+    except FileNotFoundError as error:
+        name = Path(error.filename).name
+        raise ZooError(f"the model's tokenizer lacks its file {name}", _HINT) from error
+    except Exception as error:  # `tokenizers` raises no narrower type for a bad file.
+        raise ZooError(f"the model's tokenizer files cannot be read: {error!r}", _HINT) from error
+
+
+def _assemble(folder: Path, config: Mapping[str, Any]) -> Tokenizer:
+    settings = read_settings(folder)
+    if settings.options.get("split_special_tokens"):
+        raise ZooError(
+            "zoo cannot reproduce a tokenizer that sets split_special_tokens",
+            "encode the text with transformers, and pass the arrays with `--inputs FILE.npz`",
+        )
+    family = family_of(settings, config)
+    tokens = settings.special_tokens(family.special if family else {})
+    special = {role: token.content for role, token in tokens.items()}
+    numbered = [token for _, token in sorted(settings.numbered.items())]
+    codec: Codec
+    if isinstance(family, MosesFamily):
+        unnumbered = settings.unnumbered(tokens, _MOSES_EXTRAS)
+        codec = MosesCodec(settings, family.words(settings), unnumbered, special["unk_token"])
+        single, pair = (_slots(text, codec, special) for text in (family.single, family.pair))
+    elif isinstance(family, LibraryFamily):
+        steps, extras = family.pipeline(settings, special)
+        codec = CompiledCodec(steps, numbered + settings.unnumbered(tokens, extras))
+        single, pair = (_slots(text, codec, special) for text in (family.single, family.pair))
+    else:
+        own = [token for _, token in sorted(serialized_tokens(settings.serialized).items())]
+        known = {token.content for token in own}
+        new = [token for token in settings.unnumbered(tokens, ()) if token.content not in known]
+        codec = compiled = CompiledCodec(settings.serialized, own + numbered + new)
+        single, pair = compiled.template(1), compiled.template(2)
+    limit = settings.options.get("model_max_length", settings.options.get("max_len"))
+    return Tokenizer(
+        codec=codec,
+        single=single,
+        pair=pair,
+        special=special,
+        max_length=int(limit) if limit and 0 < limit < _NO_REAL_LIMIT else None,
+        cuts_left=settings.options.get("truncation_side") == "left",
+    )
+
+
+def _slots(template: str, codec: Codec, special: Mapping[Role, str]) -> list[Slot]:
+    return [
+        Slot(None if name == "text" else codec.id_of(special[f"{name}_token"]), segment)
+        for segment, names in enumerate(template.split("|"))
+        for name in names.split()
+    ]

@@ -1,0 +1,144 @@
+"""Each family's steps from text to tokens, written as the content of a tokenizer.json.
+
+transformers takes only the vocabulary from a repository's tokenizer.json, and builds the steps
+around it from tokenizer_config.json. So does this, and the two agree where the files do not.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from zoo._tasks.tokenizing import vocabularies
+from zoo._tasks.tokenizing.settings import Settings
+from zoo._tasks.tokenizing.tokenizer import Role
+
+Step = dict[str, Any]
+Special = Mapping[Role, str]
+
+_CAMEMBERT_UNUSED = ("<s>NOTUSED", "</s>NOTUSED", "<unk>NOTUSED")
+
+
+class Pipeline(NamedTuple):
+    steps: dict[str, Step | None]
+    extra_tokens: Sequence[str] = ()
+    """Special tokens without a role, unless the settings list their own."""
+
+
+def word_piece(settings: Settings, special: Special) -> Pipeline:
+    option = settings.options.get
+    normalizer = {
+        "type": "BertNormalizer",
+        "clean_text": True,
+        "handle_chinese_chars": option("tokenize_chinese_chars", True),
+        "strip_accents": option("strip_accents"),
+        "lowercase": option("do_lower_case", True),
+    }
+    model = {
+        "type": "WordPiece",
+        "vocab": vocabularies.word_pieces(settings),
+        "unk_token": special["unk_token"],
+        "continuing_subword_prefix": "##",
+        "max_input_chars_per_word": 100,
+    }
+    decoder = {"type": "WordPiece", "prefix": "##", "cleanup": True}
+    return Pipeline(_steps([normalizer], [{"type": "BertPreTokenizer"}], model, decoder))
+
+
+def byte_level(settings: Settings, special: Special) -> Pipeline:
+    vocabulary, merges = vocabularies.byte_pairs(settings)
+    as_bytes = {
+        "type": "ByteLevel",
+        "add_prefix_space": bool(settings.options.get("add_prefix_space")),
+        "trim_offsets": True,
+    }
+    model = {"type": "BPE", "vocab": vocabulary, "merges": merges}
+    return Pipeline(_steps([], [as_bytes], model, as_bytes))
+
+
+def albert(settings: Settings, special: Special) -> Pipeline:
+    found = vocabularies.scored_pieces(settings)
+    normalizers = [_replace({"String": quotes}, '"') for quotes in ("``", "''")]
+    if not settings.options.get("keep_accents"):
+        normalizers += [{"type": "NFKD"}, {"type": "StripAccents"}]
+    if settings.options.get("do_lower_case", True):
+        normalizers.append({"type": "Lowercase"})
+    steps = _unigram(settings, normalizers + _precompiled(found), found.pieces, unknown=1)
+    return Pipeline(steps, found.controls or ())
+
+
+def xlm_roberta(settings: Settings, special: Special) -> Pipeline:
+    found = vocabularies.scored_pieces(settings)
+    pieces = found.pieces
+    if found.controls is not None:
+        # fairseq numbers its own special tokens first, in place of SentencePiece's three.
+        first = [(special[f"{role}_token"], 0.0) for role in ("bos", "pad", "eos", "unk")]
+        pieces = [*first, *pieces[3:], (special["mask_token"], 0.0)]
+    steps = _unigram(settings, _precompiled(found), pieces, unknown=3)
+    return Pipeline(steps, found.controls or ())
+
+
+def camembert(settings: Settings, special: Special) -> Pipeline:
+    found = vocabularies.scored_pieces(settings)
+    pieces = found.pieces
+    if found.controls is not None:
+        start, end, unused = _CAMEMBERT_UNUSED
+        first = [(token, 0.0) for token in (start, special["pad_token"], end, special["unk_token"])]
+        pieces = [*first, (unused, -100.0), *pieces[1:], (special["mask_token"], 0.0)]
+    steps = _unigram(settings, _precompiled(found), pieces, _index(pieces, special["unk_token"]))
+    return Pipeline(steps, found.controls or _CAMEMBERT_UNUSED)
+
+
+def deberta_v2(settings: Settings, special: Special) -> Pipeline:
+    found, option = vocabularies.scored_pieces(settings), settings.options.get
+    strip = {"type": "Strip", "strip_left": False, "strip_right": True}
+    normalizers: list[Step] = [{"type": "Lowercase"}] if option("do_lower_case") else []
+    if found.charsmap:
+        normalizers += [*_precompiled(found), strip, _replace({"Regex": " {2,}"}, " ")]
+    else:
+        normalizers += [_replace({"Regex": r"\s{2,}|[\n\r\t]"}, " "), {"type": "NFC"}, strip]
+    spaces = _metaspace("always" if option("add_prefix_space", True) else "first")
+    splits = [{"type": "Punctuation", "behavior": "Isolated"}] if option("split_by_punct") else []
+    unknown = _index(found.pieces, special["unk_token"])
+    model = {"type": "Unigram", "vocab": found.pieces, "unk_id": unknown}
+    return Pipeline(_steps(normalizers, [*splits, spaces], model, spaces), found.controls or ())
+
+
+def _unigram(
+    settings: Settings, normalizers: list[Step], pieces: list[tuple[str, float]], unknown: int
+) -> dict[str, Step | None]:
+    spaces = _metaspace("always" if settings.options.get("add_prefix_space", True) else "never")
+    model = {"type": "Unigram", "vocab": pieces, "unk_id": unknown}
+    return _steps(normalizers, [{"type": "WhitespaceSplit"}, spaces], model, spaces)
+
+
+def _steps(
+    normalizers: list[Step], splitters: list[Step], model: Step, decoder: Step
+) -> dict[str, Step | None]:
+    return {
+        "normalizer": _sequence("normalizers", normalizers),
+        "pre_tokenizer": _sequence("pretokenizers", splitters),
+        "model": model,
+        "post_processor": None,
+        "decoder": decoder,
+    }
+
+
+def _sequence(key: str, steps: list[Step]) -> Step | None:
+    return {"type": "Sequence", key: steps} if len(steps) > 1 else next(iter(steps), None)
+
+
+def _precompiled(found: vocabularies.ScoredPieces) -> list[Step]:
+    return (
+        [{"type": "Precompiled", "precompiled_charsmap": found.charsmap}] if found.charsmap else []
+    )
+
+
+def _replace(pattern: dict[str, str], content: str) -> Step:
+    return {"type": "Replace", "pattern": pattern, "content": content}
+
+
+def _metaspace(prepend: str) -> Step:
+    return {"type": "Metaspace", "replacement": "▁", "prepend_scheme": prepend, "split": True}
+
+
+def _index(pieces: list[tuple[str, float]], token: str) -> int:
+    return next((index for index, (text, _) in enumerate(pieces) if text == token), 0)

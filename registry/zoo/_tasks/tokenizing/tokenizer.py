@@ -1,0 +1,73 @@
+"""What the tasks see of a tokenizer, whichever kind it is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+Role = str
+"""The part that a special token plays, as tokenizer_config.json names it: `mask_token`."""
+
+
+class Piece(NamedTuple):
+    """One token, as far as it can be read without the text that it came from."""
+
+    text: str | None
+    """The characters that it stands for, after normalisation. None if they are lost."""
+    continues: bool | None = None
+    """Whether it carries on the word before it. None where the vocabulary does not say."""
+
+
+class Codec(Protocol):
+    """A vocabulary, with the rules that split text into it."""
+
+    def encode(self, text: str) -> list[int]:
+        """The ids of a text, with no special tokens put around them."""
+
+    def pieces(self, text: str) -> list[Piece]:
+        """What each of those ids stands for."""
+
+    def word(self, token_id: int) -> str:
+        """One token as a person would write it."""
+
+    def id_of(self, token: str) -> int | None: ...
+
+
+class Row(NamedTuple):
+    """One or two encoded texts, joined as the model takes them."""
+
+    ids: list[int]
+    segments: list[int]
+    texts: list[slice]
+    """Where each text's own tokens are."""
+
+
+class Slot(NamedTuple):
+    """A place in a template: a special token, or a text where the id is None."""
+
+    token_id: int | None
+    segment: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tokenizer:
+    codec: Codec
+    single: Sequence[Slot]
+    pair: Sequence[Slot]
+    special: dict[Role, str]
+    max_length: int | None
+    cuts_left: bool
+    """Whether too long a text loses its start, not its end."""
+
+    def special_id(self, role: Role) -> int | None:
+        return self.codec.id_of(self.special[role]) if role in self.special else None
+
+    def join(self, *texts: Sequence[int]) -> Row:
+        """Put the special tokens around one text or two."""
+        row, remaining = Row([], [], []), iter(texts)
+        for token_id, segment in self.single if len(texts) == 1 else self.pair:
+            ids = next(remaining) if token_id is None else [token_id]
+            if token_id is None:
+                row.texts.append(slice(len(row.ids), len(row.ids) + len(ids)))
+            row.ids.extend(ids)
+            row.segments.extend([segment] * len(ids))
+        return row
