@@ -1,0 +1,1 @@
+"""Running a transformers model as the reference for an import."""

@@ -1,0 +1,1 @@
+"""ONNX graphs straight from config.json and the weights, with no torch and no transformers."""

@@ -1,0 +1,98 @@
+"""The keys of config.json that decide the arithmetic, under one set of names."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from zoo.plugin import ZooError
+from zoo_importers.checkpoint.documents import Declined
+
+Size = Annotated[int, Meta(ge=1, le=1 << 24)]
+Depth = Annotated[int, Meta(ge=1, le=1000)]
+Classes = Annotated[int, Meta(ge=0, le=1 << 22)]
+
+
+class Config(Struct, frozen=True, kw_only=True):
+    """The names and defaults are those of transformers' BERT."""
+
+    vocab_size: Size = 30522
+    hidden_size: Size = 768
+    num_hidden_layers: Depth = 12
+    num_attention_heads: Size = 12
+    intermediate_size: Size = 3072
+    hidden_act: str = "gelu"
+    max_position_embeddings: Size = 512
+    type_vocab_size: Size = 2
+    layer_norm_eps: Annotated[float, Meta(ge=0)] = 1e-12
+    pad_token_id: int | None = 0
+    tie_word_embeddings: bool = True
+    position_embedding_type: str | None = "absolute"
+    sinusoidal: bool = False
+    pruned_heads: dict[str, list[int]] | None = None
+    id2label: dict[str, Any] | None = None
+    num_labels: Classes | None = None
+
+    # ALBERT
+    embedding_size: Size = 128
+    num_hidden_groups: Depth = 1
+    inner_group_num: Annotated[int, Meta(ge=1, le=16)] = 1
+
+    # XLM and FlauBERT
+    gelu_activation: bool = True
+    pre_norm: bool = False
+    causal: bool = False
+    asm: bool = False
+    summary_type: Literal["first", "last", "mean", "cls_index"] = "first"
+    summary_use_proj: bool = True
+    summary_proj_to_labels: bool = True
+    summary_activation: str | None = None
+
+    @property
+    def classes(self) -> int:
+        return len(self.id2label or ()) or self.num_labels or 2
+
+
+def same_names(*fields: str) -> dict[str, str]:
+    return {field: field for field in fields}
+
+
+COMMON_KEYS = {
+    "_num_labels": "num_labels",
+    **same_names(
+        "vocab_size",
+        "max_position_embeddings",
+        "pad_token_id",
+        "tie_word_embeddings",
+        "pruned_heads",
+        "id2label",
+        "num_labels",
+    ),
+}
+
+
+def read_config(
+    document: Mapping[str, Any], keys: Mapping[str, str], defaults: Config, file: str
+) -> Config:
+    """`keys` gives the field that each key sets. Of two keys for one field, the later wins."""
+    types = {field.name: field.type for field in msgspec.structs.fields(Config)}
+    values = {}
+    for key, field in keys.items():
+        if key not in document:
+            continue
+        try:
+            values[field] = msgspec.convert(document[key], types[field])
+        except msgspec.ValidationError as error:
+            raise Declined(
+                f"{file} has {key}: {document[key]!r:.60}, which cannot be used ({error})",
+                f"correct {key} in {file}",
+            ) from None
+    config = msgspec.structs.replace(defaults, **values)
+    if config.hidden_size % config.num_attention_heads:
+        raise ZooError(
+            f"{file} has a width of {config.hidden_size}, "
+            f"which its {config.num_attention_heads} attention heads do not divide",
+            f"use the {file} that was saved with the weights",
+        )
+    return config

@@ -1,0 +1,95 @@
+"""A graph under construction, with the checkpoint that its weights come from."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import onnx_ir as ir
+
+from zoo_importers.checkpoint.weights.collection import Weights
+from zoo_importers.checkpoint.weights.stored import Floats, StoredTensor
+from zoo_plugins._graphs.builder import Builder
+
+OPSET = 17
+IR_VERSION = 8
+
+Dims = Sequence[int | str]
+
+
+class Network:
+    """Layers are named by their weights' prefix, and state the sizes that they expect."""
+
+    def __init__(self, weights: Weights, inputs: Sequence[str]) -> None:
+        self.op = Builder()
+        self.weights = weights
+        self.inputs = {
+            name: ir.val(name, ir.DataType.INT64, ["batch", "sequence"]) for name in inputs
+        }
+        self._stored: dict[tuple[StoredTensor, bool], ir.Value] = {}
+        self._constants: dict[str, ir.Value] = {}
+
+    def constant(self, value: float | list[int]) -> ir.Value:
+        """A float32 or int64 initializer, named by its value and shared by all its uses."""
+        is_float = isinstance(value, float)
+        name = f"const_{np.float32(value)!s}" if is_float else f"const_{value}".replace(" ", "")
+        if name not in self._constants:
+            array = np.array(value, np.float32 if is_float else np.int64)
+            self._constants[name] = self.op.tape.initializer(ir.Tensor(array, name=name))
+        return self._constants[name]
+
+    def computed(self, name: str, shape: Sequence[int], read: Callable[[], Floats]) -> ir.Value:
+        """An initializer whose values exist only while they are being written."""
+        tensor = ir.LazyTensor(
+            lambda: ir.Tensor(read()), ir.DataType.FLOAT, ir.Shape(shape), name=name
+        )
+        return self.op.tape.initializer(tensor)
+
+    def stored(self, name: str, tensor: StoredTensor, *, transposed: bool = False) -> ir.Value:
+        """The initializer for a tensor. However often it is asked for, it is stored once."""
+        if (tensor, transposed) not in self._stored:
+            self._stored[tensor, transposed] = (
+                self.computed(f"{name}.T", tensor.shape[::-1], tensor.read_transposed)
+                if transposed
+                else self.computed(name, tensor.shape, tensor.read)
+            )
+        return self._stored[tensor, transposed]
+
+    def weight(self, name: str, *shape: int, transposed: bool = False) -> ir.Value:
+        return self.stored(name, self.weights.take(name, shape), transposed=transposed)
+
+    def linear(self, x: ir.Value, name: str, inputs: int, outputs: int) -> ir.Value:
+        matrix = self.weight(f"{name}.weight", outputs, inputs, transposed=True)
+        return self.op.Add(self.op.MatMul(x, matrix), self.weight(f"{name}.bias", outputs))
+
+    def layer_norm(self, x: ir.Value, name: str, width: int, epsilon: float) -> ir.Value:
+        scale, bias = self.weight(f"{name}.weight", width), self.weight(f"{name}.bias", width)
+        return self.op.LayerNormalization(x, scale, bias, axis=-1, epsilon=epsilon)
+
+    def select(self, x: ir.Value, index: int, *, axis: int) -> ir.Value:
+        return self.op.Gather(x, self.constant(index), axis=axis)
+
+    def sequence_length(self) -> ir.Value:
+        """As a vector of one element."""
+        return self.op.Shape(self.inputs["input_ids"], start=1, end=2)
+
+    def positions(self) -> ir.Value:
+        length = self.op.Squeeze(self.sequence_length(), self.constant([0]))
+        return self.op.Range(self.constant(0), length, self.constant(1))
+
+    def model(self, name: str, outputs: Sequence[ir.Value]) -> ir.Model:
+        graph = ir.Graph(
+            list(self.inputs.values()),
+            outputs,
+            nodes=self.op.tape.nodes,
+            initializers=[value for value in self.op.tape.initializers if value.uses()],
+            opset_imports={"": OPSET},
+            name=name,
+        )
+        return ir.Model(graph, ir_version=IR_VERSION, producer_name="zoo")
+
+
+def named(value: ir.Value, name: str, dims: Dims) -> ir.Value:
+    """Give a float32 value the name and shape by which others refer to it."""
+    value.name = name
+    value.type = ir.TensorType(ir.DataType.FLOAT)
+    value.shape = ir.Shape(dims)
+    return value

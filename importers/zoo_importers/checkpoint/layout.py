@@ -1,0 +1,148 @@
+"""Which files of a snapshot make up the checkpoint."""
+
+import posixpath
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec import Struct
+
+from zoo.plugin import Snapshot, ZooError
+from zoo_importers.checkpoint.documents import Declined, read_json
+
+_INDEX = ".index.json"
+_USUAL_WEIGHTS = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
+_WEIGHTS = re.compile(r"(?!training_args|openvino_|optimizer).*\.(safetensors|bin)(\.index\.json)?")
+_SHARD = re.compile(r"(.*)-\d+-of-\d+(\.\w+)")
+_OTHER_FRAMEWORKS = {
+    "tf_model.h5": "TensorFlow",
+    "tf_model.h5.index.json": "TensorFlow",
+    "flax_model.msgpack": "Flax",
+    "flax_model.msgpack.index.json": "Flax",
+}
+
+
+class _ShardIndex(Struct):
+    weight_map: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    config: str
+    weights: str
+    """The weights file, or the index of its shards."""
+
+    def beside(self, name: str) -> str:
+        return posixpath.join(posixpath.dirname(self.config), name)
+
+
+def find_layout(snapshot: Snapshot, folder: str, chosen: str | None) -> Layout:
+    """The checkpoint in `folder`, or the one that the file `chosen` in it belongs to."""
+    config = posixpath.join(folder, "config.json")
+    name = posixpath.basename(chosen or config)
+    if name.startswith(("adapter_config.", "adapter_model.")):
+        raise _adapter(snapshot, folder)
+    if name != "config.json" and not _WEIGHTS.fullmatch(name):
+        raise Declined(f"{chosen} is neither config.json nor a weights file", recognised=False)
+    if chosen is not None and chosen not in snapshot.files:
+        raise Declined(f"there is no file {chosen}", "check the name given to --file")
+    weights = usual_weights(snapshot, folder) if name == "config.json" else chosen
+    if weights is None:
+        raise _no_weights(snapshot, folder)
+    if config not in snapshot.files:
+        raise Declined(
+            f"{weights} has no config.json beside it",
+            "save the model with `save_pretrained`, which writes both",
+        )
+    if shard := _SHARD.fullmatch(weights):
+        weights = shard[1] + shard[2] + _INDEX
+        if weights not in snapshot.files:
+            raise _no_index(weights)
+    return Layout(config, weights)
+
+
+def usual_weights(snapshot: Snapshot, folder: str) -> str | None:
+    names = (posixpath.join(folder, name) for name in _USUAL_WEIGHTS)
+    return next((name for name in names if name in snapshot.files), None)
+
+
+def tensor_files(snapshot: Snapshot, weights: str) -> tuple[str, ...]:
+    """The files that hold the tensors: `weights` itself, or the shards that it lists."""
+    if not weights.endswith(_INDEX):
+        return (weights,)
+    shards = set(read_json(snapshot, weights, _ShardIndex).weight_map.values())
+    if not shards:
+        raise ZooError(f"{weights} lists no shards", "save the model again")
+    return tuple(sorted({snapshot.referenced(shard, by=weights) for shard in shards}))
+
+
+def _no_weights(snapshot: Snapshot, folder: str) -> Declined:
+    def has(name: str) -> bool:
+        return posixpath.join(folder, name) in snapshot.files
+
+    if has("adapter_config.json"):
+        return _adapter(snapshot, folder)
+    if not has("config.json"):
+        return _in_subfolders(snapshot) or Declined("there is no config.json", recognised=False)
+    names = sorted(snapshot.files)
+    beside = [name for name in names if posixpath.dirname(name) == folder]
+    for name in beside:
+        if shard := _SHARD.fullmatch(name):
+            return _no_index(shard[1] + shard[2] + _INDEX)
+    if others := [name for name in beside if _WEIGHTS.fullmatch(posixpath.basename(name))]:
+        return Declined(
+            "there is no model.safetensors or pytorch_model.bin",
+            f"name the weights, as in `--file {others[0]}`",
+        )
+    frameworks = sorted({framework for name, framework in _OTHER_FRAMEWORKS.items() if has(name)})
+    if frameworks and not any(name.endswith(".onnx") for name in names):
+        return Declined(
+            f"the weights are for {' and '.join(frameworks)} only",
+            "load them in transformers 4 with `from_tf=True` or `from_flax=True`, "
+            "then `save_pretrained` and import that folder",
+        )
+    return _in_subfolders(snapshot) or Declined(
+        "config.json has no model.safetensors or pytorch_model.bin beside it", recognised=False
+    )
+
+
+def _no_index(index: str) -> Declined:
+    return Declined(
+        f"the weights are in shards, and their index {index} is missing",
+        "copy the index beside the shards",
+    )
+
+
+def _in_subfolders(snapshot: Snapshot) -> Declined | None:
+    """The refusal of a folder of checkpoints, such as Trainer's output. It suggests the newest."""
+    folders = [
+        folder
+        for folder, name in map(posixpath.split, snapshot.files)
+        if name == "config.json"
+        and posixpath.basename(folder) not in ("onnx", "openvino")
+        and usual_weights(snapshot, folder)
+    ]
+    if not folders:
+        return None
+    folders.sort(key=lambda folder: (len(folder), folder))
+    return Declined(
+        f"the checkpoints are in subfolders: {', '.join(folders[-5:])}",
+        f"choose one, as in `--file {folders[-1]}/config.json`",
+    )
+
+
+def _adapter(snapshot: Snapshot, folder: str) -> Declined:
+    name = posixpath.join(folder, "adapter_config.json")
+    config = read_json(snapshot, name, dict[str, Any]) if name in snapshot.files else {}
+    kind = str(config.get("peft_type") or "LORA").replace("LORA", "LoRA")
+    base = config.get("base_model_name_or_path") or "another model"
+    return Declined(
+        f"this is a {kind} adapter for {base}, not a whole model",
+        "merge it with peft and import the result: "
+        "`PeftModel.from_pretrained(base, adapter).merge_and_unload().save_pretrained(folder)`",
+    )

@@ -1,0 +1,119 @@
+"""The checkpoint as transformers runs it. It shares no arithmetic with the graph."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from zoo.plugin import Snapshot
+from zoo_importers._transformers.loading import (
+    LoadedModel,
+    cannot_be_reference,
+    load_model,
+    read_state,
+    running_transformers,
+)
+from zoo_importers._transformers.session import TransformersSession
+from zoo_importers.checkpoint.sentence_modules import Dense, LayerNorm, Normalize, Step
+from zoo_importers.checkpoint.survey import Survey
+from zoo_importers.checkpoint.tasks import EMBEDDING_TASKS
+
+# transformers checks these strictly, and older releases saved what it now refuses.
+_LABEL_KEYS = ("id2label", "label2id", "problem_type")
+
+
+def reference_session(snapshot: Snapshot, survey: Survey) -> TransformersSession:
+    config = {key: value for key, value in survey.document.items() if key not in _LABEL_KEYS}
+    classes = 2 if survey.task == "question-answering" else survey.config.classes
+    config |= {"model_type": survey.model_type, "num_labels": classes, "return_dict": True}
+    loaded = load_model(config, [snapshot.fetch(file) for file in survey.tensor_files], survey.task)
+    _check_faithful(loaded, survey)
+    names = _output_names(loaded, survey)
+    sentence = survey.sentence
+    with running_transformers():
+        steps = [_step(snapshot, step) for step in sentence.steps] if sentence else []
+
+    def forward(**inputs: Any) -> dict[str, Any]:
+        result = loaded.model(**inputs)
+        outputs = {name: result[name] for name in names}
+        if sentence is not None:
+            rows = zip(result["last_hidden_state"], inputs["attention_mask"], strict=True)
+            x = torch.stack([_pool_row(tokens, mask, sentence.pooling) for tokens, mask in rows])
+            for step in steps:
+                x = step(x)
+            outputs["sentence_embedding"] = x
+        return outputs
+
+    session = TransformersSession(forward)
+    # Some configs load and then fail, such as FlauBERT's pre-norm in transformers 5.27.
+    session.run(
+        {name: np.full((1, 1), name == "attention_mask", np.int64) for name in survey.inputs}
+    )
+    return session
+
+
+def _check_faithful(loaded: LoadedModel, survey: Survey) -> None:
+    if any("distance_embedding" in name for name in loaded.ignored):
+        raise cannot_be_reference("it ignores position_embedding_type, which these weights use")
+    invented = [
+        name
+        for name in loaded.invented
+        if not (survey.task in EMBEDDING_TASKS and name.startswith("pooler."))
+        and not (survey.config.sinusoidal and name.endswith("position_embeddings.weight"))
+        # The decoder reads its own bias, and never the one that it is tied to.
+        and not name.endswith(("predictions.bias", "lm_head.bias"))
+    ]
+    if invented and survey.config.pruned_heads:
+        raise cannot_be_reference("it ignores pruned_heads, which these weights use")
+    if invented:
+        raise cannot_be_reference(f"it would make up the weights {', '.join(invented[:4])}")
+
+
+def _output_names(loaded: LoadedModel, survey: Survey) -> tuple[str, ...]:
+    if survey.task == "question-answering":
+        return ("start_logits", "end_logits")
+    if survey.task not in EMBEDDING_TASKS:
+        return ("logits",)
+    has_pooler = hasattr(loaded.model, "pooler") and not any(
+        name.startswith("pooler.") for name in loaded.invented
+    )
+    if has_pooler and survey.task == "feature-extraction":
+        return ("last_hidden_state", "pooler_output")
+    return ("last_hidden_state",)
+
+
+def _pool_row(tokens: Any, mask: Any, modes: tuple[str, ...]) -> Any:
+    places = mask.nonzero()[:, 0]
+    if not len(places):
+        return tokens.new_zeros(len(modes) * tokens.shape[1])
+    kept, weights = tokens[places], (places - places[0] + 1)[:, None]
+    pooled = {
+        "cls": kept[0],
+        "lasttoken": kept[-1],
+        "max": kept.amax(0),
+        "mean": kept.mean(0),
+        "mean_sqrt_len_tokens": kept.sum(0) / len(kept) ** 0.5,
+        "weightedmean": (kept * weights).sum(0) / weights.sum(),
+    }
+    return torch.cat([pooled[mode] for mode in modes])
+
+
+def _step(snapshot: Snapshot, step: Step) -> Any:
+    functional = torch.nn.functional
+    if isinstance(step, Normalize):
+        return functional.normalize
+    state = read_state([snapshot.fetch(step.weights)])
+    state = {name: tensor.float() for name, tensor in state.items()}
+    if isinstance(step, LayerNorm):
+        scale, bias = state["norm.weight"], state["norm.bias"]
+        return lambda x: functional.layer_norm(x, scale.shape, scale, bias)
+    return lambda x: _dense(x, step, state)
+
+
+def _dense(x: Any, dense: Dense, state: dict[str, Any]) -> Any:
+    linear = torch.nn.functional.linear
+    activation = getattr(torch.nn, dense.activation)()
+    y = activation(linear(x, state["linear.weight"], state.get("linear.bias")))
+    if not dense.use_residual:
+        return y
+    return y + (linear(x, state["residual.weight"]) if "residual.weight" in state else x)

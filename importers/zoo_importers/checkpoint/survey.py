@@ -1,0 +1,172 @@
+"""All that can be known about a checkpoint without its weights."""
+
+import posixpath
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from zoo.plugin import ImportRequest, Snapshot
+from zoo_importers.checkpoint import tasks
+from zoo_importers.checkpoint.architectures import ARCHITECTURES
+from zoo_importers.checkpoint.architectures.architecture import Architecture
+from zoo_importers.checkpoint.config import COMMON_KEYS, Config, read_config
+from zoo_importers.checkpoint.documents import Declined, read_json
+from zoo_importers.checkpoint.graph.activations import ACTIVATIONS
+from zoo_importers.checkpoint.keys import check_keys
+from zoo_importers.checkpoint.layout import Layout, find_layout, tensor_files
+from zoo_importers.checkpoint.sentence_modules import (
+    ModuleList,
+    SentenceModules,
+    list_modules,
+    read_modules,
+)
+
+_SEGMENTING_TOKENIZERS = ("Bert", "Electra", "MobileBert", "ConvBert", "SqueezeBert", "Funnel")
+_POSITION_TYPES = (None, "absolute", "relative_key", "relative_key_query")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Survey:
+    model_type: str
+    architecture: Architecture
+    document: Mapping[str, Any]
+    """config.json as it is written."""
+    config: Config
+    task: str
+    inputs: tuple[str, ...]
+    sentence: SentenceModules | None
+    tensor_files: tuple[str, ...]
+    files: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+def survey(request: ImportRequest) -> Survey:
+    """Read the small files. Raises `Declined` where the checkpoint is not for this importer."""
+    snapshot = request.snapshot
+    chosen = request.file or snapshot.file
+    folder = posixpath.dirname(chosen or "")
+    if chosen is None and "0_Transformer/config.json" in snapshot.files:
+        listing = list_modules(snapshot, folder)
+        layout = find_layout(snapshot, listing.encoder_folder(snapshot) if listing else "", None)
+    else:
+        layout = find_layout(snapshot, folder, chosen)
+        listing = list_modules(snapshot, folder)
+
+    notes: list[str] = []
+    document = read_json(snapshot, layout.config, dict[str, Any])
+    model_type = _model_type(document, layout.config, notes)
+    architecture = ARCHITECTURES[model_type]
+    keys = {**COMMON_KEYS, **architecture.keys}
+    check_keys(document, keys, layout.config)
+    config = read_config(document, keys, architecture.defaults, layout.config)
+
+    asked = tasks.asked_task(request.task)
+    sentence = _sentence_modules(snapshot, listing, asked, notes)
+    inferred = "sentence-similarity" if sentence else None
+    task = asked or inferred or tasks.inferred_task(document, config.classes)
+    tasks.check_head(document, task)
+    _check_values(document, keys, config, task, layout.config)
+    if layout.beside("adapter_config.json") in snapshot.files:
+        notes.append(f"the adapter beside {layout.weights} is not applied")
+
+    shards = tensor_files(snapshot, layout.weights)
+    tokenizer_config = layout.beside("tokenizer_config.json")
+    files = [layout.config, layout.weights, *shards]
+    files += [listing.file] if listing else []
+    files += sentence.files if sentence else []
+    files += [tokenizer_config] if tokenizer_config in snapshot.files else []
+    return Survey(
+        model_type=model_type,
+        architecture=architecture,
+        document=document,
+        config=config,
+        task=task,
+        inputs=_inputs(snapshot, layout, document, model_type),
+        sentence=sentence,
+        tensor_files=shards,
+        files=tuple(dict.fromkeys(files)),
+        notes=tuple(notes),
+    )
+
+
+def _model_type(document: Mapping[str, Any], file: str, notes: list[str]) -> str:
+    model_type = document.get("model_type")
+    name = tasks.saved_class(document)
+    if not model_type:
+        model_type = _type_of_old_config(document, name)
+        notes.append(f"{file} has no model_type, and is read as {model_type}")
+    if isinstance(model_type, str) and model_type in ARCHITECTURES:
+        return model_type
+    found = f"model_type {model_type}" if model_type else "no model_type"
+    raise Declined(
+        f"unsupported architecture: {file} has {found}" + (f" ({name})" if name else ""),
+        f"export it to ONNX and import that file. Supported are {', '.join(ARCHITECTURES)}",
+    )
+
+
+def _type_of_old_config(document: Mapping[str, Any], name: str | None) -> str | None:
+    if name is not None:
+        prefixes = tasks.CLASS_PREFIXES.items()
+        heads = ("Model", "For", "With")
+        return next((kind for p, kind in prefixes if name.startswith(_joined(p, heads))), None)
+    # Google's own bert_config.json, which many small BERTs kept. RoBERTa has one segment type.
+    is_bert = document.get("type_vocab_size") == 2 and "embedding_size" not in document
+    return "bert" if is_bert else None
+
+
+def _joined(prefix: str, suffixes: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(prefix + suffix for suffix in suffixes)
+
+
+def _sentence_modules(
+    snapshot: Snapshot, listing: ModuleList | None, asked: str | None, notes: list[str]
+) -> SentenceModules | None:
+    if asked is not None and asked not in tasks.EMBEDDING_TASKS:
+        return None
+    if listing is None or len(listing.modules) < 2:
+        if asked != "sentence-similarity":
+            return None
+        notes.append("the model names no pooling, so sentence_embedding is the mean of the tokens")
+        return SentenceModules()
+    try:
+        return read_modules(snapshot, listing)
+    except Declined as declined:
+        if asked != "feature-extraction":
+            raise
+        notes.append(f"there is no sentence_embedding: {declined.message}")
+        return None
+
+
+def _check_values(
+    document: Mapping[str, Any], keys: Mapping[str, str], config: Config, task: str, file: str
+) -> None:
+    supported = {
+        "hidden_act": config.hidden_act in ACTIVATIONS,
+        "summary_activation": (config.summary_activation or "linear") in ACTIVATIONS,
+        "position_embedding_type": config.position_embedding_type in _POSITION_TYPES,
+        "asm": not (config.asm and task == "fill-mask"),
+    }
+    for key, field in keys.items():
+        if key in document and not supported.get(field, True):
+            raise Declined(
+                f"{file} has {key}: {document[key]}, which is not supported",
+                "export it to ONNX with its own tools, and import that file",
+            )
+
+
+def _inputs(
+    snapshot: Snapshot, layout: Layout, document: Mapping[str, Any], model_type: str
+) -> tuple[str, ...]:
+    """The inputs that the model's tokenizer produces in transformers, and the model takes."""
+    file = layout.beside("tokenizer_config.json")
+    tokenizer = read_json(snapshot, file, dict[str, Any]) if file in snapshot.files else {}
+    name = tokenizer.get("tokenizer_class") or document.get("tokenizer_class")
+    if isinstance(names := tokenizer.get("model_input_names"), list):
+        segments = "token_type_ids" in names
+    elif name:
+        segments = str(name).partition("Tokenizer")[0] in _SEGMENTING_TOKENIZERS
+    else:
+        segments = model_type == "bert"
+    if segments and model_type != "distilbert":
+        return ("input_ids", "attention_mask", "token_type_ids")
+    return ("input_ids", "attention_mask")

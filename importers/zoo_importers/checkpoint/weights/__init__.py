@@ -1,0 +1,1 @@
+"""Reading weights files one tensor at a time."""

@@ -1,0 +1,102 @@
+"""A checkpoint's tensors by name, with an account of those that the graph has used."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from zoo.plugin import Snapshot, ZooError
+from zoo_importers.checkpoint.weights.safetensors_file import read_safetensors
+from zoo_importers.checkpoint.weights.stored import StoredTensor
+from zoo_importers.checkpoint.weights.torch_file import read_torch
+
+_OLD_NAMES = {"LayerNorm.gamma": "LayerNorm.weight", "LayerNorm.beta": "LayerNorm.bias"}
+_WRONG_CONFIG = "use the config.json that was saved with these weights"
+
+
+class Weights:
+    """Names are looked up without the encoder's prefix, which only some checkpoints have."""
+
+    def __init__(self, tensors: Mapping[str, StoredTensor], file: str, prefix: str = "") -> None:
+        self.file = file
+        self._tensors: dict[str, StoredTensor] = {}
+        self._written_as: dict[str, str] = {}
+        self._used: set[str] = set()
+        for written, tensor in tensors.items():
+            name = written.removeprefix(prefix)
+            for old, new in _OLD_NAMES.items():
+                name = name.replace(old, new)
+            if name in self._tensors:
+                raise ZooError(
+                    f"{file} holds one weight twice: {self._written_as[name]} and {written}",
+                    "save the model again with `save_pretrained`",
+                )
+            self._tensors[name], self._written_as[name] = tensor, written
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._tensors
+
+    def has_any(self, pattern: str) -> bool:
+        return any(re.fullmatch(pattern, name) for name in self._tensors)
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        return self._find(name).shape
+
+    def take(self, name: str, shape: tuple[int, ...]) -> StoredTensor:
+        tensor = self._find(name)
+        written = self._written_as[name]
+        if tensor.shape != shape:
+            raise ZooError(
+                f"{written} in {self.file} has the shape {list(tensor.shape)}, "
+                f"and the config implies {list(shape)}",
+                _WRONG_CONFIG,
+            )
+        if not tensor.dtype.is_floating_point():
+            raise ZooError(
+                f"{written} in {self.file} is {tensor.dtype.numpy()}: the model is quantised",
+                "import the model's float32, float16 or bfloat16 weights",
+            )
+        self._used.add(name)
+        return tensor
+
+    def check_all_explained(self, expected: Sequence[str] = ()) -> None:
+        """Refuse the unused weights that match none of the patterns."""
+        unexplained = [
+            written
+            for name, written in self._written_as.items()
+            if name not in self._used and not any(re.fullmatch(form, name) for form in expected)
+        ]
+        if unexplained:
+            raise ZooError(
+                f"{self.file} has weights that nothing explains: {_some(unexplained)}",
+                f"{_WRONG_CONFIG}; a model with layers of its own must be exported to ONNX",
+            )
+
+    def _find(self, name: str) -> StoredTensor:
+        if name in self._tensors:
+            return self._tensors[name]
+        if self.has_any(r".*\.lora_.*"):
+            raise ZooError(
+                f"{self.file} holds a LoRA adapter that is not merged",
+                "merge it with peft's `merge_and_unload()`, and save the model again",
+            )
+        raise ZooError(f"{self.file} has no weight {name}", _WRONG_CONFIG)
+
+
+def open_weights(snapshot: Snapshot, files: Sequence[str], prefix: str = "") -> Weights:
+    """Read the headers of one weights file, or of all the shards of one."""
+    tensors: dict[str, StoredTensor] = {}
+    for file in files:
+        read = read_safetensors if file.endswith(".safetensors") else read_torch
+        shard = read(snapshot.fetch(file), file)
+        if repeated := sorted(shard.keys() & tensors.keys()):
+            raise ZooError(
+                f"{file} repeats weights of another shard: {_some(repeated)}",
+                "save the model again into an empty folder",
+            )
+        tensors.update(shard)
+    return Weights(tensors, files[0] if len(files) == 1 else "the sharded checkpoint", prefix)
+
+
+def _some(names: Iterable[str], limit: int = 6) -> str:
+    names = list(names)
+    rest = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest
