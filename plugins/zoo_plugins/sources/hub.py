@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -31,7 +32,32 @@ class HubSource:
     def snapshot(self, location: Location) -> Snapshot:
         from zoo_plugins.sources.hub_client import hub_snapshot
 
-        return hub_snapshot(location)
+        parts = location.source.removeprefix("hf://").rstrip("/").split("/", 2)
+        snapshot = hub_snapshot("/".join(parts[:2]), location.revision or "main")
+        if len(parts) > 2:
+            return _inside(snapshot, f"{parts[2]}/", location.source)
+        return replace(snapshot, file=location.file)
+
+
+def _inside(snapshot: Snapshot, folder: str, source: str) -> Snapshot:
+    """The model in one folder of a repository."""
+    files = {name: info for name, info in snapshot.files.items() if name.startswith(folder)}
+    if not files:
+        raise ZooError(f"the folder {source} was not found", "copy the address from its page")
+    if f"{folder}config.json" in files:
+        return replace(
+            snapshot,
+            root=snapshot.root / folder,
+            files={name.removeprefix(folder): info for name, info in files.items()},
+            download=lambda name: snapshot.fetch(folder + name),
+        )
+    # An export such as onnx/ shares the config and the tokenizer at the top.
+    shared = {
+        name: info
+        for name, info in snapshot.files.items()
+        if name.endswith((".json", ".txt", ".model")) and not name.endswith(".index.json")
+    }
+    return replace(snapshot, files=shared | files)
 
 
 def _page(source: str) -> str | None:
@@ -61,17 +87,18 @@ def _from_page(path: str) -> Location:
             f"the page {'/'.join(parts)} on the Hub shows no files",
             f"import {repository}, with --revision refs/pr/N for a pull request",
         )
-    return _location(repository, *_revision_and_file(route[1:]))
+    revision, path = _revision_and_path(route[1:])
+    return _location(repository, revision, path, is_folder=route[0] == "tree")
 
 
 def _from_uri(path: str) -> Location:
-    """Read `[models/]OWNER/NAME[@REVISION][/FILE]`."""
+    """Read `[models/]OWNER/NAME[@REVISION][/PATH]`."""
     parts = _model_parts(path)
     length = 1 if "@" in parts[0] else 2
     repository, _, revision = "/".join(parts[:length]).partition("@")
-    if revision:
-        return _location(repository, *_revision_and_file([revision, *parts[length:]]))
-    return _location(repository, file="/".join(parts[length:]))
+    revision, inner = _revision_and_path([revision, *parts[length:]])
+    is_folder = path.endswith("/") or "." not in parts[-1]
+    return _location(repository, revision, inner, is_folder=is_folder)
 
 
 def _model_parts(path: str) -> list[str]:
@@ -85,15 +112,21 @@ def _model_parts(path: str) -> list[str]:
     return parts
 
 
-def _revision_and_file(parts: list[str]) -> tuple[str, str]:
+def _revision_and_path(parts: list[str]) -> tuple[str, str]:
     length = 3 if parts[:1] == ["refs"] else 1
     return "/".join(parts[:length]), "/".join(parts[length:])
 
 
-def _location(repository: str, revision: str = "", file: str = "") -> Location:
+def _location(
+    repository: str, revision: str = "", path: str = "", is_folder: bool = False
+) -> Location:
     repository = repository.removesuffix(".git")
     if not REPOSITORY_ID.fullmatch(repository):
         raise ZooError(f"{repository!r} cannot be the id of a model on the Hub", _FORMS)
-    return Location(
-        source=repository, name=repository, revision=revision or None, file=file or None
-    )
+    location = Location(source=repository, name=repository, revision=revision or None)
+    if not (path and is_folder):
+        return replace(location, file=path or None)
+    if "/" not in repository:
+        raise ZooError(f"{repository} is given without its owner", f"write hf://OWNER/NAME/{path}/")
+    # A folder holds another model than the top of its repository does, so it is another source.
+    return replace(location, source=f"hf://{repository}/{path}/")

@@ -10,24 +10,24 @@ from typing import Any, Self, cast
 import huggingface_hub
 from huggingface_hub import constants, errors
 
-from zoo.plugin import FileInfo, Location, Snapshot, ZooError, note, progress
+from zoo.plugin import FileInfo, Snapshot, ZooError, note, progress
 from zoo_plugins.sources.folder import FolderFiles, stays_inside
 from zoo_plugins.sources.hub_cache import COMMIT, Listed, RepositoryCache, abbreviates
 from zoo_plugins.sources.hub_failures import explain, hub_host, is_outage, status_of, wrong_revision
 
 
-def hub_snapshot(location: Location) -> Snapshot:
+def hub_snapshot(repository_id: str, revision: str) -> Snapshot:
     constants.HF_HUB_DISABLE_TELEMETRY = True
     if "HF_HUB_VERBOSITY" not in os.environ:
         # Its warnings quote signed addresses.
         huggingface_hub.logging.set_verbosity(logging.ERROR)
 
-    repository = _Repository(location.source)
-    commit, listing = repository.list_files(location.revision or "main")
+    repository = _Repository(repository_id)
+    commit, listing = repository.list_files(revision)
     for name in listing:
         if not stays_inside(name):
             raise ZooError(
-                f"{location.source} lists the file {name!r}, which leads outside its folder",
+                f"{repository_id} lists the file {name!r}, which leads outside its folder",
                 "do not trust this repository, or the mirror in HF_ENDPOINT",
             )
     files = {
@@ -37,7 +37,6 @@ def hub_snapshot(location: Location) -> Snapshot:
         root=repository.cache.root(commit),
         files=files,
         revision=commit,
-        file=location.file,
         download=lambda name: repository.download(commit, name, files[name].size),
     )
 
@@ -97,12 +96,13 @@ class _Repository:
         progress(f"Looking up {self._id}")
         commit = self._resolve(revision)
         if (listing := self.cache.listing(commit)) is None:
-            tree = huggingface_hub.HfApi().list_repo_tree(self._id, revision=commit, recursive=True)
-            listing = {
-                file.path: _listed(file)
-                for file in tree
-                if isinstance(file, huggingface_hub.RepoFile)
-            }
+            try:
+                listing = self._ask_listing(commit)
+            except errors.HfHubHTTPError as error:
+                # A mirror may confirm any commit id, and only fail to list it.
+                if status_of(error) == 404 and revision == commit:
+                    raise wrong_revision(self._id, revision) from None
+                raise
             self.cache.remember_listing(commit, listing)
         self.cache.remember_commit(revision, commit)
         return commit, listing
@@ -142,6 +142,12 @@ class _Repository:
             raise errors.FileMetadataError("the answer names no commit")
         self._answered = True
         return info.sha
+
+    def _ask_listing(self, commit: str) -> dict[str, Listed]:
+        tree = huggingface_hub.HfApi().list_repo_tree(self._id, revision=commit, recursive=True)
+        return {
+            file.path: _listed(file) for file in tree if isinstance(file, huggingface_hub.RepoFile)
+        }
 
     def _check_connection(self) -> None:
         """Ask once without retries: a download tries for half a minute before it gives up."""

@@ -93,7 +93,7 @@ def _refusal(error: errors.HfHubHTTPError, repository: str, subject: str) -> Zoo
         )
     if status == 403:
         return ZooError(
-            f"{host} refuses {subject} (HTTP 403): it is private or gated, or not found on a mirror",
+            f"{host} refuses {subject} (HTTP 403): private, gated, or not found on a mirror",
             f"check the spelling, and {access}; a copy on disk imports by its path",
         )
     if status in (401, 404):

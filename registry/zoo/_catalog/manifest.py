@@ -88,6 +88,7 @@ def _entry(name: str, pair: Pair) -> Entry:
             f"{name!r} is a key of a model, but stands where a model's name does",
             "indent it under its model, beside `source:`",
         )
-    if source.startswith("source:"):
-        raise Mistake(pair.value, "`source:` has no space after its colon", "add the space")
+    key, colon, _ = source.partition(":")
+    if colon and key in ENTRY_KEYS and not source.startswith("file://"):
+        raise Mistake(pair.value, f"`{key}:` has no space after its colon", "type an ordinary one")
     return Entry(name=name, source=source)

@@ -22,8 +22,9 @@ _LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
 _SYNTAX_HINTS = (
     (r"^ *\t", "this line is indented with a tab: indent with spaces"),
     (r"^(<{7}|={7}|>{7})", "resolve the merge conflict"),
-    (r"^ *\xa0", "this line is indented with non-breaking spaces: type ordinary ones"),
-    (r"[\[{].*\w\[", 'inside [...] or {...}, quote text that has brackets: "x=float32[1,3]"'),
+    (r"^```", "remove the lines of backticks, which belong to Markdown"),
+    (r"(^ *|:)\xa0", "there is a non-breaking space here, as web pages have: type an ordinary one"),
+    (r"[\[{][^\"'#]*\w\[", 'inside [...] or {...}, quote text that has brackets: "x=float32[1,3]"'),
     (r'"[^"]*\\', "write a path with forward slashes, or in single quotes"),
     (r"^[^#]*\w: +[^\s\"'\[{#].*: ", "quote text that has a colon and a space in it"),
 )
@@ -181,11 +182,11 @@ def _syntax_mistake(error: yaml.MarkedYAMLError, data: bytes) -> Mistake:
     problem = error.problem
     if error.context and marks[0].line != marks[-1].line:
         problem = f"{problem}, {error.context} from line {marks[-1].line + 1}"
-    hints = (
-        hint
-        for mark in marks
-        for pattern, hint in _SYNTAX_HINTS
-        if mark.line < len(lines) and re.search(pattern, lines[mark.line][:300])
-    )
-    hint = next(hints, "check the indentation, colons, quotes and brackets here and just above")
-    return Mistake(marks[0].line + 1, f"not valid YAML: {problem}", hint)
+    message = f"not valid YAML: {problem}"
+    # A line that passes for text is only noticed on the next one.
+    for line in (marks[0].line, marks[-1].line, marks[0].line - 1):
+        for pattern, hint in _SYNTAX_HINTS:
+            if 0 <= line < len(lines) and re.search(pattern, lines[line][:300]):
+                return Mistake(line + 1, message, hint)
+    hint = "check the indentation, colons, quotes and brackets here and just above"
+    return Mistake(marks[0].line + 1, message, hint)
