@@ -71,3 +71,23 @@ def _write_bpe(folder, tokens, merges):
 def _write(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8")
+
+
+def write_sentencepiece(path, **options) -> None:
+    """Train a small SentencePiece model. This one needs the sentencepiece package."""
+    import sentencepiece
+
+    with Path(path).open("wb") as file:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter((ENGLISH + FRENCH + ENGLISH.lower()).strip().splitlines()),
+            model_writer=file,
+            vocab_size=120,
+            hard_vocab_limit=False,
+            num_threads=1,
+            minloglevel=2,
+            **options,
+        )
+
+
+def write_json(path, content) -> None:
+    _write(Path(path), json.dumps(content))

@@ -31,8 +31,8 @@ def _fill(model: TextModel, text: str, top_k: int) -> Answer:
     for row, places in _rows(model, text):
         what = "a score for every word at every token"
         logits = model.output(model.run(row), ("logits", "prediction_logits"), 2, what)
-        words = model.config.get("vocab_size")
-        if logits.shape[1] < (words or max(row.ids) + 1) or len(logits) < len(row.ids):
+        words = model.vocabulary_size() or max(row.ids) + 1
+        if logits.shape[1] < words or len(logits) < len(row.ids):
             raise model.lacks(what)
         for scores in softmax(logits[places]):
             blank = len(answers) + 1

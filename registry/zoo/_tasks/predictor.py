@@ -72,7 +72,9 @@ class Predictor:
 
 
 def _checked(text: object) -> list[str]:
-    texts = list(text) if isinstance(text, Sequence) and not isinstance(text, str) else [text]
+    texts: list[Any] = (
+        list(text) if isinstance(text, Sequence) and not isinstance(text, str) else [text]
+    )
     if not texts or not all(isinstance(each, str) for each in texts):
         raise UsageError("text has to be a string, or a list of them", 'pass text="Some words."')
     for each in texts:

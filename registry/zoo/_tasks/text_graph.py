@@ -1,5 +1,6 @@
 """Feeds rows of tokens to a graph, whatever its exporter called and shaped the tensors."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -26,19 +27,8 @@ _ROLE_BY_NAME = {
 }
 """What an input holds, by the first of these that its name contains."""
 
-_POSITIONS_AFTER_PADDING = frozenset(
-    [
-        "camembert",
-        "data2vec-text",
-        "ibert",
-        "longformer",
-        "mpnet",
-        "roberta",
-        "roberta-prelayernorm",
-        "xlm-roberta",
-        "xlm-roberta-xl",
-        "xmod",
-    ]
+_POSITIONS_AFTER_PADDING = re.compile(
+    r"(xlm-)?roberta.*|camembert|data2vec-text|ibert|longformer|mpnet|xmod"
 )
 _WITHOUT_SEGMENTS = ("flaubert", "xlm")
 
@@ -74,9 +64,17 @@ def sizes(graph: GraphInfo, axis: int) -> DimRange:
     return DimRange(max(allowed.low for allowed in ranges), min(highs, default=None))
 
 
+def table_size(graph: GraphInfo, role: str, configured: object) -> int | None:
+    """How many values an input can take: as the graph records, or else as config.json says."""
+    tensor = input_roles(graph).get(role)
+    if tensor and tensor.name in graph.values:
+        return int(graph.values[tensor.name].high) + 1
+    return configured if isinstance(configured, int) else None
+
+
 def first_position(config: Mapping[str, Any]) -> int:
     """RoBERTa and its relatives count positions from just after the padding token's id."""
-    if config.get("model_type") not in _POSITIONS_AFTER_PADDING:
+    if not _POSITIONS_AFTER_PADDING.fullmatch(str(config.get("model_type"))):
         return 0
     padding = config.get("pad_token_id")
     return (padding if isinstance(padding, int) else 1) + 1
@@ -93,7 +91,7 @@ def arrays_for(
     """The graph's inputs for one row, padded and repeated up to the least sizes that it takes."""
     length, first = len(row.ids), first_position(config)
     missing = max(sizes(graph, 1).low - length, 0)
-    has_segments = config.get("type_vocab_size", 2) not in (0, 1)
+    has_segments = table_size(graph, "segments", config.get("type_vocab_size")) not in (0, 1)
     contents = {
         "ids": row.ids + [padding] * missing,
         "mask": [1] * length + [0] * missing,

@@ -68,18 +68,20 @@ class TextModel:
         """The graph's inputs for a row."""
         if not row.ids:
             raise UsageError("the text is empty", "give some words with `--text`")
-        known = self.graph.values.get(text_graph.input_roles(self.graph)["ids"].name)
-        size = self.config.get("vocab_size") or (known and int(known.high) + 1)
-        if isinstance(size, int) and max(row.ids) >= size:
+        size = self.vocabulary_size()
+        if size and max(row.ids) >= size:
             raise ZooError(
                 f"the tokenizer gives the id {max(row.ids)}, but {self.model.name} has only "
                 f"{size} tokens: they do not belong together",
-                "import the model again with `--tokenizer SOURCE`, naming the one it was trained with",
+                "import the model again with `--tokenizer SOURCE`, naming its own",
             )
-        padding = self.tokenizer.special_id("pad_token") or 0
-        return text_graph.arrays_for(
-            row, self.graph, self.config, padding if padding < (size or np.inf) else 0
-        )
+        padding = self.tokenizer.special_id("pad_token")
+        if padding is None or (size and padding >= size):
+            padding = 0  # The mask hides it.
+        return text_graph.arrays_for(row, self.graph, self.config, padding)
+
+    def vocabulary_size(self) -> int | None:
+        return text_graph.table_size(self.graph, "ids", self.config.get("vocab_size"))
 
     def run(self, row: Row) -> dict[str, Floats]:
         """The row's floating-point outputs, without the batch axis. Padding is still in them."""
@@ -141,7 +143,7 @@ def open_text_model(model: Model, run: Run) -> TextModel:
     if not has_tokenizer(lambda name: (model.assets / name).is_file()):
         raise ZooError(
             f"{model.name} has no tokenizer, so it cannot read text",
-            f"run `zoo import {model.source} --force --tokenizer SOURCE`, or {text_graph.INPUTS_HINT}",
+            f"run `zoo import {model.source} --tokenizer SOURCE`, or {text_graph.INPUTS_HINT}",
         )
     graph = next((graph for graph in model.graphs if graph.name == "model"), model.graphs[0])
     config = read_json(model.assets / "config.json")

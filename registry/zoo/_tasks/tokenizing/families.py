@@ -58,7 +58,7 @@ _FAMILIES: dict[str, Family] = {
     "Deberta": LibraryFamily(_BRACKETS | _ENDS, *_TWO_SEPARATORS, "BPE", pipelines.byte_level),
     "DebertaV2": LibraryFamily(_BRACKETS | _ENDS, *_SEGMENTS, "Unigram", pipelines.deberta_v2),
     "Flaubert": MosesFamily(_XLM, *_ONE_SEPARATOR, moses.flaubert_words),
-    "GPT2": LibraryFamily(_GPT2, "text", "text | text", "BPE", pipelines.byte_level),
+    "GPT2": LibraryFamily(_GPT2, "text", "text text", "BPE", pipelines.byte_level),
     "MPNet": LibraryFamily(_MPNET, *_TWO_SEPARATORS, "WordPiece", pipelines.word_piece),
     "Roberta": LibraryFamily(_ANGLES, *_TWO_SEPARATORS, "BPE", pipelines.byte_level),
     "XLM": MosesFamily(_XLM, *_ONE_SEPARATOR, moses.xlm_words),
@@ -72,7 +72,8 @@ _SAME_AS = {
 
 _MODEL_TYPES = {
     "Albert": "albert yoso",
-    "Bert": "bert convbert distilbert electra ernie megatron-bert mobilebert nomic_bert squeezebert",
+    "Bert": "bert convbert distilbert electra ernie megatron-bert mobilebert nomic_bert "
+    "squeezebert",
     "Camembert": "camembert",
     "Deberta": "deberta",
     "DebertaV2": "deberta-v2",
@@ -93,9 +94,20 @@ _MODEL_TYPES = {
 _AS_SERIALIZED = ("PreTrained", "TokenizersBackend", "PythonBackend")
 
 
+def gives_segments(settings: Settings, config: Mapping[str, Any], family: Family | None) -> bool:
+    """Whether the tokenizer tells two texts apart. Where it does not, a model reads zeros."""
+    if "model_input_names" in settings.options:
+        return "token_type_ids" in settings.options["model_input_names"]
+    return family is not None and not (_declared(settings, config) or "").startswith("DistilBert")
+
+
+def _declared(settings: Settings, config: Mapping[str, Any]) -> str | None:
+    return settings.options.get("tokenizer_class") or config.get("tokenizer_class")
+
+
 def family_of(settings: Settings, config: Mapping[str, Any]) -> Family | None:
     """The family that the files name, or None where tokenizer.json is to be run as it is."""
-    declared = settings.options.get("tokenizer_class") or config.get("tokenizer_class")
+    declared = _declared(settings, config)
     model_type = config.get("model_type")
     usual = next(
         (name for name, types in _MODEL_TYPES.items() if model_type in types.split()), None

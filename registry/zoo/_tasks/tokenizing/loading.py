@@ -6,7 +6,7 @@ from typing import Any
 
 from zoo._errors import ZooError
 from zoo._tasks.tokenizing.compiled import CompiledCodec
-from zoo._tasks.tokenizing.families import LibraryFamily, MosesFamily, family_of
+from zoo._tasks.tokenizing.families import LibraryFamily, MosesFamily, family_of, gives_segments
 from zoo._tasks.tokenizing.moses import MosesCodec
 from zoo._tasks.tokenizing.settings import read_settings, serialized_tokens
 from zoo._tasks.tokenizing.tokenizer import Codec, Role, Slot, Tokenizer
@@ -56,6 +56,8 @@ def _assemble(folder: Path, config: Mapping[str, Any]) -> Tokenizer:
         new = [token for token in settings.unnumbered(tokens, ()) if token.content not in known]
         codec = compiled = CompiledCodec(settings.serialized, own + numbered + new)
         single, pair = compiled.template(1), compiled.template(2)
+    if not gives_segments(settings, config, family):
+        single, pair = ([Slot(slot.token_id) for slot in slots] for slots in (single, pair))
     limit = settings.options.get("model_max_length", settings.options.get("max_len"))
     return Tokenizer(
         codec=codec,

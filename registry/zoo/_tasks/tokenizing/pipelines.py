@@ -105,9 +105,17 @@ def deberta_v2(settings: Settings, special: Special) -> Pipeline:
 def _unigram(
     settings: Settings, normalizers: list[Step], pieces: list[tuple[str, float]], unknown: int
 ) -> dict[str, Step | None]:
-    spaces = _metaspace("always" if settings.options.get("add_prefix_space", True) else "never")
+    splitter = spaces = _metaspace("always")
+    if not settings.options.get("add_prefix_space", True):
+        # All that Metaspace still does then. Release 1 refuses it after a WhitespaceSplit.
+        splitter = {
+            "type": "Split",
+            "pattern": {"String": "▁"},
+            "behavior": "MergedWithNext",
+            "invert": False,
+        }
     model = {"type": "Unigram", "vocab": pieces, "unk_id": unknown}
-    return _steps(normalizers, [{"type": "WhitespaceSplit"}, spaces], model, spaces)
+    return _steps(normalizers, [{"type": "WhitespaceSplit"}, splitter], model, spaces)
 
 
 def _steps(

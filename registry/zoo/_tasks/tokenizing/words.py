@@ -4,6 +4,7 @@ Neither Moses nor release 1 of `tokenizers` keeps offsets. So text and tokens ar
 a form that normalisers leave alone, and matched there.
 """
 
+import string
 import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
@@ -13,7 +14,7 @@ from typing import NamedTuple
 from zoo._tasks.tokenizing.tokenizer import Piece
 
 _SIGN = "."
-"""What every character but letters and digits folds to, since normalisers swap quotes and dashes."""
+"""What all punctuation and symbols fold to, since normalisers swap quotes and dashes."""
 _REACH = 8
 """How far a letter is looked for, past characters that a normaliser dropped or rewrote."""
 _CONTEXT = 12
@@ -51,7 +52,8 @@ def _spans(text: str, pieces: Sequence[Piece]) -> list[tuple[int, int]]:
     spans, cursor = [], 0
     for index, letters in enumerate(wanted):
         if letters is None:
-            first, cursor = cursor, _end_of_unknown(text, folded, origin, cursor, wanted, index)
+            later, is_word = wanted[index + 1 : index + _CONTEXT], pieces[index].continues is False
+            first, cursor = cursor, _end_of_unknown(text, folded, origin, cursor, later, is_word)
         else:
             first, cursor = _match(folded, cursor, letters)
         if first < cursor:
@@ -73,25 +75,33 @@ def _match(folded: str, cursor: int, letters: str) -> tuple[int, int]:
 
 
 def _end_of_unknown(
-    text: str, folded: str, origin: list[int], cursor: int, wanted: list[str | None], index: int
+    text: str, folded: str, origin: list[int], cursor: int, later: list[str | None], is_word: bool
 ) -> int:
-    """An unknown token runs up to the tokens that follow it, and never over a space."""
-    known = list(
-        takewhile(lambda letters: letters is not None, wanted[index + 1 : index + _CONTEXT])
-    )
+    """An unknown token runs up to the tokens that follow it, and never over a space.
+
+    WordPiece gives up on a whole word, and the other algorithms on a run of characters.
+    """
+    known = list(takewhile(lambda letters: letters is not None, later))
     following = "".join(filter(None, known))
-    is_last = not following and index + 1 + len(known) == len(wanted)
+    if not is_word and following and folded.startswith(following, cursor):
+        skipped = text[origin[cursor - 1] + 1 if cursor else 0 : origin[cursor]]
+        if skipped.strip():  # It stands for a character that folds to nothing.
+            return cursor
     for end in range(cursor + 1, len(folded)):
         before, at = origin[end - 1], origin[end]
-        if before == at:
-            continue
-        if any(character.isspace() for character in text[before:at]):
+        if any(_is_space(character, is_word) for character in text[before + 1 : at]):
             return end
-        if following and folded.startswith(following, end):
-            return end
-        if not following and not is_last and _breaks(text[before], text[at]):
+        is_break = bool(later) and before < at and _breaks(text[before], text[at])
+        may_end = is_break if is_word else bool(following)
+        if may_end and folded.startswith(following, end):
             return end
     return len(folded)
+
+
+def _is_space(character: str, is_word_piece: bool) -> bool:
+    """BERT drops invisible formatting characters, and SentencePiece makes spaces of them."""
+    category = unicodedata.category(character)
+    return character in "\t\n\r" or category[0] == "Z" or (category == "Cf" and not is_word_piece)
 
 
 def _past_marks(text: str, end: int) -> int:
@@ -109,9 +119,11 @@ def _joined(text: str, at: int) -> bool:
 
 
 def _breaks(*neighbours: str) -> bool:
-    """Whether two unknown tokens may meet between these characters."""
+    """Whether BERT ends a word between these characters."""
     return any(
-        unicodedata.category(character)[0] == "P" or unicodedata.name(character, "")[:3] == "CJK"
+        character in string.punctuation
+        or unicodedata.category(character)[0] == "P"
+        or unicodedata.name(character, "")[:3] == "CJK"
         for character in neighbours
     )
 
@@ -131,6 +143,6 @@ def _fold_character(character: str) -> str:
         category = unicodedata.category(part)
         if category[0] in "LN":
             folded += part
-        elif category[0] in "PS" or category == "Cn":
+        elif (category[0] in "PS" or category == "Cn") and part != "\ufffd":
             folded += _SIGN
     return folded

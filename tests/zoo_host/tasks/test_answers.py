@@ -1,0 +1,37 @@
+from zoo._cli.answers import answer_lines
+
+
+def test_words_and_scores_line_up_on_screen():
+    answer = [{"label": "capital", "score": 0.5}, {"label": "東京", "score": 0.1}]
+    assert answer_lines("fill-mask", answer) == [
+        "capital  0.5000  ##########",
+        "東京     0.1000  ##",
+    ]
+
+
+def test_a_long_passage_stays_on_one_line_and_logits_get_no_bar():
+    answer = [{"label": "one\ntwo " * 40, "score": 8.5}, {"label": "three", "score": -11.25}]
+    first, second = answer_lines("text-ranking", answer)
+    assert first.startswith("one two one two")
+    assert first.endswith("...    8.5000")
+    assert second.endswith("-11.2500")
+    assert len(first) == len(second) == 80
+
+
+def test_entities_show_their_words():
+    entity = {"label": "LOC", "score": 0.05, "word": "New York"}
+    assert answer_lines("token-classification", [[entity], []]) == [
+        "1 of 2",
+        "New York  LOC  0.0500  #",
+        "",
+        "2 of 2",
+        "no entities found",
+    ]
+
+
+def test_vectors_are_summarised():
+    assert answer_lines("feature-extraction", [0.5] * 16)[0] == "a vector of 16 values, norm 2.0000"
+    lines = answer_lines("feature-extraction", [[0.5] * 768] * 100)
+    assert lines[0] == "100 vectors of 768 values"
+    assert len(lines) == 10
+    assert max(map(len, lines)) <= 80

@@ -1,0 +1,190 @@
+"""AutoTokenizer gives the right answer to every test here."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support.tokenizers import (
+    write_bert_tokenizer,
+    write_flaubert_tokenizer,
+    write_json,
+    write_roberta_tokenizer,
+    write_sentencepiece,
+)
+from zoo._tasks.files import preprocessing_files
+from zoo._tasks.tokenizing.loading import load_tokenizer
+from zoo._tasks.tokenizing.settings import read_json
+from zoo._tasks.tokenizing.words import find_words
+
+transformers = pytest.importorskip("transformers")
+
+VISIBLE = (
+    *("Paris", "the", "World", "l'été", "aujourd’hui", "don't", "e\u0301", "ß", "ﬁ", "ΟΔΟΣ", "Ａ"),
+    *("«", "»", "“", "”", "``", "''", "…", "—", ".", ",", "3,14", "n° 5", "$5", "。", "１"),
+    *("東京", "ひらがな", "한국어", "मनुष्य", "😀", "☃", " ", " ", " ", "  ", "\n", "\t", "\u00a0"),
+)
+AWKWARD = (
+    *VISIBLE,
+    *("[MASK]", "[SEP]", "<mask>", "<s>", "</s>", "<unk>", "<special1>", "<special7>", "▁", "##"),
+    *("Covid19", "covid19", "<ent>", "İ", "\x00", "\u200b", "\ufffd", "\u202f", "x" * 101),
+)
+EVERYTHING = " ".join(AWKWARD) + "".join(AWKWARD)
+TEXTS = st.lists(st.sampled_from(AWKWARD) | st.characters(codec="utf-8"), max_size=12).map("".join)
+
+STRIPPING_MASK = {"content": "<mask>", "lstrip": True, "normalized": False, "__type": "AddedToken"}
+
+
+def albert_pieces(folder):
+    ids = {"pad_id": 0, "unk_id": 1, "bos_id": -1, "eos_id": -1}
+    write_sentencepiece(folder / "spiece.model", control_symbols="[CLS],[SEP],[MASK]", **ids)
+
+
+def deberta_pieces(folder):
+    ids = {"pad_id": 0, "bos_id": 1, "eos_id": 2, "unk_id": 3}
+    names = {"pad_piece": "[PAD]", "bos_piece": "[CLS]", "eos_piece": "[SEP]", "unk_piece": "[UNK]"}
+    write_sentencepiece(folder / "spm.model", **ids, **names)
+
+
+def fairseq_pieces(folder):
+    write_sentencepiece(folder / "sentencepiece.bpe.model")
+
+
+SEEDED = {
+    "bert": ("bert", write_bert_tokenizer, {}),
+    "bert-cased": ("bert", write_bert_tokenizer, {"do_lower_case": False, "strip_accents": True}),
+    "bert-chinese-whole": ("electra", write_bert_tokenizer, {"tokenize_chinese_chars": False}),
+    "class-over-type": ("roberta", write_bert_tokenizer, {"tokenizer_class": "BertTokenizerFast"}),
+    "distil-class": ("bert", write_bert_tokenizer, {"tokenizer_class": "DistilBertTokenizer"}),
+    "mpnet": ("mpnet", write_bert_tokenizer, {}),
+    "roberta": ("roberta", write_roberta_tokenizer, {}),
+    "roberta-prefix": ("roberta", write_roberta_tokenizer, {"add_prefix_space": True}),
+    "roberta-lstrip": ("roberta", write_roberta_tokenizer, {"mask_token": STRIPPING_MASK}),
+    "deberta": ("deberta", write_roberta_tokenizer, {}),
+    "gpt2": ("gpt2", write_roberta_tokenizer, {}),
+    "albert": ("albert", albert_pieces, {}),
+    "albert-accents": ("albert", albert_pieces, {"keep_accents": True, "add_prefix_space": False}),
+    "xlm-roberta": ("xlm-roberta", fairseq_pieces, {}),
+    "camembert": ("camembert", fairseq_pieces, {}),
+    "deberta-v2": ("deberta-v2", deberta_pieces, {"split_by_punct": True}),
+    "flaubert": ("flaubert", write_flaubert_tokenizer, None),
+    "flaubert-lower": ("flaubert", write_flaubert_tokenizer, {"do_lowercase": True}),
+    "xlm": ("xlm", write_flaubert_tokenizer, {}),
+    "xlm-cased": ("xlm", write_flaubert_tokenizer, {"do_lowercase_and_remove_accent": False}),
+}
+REAL = (
+    "albert/albert-base-v2",
+    "cross-encoder/ms-marco-MiniLM-L6-v2",
+    "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+    "dslim/bert-base-NER",
+    "FacebookAI/roberta-base",
+    "FacebookAI/xlm-roberta-base",
+    "google-bert/bert-base-cased",
+    "Xenova/all-MiniLM-L6-v2",
+)
+
+
+def seeded(folder, name):
+    model_type, write, options = SEEDED[name]
+    write(folder)
+    write_json(folder / "config.json", {"model_type": model_type})
+    if options is not None:
+        write_json(folder / "tokenizer_config.json", options)
+    return folder
+
+
+def assert_same_ids(source, stored=None):
+    stored = stored or source
+    theirs = transformers.AutoTokenizer.from_pretrained(source)
+    ours = load_tokenizer(stored, read_json(stored / "config.json"))
+
+    def compare(*texts):
+        row, expected = ours.join(*map(ours.codec.encode, texts)), theirs(*texts)
+        assert row.ids == expected["input_ids"]
+        # ALBERT is trained on segments, though this release of transformers leaves them out.
+        if type(theirs).__name__ == "AlbertTokenizer":
+            expected = theirs(*texts, return_token_type_ids=True)
+        assert row.segments == expected.get("token_type_ids", [0] * len(row.ids))
+
+    compare(EVERYTHING)
+    compare("C'est « l'été »", "Où est le chat ?")
+    given(TEXTS)(lambda text: compare(text))()
+
+
+@pytest.mark.parametrize("name", SEEDED)
+def test_vocabulary_files_give_the_same_ids(tmp_path, name):
+    assert_same_ids(seeded(tmp_path, name))
+
+
+@pytest.mark.parametrize("name", ["bert", "roberta", "albert", "camembert", "flaubert"])
+def test_a_tokenizer_saved_with_new_tokens_and_padding_gives_the_same_ids(tmp_path, name):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(seeded(tmp_path, name))
+    tokenizer.add_tokens(["Covid19"])
+    tokenizer.add_special_tokens({"additional_special_tokens": ["<ent>"]})
+    tokenizer("a b c", padding="max_length", truncation=True, max_length=4)
+    tokenizer.save_pretrained(tmp_path)
+    assert_same_ids(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["bert", "flaubert"])
+def test_the_older_files_of_added_tokens_are_read(tmp_path, name):
+    size = SEEDED[name][1](tmp_path)
+    seeded(tmp_path, name)
+    write_json(tmp_path / "added_tokens.json", {"<ent>": size + 1, "covid19": size})
+    write_json(tmp_path / "special_tokens_map.json", {"additional_special_tokens": ["<ent>"]})
+    assert_same_ids(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("bert", {"do_lower_case": False}),
+        ("bert", {"strip_accents": False}),
+        ("bert", {"do_lower_case": False, "tokenizer_class": "PreTrainedTokenizerFast"}),
+        ("roberta", {"add_prefix_space": True}),
+        ("roberta", {"add_prefix_space": True, "tokenizer_class": "TokenizersBackend"}),
+        ("roberta", {"added_tokens_decoder": {"407": STRIPPING_MASK | {"special": True}}}),
+        ("albert", {"do_lower_case": False}),
+    ],
+)
+def test_settings_that_contradict_tokenizer_json_are_resolved_alike(tmp_path, name, change):
+    transformers.AutoTokenizer.from_pretrained(seeded(tmp_path, name)).save_pretrained(tmp_path)
+    settings = tmp_path / "tokenizer_config.json"
+    write_json(settings, json.loads(settings.read_text()) | change)
+    assert_same_ids(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["bert", "bert-cased", "roberta", "xlm-roberta"])
+def test_words_are_found_where_the_library_places_their_tokens(tmp_path, name):
+    theirs = transformers.AutoTokenizer.from_pretrained(seeded(tmp_path, name))
+    ours = load_tokenizer(tmp_path, read_json(tmp_path / "config.json"))
+
+    @given(st.lists(st.sampled_from(VISIBLE), max_size=10).map(" ".join))
+    def compare(text):
+        offsets = theirs(text, add_special_tokens=False, return_offsets_mapping=True).offset_mapping
+        words = find_words(text, ours.codec.pieces(text))
+        for word in words:
+            expected = text[offsets[word.tokens[0]][0] : offsets[word.tokens[-1]][1]]
+            assert letters(text[word.start : word.end]) == letters(expected)
+        assert letters("".join(text[word.start : word.end] for word in words)) == letters(text)
+
+    compare()
+
+
+def letters(text):
+    return "".join(filter(str.isalnum, text))
+
+
+@pytest.mark.hub
+@pytest.mark.parametrize("repository", REAL)
+def test_the_files_stored_of_a_real_model_give_the_same_ids(tmp_path, repository):
+    from huggingface_hub import snapshot_download
+
+    wanted = ["*.json", "*.txt", "*.model"]
+    source = Path(snapshot_download(repository, allow_patterns=wanted, ignore_patterns="*/*"))
+    for name in preprocessing_files(lambda name: (source / name).exists()):
+        shutil.copy(source / name, tmp_path)
+    assert_same_ids(source, tmp_path)
