@@ -18,7 +18,6 @@ def zoo_register_sources() -> Iterator[SourceSpec]:
         name="hub",
         target="zoo_plugins.sources.hub:HubSource",
         description="A model on the Hugging Face Hub, by its id or its page",
-        requires=("huggingface-hub",),
         priority=-10,
     )
     yield SourceSpec(

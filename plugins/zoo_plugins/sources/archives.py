@@ -126,6 +126,9 @@ def _tar_members(archive: Path) -> Generator[_Member]:
                 yield _Member(info.name, link=_beside(info.name, info.linkname))
             else:
                 yield _Member(info.name, link=info.linkname if info.islnk() else None)
+        # tarfile stops at the last member, before the checksum of the compressed stream.
+        if tar.fileobj is not None:
+            tar.fileobj.read(16 << 20)
 
 
 def _beside(name: str, target: str) -> str:

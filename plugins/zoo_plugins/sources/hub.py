@@ -16,6 +16,8 @@ _HUB_ADDRESS = re.compile(
 )
 _ROUTES_WITH_REVISION = ("tree", "blob", "resolve", "raw", "blame", "commit", "commits")
 _NOT_MODELS = ("datasets", "spaces", "collections", "papers", "buckets", "docs", "blog")
+# What an export in onnx/ shares with the top: the config, the tokenizer and 1_Pooling/.
+_SHARED = re.compile(r"(\d+_\w+/)?[^/]+(?<!\.index)\.(json|txt|model)")
 _FORMS = "write OWNER/NAME, or paste the address of the model's page"
 
 
@@ -51,12 +53,7 @@ def _inside(snapshot: Snapshot, folder: str, source: str) -> Snapshot:
             files={name.removeprefix(folder): info for name, info in files.items()},
             download=lambda name: snapshot.fetch(folder + name),
         )
-    # An export such as onnx/ shares the config and the tokenizer at the top.
-    shared = {
-        name: info
-        for name, info in snapshot.files.items()
-        if name.endswith((".json", ".txt", ".model")) and not name.endswith(".index.json")
-    }
+    shared = {name: info for name, info in snapshot.files.items() if _SHARED.fullmatch(name)}
     return replace(snapshot, files=shared | files)
 
 

@@ -1,5 +1,6 @@
 """What the Hub client's cache knows of one repository, without asking the Hub."""
 
+import hashlib
 import re
 import uuid
 from collections.abc import Mapping
@@ -86,6 +87,16 @@ class RepositoryCache:
             for name, listed in listing.items()
             if name in cached or not _has_stand_in(name, cached)
         }
+
+    def keep_if_intact(self, commit: str, name: str, sha256: str) -> bool:
+        """The client checks only a download's size, and would serve a damaged one for ever."""
+        path = self.root(commit) / name
+        with path.open("rb") as file:
+            intact = hashlib.file_digest(file, "sha256").hexdigest() == sha256
+        if not intact:
+            path.resolve().unlink()
+            path.unlink(missing_ok=True)
+        return intact
 
     def _tree(self, commit: str) -> Path:
         return self.folder / "trees" / f"{commit}.json"

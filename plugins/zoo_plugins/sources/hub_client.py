@@ -37,7 +37,7 @@ def hub_snapshot(repository_id: str, revision: str) -> Snapshot:
         root=repository.cache.root(commit),
         files=files,
         revision=commit,
-        download=lambda name: repository.download(commit, name, files[name].size),
+        download=lambda name: repository.download(commit, name, files[name]),
     )
 
 
@@ -71,15 +71,15 @@ class _Repository:
                 self._outage = error
         return self._list_offline(revision, self._outage)
 
-    def download(self, commit: str, name: str, size: int) -> None:
+    def download(self, commit: str, name: str, listed: FileInfo) -> None:
         cached = FolderFiles(self.cache.root(commit)).get(name)
-        if cached is not None and cached.size == size:
+        if cached is not None and cached.size == listed.size:
             return
         self._check_connection()
         if self._outage is not None:
             raise explain(self._outage, self._id, name)
         step = f"Downloading {name}"
-        progress(step, 0, size)
+        progress(step, 0, listed.size)
         try:
             huggingface_hub.hf_hub_download(
                 self._id,
@@ -87,10 +87,15 @@ class _Repository:
                 revision=commit,
                 cache_dir=self._caches,
                 force_download=cached is not None,
-                tqdm_class=cast(Any, partial(_ProgressBar, step, size)),
+                tqdm_class=cast(Any, partial(_ProgressBar, step, listed.size)),
             )
         except Exception as error:
             raise explain(error, self._id, name) from None
+        if listed.sha256 and not self.cache.keep_if_intact(commit, name, listed.sha256):
+            raise ZooError(
+                f"{name} of {self._id} arrived damaged: it lacks the sha256 that the Hub lists",
+                "try again; if it happens again, check any proxy or mirror",
+            )
 
     def _list_online(self, revision: str) -> tuple[str, dict[str, Listed]]:
         progress(f"Looking up {self._id}")
@@ -126,7 +131,7 @@ class _Repository:
                 raise
             # A mirror answers alike for a missing model, a wrong revision and a short commit id.
             commit = self._ask_commit(None)
-            if not abbreviates(revision, commit):
+            if not abbreviates(revision, commit) and not COMMIT.fullmatch(revision):
                 commit = self.cache.commit(revision) or ""
             if not abbreviates(revision, commit):
                 raise wrong_revision(self._id, revision) from None

@@ -6,8 +6,8 @@ Their own text is left out, as it may quote a token or a signed address.
 import errno
 from urllib.parse import urlsplit
 
-from huggingface_hub import constants, errors
-from huggingface_hub.utils import get_token, httpx
+from huggingface_hub import constants, errors, get_token
+from huggingface_hub.utils import httpx  # type: ignore[attr-defined]
 
 from zoo.plugin import ZooError
 

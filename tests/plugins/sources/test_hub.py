@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import huggingface_hub
 import pytest
 from huggingface_hub import constants
-from support.hub import LoopbackHub
 
+from support.hub import LoopbackHub
 from zoo._events import listening
 from zoo.plugin import FileInfo, ZooError
 from zoo_plugins.sources.hub import HubSource
@@ -160,7 +160,9 @@ def test_a_bad_token_is_blamed_but_not_shown(hub, monkeypatch, token):
     assert "secret" not in failure()
 
 
-@pytest.mark.parametrize(("fault", "message"), [("cut", "cut short"), (500, "HTTP 500")])
+@pytest.mark.parametrize(
+    ("fault", "message"), [("cut", "cut short"), ("corrupt", "damaged"), (500, "HTTP 500")]
+)
 def test_a_failed_download_leaves_nothing_in_the_way_of_the_next(hub, fault, message):
     hub.fail("model.safetensors", fault)
     assert message in failure()
