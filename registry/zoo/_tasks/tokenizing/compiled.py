@@ -31,7 +31,7 @@ class CompiledCodec:
         loaded = tokenizers.Tokenizer.from_str(
             msgspec.json.encode(document | {"added_tokens": numbered}).decode()
         )
-        self._library = loaded.compile() if hasattr(loaded, "compile") else loaded
+        self._library: Any = loaded.compile() if hasattr(loaded, "compile") else loaded
         self._added = {token["id"]: token["content"] for token in numbered}
         self._unknown = model.get("unk_id", self.id_of(model.get("unk_token") or ""))
         is_word_piece = model_kind({"model": model}) == "WordPiece"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from google.protobuf import descriptor_pb2, message_factory
+from google.protobuf import descriptor_pb2, message_factory  # type: ignore[import-untyped, unused-ignore]
 
 from zoo._tasks.files import SENTENCEPIECE_FILES
 from zoo._tasks.tokenizing.settings import Settings, read_json
