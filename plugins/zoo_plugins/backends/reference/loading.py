@@ -9,6 +9,7 @@ import onnx_ir as ir
 from onnx_ir.passes import common as passes
 
 from zoo.plugin import ZooError
+from zoo_plugins._graphs.ir_gaps import fill_ir_gaps
 
 _KNOWN_DOMAINS = ("", "ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training")
 # Before this opset, broadcasting and training mode were attributes, which the evaluator ignores.
@@ -20,11 +21,10 @@ def load_graph(path: Path) -> tuple[onnx.ModelProto, dict[str, np.ndarray]]:
 
     External weights stay mapped from their files, so that protobuf's 2 GB limit does not apply.
     """
+    fill_ir_gaps()
     model = ir.from_proto(_read(path))
-    ir.external_data.set_base_dir(model.graph, path.absolute().parent)
-    model.opset_imports.update(
-        {"": model.opset_imports.pop("ai.onnx")} if "ai.onnx" in model.opset_imports else {}
-    )
+    if "ai.onnx" in model.opset_imports:
+        model.opset_imports[""] = model.opset_imports.pop("ai.onnx")
     passes.TopologicalSortPass()(model)
     if model.functions:
         passes.InlinePass()(model)

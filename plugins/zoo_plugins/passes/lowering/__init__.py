@@ -2,4 +2,32 @@
 
 from zoo.plugin import PassSpec
 
-SPECS: tuple[PassSpec, ...] = ()
+
+def _spec(name: str, target: str, operators: str) -> PassSpec:
+    return PassSpec(
+        name=f"lower-{name}",
+        target=f"{__name__}.{target}",
+        description=f"Write {operators} in standard operators",
+        kind="lower",
+    )
+
+
+SPECS: tuple[PassSpec, ...] = (
+    _spec("attention", "attention:LowerAttention", "onnxruntime's Attention"),
+    _spec("embed-layer-norm", "embed_layer_norm:LowerEmbedLayerNorm", "EmbedLayerNormalization"),
+    _spec("fused-matmul", "fused_matmul:LowerFusedMatMul", "FusedMatMul"),
+    _spec("gelu", "gelu:LowerGelu", "onnxruntime's Gelu, BiasGelu, FastGelu and QuickGelu"),
+    _spec("layer-norm", "layer_norm:LowerLayerNorm", "LayerNormalization before opset 17"),
+    _spec(
+        "multi-head-attention", "multi_head_attention:LowerMultiHeadAttention", "MultiHeadAttention"
+    ),
+    _spec(
+        "rotary-embedding", "rotary_embedding:LowerRotaryEmbedding", "onnxruntime's RotaryEmbedding"
+    ),
+    _spec(
+        "simplified-layer-norm",
+        "simplified_layer_norm:LowerSimplifiedLayerNorm",
+        "the Simplified layer norms",
+    ),
+    _spec("skip-layer-norm", "skip_layer_norm:LowerSkipLayerNorm", "SkipLayerNormalization"),
+)
