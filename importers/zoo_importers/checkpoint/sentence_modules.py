@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -79,13 +79,12 @@ Step = Dense | LayerNorm | Normalize
 class SentenceModules:
     pooling: tuple[str, ...] = ("mean",)
     steps: tuple[Step, ...] = ()
-    files: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class ModuleList:
     file: str
-    modules: list[ListedModule] = field(default_factory=list)
+    modules: list[ListedModule]
 
     def encoder_folder(self, snapshot: Snapshot) -> str:
         """Old releases kept the encoder in a subfolder."""
@@ -102,10 +101,12 @@ def list_modules(snapshot: Snapshot, folder: str) -> ModuleList | None:
     return ModuleList(file, read_json(snapshot, file, list[ListedModule]))
 
 
-def read_modules(snapshot: Snapshot, listing: ModuleList) -> SentenceModules:
-    """Read the modules that follow the encoder, of which the first is the pooling."""
+def read_modules(snapshot: Snapshot, listing: ModuleList, files: list[str]) -> SentenceModules:
+    """Read the modules that follow the encoder, of which the first is the pooling.
+
+    Their files are added to `files`, also those that lead to a refusal.
+    """
     pooling, *later = listing.modules[1:]
-    files = [listing.file]
 
     def config_of(module: ListedModule, keys: tuple[str, ...]) -> dict[str, Any]:
         name = snapshot.referenced(posixpath.join(module.path, "config.json"), by=listing.file)
@@ -143,7 +144,7 @@ def read_modules(snapshot: Snapshot, listing: ModuleList) -> SentenceModules:
     if pooling.kind != "Pooling":
         raise _unsupported(f"{listing.file} has the module {pooling.type}")
     config = config_of(pooling, (*_POOLING_KEYS, *_OLD_POOLING_KEYS))
-    return SentenceModules(_pooling_modes(files[-1], config), tuple(steps()), tuple(files))
+    return SentenceModules(_pooling_modes(files[-1], config), tuple(steps()))
 
 
 def _pooling_modes(file: str, config: dict[str, Any]) -> tuple[str, ...]:

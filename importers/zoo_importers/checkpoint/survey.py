@@ -1,6 +1,7 @@
 """All that can be known about a checkpoint without its weights."""
 
 import posixpath
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -21,7 +22,7 @@ from zoo_importers.checkpoint.sentence_modules import (
     read_modules,
 )
 
-_SEGMENTING_TOKENIZERS = ("Bert", "Electra", "MobileBert", "ConvBert", "SqueezeBert", "Funnel")
+_SEGMENTING_TOKENIZERS = ("Bert", "Electra", "MobileBert", "ConvBert", "Deberta", "DebertaV2")
 _POSITION_TYPES = (None, "absolute", "relative_key", "relative_key_query")
 
 
@@ -61,7 +62,8 @@ def survey(request: ImportRequest) -> Survey:
     config = read_config(document, keys, architecture.defaults, layout.config)
 
     asked = tasks.asked_task(request.task)
-    sentence = _sentence_modules(snapshot, listing, asked, notes)
+    module_files = [listing.file] if listing else []
+    sentence = _sentence_modules(snapshot, listing, asked, module_files, notes)
     inferred = "sentence-similarity" if sentence else None
     task = asked or inferred or tasks.inferred_task(document, config.classes)
     tasks.check_head(document, task)
@@ -71,9 +73,7 @@ def survey(request: ImportRequest) -> Survey:
 
     shards = tensor_files(snapshot, layout.weights)
     tokenizer_config = layout.beside("tokenizer_config.json")
-    files = [layout.config, layout.weights, *shards]
-    files += [listing.file] if listing else []
-    files += sentence.files if sentence else []
+    files = [layout.config, layout.weights, *shards, *module_files]
     files += [tokenizer_config] if tokenizer_config in snapshot.files else []
     return Survey(
         model_type=model_type,
@@ -106,20 +106,18 @@ def _model_type(document: Mapping[str, Any], file: str, notes: list[str]) -> str
 
 def _type_of_old_config(document: Mapping[str, Any], name: str | None) -> str | None:
     if name is not None:
-        prefixes = tasks.CLASS_PREFIXES.items()
-        heads = ("Model", "For", "With")
-        return next((kind for p, kind in prefixes if name.startswith(_joined(p, heads))), None)
+        return tasks.CLASS_PREFIXES.get(re.split("Model|For|With", name)[0])
     # Google's own bert_config.json, which many small BERTs kept. RoBERTa has one segment type.
     is_bert = document.get("type_vocab_size") == 2 and "embedding_size" not in document
     return "bert" if is_bert else None
 
 
-def _joined(prefix: str, suffixes: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(prefix + suffix for suffix in suffixes)
-
-
 def _sentence_modules(
-    snapshot: Snapshot, listing: ModuleList | None, asked: str | None, notes: list[str]
+    snapshot: Snapshot,
+    listing: ModuleList | None,
+    asked: str | None,
+    files: list[str],
+    notes: list[str],
 ) -> SentenceModules | None:
     if asked is not None and asked not in tasks.EMBEDDING_TASKS:
         return None
@@ -129,7 +127,7 @@ def _sentence_modules(
         notes.append("the model names no pooling, so sentence_embedding is the mean of the tokens")
         return SentenceModules()
     try:
-        return read_modules(snapshot, listing)
+        return read_modules(snapshot, listing, files)
     except Declined as declined:
         if asked != "feature-extraction":
             raise

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from onnx_ir import Value
+from onnx_ir import Shape, Value
 
 from zoo_importers.checkpoint.config import Config
 from zoo_importers.checkpoint.graph.network import Network
@@ -49,7 +49,11 @@ def position_table(net: Network, config: Config, name: str, width: int) -> Value
 
 def leading_rows(net: Network, table: Value) -> Value:
     """One row for each place in the sequence."""
-    return net.op.Slice(table, net.constant([0]), net.sequence_length(), net.constant([0]))
+    assert table.shape is not None
+    rows = net.op.Slice(table, net.constant([0]), net.sequence_length(), net.constant([0]))
+    # Shape inference cannot see this length, and runtimes fuse only what has known shapes.
+    rows.type, rows.shape = table.type, Shape(["sequence", table.shape[1]])
+    return rows
 
 
 def segment_rows(net: Network, table: Value) -> Value:

@@ -29,10 +29,9 @@ class Network:
 
     def constant(self, value: float | list[int]) -> ir.Value:
         """A float32 or int64 initializer, named by its value and shared by all its uses."""
-        is_float = isinstance(value, float)
-        name = f"const_{np.float32(value)!s}" if is_float else f"const_{value}".replace(" ", "")
+        array = np.array(value, np.float32 if isinstance(value, float) else np.int64)
+        name = f"const_{array if array.ndim == 0 else value!s}".replace(" ", "")
         if name not in self._constants:
-            array = np.array(value, np.float32 if is_float else np.int64)
             self._constants[name] = self.op.tape.initializer(ir.Tensor(array, name=name))
         return self._constants[name]
 

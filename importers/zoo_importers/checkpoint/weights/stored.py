@@ -2,7 +2,7 @@
 
 import math
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from zoo.plugin import ZooError
 Floats = npt.NDArray[np.float32]
 
 _BAND_ROWS = 32
+_COMPARED_AT_ONCE = 1 << 22
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +67,17 @@ class StoredTensor:
         return result
 
     def holds_same_values(self, other: "StoredTensor") -> bool:
-        return self == other or np.array_equal(self.read(), other.read())
+        """For two matrices of one shape."""
+        step = max(1, _COMPARED_AT_ONCE // self.shape[1])
+        return self == other or all(
+            np.array_equal(self._rows(row, step).read(), other._rows(row, step).read())
+            for row in range(0, self.shape[0], step)
+        )
+
+    def _rows(self, first: int, count: int) -> "StoredTensor":
+        offset = self.offset + first * self.strides[0] * int(self.dtype.itemsize)
+        shape = (min(count, self.shape[0] - first), *self.shape[1:])
+        return replace(self, offset=offset, shape=shape)
 
 
 def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
