@@ -3,22 +3,22 @@
 import re
 
 _SOURCE_LINE = r"\S+\.(?:cc|cpp|cu|cuh|h|hpp):\d+ "
+_ARGUMENTS = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
+# GCC and clang give the whole signature. No space comes before its brackets, unlike in prose.
 _SIGNATURE = (
-    r"(?:[^(\n]*?(?:\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))(?: const)?"
-    r"(?:(?:::)?(?:<lambda\([^()]*\)>|\([^()]*\)))*(?: const)?"
+    rf"[^(\n]*?[^ (]{_ARGUMENTS}(?: const)?(?:::<lambda{_ARGUMENTS}>(?: const| mutable)?)*"
     r"(?: \[with (?:[^\[\]]|\[[^\[\]]*\])*\])? "
-    r"|[\w:~]+ )"
 )
-# A bare function name is followed by the message, which may have brackets of its own.
-_BARE_NAME = r"(?!void |bool |int |auto |const |virtual |static |T )\w+ (?!\S*::)"
+# Other compilers and macros give the name alone, and then no qualified name follows it.
+_BARE_NAME = r"(?!(?:const|static|virtual|constexpr|typename|unsigned) )[\w:~]+ (?!\S*::)"
 
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
         (r"\[ONNXRuntimeError\] : \d+ : \w+ : ", ""),
+        (r"Load model from .*? failed:", ""),
         (rf"{_SOURCE_LINE}(?:{_BARE_NAME}|{_SIGNATURE})", ""),
         (r"Exception during (?:initialization|loading): |Fatal error: ", ""),
-        (r"Load model from .*? failed:", ""),
         (
             r"Non-zero status code returned while running (\S+) node\. Name:'(.*?)' "
             r"Status Message: (?:(?:(?!Status Message).)*? was false\. (?=\S))?",

@@ -46,6 +46,8 @@ def _read(path: Path) -> onnx.ModelProto:
         proto = onnx.load(path, format="protobuf", load_external_data=False)
     except Exception as error:
         raise ZooError(f"{path.name} cannot be read as an ONNX model: {error}") from error
+    if not proto.HasField("graph"):
+        raise ZooError(f"{path.name} holds no graph")
     opset = max(
         (entry.version for entry in proto.opset_import if entry.domain in ("", "ai.onnx")),
         default=_OLDEST_OPSET,

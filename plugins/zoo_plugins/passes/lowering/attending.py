@@ -30,12 +30,9 @@ def attend(
     head_size: int | None,
     mask: ir.Value | None,
     bias: ir.Value | None,
-    horizon: ir.Value,
+    past_length: ir.Value,
 ) -> tuple[ir.Value, ir.Value]:
-    """The merged heads, and the scores that went into the softmax.
-
-    `horizon` is the last key that the first query sees, if the node is unidirectional.
-    """
+    """The merged heads, and the scores that went into the softmax."""
     op = site.op
     if precision.working is None:
         raise NotUnderstood("the type of its input is not known")
@@ -53,9 +50,8 @@ def attend(
         offsets = op.plus(op.Where(visible, precision.number(0), penalty), offsets)
     scores = op.plus(scores, offsets)
     if site.attribute("unidirectional", 0) == 1:
-        last_seen = op.unsqueeze(op.Add(_positions(op, query), horizon), 1)
-        future = op.Greater(_positions(op, key), last_seen)
-        scores = op.Where(op.unsqueeze(future, 0, 1), precision.number(_LOWEST), scores)
+        future = _future(op, query, key, past_length)
+        scores = op.Where(future, precision.number(_LOWEST), scores)
 
     mixed = op.MatMul(op.Softmax(scores, axis=3), precision.widen(value))
     merged = op.reshape(op.Transpose(mixed, perm=[0, 2, 1, 3]), 0, 0, -1)
@@ -64,6 +60,14 @@ def attend(
 
 def _positions(op: OpsetBuilder, heads: ir.Value) -> ir.Value:
     return op.count_to(op.size(heads, 2))
+
+
+def _future(op: OpsetBuilder, query: ir.Value, key: ir.Value, past_length: ir.Value) -> ir.Value:
+    """The keys after each query. The kernel hides none from the last, however many there are."""
+    steps = op.unsqueeze(_positions(op, query), 1)
+    later = op.Greater(op.unsqueeze(_positions(op, key), 0), op.Add(steps, past_length))
+    not_last = op.Less(steps, op.Sub(op.size(query, 2), op.constant(1)))
+    return op.unsqueeze(op.And(later, not_last), 0, 1)
 
 
 def _visible(site: Site, mask: ir.Value, query: ir.Value, key: ir.Value) -> ir.Value | None:

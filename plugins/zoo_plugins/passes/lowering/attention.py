@@ -44,7 +44,7 @@ class LowerAttention(Lowering):
             head_size=widths[0] // heads if widths else None,
             mask=mask,
             bias=attention_bias,
-            horizon=op.constant(0) if past is None else op.size(past, 3),
+            past_length=op.constant(0) if past is None else op.size(past, 3),
         )
         return output, op.Concat(op.unsqueeze(key, 0), op.unsqueeze(value, 0), axis=0)
 

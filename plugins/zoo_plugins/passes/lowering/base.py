@@ -65,7 +65,8 @@ class Lowering(ir.passes.InPlacePass):
             InlinePass(criteria=lambda function: function.identifier() in holders)(model)
             for key in holders:
                 model.functions.pop(key, None)
-        opset, inference = _opset(model), Inference(model)
+        opset = _opset(model)
+        inference = Inference({"": opset, **model.opset_imports}, model.functions)
         expansions: list[tuple[Site, Results]] = []
         refusals: Refusals = defaultdict(list)
         for node in [node for node in model.graph.all_nodes() if self.matches(node, opset)]:

@@ -4,7 +4,7 @@ ONNX's own inference stops at the first fused operator, and writes into the mode
 ONNX about one node at a time, and only about the nodes that a value depends on.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import onnx
@@ -46,11 +46,11 @@ class Facts:
 
 
 class Inference:
-    def __init__(self, model: ir.Model) -> None:
-        self._opsets = {
-            "" if domain == "ai.onnx" else domain: version
-            for domain, version in model.opset_imports.items()
-        }
+    def __init__(
+        self, opsets: Mapping[str, int], functions: Mapping[ir.OperatorIdentifier, ir.Function]
+    ) -> None:
+        self._opsets = {"" if domain == "ai.onnx" else domain: v for domain, v in opsets.items()}
+        self._functions = functions
         self._known: dict[ir.Value, Facts] = {}
 
     def __call__(self, wanted: ir.Value) -> Facts:
@@ -80,10 +80,19 @@ class Inference:
             return list(map(_agreed, given[:count], given[count:]))
         if node.op_type == "Loop":
             return [Facts(facts.dtype) for facts in given[1:]]
+        if node.op_identifier() in self._functions:
+            return self._returned(node.op_identifier(), given)
         key = (node.op_type, self._opsets.get(node.domain, 0), node.domain)
         if onnx.defs.has(*key):
             return _standard(onnx.defs.get_schema(*key), node, given)
         return _fused(node.op_type, given) if node.domain in ("", "com.microsoft") else []
+
+    def _returned(self, called: ir.OperatorIdentifier, given: list[Facts]) -> list[Facts]:
+        function = self._functions[called]
+        others = {key: other for key, other in self._functions.items() if key != called}
+        inside = Inference({**function.opset_imports, **self._opsets}, others)
+        inside._known.update(zip(function.inputs, given, strict=False))
+        return [inside(output) for output in function.outputs]
 
 
 def _sources(node: ir.Node) -> Sequence[ir.Value | None]:
@@ -117,6 +126,8 @@ def _of_rank(dtype: ir.DataType | None, rank: int | None) -> Facts:
 
 
 def _standard(schema: onnx.defs.OpSchema, node: ir.Node, given: list[Facts]) -> list[Facts]:
+    if any(attribute.is_ref() for attribute in node.attributes.values()):
+        return _by_type_constraint(schema, node, given)
     types, data = {}, {}
     for value, facts in zip(node.inputs, given, strict=True):
         if value is None or not value.name:
@@ -158,8 +169,8 @@ def _by_type_constraint(
         for formal, facts in zip(schema.inputs, given, strict=False)
         if facts.dtype and formal.is_homogeneous
     }
-    if node.op_type == "Cast":
-        return [Facts(ir.DataType(node.attributes.get_int("to", 0)) or None)]
+    if node.op_type == "Cast" and "to" in node.attributes:
+        return [Facts(ir.DataType(node.attributes["to"].value or 0) or None)]
     return [Facts(bound.get(formal.type_str)) for formal in schema.outputs]
 
 

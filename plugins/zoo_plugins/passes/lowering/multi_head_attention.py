@@ -7,9 +7,6 @@ from zoo_plugins.passes.lowering.base import Lowering, Results
 from zoo_plugins.passes.lowering.opset_builder import END
 from zoo_plugins.passes.lowering.site import NotUnderstood, Site
 
-_INT32, _INT64 = ir.DataType.INT32, ir.DataType.INT64
-_ANY_LENGTH = 2**30
-
 
 class LowerMultiHeadAttention(Lowering):
     op_types = ("MultiHeadAttention",)
@@ -21,13 +18,10 @@ class LowerMultiHeadAttention(Lowering):
         if (past_key is None) != (past_value is None):
             raise NotUnderstood("it has only one of past_key and past_value")
         query, key, value = _heads(site, heads)
-        horizon = op.constant(0)
+        past_length = op.constant(0)
         if past_key is not None:
             key, value = op.Concat(past_key, key, axis=2), op.Concat(past_value, value, axis=2)
-            horizon = op.size(past_key, 2)
-        # The kernel lets a lone query see every key, however many there are.
-        is_alone = op.Equal(op.Cast(op.size(query, 2), to=_INT32), op.constant(1, _INT32))
-        horizon = op.Add(horizon, op.Mul(op.Cast(is_alone, to=_INT64), op.constant(_ANY_LENGTH)))
+            past_length = op.size(past_key, 2)
 
         first = site.required(0)
         width = site.fixed_size(first, -1)
@@ -41,7 +35,7 @@ class LowerMultiHeadAttention(Lowering):
             head_size=width if width is None or is_packed else width // heads,
             mask=mask,
             bias=attention_bias,
-            horizon=horizon,
+            past_length=past_length,
         )
         return output, key, value, scores
 
