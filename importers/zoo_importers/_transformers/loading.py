@@ -1,5 +1,6 @@
 """Loading a transformers model from files that are already here. It never runs their code."""
 
+import gc
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -53,6 +54,9 @@ def cannot_be_reference(reason: str) -> ZooError:
 @contextmanager
 def running_transformers() -> Iterator[None]:
     """Keep transformers quiet, and report whatever it raises as a reference that is lacking."""
+    # The collector would go through torch's modules again and again while they are imported.
+    collecting = gc.isenabled()
+    gc.disable()
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -66,6 +70,9 @@ def running_transformers() -> Iterator[None]:
     except Exception as error:
         summary = " ".join(str(error).split())[:300]
         raise cannot_be_reference(f"it raised {type(error).__name__}: {summary}") from error
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def read_state(files: Sequence[Path]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The `checkpoint` importer."""
 
 from zoo.plugin import Conversion, Decline, ImportRequest, Plan, Session
-from zoo_importers._transformers.loading import require_transformers
+from zoo_importers._transformers.loading import require_transformers, running_transformers
 from zoo_importers.checkpoint.conversion import convert
 from zoo_importers.checkpoint.documents import Declined
 from zoo_importers.checkpoint.survey import survey
@@ -22,6 +22,7 @@ class CheckpointImporter:
 
     def original(self, request: ImportRequest, plan: Plan, graph: str) -> Session:
         require_transformers()
-        from zoo_importers.checkpoint.reference import reference_session  # It imports torch.
+        with running_transformers():
+            from zoo_importers.checkpoint.reference import reference_session  # It imports torch.
 
         return reference_session(request.snapshot, survey(request))

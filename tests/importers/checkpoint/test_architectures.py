@@ -199,6 +199,27 @@ def test_relative_positions_are_honoured_where_the_weights_have_them(tmp_path, k
         original(tmp_path)
 
 
+def test_albert_does_not_scale_its_relative_scores(tmp_path):
+    """transformers 4 adds them after the division, where BERT adds them before."""
+
+    class Unscaled(RelativeAttention):
+        def forward(self, hidden, attention_mask=None, **_):
+            context, _ = super().forward(hidden, attention_mask)
+            return self.LayerNorm(hidden + self.dense(context)), None
+
+    model = seeded_model(
+        "albert", position_embedding_type="relative_key", attn_implementation="eager"
+    )
+    layer = model.albert.encoder.albert_layer_groups[0].albert_layers[0]
+    torch.manual_seed(0)
+    plain, layer.attention = layer.attention, Unscaled(layer.attention, 64, with_keys=False)
+    layer.attention.dense, layer.attention.LayerNorm = plain.dense, plain.LayerNorm
+    model.save_pretrained(tmp_path)
+    layer.attention.distance_embedding.weight.data *= 8**0.5
+    torch.nn.init.zeros_(model.albert.embeddings.position_embeddings.weight)
+    assert_computes(tmp_path, model)
+
+
 def test_pruned_heads_are_honoured_where_the_weights_lack_them(tmp_path):
     model = saved(tmp_path)
     edit_config(tmp_path, pruned_heads={"1": [0, 2]})

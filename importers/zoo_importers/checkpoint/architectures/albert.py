@@ -1,6 +1,7 @@
 """ALBERT: BERT with narrow embeddings, and groups of layers that are each run several times."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from onnx_ir import Value
 
@@ -39,7 +40,8 @@ def _layers(config: Config) -> Iterator[Layer]:
         group = int(step / (config.num_hidden_layers / config.num_hidden_groups))
         for inner in range(config.inner_group_num):
             place = f"encoder.albert_layer_groups.{group}.albert_layers.{inner}"
-            yield layer_at(config, _LAYER, place, group * config.inner_group_num + inner)
+            layer = layer_at(config, _LAYER, place, group * config.inner_group_num + inner)
+            yield replace(layer, scales_relative_scores=False)
 
 
 def _encode(net: Network, config: Config) -> Value:

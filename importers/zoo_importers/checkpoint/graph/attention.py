@@ -19,6 +19,8 @@ class RelativePositions:
     embeddings: Value
     """[query, 1, key, head size]"""
     also_for_keys: bool
+    scaled: bool
+    """Whether their scores are divided like the others, by the root of the head size."""
 
 
 def padding_bias(net: Network) -> Value:
@@ -61,9 +63,12 @@ def attend(
         op.Reshape(x, const([0, 0, heads, head_size])) for x in (query, key, value)
     )
     scores = op.MatMul(op.Transpose(query, perm=[0, 2, 1, 3]), op.Transpose(key, perm=[0, 2, 3, 1]))
+    root = const(math.sqrt(head_size))
+    scores = op.Div(scores, root)
     if relative is not None:
-        scores = op.Add(scores, _relative_scores(net, query, key, relative))
-    shares = op.Softmax(op.Add(op.Div(scores, const(math.sqrt(head_size))), bias), axis=3)
+        extra = _relative_scores(net, query, key, relative)
+        scores = op.Add(scores, op.Div(extra, root) if relative.scaled else extra)
+    shares = op.Softmax(op.Add(scores, bias), axis=3)
     context = op.MatMul(shares, op.Transpose(value, perm=[0, 2, 1, 3]))
     return op.Reshape(op.Transpose(context, perm=[0, 2, 1, 3]), const([0, 0, heads * head_size]))
 

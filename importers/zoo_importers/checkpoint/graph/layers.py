@@ -30,6 +30,7 @@ class LayerNames:
 class Layer:
     names: LayerNames
     pruned_heads: int
+    scales_relative_scores: bool = True
 
 
 def layer_at(config: Config, names: LayerNames, place: str | int, number: int) -> Layer:
@@ -74,7 +75,8 @@ def _self_attention(
         rows = 2 * config.max_position_embeddings - 1
         table = net.weight(f"{names.distances}.weight", rows, head_size)
         for_keys = config.position_embedding_type == "relative_key_query"
-        relative = RelativePositions(net.op.Gather(table, distances), for_keys)
+        rows_by_pair = net.op.Gather(table, distances)
+        relative = RelativePositions(rows_by_pair, for_keys, layer.scales_relative_scores)
     context = attend(
         net,
         project("query", names.query),
