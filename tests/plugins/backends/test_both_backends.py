@@ -59,8 +59,9 @@ def test_external_weights_also_inside_a_branch(backend, tmp_path):
     model = parse("""
         g (bool c, float[2] x) => (float[2] y) <float[2] outer = {1, 2}> {
             a = Mul (x, outer)
-            y = If (c) <then_branch = t () => (float[2] b) <float[2] w = {10, 20}> { b = Add (a, w) },
-                        else_branch = e () => (float[2] b) <float[2] w = {30, 40}> { b = Add (a, w) }>
+            y = If (c) <
+                then_branch = t () => (float[2] b) <float[2] w = {10, 20}> { b = Add (a, w) },
+                else_branch = e () => (float[2] b) <float[2] w = {30, 40}> { b = Add (a, w) }>
         }""")
     for graph in (model.graph, *(branch.g for branch in model.graph.node[1].attribute)):
         (weight,) = graph.initializer

@@ -10,8 +10,9 @@ from zoo_plugins.backends.reference.backend import ReferenceBackend
 
 def test_operators_outside_the_standard_are_all_named():
     model = parse("""
-        g (float[2] x) => (float[2] y) { a = com.microsoft.Gelu (x)  b = local.Relu (a)  y = Frob (b) }
-    """)
+        g (float[2] x) => (float[2] y) {
+            a = com.microsoft.Gelu (x)  b = local.Relu (a)  y = Frob (b)
+        }""")
     with pytest.raises(ZooError, match=r"ai.onnx.Frob, com.microsoft.Gelu, local.Relu"):
         on_reference(model, {})
 
@@ -31,7 +32,9 @@ def test_unsorted_nodes_and_functions_with_attributes():
 
 def test_the_broadcast_axis_of_old_opsets_is_honoured():
     model = parse(
-        "g (float[2, 2] x, float[2] b) => (float[2, 2] y) { y = Add <broadcast = 1, axis = 0> (x, b) }",
+        """g (float[2, 2] x, float[2] b) => (float[2, 2] y) {
+            y = Add <broadcast = 1, axis = 0> (x, b)
+        }""",
         opset=6,
     )
     outputs = on_reference(model, {"x": np.zeros((2, 2), "f"), "b": np.float32([1, 2])})

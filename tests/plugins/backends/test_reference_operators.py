@@ -149,6 +149,16 @@ CATEGORIES = {"cats_int64s": [1, 2], "cats_strings": ["a", "b"]}
         single_node("DequantizeLinear", [np.uint8([3, 9]), np.float32(2), np.uint8(4)], opset=10),
         single_node("DequantizeLinear", [np.int8([[3, 9]]), np.float32([2, 3])], opset=13),
         single_node("MatMul", [normal(3, 90, dtype=np.float16), normal(90, dtype=np.float16)]),
+        single_node(
+            "AveragePool",
+            [normal(1, 1, 32)],
+            opset=19,
+            kernel_shape=[5],
+            strides=[3],
+            dilations=[2],
+            ceil_mode=1,
+            count_include_pad=1,
+        ),
         single_node("ai.onnx.ml.CategoryMapper", [[2, 5]], **CATEGORIES),
         single_node("ai.onnx.ml.CategoryMapper", [np.array(["b", "c"], object)], **CATEGORIES),
     ],
@@ -181,3 +191,17 @@ def test_a_scan_backwards_along_another_axis():
                 }>
         }""")
     assert_agrees(model, {"start": normal(2), "x": normal(2, 3)})
+
+
+@pytest.mark.parametrize("condition", [True, False])
+def test_an_optional_from_a_branch(condition):
+    model = parse("""
+        g (bool c, float[2] x) => (bool y, float[2] z) {
+            maybe = If (c) <
+                then_branch = t () => (optional(float[2]) a) { a = Optional (x) },
+                else_branch = e () => (optional(float[2]) b) { b = Optional <type = float[2]> () }>
+            y = OptionalHasElement (maybe)
+            surely = Optional (x)
+            z = OptionalGetElement (surely)
+        }""")
+    assert_agrees(model, {"c": np.array(condition), "x": normal(2)})

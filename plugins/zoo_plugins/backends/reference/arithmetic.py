@@ -17,7 +17,7 @@ _ERF_SLOPES = 2 / math.sqrt(math.pi) * np.exp(-(_ERF_GRID**2))
 
 def erf(node: Node, x: np.ndarray) -> np.ndarray:
     if x.dtype == np.float64:
-        return np.vectorize(math.erf, otypes=[np.float64])(x)
+        return np.asarray(np.vectorize(math.erf, otypes=[np.float64])(x))
     # numpy has no erf. Three Taylor terms from the nearest grid point are exact in float32.
     size = np.minimum(np.abs(x.astype(np.float64)), _ERF_LIMIT)
     nearest = np.rint(np.fmin(size, _ERF_LIMIT) * _ERF_STEPS).astype(np.intp)

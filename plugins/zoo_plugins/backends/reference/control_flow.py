@@ -1,4 +1,4 @@
-"""Loop and Scan, with their optional inputs, axes and directions."""
+"""If, Loop and Scan, with their optional inputs, axes and directions, and optional values."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,6 +7,23 @@ import numpy as np
 import onnx
 
 from zoo_plugins.backends.reference.kernel import Node, operator
+
+
+def branch(
+    node: Node,
+    condition: np.ndarray,
+    *,
+    then_branch: Any,
+    else_branch: Any,
+    context: Mapping[str, Any],
+    attributes: dict[str, Any] | None = None,
+) -> tuple[Any, ...]:
+    return tuple(_call(then_branch if condition.item() else else_branch, [], context, attributes))
+
+
+def optional(node: Node, value: Any = None, **declaration: Any) -> Any:
+    """An optional is its value or None, as it is among a graph's inputs."""
+    return value
 
 
 def loop(
@@ -84,4 +101,9 @@ def _stacked(rounds: list[list[Any]], types: Sequence[onnx.TypeProto]) -> list[n
     ]
 
 
-OPERATORS = (operator("Loop", loop), operator("Scan", scan))
+OPERATORS = (
+    operator("If", branch),
+    operator("Loop", loop),
+    operator("Scan", scan),
+    operator("Optional", optional),
+)

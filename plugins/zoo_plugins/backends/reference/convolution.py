@@ -71,7 +71,7 @@ def conv_transpose(
     result = np.zeros((batch, weight.shape[1] * group, *extents), columns.dtype)
     for matrix, tap in zip(_matrices(weight, group), taps(result, axes), strict=True):
         tap += (matrix.swapaxes(1, 2) @ columns).reshape(tap.shape)
-    return _with_bias(result[(..., *crops)], bias).astype(x.dtype, copy=False)
+    return _with_bias(result[slice(None), slice(None), *crops], bias).astype(x.dtype, copy=False)
 
 
 def _matrices(weight: np.ndarray, group: int) -> np.ndarray:

@@ -21,6 +21,10 @@ class Node(OpRun):
     def need_context(self) -> bool:
         return self.has_subgraph
 
+    def _check_and_fix_outputs(self, res: tuple[Any, ...]) -> tuple[Any, ...]:
+        # The evaluator's own check refuses None, which is an empty optional.
+        return tuple(np.asarray(value) if isinstance(value, np.generic) else value for value in res)
+
 
 Operator = type[Node]
 

@@ -55,7 +55,7 @@ def _resize(
     factors, new = _targets(old, scales, sizes, keep_aspect_ratio_policy)
     cropping = coordinate_transformation_mode == "tf_crop_and_resize"
     crops = roi.reshape(2, -1).T if cropping and roi is not None else [(0, 1)] * len(old)
-    result = x if mode == "nearest" else x.astype(np.float64)
+    result: Any = x if mode == "nearest" else x.astype(np.float64)
     outside = np.array(False)
     for axis, size, count, factor, crop in zip(axes, old, new, factors, crops, strict=True):
         if size == count and factor == 1 and not cropping:
@@ -85,7 +85,7 @@ def _resize(
         result = np.where(outside, extrapolation_value, result)
     if x.dtype.kind in "iu" and mode != "nearest":
         result = np.clip(np.rint(result), np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
-    return result.astype(x.dtype)
+    return np.asarray(result, x.dtype)
 
 
 def _targets(

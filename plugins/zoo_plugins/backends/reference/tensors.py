@@ -23,7 +23,7 @@ def unsqueeze(node: Node, x: np.ndarray, axes: Sequence[int]) -> np.ndarray:
 def scatter(
     node: Node, x: np.ndarray, indices: np.ndarray, updates: np.ndarray, *, axis: int
 ) -> np.ndarray:
-    places = list(np.indices(indices.shape, sparse=True))
+    places: list[np.ndarray] = list(np.indices(indices.shape, sparse=True))
     places[axis] = indices
     result = x.copy()
     result[tuple(places)] = updates

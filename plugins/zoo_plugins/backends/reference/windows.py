@@ -69,4 +69,5 @@ def taps(x: np.ndarray, axes: Sequence[Axis]) -> Iterator[np.ndarray]:
             slice(start, start + axis.count * axis.stride, axis.stride)
             for start, axis in zip(starts, axes, strict=True)
         )
-        yield x[(..., *cuts)]
+        index: tuple[Any, ...] = (..., *cuts)
+        yield x[index]

@@ -1,6 +1,6 @@
 """One node that is being lowered: what is known of it, and where its replacement is built."""
 
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import onnx_ir as ir
 
@@ -50,7 +50,7 @@ class Site:
         value = tuple(value) if isinstance(value, list | tuple) else value
         if not isinstance(value, type(default)):
             raise NotUnderstood(f"its attribute {name} has the wrong type")
-        return cast(T, value)
+        return value
 
     def rank(self, value: ir.Value) -> int:
         if (rank := self.facts(value).rank) is None:
