@@ -5,11 +5,14 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 
+from zoo._errors import UsageError
 from zoo._tasks.tokenizing.settings import AddedToken, Settings
 from zoo._tasks.tokenizing.tokenizer import Piece
 from zoo._tasks.tokenizing.vocabularies import vocab_json
 
 _WORD_END = "</w>"
+_MOST_DOTS = 1000
+"""Moses reads the whole text again for each dot of a run."""
 
 
 def flaubert_words(settings: Settings) -> Callable[[str], list[str]]:
@@ -41,6 +44,8 @@ def _moses(language: str) -> Callable[[str], list[str]]:
     def split(text: str) -> list[str]:
         normalized = normalizer.normalize(text)
         printable = "".join(c for c in normalized if unicodedata.category(c)[0] != "C")
+        if "." * _MOST_DOTS in printable:
+            raise UsageError(f"the text has {_MOST_DOTS:,} dots or more in a row", "remove them")
         return list(tokenizer.tokenize(printable, escape=False))
 
     return split

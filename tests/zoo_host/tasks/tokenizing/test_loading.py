@@ -73,6 +73,12 @@ def test_words_are_found_behind_what_moses_rewrites(tmp_path):
     assert found == ["L’", "e\u0301té", ",", "«", "Marie", "»", "visite", "…", "Łódź", "!"]
 
 
+def test_a_run_of_dots_that_would_stall_moses_is_refused(tmp_path):
+    write_flaubert_tokenizer(tmp_path)
+    with pytest.raises(ZooError, match="dots"):
+        load_tokenizer(tmp_path, {"model_type": "flaubert"}).codec.encode("…" * 50_000)
+
+
 def test_unknown_words_keep_their_places(tmp_path):
     write_bert_tokenizer(tmp_path)
     found = words_of(load_tokenizer(tmp_path, {}), "Café☃a a 東京, 😀 İstanbul")
