@@ -4,6 +4,7 @@ import pkgutil
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import onnx_ir as ir
 
 from zoo.plugin import Conversion, FileInfo, Graph, ImportRequest, Plan, Snapshot
@@ -22,6 +23,18 @@ class Imported:
         folder.mkdir(parents=True, exist_ok=True)
         ir.save(self.graph.model, folder / "model.onnx", external_data="model.onnx.data")
         return folder / "model.onnx"
+
+    def draw_inputs(self, free_size: int = 3) -> dict:
+        """Seeded inputs within the ranges that the importer found."""
+        random, inputs = np.random.default_rng(0), {}
+        for value in self.graph.model.graph.inputs:
+            shape = [size if isinstance(size, int) else free_size for size in value.shape]
+            if valid := self.graph.values.get(value.name):
+                drawn = random.integers(valid.low, valid.high, shape, endpoint=True)
+            else:
+                drawn = random.normal(size=shape)
+            inputs[value.name] = drawn.astype(value.dtype.numpy())
+        return inputs
 
 
 def request_for(folder: Path, download=None, **choices) -> ImportRequest:

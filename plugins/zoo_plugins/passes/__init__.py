@@ -3,9 +3,26 @@
 from collections.abc import Iterator
 
 from zoo.plugin import PassSpec, hookimpl
-from zoo_plugins.passes import repairs
+from zoo_plugins.passes import lowering, repairs
 
 
 @hookimpl
 def zoo_register_passes() -> Iterator[PassSpec]:
     yield from repairs.SPECS
+    yield from lowering.SPECS
+    yield PassSpec(
+        name="fold-constants",
+        target="zoo_plugins.passes.fold_constants:FoldConstants",
+        description="compute ahead of time what no input changes",
+        kind="lower",
+    )
+    yield PassSpec(
+        name="pin-dims",
+        target="zoo_plugins.passes.pin_dims:PinDims",
+        description="give symbolic dimensions a size, as in pin-dims:batch=1",
+    )
+    yield PassSpec(
+        name="opset",
+        target="zoo_plugins.passes.opset.model:Opset",
+        description="convert to an older or newer opset, as in opset:version=17",
+    )

@@ -1,0 +1,116 @@
+"""Having ONNX itself rewrite one node: by its version converter, or by the operator's body."""
+
+import onnx
+import onnx.version_converter
+import onnx_ir as ir
+from onnx.defs import OpSchema
+
+from zoo_plugins._graphs.traversal import graphs_under
+from zoo_plugins.passes.opset.constants import literal_of
+from zoo_plugins.passes.opset.edit import Edit, Obstacle, Replacement
+from zoo_plugins.passes.opset.schemas import type_proto
+
+
+def by_converter(edit: Edit, version: int) -> Replacement:
+    """The node in the opset `version`. The converter sees a model of this node alone."""
+    node = edit.node
+    inputs = list(dict.fromkeys(value for value in node.inputs if value is not None))
+    literals = {value: literal_of(value) for value in inputs}
+    graph = onnx.helper.make_graph(
+        [ir.serde.serialize_node(node)],
+        "alone",
+        [_declared(value) for value in inputs],
+        [_declared(value) for value in node.outputs if value.name],
+        [
+            onnx.numpy_helper.from_array(tensor.numpy(), value.name)
+            for value, tensor in literals.items()
+            if tensor is not None
+        ],
+    )
+    alone = onnx.helper.make_model(
+        graph, opset_imports=[onnx.helper.make_opsetid("", edit.version)]
+    )
+    try:
+        converted = onnx.version_converter.convert_version(alone, version)
+    except (RuntimeError, ValueError, onnx.version_converter.ConvertError) as error:
+        reason = str(error).strip().splitlines()[0].rpartition("failed: ")[2]
+        raise Obstacle(f"ONNX's converter refuses it ({reason})") from error
+
+    result = ir.serde.deserialize_graph(converted.graph)
+    actual = {value.name: value for value in inputs}
+    for value in {*result.inputs, *result.initializers.values()}:
+        if value.name not in actual:
+            actual[value.name] = edit.op.Constant(value=value.const_value)
+        value.replace_all_uses_with(actual[value.name])
+    outputs = {value.name: value for value in result.outputs}
+    return Replacement([outputs.get(value.name) for value in node.outputs], _take(result), version)
+
+
+def _declared(value: ir.Value) -> onnx.ValueInfoProto:
+    """The converter wants a type. The steps that it is asked for do the same with any."""
+    declared = ir.serde.serialize_value(value)
+    if value.type is None:
+        declared.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    return declared
+
+
+def has_body(schema: OpSchema) -> bool:
+    return bool(schema.all_function_opset_versions)  # type: ignore[attr-defined]
+
+
+def by_body(edit: Edit, schema: OpSchema) -> Replacement:
+    """The simpler operators that define this one."""
+    node = edit.node
+    version = min(schema.all_function_opset_versions)  # type: ignore[attr-defined]
+    function = ir.serde.deserialize_function(_body(node, schema, version))
+    for index, formal in enumerate(function.inputs):
+        actual = edit.input(index) if edit.has_input(index) else None
+        for user, position in formal.uses():
+            user.replace_input_with(position, actual)
+    for graph in graphs_under(function.graph):
+        for inner in graph:
+            _bind_attributes(inner, node, schema)
+    return Replacement(list(function.outputs), _take(function.graph), version)
+
+
+def _body(node: ir.Node, schema: OpSchema, version: int) -> onnx.FunctionProto:
+    if version in schema.function_opset_versions:  # type: ignore[attr-defined]
+        encoded = schema.get_function_with_opset_version(version)  # type: ignore[attr-defined]
+    else:
+        types = [type_proto(value) if value else onnx.TypeProto() for value in node.inputs]
+        try:
+            encoded = schema.get_context_dependent_function_with_opset_version(  # type: ignore[attr-defined]
+                version,
+                ir.serde.serialize_node(node).SerializeToString(),
+                [each.SerializeToString() for each in types],
+            )
+        except (RuntimeError, ValueError, onnx.shape_inference.InferenceError) as error:
+            raise Obstacle(f"ONNX cannot write it out ({error})") from error
+    body = onnx.FunctionProto.FromString(encoded)
+    if not body.node:
+        raise Obstacle("ONNX cannot write it out without the types and shapes of its inputs")
+    # A body names every output of its operator, also those that this node does not compute.
+    computed = {name for inner in body.node for name in inner.output}
+    for name in body.output:
+        if name not in computed:
+            body.node.add(op_type="Identity", input=body.input[:1], output=[name])
+    return body
+
+
+def _bind_attributes(inner: ir.Node, call: ir.Node, schema: OpSchema) -> None:
+    for name, attribute in list(inner.attributes.items()):
+        if (parameter := attribute.ref_attr_name) is None:
+            continue
+        given = call.attributes.get(parameter)
+        if given is None and schema.attributes[parameter].default_value.type:
+            given = ir.serde.deserialize_attribute(schema.attributes[parameter].default_value)
+        del inner.attributes[name]
+        if given is not None:
+            inner.attributes[name] = ir.Attr(name, given.type, given.value)
+
+
+def _take(graph: ir.Graph) -> list[ir.Node]:
+    nodes = list(graph)
+    graph.outputs.clear()
+    graph.remove(nodes)
+    return nodes

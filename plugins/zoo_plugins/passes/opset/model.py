@@ -1,0 +1,75 @@
+"""Changes the opset of a whole model, or leaves it as it was."""
+
+import onnx
+import onnx_ir as ir
+from onnx_ir.passes.common import InlinePass, RemoveUnusedNodesPass
+
+from zoo.plugin import UsageError, ZooError
+from zoo_plugins._graphs.ir_gaps import fill_ir_gaps
+from zoo_plugins._graphs.ir_version import lowest_ir_version
+from zoo_plugins._graphs.shapes import infer_shapes
+from zoo_plugins.passes.opset.nodes import convert_or_explain, is_premature
+from zoo_plugins.passes.repairs.default_domain import DefaultDomain
+from zoo_plugins.passes.repairs.sort_nodes import SortNodes
+
+# The first opset with numpy's broadcasting, and the oldest that onnxruntime runs.
+_OLDEST = 7
+
+
+class Opset(ir.passes.InPlacePass):
+    """Works node by node. ONNX's converter takes a model whole: it holds no weights over 2 GB,
+    and gives up at the first operator that the older opset lacks."""
+
+    def __init__(self, version: int = 17) -> None:
+        newest = onnx.defs.onnx_opset_version()
+        if type(version) is not int or not _OLDEST <= version <= newest:
+            raise UsageError(
+                f"there is no converting to opset {version!r}",
+                f"choose an opset from {_OLDEST} to {newest}",
+            )
+        self._target = version
+        fill_ir_gaps()
+
+    def call(self, model: ir.Model) -> ir.passes.PassResult:
+        source = model.opset_imports.get("", model.opset_imports.get("ai.onnx"))
+        if source is None:
+            return ir.passes.PassResult(model, modified=False)
+        if source == self._target and not any(
+            is_premature(node, source) for node in model.graph.all_nodes()
+        ):
+            return ir.passes.PassResult(model, modified=False)
+        if source > onnx.defs.onnx_opset_version():
+            raise ZooError(
+                f"the model has opset {source}, which onnx {onnx.__version__} does not know",
+                "upgrade onnx",
+            )
+        SortNodes()(model)
+        converted = _converted(model.clone(), source, self._target)
+        model.graph, model.ir_version = converted.graph, converted.ir_version
+        model.functions.clear()
+        return ir.passes.PassResult(model, modified=True)
+
+
+def _converted(model: ir.Model, source: int, target: int) -> ir.Model:
+    DefaultDomain()(model)
+    _inline_functions(model, source)
+    interface = {value: value.shape for value in model.graph.outputs if value.shape is not None}
+    infer_shapes(model)
+    convert_or_explain(model, list(model.graph.all_nodes()), source, target)
+    model.opset_imports[""] = target
+    for value, shape in interface.items():
+        value.shape = shape
+    RemoveUnusedNodesPass()(model)
+    model.ir_version = lowest_ir_version(model)
+    return model
+
+
+def _inline_functions(model: ir.Model, opset: int) -> None:
+    """How a function's nodes convert depends on the types and attributes of each call."""
+    for function in model.functions.values():
+        if (own := function.opset_imports.get("", opset)) != opset:
+            convert_or_explain(model, list(function.all_nodes()), own, opset)
+        function.opset_imports.update(model.opset_imports)
+    if model.functions:
+        InlinePass()(model)
+        model.functions.clear()
