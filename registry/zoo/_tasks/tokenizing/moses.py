@@ -12,7 +12,7 @@ from zoo._tasks.tokenizing.vocabularies import vocab_json
 
 _WORD_END = "</w>"
 _MOST_DOTS = 1000
-"""Moses reads the whole text again for each dot of a run."""
+"""Moses' time grows with the square of a run of dots."""
 
 
 def flaubert_words(settings: Settings) -> Callable[[str], list[str]]:
@@ -42,10 +42,10 @@ def _moses(language: str) -> Callable[[str], list[str]]:
     tokenizer = sacremoses.MosesTokenizer(lang=language)
 
     def split(text: str) -> list[str]:
+        if "." * _MOST_DOTS in text.replace("…", "..."):
+            raise UsageError(f"the text has {_MOST_DOTS:,} dots or more in a row", "remove them")
         normalized = normalizer.normalize(text)
         printable = "".join(c for c in normalized if unicodedata.category(c)[0] != "C")
-        if "." * _MOST_DOTS in printable:
-            raise UsageError(f"the text has {_MOST_DOTS:,} dots or more in a row", "remove them")
         return list(tokenizer.tokenize(printable, escape=False))
 
     return split
