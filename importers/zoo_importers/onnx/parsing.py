@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import onnx
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import DecodeError, Message  # type: ignore[import-untyped]
 
 from zoo.plugin import ZooError
 from zoo_importers.onnx.protos import all_bodies, attributes_of
@@ -59,7 +59,7 @@ def _decode(path: Path, name: str) -> onnx.ModelProto:
             "download the raw file, not the page that shows it",
         )
     try:
-        return onnx.ModelProto.FromString(path.read_bytes())
+        model: onnx.ModelProto = onnx.ModelProto.FromString(path.read_bytes())
     except DecodeError as error:
         if "depth" in str(error).lower():
             raise ZooError(
@@ -73,6 +73,7 @@ def _decode(path: Path, name: str) -> onnx.ModelProto:
         else:
             cause = "not an ONNX model, or is damaged from its first bytes"
         raise ZooError(f"{name} is {cause}", FETCH_AGAIN) from error
+    return model
 
 
 def _escape_invalid_text(message: Message) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
-from onnxscript.optimizer import FoldConstantsPass
+from onnxscript.optimizer._constant_folding import FoldConstantsPass
 
 from zoo_plugins._graphs.ir_gaps import fill_ir_gaps
 from zoo_plugins._graphs.traversal import graphs_under, root_graphs

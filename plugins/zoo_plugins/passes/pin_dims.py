@@ -85,7 +85,7 @@ def _merged(inferred: ir.Shape | None, declared: ir.Shape | None) -> ir.Shape | 
     """The inferred sizes, and what was declared for the other dimensions."""
     if inferred is None or declared is None or len(inferred) != len(declared):
         return declared if inferred is None else inferred
-    merged = declared.copy()
+    merged: ir.Shape = declared.copy()
     for axis, dim in enumerate(inferred):
         if isinstance(dim, int) or declared.is_unknown_dim(axis):
             merged[axis] = dim

@@ -5,9 +5,9 @@ import onnx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+
 from support.graphs import parse, save
 from support.onnx_import import import_folder
-
 from zoo.plugin import ZooError
 
 ADD = "g (float[2] x) => (float[2] y) <float[2] w = {1, 2}> { y = Add (x, w) }"

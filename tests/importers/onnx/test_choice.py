@@ -2,9 +2,9 @@ import pickle
 import zipfile
 
 import pytest
+
 from support.graphs import parse, save
 from support.onnx_import import request_for
-
 from zoo._events import collected_notes
 from zoo.plugin import Decline, ZooError
 from zoo_importers.onnx.importer import OnnxImporter

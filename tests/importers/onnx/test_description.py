@@ -4,9 +4,9 @@ import json
 
 import onnx
 import pytest
+
 from support.graphs import parse, save
 from support.onnx_import import import_folder
-
 from zoo._events import collected_notes
 from zoo.plugin import DimRange, ValueRange
 

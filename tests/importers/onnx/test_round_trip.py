@@ -8,6 +8,7 @@ import onnx
 import onnx_ir as ir
 import pytest
 from onnx import numpy_helper
+
 from support.graphs import parse, run, save
 from support.onnx_import import import_folder
 

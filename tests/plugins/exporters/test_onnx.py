@@ -2,9 +2,9 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 import pytest
+
 from support.graphs import parse, run
 from support.onnx_import import import_folder
-
 from zoo.plugin import DimRange, ExportRequest
 from zoo_plugins.exporters import onnx as exporter
 

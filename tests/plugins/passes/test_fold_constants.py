@@ -2,9 +2,9 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 import pytest
+
 from support.graphs import parse, run
 from support.onnx_import import import_folder
-
 from zoo_plugins.passes.fold_constants import FoldConstants
 from zoo_plugins.passes.pin_dims import PinDims
 

@@ -3,9 +3,9 @@ import onnx
 import onnx_ir as ir
 import pytest
 from onnx.reference import ReferenceEvaluator
+
 from support.graphs import parse, run
 from support.onnx_import import import_folder
-
 from zoo.plugin import UsageError, ZooError
 from zoo_plugins.passes.opset.model import Opset
 
@@ -92,7 +92,8 @@ def test_the_result_computes_what_the_source_does(opset, body, target):
         (29, "y = Attention <scale = 0.3> (x, x, x)"),
         (
             29,
-            "m = Constant <value = float[1, 4] {1, 2, 3, 4}> () y = Gemm <transB = 1, alpha = 2.0> (x, m, low)",
+            """m = Constant <value = float[1, 4] {1, 2, 3, 4}> ()
+               y = Gemm <transB = 1, alpha = 2.0> (x, m, low)""",
         ),
     ],
 )

@@ -1,8 +1,8 @@
 import numpy as np
 import onnx_ir as ir
 import pytest
-from support.graphs import parse, run
 
+from support.graphs import parse, run
 from zoo.plugin import UsageError
 from zoo_plugins.passes.pin_dims import PinDims
 

@@ -2,6 +2,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 import pytest
+
 from support.graphs import parse, run, save
 from support.onnx_import import import_folder, repair
 

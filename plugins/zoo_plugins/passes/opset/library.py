@@ -86,7 +86,7 @@ def _body(node: ir.Node, schema: OpSchema, version: int) -> onnx.FunctionProto:
             )
         except (RuntimeError, ValueError, onnx.shape_inference.InferenceError) as error:
             raise Obstacle(f"ONNX cannot write it out ({error})") from error
-    body = onnx.FunctionProto.FromString(encoded)
+    body: onnx.FunctionProto = onnx.FunctionProto.FromString(encoded)
     if not body.node:
         raise Obstacle("ONNX cannot write it out without the types and shapes of its inputs")
     # A body names every output of its operator, also those that this node does not compute.
