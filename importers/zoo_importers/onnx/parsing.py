@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError, Message  # type: ignore[import-
 from zoo.plugin import ZooError
 from zoo_importers.onnx.protos import all_bodies, attributes_of
 from zoo_importers.onnx.signature import is_web_page, other_format, starts_like_onnx
-from zoo_importers.onnx.wiring import check_wiring
+from zoo_importers.onnx.wiring import EXPORT_AGAIN, check_wiring
 
 FETCH_AGAIN = "download or copy it again, and compare its size with the original's"
 
@@ -39,7 +39,7 @@ def parse_model(path: Path, name: str) -> onnx.ModelProto:
         model.opset_import.add(domain="", version=1)
         model.ir_version = 3
     _escape_invalid_text(model)
-    _type_attributes(model)
+    _type_attributes(model, name)
     check_wiring(model, name)
     return model
 
@@ -96,10 +96,14 @@ def _escape_invalid_text(message: Message) -> None:
             setattr(message, field.name, value.decode(errors="backslashreplace"))
 
 
-def _type_attributes(model: onnx.ModelProto) -> None:
+def _type_attributes(model: onnx.ModelProto, file: str) -> None:
     """In the oldest files, only the field that is set tells an attribute's type."""
     for body in all_bodies(model):
         for attribute in attributes_of(body):
             if attribute.type == _Kind.UNDEFINED:
                 for field, _ in attribute.ListFields():
                     attribute.type = _KIND_OF_FIELD.get(field.name, attribute.type)
+            if attribute.type == _Kind.UNDEFINED and not attribute.ref_attr_name:
+                raise ZooError(
+                    f"{file}: the attribute {attribute.name!r} has no type or value", EXPORT_AGAIN
+                )

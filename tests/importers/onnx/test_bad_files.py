@@ -88,6 +88,13 @@ def test_a_function_that_calls_itself_is_refused(tmp_path):
     assert "twice calls itself" in refusal(tmp_path)
 
 
+def test_an_empty_attribute_is_named(tmp_path):
+    model = parse(ADD)
+    model.graph.node[0].attribute.add(name="axis")
+    save(model, tmp_path / "model.onnx")
+    assert "'axis' has no type" in refusal(tmp_path)
+
+
 def test_absurd_nesting_is_refused(tmp_path):
     model = parse(ADD)
     graph = model.graph

@@ -44,6 +44,8 @@ def assert_computes(model, expected):
         (9, 'y = Upsample <mode = "linear"> (x, up)'),
         (7, "y = Upsample <scales = [1.0, 1.0, 2.0, 3.0]> (x)"),
         (7, "y, mask = Dropout <ratio = 0.5> (x)"),
+        (7, "y = BatchNormalization <spatial = 1> (x, v, v, v, v)"),
+        (10, "u, i = TopK (x, one) n = Neg (u) y = Scatter <axis = 3> (x, i, n)"),
         (10, "y = Resize (x, up)"),
         (10, "y = Resize (x, down)"),
         (10, "y = Clip <max = 0.5> (x)"),
