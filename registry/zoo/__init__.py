@@ -1,1 +1,36 @@
 """Import a model into ONNX, prove the result right, and see where it runs."""
+
+from zoo._api import Zoo
+from zoo._errors import UsageError, VerificationError, ZooError
+from zoo._model import GraphInfo, Model, TensorInfo, Verification
+from zoo._report import CoverageReport
+from zoo._results import (
+    BackendInfo,
+    ExportResult,
+    Listing,
+    LockResult,
+    PluginInfo,
+    Removal,
+    RunResult,
+)
+from zoo._running.session import Session
+
+__all__ = [
+    "BackendInfo",
+    "CoverageReport",
+    "ExportResult",
+    "GraphInfo",
+    "Listing",
+    "LockResult",
+    "Model",
+    "PluginInfo",
+    "Removal",
+    "RunResult",
+    "Session",
+    "TensorInfo",
+    "UsageError",
+    "Verification",
+    "VerificationError",
+    "Zoo",
+    "ZooError",
+]

@@ -1,5 +1,7 @@
 """Expected failures. The command line prints them without a traceback."""
 
+import errno
+
 
 class ZooError(Exception):
     """Something could not be done. `hint` says what to do next."""
@@ -20,3 +22,21 @@ class VerificationError(ZooError):
 
 class Unavailable(ZooError):
     """A runtime, device or dependency is not on this machine."""
+
+
+def portable(error: ZooError) -> ZooError:
+    """The error as one of the classes above, which any process can unpickle."""
+    kinds = (UsageError, VerificationError, Unavailable, ZooError)
+    return next(kind for kind in kinds if isinstance(error, kind))(error.message, error.hint)
+
+
+def from_os_error(error: OSError) -> ZooError:
+    where = f"{error.filename}: " if error.filename else ""
+    hints: dict[int | None, str] = {
+        errno.ENOSPC: "free some space (`zoo remove --unused`), or point ZOO_HOME at a larger disk",
+        errno.ENOENT: "check the path",
+    }
+    return ZooError(
+        f"{where}{error.strerror or error}",
+        hints.get(error.errno, "check the path and its permissions; ZOO_HOME moves the store"),
+    )

@@ -1,9 +1,12 @@
 """A stored model, as the API shows it."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
+
+from zoo._errors import UsageError
 
 VerificationStatus = Literal["verified", "approximate", "unverified", "failed"]
 
@@ -88,3 +91,18 @@ class Model(Struct, frozen=True, kw_only=True):
     def assets(self) -> Path:
         """The folder of the preprocessing files, which have the names that the Hub uses."""
         return Path(self.path, "assets")
+
+
+def described(info: TensorInfo) -> str:
+    """A type as `--input` writes it: `int64[batch, sequence]`."""
+    if info.shape is None:
+        return info.dtype
+    return f"{info.dtype}[{', '.join('?' if dim is None else str(dim) for dim in info.shape)}]"
+
+
+def check_dim_names(dims: Iterable[str], symbolic: set[str]) -> None:
+    if unknown := [dim for dim in dims if dim not in symbolic]:
+        raise UsageError(
+            f"the model has no symbolic dimension called {unknown[0]}",
+            f"it has {', '.join(sorted(symbolic))}" if symbolic else "all its sizes are fixed",
+        )

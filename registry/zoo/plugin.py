@@ -2,6 +2,7 @@
 
 from zoo._contract.backends import Backend, Session
 from zoo._contract.exporters import Exporter, ExportRequest
+from zoo._contract.graphs import load_graph
 from zoo._contract.hooks import ZOO_API, hookimpl
 from zoo._contract.importers import Conversion, Decline, Graph, Importer, ImportRequest, Plan
 from zoo._contract.sources import FileInfo, Location, Snapshot, Source
@@ -38,6 +39,7 @@ __all__ = [
     "ValueRange",
     "ZooError",
     "hookimpl",
+    "load_graph",
     "note",
     "progress",
 ]

@@ -6,11 +6,10 @@ from pathlib import Path
 import onnx
 import onnx_ir as ir
 
-from zoo.plugin import ZooError, note
+from zoo.plugin import ZooError, load_graph, note
 from zoo_importers.onnx.protos import all_bodies
 from zoo_importers.onnx.sparse import densify
 from zoo_importers.onnx.weights import check_tensors, lazy_external, open_external
-from zoo_plugins._graphs.ir_gaps import fill_ir_gaps
 from zoo_plugins._graphs.traversal import all_graphs
 
 # Runtimes infer shapes from small constants, and read them only from the graph's own file.
@@ -31,9 +30,8 @@ def load_model(proto: onnx.ModelProto, file: str, sidecars: Mapping[str, Path]) 
 
 
 def _deserialize(proto: onnx.ModelProto, file: str) -> ir.Model:
-    fill_ir_gaps()
     try:
-        return ir.serde.deserialize_model(proto)
+        return load_graph(proto)
     except ir.serde.SerdeError as error:
         cause: BaseException = error
         while cause.__cause__ is not None:

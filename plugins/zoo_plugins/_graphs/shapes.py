@@ -3,13 +3,11 @@
 import onnx_ir as ir
 from onnx_ir.passes.common import ShapeInferencePass
 
-from zoo_plugins._graphs.ir_gaps import fill_ir_gaps
 from zoo_plugins._graphs.traversal import all_graphs, values_of
 
 
 def infer_shapes(model: ir.Model) -> None:
     """Fill in what can be inferred. What follows an operator that ONNX lacks stays as it is."""
-    fill_ir_gaps()
     known = {name for value in shaped_values(model) for name in dimension_names(value)}
     ShapeInferencePass(check_type=False, strict_mode=False)(model)
     for value in shaped_values(model):

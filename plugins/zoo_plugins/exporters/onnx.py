@@ -5,8 +5,7 @@ from pathlib import Path
 import onnx
 import onnx_ir as ir
 
-from zoo.plugin import ExportRequest, note, progress
-from zoo_plugins._graphs.ir_gaps import fill_ir_gaps
+from zoo.plugin import ExportRequest, load_graph, note, progress
 from zoo_plugins._graphs.ir_version import lowest_ir_version
 from zoo_plugins._graphs.stamp import Stamp, write_stamp
 from zoo_plugins._graphs.traversal import all_graphs, tensors_of
@@ -19,10 +18,9 @@ _SMALLEST_EXTERNAL = 4096
 
 class OnnxExporter:
     def export(self, request: ExportRequest) -> Path:
-        fill_ir_gaps()
         path = request.folder / f"{request.name}.onnx"
         progress(f"writing {path.name}")
-        model = ir.load(request.graph, format="protobuf")
+        model = load_graph(request.graph)
         model.ir_version = lowest_ir_version(model)
         stamp = Stamp(request.task, tuple(request.labels), dict(request.dims))
         write_stamp(stamp, model.metadata_props)

@@ -7,7 +7,6 @@ import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 from onnxscript.optimizer._constant_folding import FoldConstantsPass
 
-from zoo_plugins._graphs.ir_gaps import fill_ir_gaps
 from zoo_plugins._graphs.traversal import graphs_under, root_graphs
 from zoo_plugins.passes.opset.nodes import convert_or_explain
 
@@ -42,7 +41,6 @@ class _Folder(FoldConstantsPass):
 
 class FoldConstants(ir.passes.InPlacePass):
     def __init__(self) -> None:
-        fill_ir_gaps()
 
     def call(self, model: ir.Model) -> ir.passes.PassResult:
         return ir.passes.PassResult(model, modified=fold(model))

@@ -3,7 +3,6 @@
 import onnx_ir as ir
 
 from zoo.plugin import UsageError
-from zoo_plugins._graphs.ir_gaps import fill_ir_gaps
 from zoo_plugins._graphs.shapes import (
     dimension_names,
     infer_shapes,
@@ -23,7 +22,6 @@ class PinDims(ir.passes.InPlacePass):
                     f"give a whole number from 0 to {_LARGEST:,}",
                 )
         self._sizes = sizes
-        fill_ir_gaps()
 
     def call(self, model: ir.Model) -> ir.passes.PassResult:
         if not self._sizes:

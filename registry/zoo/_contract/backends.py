@@ -19,8 +19,9 @@ class Session(Protocol):
 class Backend(Protocol):
     """A runtime. An exception from `load` or `run` means that it does not support the graph.
 
-    It may also have `version: str` and `device: str`. Raise `Unavailable` where the runtime or
-    the device is not on this machine.
+    It may also have `version: str`, `device: str`, and `thread_safe = True` if several threads may
+    call one session at once. Raise `Unavailable` where the runtime or the device is not on this
+    machine.
     """
 
     def load(self, model: Path) -> Session:

@@ -50,6 +50,7 @@ class CpuBackend:
 
     version: str = onnxruntime.__version__
     device = "cpu"
+    thread_safe = True
     providers: tuple[str, ...] = ("CPUExecutionProvider",)
 
     def __init__(self, threads: int = 0, optimize: Level = "all") -> None:

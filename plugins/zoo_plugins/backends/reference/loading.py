@@ -8,8 +8,7 @@ import onnx.version_converter
 import onnx_ir as ir
 from onnx_ir.passes import common as passes
 
-from zoo.plugin import ZooError
-from zoo_plugins._graphs.ir_gaps import fill_ir_gaps
+from zoo.plugin import ZooError, load_graph
 
 _KNOWN_DOMAINS = ("", "ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training")
 # Before this opset, broadcasting and training mode were attributes, which the evaluator ignores.
@@ -21,8 +20,7 @@ def load_graph(path: Path) -> tuple[onnx.ModelProto, dict[str, np.ndarray]]:
 
     External weights stay mapped from their files, so that protobuf's 2 GB limit does not apply.
     """
-    fill_ir_gaps()
-    model = ir.from_proto(_read(path))
+    model = load_graph(_read(path))
     if "ai.onnx" in model.opset_imports:
         model.opset_imports[""] = model.opset_imports.pop("ai.onnx")
     passes.TopologicalSortPass()(model)

@@ -5,7 +5,6 @@ import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass, RemoveUnusedNodesPass
 
 from zoo.plugin import UsageError, ZooError
-from zoo_plugins._graphs.ir_gaps import fill_ir_gaps
 from zoo_plugins._graphs.ir_version import lowest_ir_version
 from zoo_plugins._graphs.shapes import infer_shapes
 from zoo_plugins.passes.opset.nodes import convert_or_explain, is_premature
@@ -28,7 +27,6 @@ class Opset(ir.passes.InPlacePass):
                 f"choose an opset from {_OLDEST} to {newest}",
             )
         self._target = version
-        fill_ir_gaps()
 
     def call(self, model: ir.Model) -> ir.passes.PassResult:
         source = model.opset_imports.get("", model.opset_imports.get("ai.onnx"))

@@ -1,0 +1,5 @@
+"""`python -m zoo`."""
+
+from zoo._cli.main import main
+
+main()

@@ -1,0 +1,211 @@
+"""The Python API. Each method imports what it needs, so that a caller pays only for that."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from zoo._catalog.catalog import builtin_catalog, project_catalog
+from zoo._errors import UsageError, ZooError
+from zoo._model import Model
+from zoo._store.store import Store, default_home
+from zoo._workspace import DEFAULT_TIMEOUT, Workspace
+
+if TYPE_CHECKING:
+    from zoo._report import CoverageReport
+    from zoo._results import (
+        BackendInfo,
+        ExportResult,
+        Listing,
+        LockResult,
+        PluginInfo,
+        Removal,
+        RunResult,
+    )
+    from zoo._running.session import Session
+    from zoo._store.record import Record
+
+StrPath = str | os.PathLike[str]
+Reference = Model | StrPath
+"""A model, its name, or its source."""
+
+
+class Zoo:
+    """A store of imported models, with the catalogue that they come from.
+
+    `manifest` is the project's zoo.yaml: by default the nearest from the working directory upwards.
+    `home` is the store: by default `ZOO_HOME`, else the platform's data folder.
+    `timeout` is the number of seconds that a worker may go without a sign of progress.
+    """
+
+    def __init__(
+        self,
+        *,
+        manifest: StrPath | None = None,
+        home: StrPath | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
+    ) -> None:
+        if not 0 < timeout <= 1e9:
+            raise UsageError(f"the timeout is {timeout}", "give a positive number of seconds")
+        self._manifest = None if manifest is None else Path(manifest).expanduser().absolute()
+        self._store = Store(default_home() if home is None else Path(home).expanduser())
+        self._timeout = timeout
+
+    def list_models(self) -> list[Listing]:
+        """The project's entries, or else the built-in ones, and whatever else is imported."""
+        from zoo._listing import list_models
+
+        return list_models(self._workspace())
+
+    def model(self, model: Reference) -> Model:
+        """An imported model."""
+        return self._find(model)[1].model
+
+    def import_model(
+        self,
+        source: Reference,
+        *,
+        name: str | None = None,
+        task: str | None = None,
+        revision: str | None = None,
+        file: str | None = None,
+        importer: str | None = None,
+        dims: Mapping[str, int] | None = None,
+        inputs: Sequence[str] = (),
+        passes: Sequence[str] = (),
+        bundle: StrPath | None = None,
+        tokenizer: StrPath | None = None,
+        trust: bool = False,
+        verify: bool = True,
+        save: bool = False,
+        locked: bool = False,
+        force: bool = False,
+    ) -> Model:
+        """Import an entry or a source. The arguments are the flags of `zoo import`.
+
+        Raises `VerificationError`, and leaves the store as it was, if the result is wrong.
+        """
+        from zoo._importing.commands import import_one
+        from zoo._importing.pipeline import Policy
+
+        flags = {
+            "name": name,
+            "task": task,
+            "revision": revision,
+            "file": file,
+            "importer": importer,
+            "dims": dims,
+            "inputs": inputs,
+            "passes": passes,
+            "bundle": bundle,
+            "tokenizer": tokenizer,
+            "trust": trust,
+        }
+        policy = Policy(verify=verify, force=force, locked=locked)
+        return import_one(self._workspace(), _text(source), flags, policy, save)
+
+    def entries(self) -> list[str]:
+        """The names in the project's zoo.yaml, or else in the built-in one."""
+        return list(self._workspace().listed.entries)
+
+    def verify(self, model: Reference, *, backend: str | None = None) -> Model:
+        """The model with a fresh `verification`, whose status is `failed` if it differs."""
+        from zoo._verification.stored import verify_stored
+
+        return verify_stored(*self._find(model), backend)
+
+    def session(
+        self, model: Reference, *, backend: str | None = None, isolated: bool = False
+    ) -> Session:
+        """Load a model in this process, or with `isolated` in a worker that may crash alone."""
+        from zoo._running.commands import open_session
+
+        return open_session(*self._find(model), backend, isolated)
+
+    def run(
+        self,
+        model: Reference,
+        *,
+        backend: str | None = None,
+        text: str | Sequence[str] | None = None,
+        inputs: StrPath | None = None,
+        output: StrPath | None = None,
+        top_k: int = 5,
+    ) -> RunResult:
+        """Run a model once in a worker, on text or on an .npz. `output` gets the raw outputs."""
+        from zoo._running.commands import run_model
+
+        return run_model(*self._find(model), backend, text, _path(inputs), _path(output), top_k)
+
+    def coverage(
+        self, models: Iterable[Reference] | None = None, *, backends: Iterable[str] | None = None
+    ) -> CoverageReport:
+        """Run models or ONNX files, all imported ones by default, and the watch list."""
+        from zoo._coverage.measuring import measure
+
+        return measure(self._workspace(), _texts(models), _texts(backends))
+
+    def export(
+        self,
+        model: Reference,
+        folder: StrPath,
+        *,
+        to: str = "onnx",
+        dims: Mapping[str, int | str | tuple[int, int]] | None = None,
+        force: bool = False,
+    ) -> ExportResult:
+        """Write a checked folder that works without zoo. A dimension takes a size or a range."""
+        from zoo._exporting.export import ExportOptions, export_model
+
+        options = ExportOptions(to=to, dims=dims, force=force)
+        return export_model(*self._find(model), Path(folder).expanduser().absolute(), options)
+
+    def lock(self, *names: str) -> dict[str, LockResult | ZooError]:
+        """Pin the named entries, or all. One that fails has its error in place of a result."""
+        from zoo._importing.locking import lock_entries
+
+        return lock_entries(self._workspace(), names)
+
+    def remove(self, *models: Reference) -> Removal:
+        """Remove models, and free the files that no name uses any more."""
+        from zoo._removing import remove_models
+
+        return remove_models(self._workspace(), [_text(model) for model in models])
+
+    def plugins(self) -> list[PluginInfo]:
+        from zoo._host.discovery import discover
+
+        return list(discover().loaded)
+
+    def backends(self) -> list[BackendInfo]:
+        """Each backend, after it was asked to run a graph of one node."""
+        from zoo._running.availability import describe_backends
+
+        return describe_backends(self._workspace())
+
+    def _workspace(self) -> Workspace:
+        # Made afresh for each call, since zoo.yaml may be edited while a notebook is open.
+        project = project_catalog(self._manifest)
+        return Workspace(project, builtin_catalog(), self._store, self._timeout)
+
+    def _find(self, model: Reference) -> tuple[Workspace, Record]:
+        from zoo._lookup import stored_model
+
+        workspace = self._workspace()
+        return workspace, stored_model(workspace, _text(model))
+
+
+def _text(reference: Reference) -> str:
+    return reference.name if isinstance(reference, Model) else os.fspath(reference)
+
+
+def _texts(references: Iterable[Reference] | None) -> list[str] | None:
+    if isinstance(references, Model | str | os.PathLike):
+        return [_text(references)]
+    return None if references is None else [_text(reference) for reference in references]
+
+
+def _path(path: StrPath | None) -> Path | None:
+    return None if path is None else Path(path).expanduser().absolute()

@@ -1,0 +1,113 @@
+"""zoo.lock: each entry's revision and file hashes, with a sample of what the original computed."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from zoo._documents import FORMAT, read_document, replace_file
+from zoo._model import TensorInfo
+
+
+class Sample(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A few elements of an expected tensor."""
+
+    shape: tuple[int, ...]
+    indices: tuple[int, ...]
+    """Positions in the flattened tensor."""
+    values: tuple[float | int | bool | str, ...]
+    scale: float = 0.0
+    """The scale of the whole tensor, which sets the tolerance."""
+    corner: bool = False
+    """`shape` is that of the tensor's leading corner, since the whole one was not published."""
+    tolerance: float | None = None
+    """An absolute tolerance that was published with the values."""
+
+
+class LockedInput(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Literal `values`, flattened, or else the range that the documented formula fills."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    values: tuple[float | int | bool | str, ...] | None = None
+    low: float = 0.0
+    high: float = 0.0
+
+
+class LockedCase(Struct, frozen=True, kw_only=True):
+    graph: str
+    inputs: dict[str, LockedInput]
+    outputs: dict[str, Sample]
+
+
+class LockedValues(Struct, frozen=True, kw_only=True):
+    reference: str
+    """The framework that computed them, with its version."""
+    cases: tuple[LockedCase, ...]
+
+
+class Requested(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The keys of an entry that decide which files are used. When they change, a pin is stale."""
+
+    source: str
+    revision: str | None = None
+    file: str | None = None
+    task: str | None = None
+    importer: str | None = None
+    tokenizer: str | None = None
+    inputs: tuple[TensorInfo, ...] = ()
+
+
+class Pin(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    entry: Requested
+    revision: str
+    importer: str
+    task: str | None = None
+    files: dict[str, str]
+    model_files: tuple[str, ...] = ()
+    """Those that the importer reads. The values hold wherever these have the same hashes."""
+    tokenizer_revision: str | None = None
+    tokenizer_files: dict[str, str] = {}
+    values: LockedValues | None = None
+
+
+class _Lock(Struct, kw_only=True):
+    format: int = FORMAT
+    models: dict[str, Pin] = {}
+
+
+def changed_keys(pin: Pin, requested: Requested) -> list[str]:
+    keys = Requested.__struct_fields__
+    return [key for key in keys if getattr(pin.entry, key) != getattr(requested, key)]
+
+
+def values_for(pins: list[Pin], files: dict[str, str], task: str | None) -> LockedValues | None:
+    """Values computed from files with these hashes, under whichever name or source."""
+    for pin in pins:
+        hashes = {name: pin.files.get(name) for name in pin.model_files}
+        if pin.values is not None and pin.task == task and hashes == files:
+            return pin.values
+    return None
+
+
+def read_lock(path: Path) -> dict[str, Pin]:
+    if not path.exists():
+        return {}
+    return read_document(path, _Lock, "restore it, or delete it and run `zoo lock`").models
+
+
+def write_lock(path: Path, pins: dict[str, Pin]) -> None:
+    lock = msgspec.to_builtins(_Lock(models=dict(sorted(pins.items()))))
+    replace_file(path, f"{_formatted(lock)}\n".encode())
+
+
+def _formatted(value: Any, indent: str = "") -> str:
+    """JSON with each list of numbers on one line, for a short lock and small diffs."""
+    inner = indent + "  "
+    if isinstance(value, dict) and value:
+        lines = [f"{inner}{_formatted(key)}: {_formatted(v, inner)}" for key, v in value.items()]
+        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+    if isinstance(value, list | tuple) and any(isinstance(item, dict) for item in value):
+        return "[\n" + ",\n".join(inner + _formatted(v, inner) for v in value) + f"\n{indent}]"
+    return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()

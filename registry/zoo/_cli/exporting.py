@@ -1,0 +1,50 @@
+"""`zoo export`."""
+
+from typing import Any
+
+import click
+
+from zoo import ExportResult
+from zoo._catalog.notation import parse_dim_range
+from zoo._cli.invocation import Invocation, command
+from zoo._cli.progress import showing_progress
+from zoo._cli.terminal import fields, plain, show, show_json
+
+
+@command(
+    "export",
+    "zoo export bert-base-cased -o bert",
+    "zoo export bert-base-cased -o bert --dim batch=1 --dim sequence=1..128",
+    workers=True,
+)
+@click.argument("name")
+@click.option("--output", "-o", "folder", required=True, metavar="DIR", help="The folder to write.")
+@click.option("--to", default="onnx", metavar="FORMAT", help="The exporter. [default: onnx]")
+@click.option(
+    "--dim", "dims", multiple=True, metavar="NAME=SIZE|LOW..HIGH", help="Pin or bound a dimension."
+)
+@click.option("--force", is_flag=True, help="Overwrite files that are from no earlier export.")
+def export(
+    invocation: Invocation, name: str, folder: str, dims: tuple[str, ...], **options: Any
+) -> None:
+    """Write a model as a folder that works without zoo.
+
+    The written files are run and compared before the folder appears.
+    """
+    ranges = {dim: (size.low, size.high or size.low) for dim, size in map(parse_dim_range, dims)}
+    with showing_progress():
+        result = invocation.zoo.export(name, folder, dims=ranges, **options)
+    if invocation.json:
+        show_json(result)
+    else:
+        show(f"{plain(result.name)}: exported to {plain(folder)}", *fields(_rows(result)))
+
+
+def _rows(result: ExportResult) -> list[tuple[str, str]]:
+    against = result.reference or "the stored model, which is unverified"
+    return [
+        ("checked", f"on {result.checked_by}, against {against}" if result.checked_by else "no"),
+        *[("pass", name) for name in result.passes],
+        ("files", " ".join(result.files)),
+        *[("note", note) for note in result.notes],
+    ]

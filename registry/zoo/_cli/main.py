@@ -1,0 +1,88 @@
+"""The `zoo` command."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from zoo import UsageError, ZooError
+from zoo._cli import coverage, exporting, extensions, importing, models, running
+from zoo._cli.invocation import ExitCode, common_options, error_fields, exit_code, tell_error
+from zoo._cli.terminal import show_json
+from zoo._errors import from_os_error
+
+
+class _InOrderOfUse(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(
+    "zoo",
+    cls=_InOrderOfUse,
+    params=common_options(hidden=True),
+    context_settings={"help_option_names": ["-h", "--help"]},
+    commands=[
+        models.list_models,
+        importing.import_models,
+        models.show_model,
+        running.run,
+        models.verify,
+        coverage.coverage,
+        exporting.export,
+        importing.lock,
+        models.remove,
+        extensions.backends,
+        extensions.plugins,
+    ],
+    epilog="""\b
+Example:
+  zoo import bert-base-cased
+  zoo run bert-base-cased --text "Paris is the [MASK] of France."
+  zoo coverage report
+
+\b
+Exit codes: 0 done, 1 a check found a problem, 2 wrong usage, 3 it could not
+be done.""",
+)
+@click.version_option(package_name="zoo-registry", message="zoo %(version)s")
+def cli(**_: object) -> None:
+    """Import a model into ONNX, prove the result right, and see where it runs."""
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(run(sys.argv[1:] if arguments is None else arguments))
+
+
+def run(arguments: Sequence[str]) -> int:
+    try:
+        return int(cli.main(list(arguments), "zoo", standalone_mode=False) or ExitCode.DONE)
+    except click.exceptions.NoArgsIsHelpError as help_page:
+        click.echo(help_page.format_message())
+        return ExitCode.WRONG_USAGE
+    except click.UsageError as misuse:
+        hint = f"see `{misuse.ctx.command_path if misuse.ctx else 'zoo'} --help`"
+        error: ZooError = UsageError(misuse.format_message(), hint)
+    except (click.Abort, KeyboardInterrupt):
+        _report(ZooError("interrupted"), arguments)
+        return ExitCode.INTERRUPTED
+    except (ZooError, OSError) as failure:
+        if os.environ.get("ZOO_DEBUG"):
+            raise
+        error = from_os_error(failure) if isinstance(failure, OSError) else failure
+    _report(error, arguments)
+    return exit_code(error)
+
+
+def _report(error: ZooError, arguments: Sequence[str]) -> None:
+    tell_error(error)
+    if "--json" in arguments:
+        show_json({"error": error_fields(error)})

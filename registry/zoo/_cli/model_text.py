@@ -1,0 +1,97 @@
+"""A model and its verdict as lines of text."""
+
+import shlex
+
+from zoo import Model, Verification
+from zoo._cli.terminal import counted, fields, plain, size, styled, wrapped
+from zoo._model import GraphInfo, described
+
+
+def verdict_lines(model: Model) -> list[str]:
+    return [
+        f"{plain(model.name)}: {styled(model.verification.status)}",
+        *fields(_proof(model.verification)),
+    ]
+
+
+def import_lines(model: Model) -> list[str]:
+    what = ", ".join(
+        filter(None, [model.task, size(model.size), f"by the {model.importer} importer"])
+    )
+    rows = [*_proof(model.verification), ("model", what), *_history(model)]
+    lines = [f"{plain(model.name)}: {styled(model.verification.status)}", *fields(rows)]
+    if model.verification.status != "unverified" or model.task:
+        room = max(len(label) for label, _ in rows)
+        lines.append(f"  {'next':{room}}  {plain(_first_run(model))}")
+    return lines
+
+
+def show_lines(model: Model) -> list[str]:
+    rows = [
+        *_proof(model.verification),
+        ("source", model.source),
+        ("revision", model.revision),
+        ("importer", model.importer),
+        ("task", model.task or "none"),
+        ("size", size(model.size)),
+        *_history(model),
+    ]
+    if model.labels:
+        more = f" and {len(model.labels) - 12:,} more" if len(model.labels) > 12 else ""
+        rows.append(("labels", ", ".join(model.labels[:12]) + more))
+    lines = [f"{plain(model.name)}: {styled(model.verification.status)}", *fields(rows)]
+    for graph in model.graphs:
+        lines += ["", *wrapped(graph.path), *fields(_signature(graph))]
+    return lines
+
+
+def _proof(verification: Verification) -> list[tuple[str, str]]:
+    rows = []
+    if verification.reference:
+        rows.append(("against", verification.reference))
+    if verification.backend:
+        error = verification.max_error
+        largest = "" if error is None else f", largest difference {error:.2g}"
+        rows.append(
+            ("on", f"{verification.backend}, {counted(verification.cases, 'case')}{largest}")
+        )
+    if verification.detail:
+        rows.append(("why", verification.detail))
+    if verification.hint:
+        rows.append(("hint", verification.hint))
+    return rows
+
+
+def _history(model: Model) -> list[tuple[str, str]]:
+    return [
+        *[("parent", parent) for parent in [model.parent] if parent],
+        *[("pass", name) for name in model.passes],
+        *[("repaired", repair) for repair in model.repairs],
+        *[("note", note) for note in model.notes],
+    ]
+
+
+def _signature(graph: GraphInfo) -> list[tuple[str, str]]:
+    room = min(32, max((len(info.name) for info in (*graph.inputs, *graph.outputs)), default=0))
+    limits = [(dim, valid) for dim, valid in graph.dims.items() if valid.high]
+    return [
+        *[("input", f"{info.name:{room}}  {described(info)}") for info in graph.inputs],
+        *[("output", f"{info.name:{room}}  {described(info)}") for info in graph.outputs],
+        *[("limit", f"{dim} from {valid.low} to {valid.high}") for dim, valid in limits],
+    ]
+
+
+def _first_run(model: Model) -> str:
+    from zoo._tasks.files import has_tokenizer
+
+    texts = {
+        "fill-mask": ["Paris is the [MASK] of France."],
+        "question-answering": ["Who sings?", "Ada sings."],
+        "text-ranking": ["Who sings?", "Ada sings."],
+        "sentence-similarity": ["A cat.", "A kitten."],
+        "token-classification": ["Ada lives in London."],
+    }.get(model.task or "", ["What a fine day."])
+    command = f"zoo run {shlex.quote(model.name)}"
+    if model.task and has_tokenizer(lambda name: (model.assets / name).exists()):
+        return command + "".join(f' --text "{text}"' for text in texts)
+    return f"{command} --inputs FILE.npz"

@@ -1,0 +1,124 @@
+"""Writing for a person. Nothing that a model names can reach the terminal as a control code."""
+
+import os
+import sys
+import textwrap
+import unicodedata
+from collections.abc import Sequence
+
+import click
+import msgspec
+
+_COLOURS = {
+    **dict.fromkeys(["ok", "verified", "available"], "green"),
+    **dict.fromkeys(["approximate", "unverified", "fallback", "unknown", "warning"], "yellow"),
+    **dict.fromkeys(
+        ["failed", "mismatch", "unsupported", "crashed", "timeout", "broken", "error"], "red"
+    ),
+    "hint": "cyan",
+}
+
+
+def plain(text: str) -> str:
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() or _is_harmless(c) else ascii(c)[1:-1] for c in text)
+
+
+def _is_harmless(character: str) -> bool:
+    return unicodedata.category(character) == "Zs" or character in "\u200c\u200d"
+
+
+def styled(word: str) -> str:
+    """A status in its colour. click drops the colour when the output is no terminal."""
+    colour = _COLOURS.get(word.strip())
+    return click.style(word, fg=colour) if colour and "NO_COLOR" not in os.environ else word
+
+
+def width() -> int:
+    try:
+        return max(40, int(os.environ.get("COLUMNS") or os.get_terminal_size().columns or 80))
+    except (OSError, ValueError):
+        return 80
+
+
+def show(*lines: str) -> None:
+    click.echo("\n".join(lines))
+
+
+def show_json(value: object) -> None:
+    encoded = msgspec.json.encode(value, enc_hook=lambda array: array.tolist())
+    sys.stdout.buffer.write(encoded + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def tell(kind: str, text: str) -> None:
+    """A message on stderr. It is not wrapped, so that a command in it can be copied."""
+    first, *rest = map(plain, text.split("\n"))
+    click.echo("\n".join([f"{styled(kind)}: {first}", *(f"  {line}" for line in rest)]), err=True)
+
+
+def wrapped(text: str, indent: str = "", label: str = "") -> list[str]:
+    return textwrap.wrap(
+        plain(text),
+        width(),
+        initial_indent=indent + label,
+        subsequent_indent=indent + " " * len(label),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def fields(rows: Sequence[tuple[str, str]]) -> list[str]:
+    """Indented values after their labels, a label standing once before its first value."""
+    room = max(len(label) for label, _ in rows) + 2
+    lines, previous = [], None
+    for label, value in rows:
+        lines += wrapped(value, "  ", ("" if label == previous else label).ljust(room))
+        previous = label
+    return lines
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]], shrink: int = 0) -> list[str]:
+    """Columns that fit the terminal. The one numbered `shrink` gives way first."""
+    cells = [list(header), *([plain(cell) for cell in row] for row in rows)]
+    widths = [max(map(_cell_count, column)) for column in zip(*cells, strict=True)]
+    for column in (shrink, *sorted(range(len(widths)), key=lambda c: -widths[c])):
+        excess = sum(widths) + 2 * (len(widths) - 1) - width()
+        widths[column] = max(min(widths[column], 16), widths[column] - max(0, excess))
+    lines = []
+    for number, row in enumerate(cells):
+        fitted = [_fitted(cell, room) for cell, room in zip(row, widths, strict=True)]
+        fitted[-1] = fitted[-1].rstrip()
+        line = "  ".join(map(styled, fitted)).rstrip()
+        lines.append(click.style(line, bold=True) if number == 0 else line)
+    return lines
+
+
+def size(count: int) -> str:
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= scale:
+            return f"{count / scale:.{1 if count < 10 * scale else 0}f} {unit}"
+    return f"{count} bytes"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _cell_count(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(
+        1 + (unicodedata.east_asian_width(c) in "WF") - bool(unicodedata.combining(c)) for c in text
+    )
+
+
+def _fitted(text: str, room: int) -> str:
+    """Cut in the middle, since both ends of a path or an id tell something."""
+    kept = room - 3
+    whole = text
+    while _cell_count(text) > room:
+        text = f"{whole[: kept // 3]}...{whole[len(whole) - (kept - kept // 3) :]}"
+        kept -= 1
+    return text + " " * (room - _cell_count(text))

@@ -1,0 +1,48 @@
+"""Results that were measured before, by everything that they depend on."""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from zoo._documents import replace_file
+from zoo._hashing import value_hash
+from zoo._host.discovery import discover
+from zoo._store.store import Store
+
+T = TypeVar("T")
+
+
+class ResultCache:
+    """A damaged or unwritable cache only costs time."""
+
+    def __init__(self, store: Store) -> None:
+        self._folder = store.cache / "coverage"
+        # zoo's own version and its plugins' decide how probes are cut and which fixes exist.
+        self._setting = discover().loaded
+
+    def get(self, key: object, kind: type[T]) -> T | None:
+        with suppress(OSError, msgspec.DecodeError):
+            return msgspec.json.decode(self._path(key).read_bytes(), type=kind)
+        return None
+
+    def put(self, key: object, value: object) -> None:
+        with suppress(OSError):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            replace_file(self._path(key), msgspec.json.encode(value))
+
+    def _path(self, key: object) -> Path:
+        return self._folder / f"{value_hash([self._setting, key])}.json"
+
+
+def code_stamp(target: str) -> list[int]:
+    """Changes when a plugin's module is edited, as it is while someone works on it."""
+    relative = Path(*target.partition(":")[0].split("."))
+    for root in sys.path:
+        for path in (Path(root, f"{relative}.py"), Path(root, relative, "__init__.py")):
+            with suppress(OSError):
+                status = path.stat()
+                return [status.st_size, status.st_mtime_ns]
+    return []

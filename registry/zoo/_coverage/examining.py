@@ -1,0 +1,170 @@
+"""One subject on each backend: the whole model first, then probes for what is left."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+
+from msgspec import Struct, structs
+
+from zoo._coverage.blaming import ProbeSupply, operator_results, probe_places, unproven_places
+from zoo._coverage.cache import ResultCache
+from zoo._coverage.columns import Column
+from zoo._coverage.inventory import Inventory
+from zoo._coverage.probe import Probe, attempt
+from zoo._coverage.subjects import Subject, whole_probe
+from zoo._errors import ZooError
+from zoo._events import progress
+from zoo._host.worker import Worker
+from zoo._model import GraphInfo
+from zoo._report import BLOCKING, ModelCoverage, ModelResult, OperatorCoverage, OperatorResult
+from zoo._verification.case_index import CaseInfo, read_index, references_of
+from zoo._verification.outcome import Outcome
+from zoo._workspace import REFERENCE_BACKEND, Workspace
+
+_LONGEST_PROBE = 60.0
+
+
+class Finding(Struct, frozen=True):
+    """What is cached for one subject and backend."""
+
+    result: ModelResult
+    operators: tuple[OperatorResult, ...]
+    reference: str | None
+
+
+class Examination:
+    def __init__(
+        self,
+        workspace: Workspace,
+        cache: ResultCache,
+        worker: Worker,
+        subject: Subject,
+        folder: Path,
+    ) -> None:
+        self._workspace, self._cache, self._worker = workspace, cache, worker
+        self._subject, self._folder = subject, folder
+        self._supplies: dict[tuple[str, str], ProbeSupply] = {}
+        self._helpers = ExitStack()
+
+    def coverage(self, columns: Sequence[Column]) -> ModelCoverage:
+        subject = self._subject
+        key = subject.key()
+        with self._helpers:
+            findings = {column.id: self._finding(column, key) for column in columns}
+            operators = self._operators
+        return ModelCoverage(
+            name=subject.name,
+            digest=subject.digest,
+            reference=next((f.reference for f in findings.values() if f.reference), None),
+            results={id: finding.result for id, finding in findings.items()},
+            operators=tuple(
+                structs.replace(op, results={id: f.operators[n] for id, f in findings.items()})
+                for n, op in enumerate(operators)
+            ),
+        )
+
+    def _finding(self, column: Column, subject_key: str) -> Finding:
+        if not column.info.available:
+            result = ModelResult("unavailable", column.info.detail, column.info.hint)
+            return Finding(result, (OperatorResult("unavailable"),) * len(self._operators), None)
+        finding = self._cache.get(key := [subject_key, column.key], Finding)
+        if finding is None:
+            finding = self._measure(column)
+            if is_repeatable(finding.result) and all(map(is_repeatable, finding.operators)):
+                self._cache.put(key, finding)
+        return finding
+
+    def _measure(self, column: Column) -> Finding:
+        subject, probe = self._subject, self._whole
+        progress(f"running {subject.name} on {column.id}")
+        whole = attempt(self._worker, column.choice, probe)
+        results: list[OperatorResult] = []
+        for graph, inventory in zip(subject.graphs, self._inventories, strict=True):
+            results += operator_results(
+                inventory, whole, self._probed(column, graph, inventory, whole)
+            )
+        blockers = [
+            op for op, r in zip(self._operators, results, strict=True) if r.status in BLOCKING
+        ]
+        detail = whole.detail
+        if blockers and whole.status == "ok":
+            detail = f"in a branch that no case takes, {_titles(blockers)} would fail"
+        elif blockers and whole.status in ("crashed", "timeout"):
+            detail = f"{_titles(blockers)}: {detail}"
+        result = ModelResult(whole.status, detail)
+        if whole.matched and subject.repairs and subject.file:
+            result = self._unrepaired(column, subject.file) or result
+        cases = read_index(probe.cases)
+        reference = references_of(cases) or next((case.computed_by for case in cases), None)
+        return Finding(result, tuple(results), reference)
+
+    def _unrepaired(self, column: Column, file: Path) -> ModelResult | None:
+        """A file's status is that of the file as it is, not as an import would mend it."""
+        if column.choice.spec.name == REFERENCE_BACKEND:
+            return None
+        graph = structs.replace(self._subject.graphs[0], path=str(file))
+        outcome = attempt(
+            self._worker, column.choice, structs.replace(self._whole, graphs=(graph,))
+        )
+        if outcome.matched:
+            return None
+        mended = "; ".join(self._subject.repairs)
+        return ModelResult(outcome.status, f"{outcome.detail} (`zoo import` mends {mended})")
+
+    def _probed(
+        self, column: Column, graph: GraphInfo, inventory: Inventory, whole: Outcome
+    ) -> dict[int, Outcome]:
+        places = unproven_places(inventory, whole)
+        if not places or whole.status == "unavailable":
+            return {}
+        own = [case for case in read_index(self._whole.cases) if case.graph == graph.name]
+        # Of the usual cases, the second is the first with padded rows.
+        case = whole.case if whole.case in own else own[min(1, len(own) - 1)] if own else None
+        try:
+            supply = self._supply(graph, case)
+        except ZooError as error:
+            unknown = Outcome(status="unknown", backend=column.id, detail=error.message)
+            return dict.fromkeys(places, unknown)
+        with self._worker.limited_to(_LONGEST_PROBE):
+            return probe_places(self._worker, column.choice, supply, inventory, whole)
+
+    def _supply(self, graph: GraphInfo, case: CaseInfo | None) -> ProbeSupply:
+        key = (graph.name, case.folder if case else "")
+        if key not in self._supplies:
+            tracer = self._helpers.enter_context(self._workspace.worker())
+            folder = self._folder / f"probes-{len(self._supplies)}"
+            self._supplies[key] = ProbeSupply(tracer, graph, self._whole.cases, case, folder)
+        return self._supplies[key]
+
+    @cached_property
+    def _whole(self) -> Probe:
+        return whole_probe(self._worker, self._subject, self._folder / "cases")
+
+    @cached_property
+    def _inventories(self) -> list[Inventory]:
+        inventories = self._cache.get(key := ["inventory", self._subject.digest], list[Inventory])
+        if inventories is None:
+            inventories = [
+                self._worker.call(
+                    "listing the operators", "zoo._coverage.sites:take_inventory", graph
+                )
+                for graph in self._subject.graphs
+            ]
+            self._cache.put(key, inventories)
+        return inventories
+
+    @property
+    def _operators(self) -> list[OperatorCoverage]:
+        return [operator for inventory in self._inventories for operator in inventory.operators]
+
+
+def is_repeatable(result: ModelResult | OperatorResult) -> bool:
+    """A time limit or a lack of memory says more about this run than about the backend."""
+    return result.status not in ("timeout", "unavailable") and "SIGKILL" not in (
+        result.detail or ""
+    )
+
+
+def _titles(operators: Sequence[OperatorCoverage]) -> str:
+    return ", ".join(dict.fromkeys(operator.title for operator in operators))

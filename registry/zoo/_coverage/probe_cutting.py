@@ -1,0 +1,101 @@
+"""Cutting probes from a traced graph. Runs in a worker."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx_ir as ir
+
+from zoo._contract.specs import BackendSpec
+from zoo._coverage.probe import Probe
+from zoo._coverage.probe_files import write_probe
+from zoo._coverage.sites import Site
+from zoo._coverage.tracing import Trace, Traced
+from zoo._graphs.cutting import cut, describe, supply
+from zoo._host.targets import choose
+from zoo._model import GraphInfo
+from zoo._running.loading import Runtime
+from zoo._verification.case_files import case_inputs
+from zoo._verification.case_index import CaseInfo
+
+_LARGEST_TOLD_APART = 64
+"""Small constants are axes and shapes, which make another probe. Weights do not."""
+
+
+class ProbeCutter:
+    def __init__(
+        self, graph: GraphInfo, cases: Path, case: CaseInfo | None, references: Sequence[str]
+    ) -> None:
+        runtimes = [Runtime(choose(BackendSpec, name)) for name in references]
+        inputs = case_inputs(cases, case) if case else {}
+        self._trace = Trace(Path(graph.path), inputs, runtimes)
+
+    def forms(self) -> list[str]:
+        """For each site, a key that it shares with those that would give the same probe."""
+        return [self._form(site) for site in self._trace.sites]
+
+    def probes(self, number: int, folder: Path) -> list[Probe]:
+        """The probe of one site. If its inputs are all known ahead, a second one has them so.
+
+        A runtime folds constants and would prove nothing, so the first probe always takes one
+        input. But a runtime that needs that input ahead of time does have it in the model.
+        """
+        site = self._trace.sites[number]
+        given = self._trace.inputs_of([site.node])
+        static = [traced.static for traced in given]
+        choices = [[False, *static[1:]], static] if static and all(static) else [static]
+        return [
+            self.cut([site], site.node.outputs, constant, folder / str(index))
+            for index, constant in enumerate(choices)
+        ]
+
+    def cut(
+        self,
+        sites: Sequence[Site],
+        wanted: Sequence[ir.Value],
+        constant: Sequence[bool],
+        folder: Path,
+    ) -> Probe:
+        nodes = [site.node for site in sites]
+        given = self._trace.inputs_of(nodes)
+        outputs = [value for value in wanted if value.name]
+        results = [self._trace.value(value) for value in outputs]
+        model = cut(nodes, sites[0].model, outputs)
+        feeds = supply(model, [traced.content for traced in given], constant)
+        by = next(iter({traced.by for traced in results}), None)
+        if not all(traced.by is by for traced in results):
+            by = None
+        for value, traced in zip(model.graph.outputs, results, strict=True):
+            if by is not None:
+                describe(value, traced.content)
+            else:
+                value.shape = None
+        expected = {str(v.name): t.content for v, t in zip(outputs, results, strict=True) if by}
+        trustworthy = by is not None or all(traced.real for traced in given)
+        return write_probe(folder, model, feeds, expected, by, trustworthy=trustworthy)
+
+    def _form(self, site: Site) -> str:
+        node = site.node
+        parts: list[object] = [node.op_identifier(), [bool(v.name) for v in node.outputs]]
+        parts += [value is None for value in node.inputs]
+        parts += [_outline(traced) for traced in self._trace.inputs_of([node])]
+        for name, attribute in sorted(node.attributes.items()):
+            if attribute.type == ir.AttributeType.TENSOR:
+                tensor = attribute.as_tensor()
+                parts += [name, tensor.dtype, len(tensor.shape)]
+            elif attribute.type in (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS):
+                parts.append(site.number)
+            else:
+                parts += [name, attribute.value]
+        return hashlib.sha256(repr(parts).encode(errors="replace")).hexdigest()
+
+
+def _outline(traced: Traced) -> object:
+    content = traced.content
+    if not isinstance(content, np.ndarray):
+        return type(content).__name__
+    told_apart = (
+        traced.static and content.size <= _LARGEST_TOLD_APART and content.dtype.kind in "iub"
+    )
+    return (content.dtype.name, content.shape, traced.static, told_apart and content.tolist())

@@ -1,0 +1,125 @@
+"""What a report is about: stored models and ONNX files, each with cases to run."""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from zoo._contract.specs import BackendSpec
+from zoo._coverage.probe import Probe
+from zoo._errors import ZooError
+from zoo._events import progress
+from zoo._hashing import file_hash, value_hash
+from zoo._host.targets import choose
+from zoo._host.worker import Worker
+from zoo._listing import is_import_of
+from zoo._lookup import stored_model
+from zoo._model import GraphInfo
+from zoo._store.integrity import digest_of, intact_model
+from zoo._store.record import Record
+from zoo._verification.case_index import Origin
+from zoo._verification.evidence import Evidence
+from zoo._workspace import DEFAULT_BACKEND, REFERENCE_BACKEND, Workspace
+
+_REFERENCES = "zoo._verification.references"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subject:
+    name: str
+    digest: str
+    graphs: tuple[GraphInfo, ...]
+    cases: Path | None = None
+    """A stored model's, if it is verified."""
+    bundle: tuple[Path, ...] = ()
+    file: Path | None = None
+    """The ONNX file, for one that is not imported."""
+    repairs: tuple[str, ...] = ()
+    """What an import mends in that file. `graphs` have it mended."""
+
+    def key(self) -> str:
+        """Changes with the graph and with what it is compared with."""
+        cases = self.cases and self.cases.name
+        return value_hash([self.digest, cases, [file_hash(p) for p in self.bundle], self.repairs])
+
+
+def stored_subject(record: Record) -> Subject:
+    model = intact_model(record)
+    cases = Path(record.cases) if record.cases else None
+    return Subject(name=model.name, digest=model.digest, graphs=model.graphs, cases=cases)
+
+
+def subject_for(workspace: Workspace, reference: str, folder: Path) -> Subject:
+    """A stored model's name comes first, then a file as it is now, then a model's source."""
+    path = Path(reference).expanduser()
+    if workspace.store.has(reference) or not path.is_file():
+        try:
+            return stored_subject(stored_model(workspace, reference))
+        except ZooError:
+            if not path.is_dir() and path.suffix.lower() != ".onnx":
+                raise
+    elif path.suffix.lower() != ".onnx":
+        with suppress(ZooError):
+            return stored_subject(stored_model(workspace, reference))
+    return _file_subject(workspace, reference, folder)
+
+
+def promised_backends(
+    workspace: Workspace, records: Sequence[Record]
+) -> dict[str, tuple[str, ...]]:
+    """The `backends` of each entry, by its name, unless another model has taken that name."""
+    catalog, stored = workspace.listed, {record.model.name: record for record in records}
+    return {
+        name: entry.backends
+        for name, entry in catalog.entries.items()
+        if entry.backends and (name not in stored or is_import_of(stored[name], entry, catalog))
+    }
+
+
+def whole_probe(worker: Worker, subject: Subject, folder: Path) -> Probe:
+    """The subject with the best cases that can be had."""
+    if subject.cases is not None:
+        return Probe(subject.graphs, subject.cases)
+    folder.mkdir(parents=True)
+    if subject.bundle:
+        arguments = (folder, subject.graphs, Evidence(bundle=subject.bundle))
+        worker.call("reading the bundle", f"{_REFERENCES}:add_evidence", *arguments)
+        if any(folder.iterdir()):
+            return Probe(subject.graphs, folder)
+    sources: dict[str, Origin] = {REFERENCE_BACKEND: "evaluator", DEFAULT_BACKEND: "backend"}
+    for name, origin in sources.items():
+        progress(f"computing what {subject.name} should give, on {name}")
+        try:
+            worker.call(
+                "making cases",
+                f"{_REFERENCES}:add_from_backend",
+                *(folder, subject.graphs, {}, choose(BackendSpec, name), origin, None),
+            )
+            return Probe(subject.graphs, folder)
+        except ZooError:
+            shutil.rmtree(folder)
+            folder.mkdir()
+    with suppress(ZooError):
+        worker.call("making cases", f"{_REFERENCES}:add_inputs_only", folder, subject.graphs)
+    return Probe(subject.graphs, folder, trustworthy=False)
+
+
+def _file_subject(workspace: Workspace, reference: str, folder: Path) -> Subject:
+    from zoo._catalog.entry import Entry
+    from zoo._host.sources import locate
+    from zoo._importing.source_worker import SourceWorker
+
+    path = Path(reference).expanduser().absolute()
+    entry = Entry(name=path.name, source=reference, importer="onnx")
+    with workspace.worker() as worker:
+        source = SourceWorker(worker, entry, locate(str(path), Path.cwd()), None)
+        built = source.convert(folder, None, {}, ())
+        return Subject(
+            name=reference,
+            digest=digest_of(built.contents),
+            graphs=built.graphs,
+            bundle=source.bundle(),
+            file=path if path.is_file() else path / source.resolve().model_files[0],
+            repairs=built.repairs,
+        )

@@ -1,0 +1,131 @@
+"""Writing an export's graphs and the files around them. Runs in a worker."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from zoo._contract.exporters import ExportRequest
+from zoo._contract.importers import Graph
+from zoo._contract.specs import ExporterSpec, PassSpec
+from zoo._errors import VerificationError, ZooError
+from zoo._events import note
+from zoo._exporting.readme import readme
+from zoo._graphs.finishing import check_sizes, finish, load_graphs, save_graphs
+from zoo._graphs.rewriting import run_pass
+from zoo._host.targets import Choice, choose
+from zoo._model import DimRange, GraphInfo, Model
+from zoo._npz import write_npz
+from zoo._results import ExportResult
+from zoo._tasks.predictor import Predictor
+from zoo._verification.bundles import UNPROVEN
+from zoo._verification.case_files import case_inputs, case_outputs
+from zoo._verification.case_index import CaseInfo, read_index
+from zoo._verification.checking import compare_case
+
+
+def write_graphs(
+    model: Model,
+    room: Path,
+    folder: Path,
+    exporter: Choice[ExporterSpec],
+    dims: Mapping[str, DimRange],
+    passes: Sequence[Choice[PassSpec]],
+    newest_opset: int | None,
+) -> tuple[tuple[GraphInfo, ...], bool]:
+    """Gives the exported graphs, and whether any was brought down to `newest_opset`."""
+    graphs = load_graphs(model.graphs)
+    for graph in graphs.values():
+        check_sizes({dim: size.low for dim, size in dims.items()}, graph)
+        check_sizes({dim: size.high for dim, size in dims.items() if size.high}, graph)
+    pins = {dim: size.low for dim, size in dims.items() if size.low == size.high}
+    graphs = finish(graphs, pins, passes)
+    older = {name: _at_most(graph, newest_opset) for name, graph in graphs.items()}
+    lowered = any(older[name] is not graph for name, graph in graphs.items())
+    infos = save_graphs(older, room / "rewritten") if pins or passes or lowered else model.graphs
+    exported = []
+    for info in infos:
+        symbolic = {dim for tensor in info.inputs for dim in tensor.shape or ()}
+        sizes = {dim: size for dim, size in (info.dims | dict(dims)).items() if dim in symbolic}
+        request = ExportRequest(
+            graph=Path(info.path),
+            folder=folder,
+            name=info.name,
+            dims=sizes,
+            task=model.task,
+            labels=model.labels,
+        )
+        path = exporter.create().export(request)
+        exported.append(structs.replace(info, path=str(path), dims=sizes))
+    return tuple(exported), lowered
+
+
+def evaluate(
+    exporter: Choice[ExporterSpec], graphs: Sequence[GraphInfo], cases: Path
+) -> str | None:
+    """Check files that no backend loads, by the exporter's own means if it has any."""
+    load = getattr(exporter.create(), "evaluate", None)
+    if load is None:
+        return None
+    name = str(exporter)
+    for graph in graphs:
+        session = load(Path(graph.path))
+        name = getattr(session, "name", name)
+        for case in read_index(cases):
+            if case.graph == graph.name:
+                outputs = session.run(case_inputs(cases, case))
+                if difference := compare_case(case, case_outputs(cases, case), outputs).difference:
+                    raise VerificationError(f"the export differs from the model: {difference}")
+    return name
+
+
+def write_companions(
+    model: Model, graphs: tuple[GraphInfo, ...], folder: Path, cases: Path, result: ExportResult
+) -> None:
+    """io.npz, the preprocessing files, the labels and the README."""
+    for graph in graphs:
+        own = [case for case in read_index(cases) if case.graph == graph.name]
+        name = "io.npz" if len(graphs) == 1 else f"{graph.name}.io.npz"
+        if own:
+            _write_case(folder / name, cases, max(own, key=_rows))
+    if model.assets.exists():
+        shutil.copytree(model.assets, folder, dirs_exist_ok=True)
+    if model.labels:
+        lines = "".join(f"{' '.join(label.splitlines())}\n" for label in model.labels)
+        (folder / "labels.txt").write_text(lines, encoding="utf-8")
+    exported = structs.replace(model, graphs=graphs)
+    sample = Predictor(exported, lambda *_: {}).sample()
+    files = sorted(path.name for path in folder.iterdir())
+    text = readme(exported, structs.replace(result, files=tuple(files)), sample)
+    (folder / "README.md").write_text(text, encoding="utf-8")
+
+
+def _at_most(graph: Graph, opset: int | None) -> Graph:
+    own = graph.model.opset_imports.get("", 0)
+    if opset is None or own <= opset:
+        return graph
+    try:
+        older = run_pass(graph.model.clone(), choose(PassSpec, f"opset:version={opset}")).model
+    except ZooError as error:
+        note(f"the graph stays at opset {own}: {error.message}")
+        return graph
+    return replace(graph, model=older)
+
+
+def _rows(case: CaseInfo) -> int:
+    """A case of several rows has padding, and so tests the most."""
+    return next(iter(case.dims.values()), 1)
+
+
+def _write_case(path: Path, cases: Path, case: CaseInfo) -> None:
+    inputs, outputs = case_inputs(cases, case), case_outputs(cases, case)
+    tensors: dict[str, Any] = {k: v for k, v in outputs.items() if isinstance(v, np.ndarray)}
+    if tensors and all(isinstance(value, np.ndarray) for value in inputs.values()):
+        write_npz(path, inputs | tensors, "" if case.reference else UNPROVEN)
+    else:
+        # An .npz cannot hold sequences and maps.
+        shutil.copytree(cases / case.folder, path.with_name("test_data_set_0"))

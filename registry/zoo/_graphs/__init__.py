@@ -1,0 +1,1 @@
+"""ONNX graphs in the host: loading, saving, describing and rewriting them."""

@@ -1,0 +1,195 @@
+"""A child process that runs converters and runtimes, so that their crashes are only results."""
+
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Literal, Self
+
+from zoo._errors import ZooError
+from zoo._events import emit
+
+_QUIET_ENVIRONMENT = {
+    "ORT_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "PYTHONFAULTHANDLER": "",
+}
+# -P keeps the working directory, which may be a downloaded repository, off the import path.
+_BOOTSTRAP = (
+    "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
+    "from zoo._host.worker_loop import serve; serve()"
+)
+
+_Request = tuple[str, str, tuple[Any, ...]]
+
+
+class WorkerDied(ZooError):
+    """The worker is gone. `cause` says how, without saying what it was doing."""
+
+    status: Literal["crashed", "timeout"] = "crashed"
+
+    def __init__(self, message: str, hint: str | None = None, cause: str = "") -> None:
+        super().__init__(message, hint)
+        self.cause = cause
+
+
+class WorkerTimedOut(WorkerDied):
+    status = "timeout"
+
+
+class Worker:
+    """Starts at the first call, and again at the next one after a crash.
+
+    Functions are named as `module:function`, so that the caller does not pay for their imports.
+    """
+
+    def __init__(self, timeout: float, environment: dict[str, str] | None = None) -> None:
+        self.timeout = timeout
+        self._environment = environment or {}
+        self._child: _Child | None = None
+        self._held: _Request | None = None
+        self._turn = threading.Lock()
+
+    def call(self, doing: str, function: str, /, *arguments: Any) -> Any:
+        """Run a function. `doing` opens the error if it fails: "converting the model"."""
+        return self._request(doing, ("call", function, arguments))
+
+    def hold(self, doing: str, factory: str, /, *arguments: Any) -> None:
+        """Make the object that `ask` then speaks to. A restarted worker makes it again."""
+        self._request(doing, held := ("hold", factory, arguments))
+        self._held = held
+
+    def ask(self, doing: str, method: str, /, *arguments: Any) -> Any:
+        return self._request(doing, ("ask", method, arguments))
+
+    @contextmanager
+    def limited_to(self, seconds: float) -> Iterator[None]:
+        """A shorter time limit, for work that is known to be small."""
+        usual = self.timeout
+        self.timeout = min(usual, seconds)
+        try:
+            yield
+        finally:
+            self.timeout = usual
+
+    def close(self) -> None:
+        child, self._child = self._child, None
+        if child is not None:
+            child.stop()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _request(self, doing: str, request: _Request) -> Any:
+        with self._turn:
+            try:
+                kind = "result"
+                if self._child is None and request[0] == "ask":
+                    kind, payload = self._exchange(doing, self._held)
+                if kind == "result":
+                    kind, payload = self._exchange(doing, request)
+            except BaseException:
+                # After Ctrl-C the child would answer the next request with this one's reply.
+                self.close()
+                raise
+        if kind == "error":
+            raise payload
+        if kind == "exception":
+            raise ZooError(
+                f"{doing} failed: {payload}",
+                "if the input is sound, this is a bug: ZOO_DEBUG=1 shows where",
+            )
+        return payload
+
+    def _exchange(self, doing: str, request: object) -> tuple[str, Any]:
+        child = self._child = self._child or _Child(self._environment)
+        child.send(request)
+        while True:
+            try:
+                # Each event restarts the clock: a download that advances has not hung.
+                reply = child.replies.get(timeout=self.timeout)
+            except queue.Empty:
+                cause = f"no answer within {self.timeout:g} s"
+                raise WorkerTimedOut(
+                    f"{doing} timed out: {cause}", "allow more seconds with --timeout", cause
+                ) from None
+            if reply is None:
+                cause = child.cause_of_death()
+                raise WorkerDied(f"{doing} crashed: {cause}", "ZOO_DEBUG=1 shows its output", cause)
+            if reply[0] != "event":
+                return reply
+            emit(reply[1])
+
+
+class _Child:
+    def __init__(self, environment: dict[str, str]) -> None:
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the process
+        self._scratch = tempfile.TemporaryDirectory(prefix="zoo-", ignore_cleanup_errors=True)
+        theirs, self._lifeline = os.pipe()
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _BOOTSTRAP],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=None if os.environ.get("ZOO_DEBUG") else self._log,
+            env=os.environ | _QUIET_ENVIRONMENT | environment,
+            pass_fds=[theirs] if sys.platform == "linux" else [],
+            # In a group of its own, Ctrl-C reaches only the caller, which then ends the group.
+            start_new_session=True,
+        )
+        os.close(theirs)
+        self.replies: queue.SimpleQueue[tuple[str, Any] | None] = queue.SimpleQueue()
+        threading.Thread(target=self._read_replies, daemon=True).start()
+        self.send(sys.path)
+        self.send((theirs, self._scratch.name))
+
+    def send(self, message: object) -> None:
+        assert self._process.stdin is not None
+        with suppress(BrokenPipeError):  # The reader reports the death.
+            self._process.stdin.write(pickle.dumps(message))
+            self._process.stdin.flush()
+
+    def cause_of_death(self) -> str:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(timeout=5)
+        code = self._process.returncode
+        if code is not None and code < 0:
+            cause = f"{signal.strsignal(-code)} ({signal.Signals(-code).name})"
+            if -code == signal.SIGKILL:
+                cause += ", perhaps for lack of memory"
+        else:
+            cause = f"the process exited with status {code}"
+        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 300))
+        last_words = self._log.read().decode(errors="replace").strip().splitlines()
+        return f"{cause}, after printing: {last_words[-1]}" if last_words else cause
+
+    def stop(self) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            if sys.platform == "win32":
+                self._process.kill()
+            else:
+                os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        assert self._process.stdin is not None
+        with suppress(BrokenPipeError):
+            self._process.stdin.close()
+        os.close(self._lifeline)
+        self._log.close()
+        self._scratch.cleanup()
+
+    def _read_replies(self) -> None:
+        assert self._process.stdout is not None
+        try:
+            with self._process.stdout as replies, suppress(EOFError, pickle.UnpicklingError):
+                while True:
+                    self.replies.put(pickle.load(replies))
+        finally:
+            self.replies.put(None)

@@ -1,0 +1,165 @@
+"""Building a model's folder from its source. Runs in a worker."""
+
+import posixpath
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from zoo._catalog.entry import Entry
+from zoo._catalog.lock import LockedCase, LockedValues
+from zoo._contract.backends import Session
+from zoo._contract.importers import ImportRequest
+from zoo._contract.specs import PassSpec
+from zoo._errors import Unavailable, ZooError
+from zoo._events import collected_notes, progress
+from zoo._hashing import value_hash
+from zoo._host.sources import Located
+from zoo._host.targets import Choice
+from zoo._importing.built import Built
+from zoo._importing.reading import checked_files, find_importer, hashes_of, preprocessing_beside
+from zoo._importing.recipes import Resolved
+from zoo._model import GraphInfo
+from zoo._store.integrity import contents_of
+from zoo._tasks.files import has_tokenizer
+from zoo._verification.bundle_files import bundle_names
+
+
+class Build:
+    """One source on its way in. onnx is imported only once there is something to convert."""
+
+    def __init__(self, entry: Entry, source: Located, tokenizer: Located | None) -> None:
+        self._entry = entry
+        progress(f"resolving {source.location.source}")
+        self._snapshot = snapshot = source.snapshot()
+        with collected_notes() as self._notes:
+            file = entry.file or snapshot.file or source.location.file
+            request = ImportRequest(
+                snapshot=snapshot,
+                scratch=Path(tempfile.mkdtemp()),
+                file=file and posixpath.normpath(file.replace("\\", "/")),
+                task=entry.task,
+                inputs=entry.inputs,
+                trusted=entry.trust or not source.location.remote,
+                trust_code=entry.trust,
+            )
+            self._accepted = find_importer(source.location.source, request, entry.importer)
+        main = self._accepted.plan.files[0]
+        self._assets = preprocessing_beside(snapshot, main, tokenizer=tokenizer is None)
+        self._bundle = bundle_names(snapshot.files.__contains__, posixpath.dirname(main))
+        self._tokenizer = tokenizer.snapshot() if tokenizer else None
+        self._tokenizer_assets: dict[str, str] = {}
+        if tokenizer is not None and self._tokenizer is not None:
+            beside = self._tokenizer.file or tokenizer.location.file or ""
+            found = preprocessing_beside(self._tokenizer, beside, tokenizer=True)
+            if not has_tokenizer(found.__contains__):
+                raise ZooError(
+                    f"{tokenizer.location.source} holds no tokenizer",
+                    "give --tokenizer a Hub id or folder that has tokenizer.json or a vocabulary",
+                )
+            self._tokenizer_assets = {k: v for k, v in found.items() if k not in self._assets}
+
+    def resolve(self) -> Resolved:
+        plan = self._accepted.plan
+        files = hashes_of(self._snapshot, [*plan.files, *self._assets.values(), *self._bundle])
+        tokenizer = self._tokenizer
+        return Resolved(
+            revision=self._snapshot.revision or value_hash(files),
+            importer=self._accepted.spec.name,
+            task=plan.task,
+            files=files,
+            model_files=tuple(plan.files),
+            tokenizer_revision=tokenizer.revision if tokenizer else None,
+            tokenizer_files=(
+                hashes_of(tokenizer, list(self._tokenizer_assets.values())) if tokenizer else {}
+            ),
+        )
+
+    def bundle(self) -> tuple[Path, ...]:
+        """The test data beside the model."""
+        with checked_files(self._snapshot, self._bundle):
+            return tuple(self._snapshot.root / name for name in self._bundle)
+
+    def convert(
+        self,
+        folder: Path,
+        base_folder: Path | None,
+        dims: Mapping[str, int],
+        passes: Sequence[Choice[PassSpec]],
+    ) -> Built:
+        """With `base_folder`, the graphs are also saved there before the pins and passes."""
+        accepted = self._accepted
+        names = [*accepted.plan.files, *self._assets.values()]
+        with checked_files(self._snapshot, names), collected_notes() as notes:
+            progress(f"converting {self._entry.name}")
+            from zoo._graphs.finishing import finish, save_graphs
+            from zoo._graphs.rewriting import repair
+            from zoo._graphs.signature import declare_inputs
+
+            conversion = accepted.importer.convert(accepted.request, accepted.plan)
+            graphs = {}
+            repairs: dict[str, str] = {}
+            for name, graph in conversion.graphs.items():
+                model, applied = repair(graph.model)
+                repairs |= {spec.name: spec.description for spec in applied}
+                graphs[name] = replace(graph, model=model)
+            declare_inputs(next(iter(graphs.values())).model, self._entry.inputs)
+            base = save_graphs(graphs, base_folder) if base_folder else None
+            infos = save_graphs(finish(graphs, dims, passes), folder, f"writing {self._entry.name}")
+            self._write_assets(folder / "assets", conversion.assets)
+            contents = contents_of(folder)
+        return Built(
+            graphs=infos,
+            base=base or infos,
+            contents=contents,
+            labels=tuple(conversion.labels),
+            already_onnx=conversion.already_onnx,
+            repairs=tuple(f"{name}: {what}" if what else name for name, what in repairs.items()),
+            notes=(*self._notes, *notes),
+        )
+
+    def add_original(self, cases: Path, graphs: Sequence[GraphInfo], pins: dict[str, int]) -> None:
+        from zoo._verification.references import add_computed
+
+        for graph in graphs:
+            session, name = self._original(graph)
+            progress(f"running {self._entry.name} in {name}")
+            try:
+                add_computed(cases, graph, pins, session, origin="original", reference=name)
+            except ZooError as error:
+                raise ZooError(f"{name} cannot run it: {error.message}") from error
+
+    def has_original(self) -> bool:
+        return hasattr(self._accepted.importer, "original")
+
+    def locked_values(self, graphs: Sequence[GraphInfo]) -> LockedValues:
+        from zoo._verification.locked_values import locked_cases
+
+        cases: list[LockedCase] = []
+        name = ""
+        for graph in graphs:
+            session, name = self._original(graph)
+            progress(f"running {self._entry.name} in {name}")
+            cases += locked_cases(graph, session)
+        return LockedValues(reference=name, cases=tuple(cases))
+
+    def _original(self, graph: GraphInfo) -> tuple[Session, str]:
+        accepted = self._accepted
+        original = getattr(accepted.importer, "original", None)
+        if original is None:
+            raise Unavailable(f"the {accepted.spec.name} importer cannot run the original")
+        progress("loading the original")
+        session = original(accepted.request, accepted.plan, graph.name)
+        return session, str(getattr(session, "name", f"the original ({accepted.spec.name})"))
+
+    def _write_assets(self, folder: Path, extra: Mapping[str, bytes]) -> None:
+        folder.mkdir()
+        for name, found in self._assets.items():
+            shutil.copyfile(self._snapshot.fetch(found), folder / name)
+        for name, content in extra.items():
+            (folder / Path(name).name).write_bytes(content)
+        if self._tokenizer is not None:
+            with checked_files(self._tokenizer, list(self._tokenizer_assets.values())):
+                for name, found in self._tokenizer_assets.items():
+                    shutil.copyfile(self._tokenizer.root / found, folder / name)

@@ -1,0 +1,87 @@
+"""`zoo import` for one model or many, with `--save`."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from msgspec import structs
+
+from zoo._catalog.catalog import MANIFEST_NAME, Catalog
+from zoo._catalog.entry import Entry
+from zoo._catalog.notation import parse_dim, parse_input
+from zoo._errors import UsageError, ZooError, from_os_error
+from zoo._events import note
+from zoo._host.sources import canonical_source, locate
+from zoo._importing.job import Job, job_for
+from zoo._importing.pipeline import Policy, import_job
+from zoo._model import Model
+from zoo._workspace import Workspace
+
+
+def import_one(
+    workspace: Workspace, reference: str, flags: Mapping[str, Any], policy: Policy, save: bool
+) -> Model:
+    if policy.locked and not policy.verify:
+        raise UsageError("--locked requires a verified import", "leave out --no-verify")
+    target = workspace.project or Catalog(Path(MANIFEST_NAME))
+    if save and not target.path.exists():
+        workspace = Workspace(None, workspace.builtin, workspace.store, workspace.timeout)
+    job = job_for(workspace, reference, _given(flags))
+    saved = _entry_to_save(target, job, policy.force) if save else None
+    try:
+        model = import_job(workspace, job, policy).model
+        if saved is not None:
+            from zoo._catalog.saving import save_entry
+
+            save_entry(target.path, saved)
+            note(f"saved {saved.name} in {target.path}")
+    except OSError as error:
+        raise from_os_error(error) from error
+    return model
+
+
+def _given(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The flags that were set, in the types that an entry has."""
+    given = {key: value for key, value in flags.items() if value}
+    for key in {"bundle", "tokenizer"} & given.keys():
+        given[key] = os.fspath(given[key])
+    for key in {"inputs", "passes"} & given.keys():
+        given[key] = (given[key],) if isinstance(given[key], str) else tuple(given[key])
+    if "inputs" in given:
+        given["inputs"] = tuple(map(parse_input, given["inputs"]))
+    if "dims" in given:
+        given["dims"] = dict(parse_dim(f"{dim}={size}") for dim, size in given["dims"].items())
+    return given
+
+
+def _entry_to_save(target: Catalog, job: Job, force: bool) -> Entry:
+    """The job's entry with paths from the zoo.yaml, keeping the spelling of what is there."""
+    old = target.entries.get(job.name) if target.path.exists() else None
+    entry = job.entry
+    if old and canonical_source(old.source, target.folder) != entry.source:
+        if not force:
+            raise ZooError(
+                f"{target.path} already has a {job.name}, from another source",
+                "choose another --name, or replace that entry with --force",
+            )
+        old = None
+    changes: dict[str, Any] = {}
+    for key in ("source", "tokenizer", "bundle"):
+        value, written = getattr(entry, key), getattr(old, key, None)
+        if written and value and _means(written, target.folder) == _means(value, target.folder):
+            changes[key] = written
+        elif value and Path(value).is_absolute():
+            relative = Path(os.path.relpath(value, target.folder)).as_posix()
+            changes[key] = relative if relative.startswith("..") else f"./{relative}"
+    if old is not None:
+        # A page URL can carry the revision and the file, which then need no keys of their own.
+        location = locate(old.source, target.folder).location
+        for key in ("revision", "file"):
+            if getattr(entry, key) == getattr(location, key):
+                changes[key] = getattr(old, key)
+    return structs.replace(entry, **changes)
+
+
+def _means(text: str, base: Path) -> str:
+    return canonical_source(text, base) or text

@@ -1,0 +1,106 @@
+"""`zoo lock`: resolve entries afresh, and keep what their originals compute."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from zoo._catalog.catalog import MANIFEST_NAME, Catalog
+from zoo._catalog.lock import LockedValues, Pin, values_for, write_lock
+from zoo._catalog.notation import suggestion
+from zoo._errors import ZooError
+from zoo._events import progress
+from zoo._host.sources import canonical_source
+from zoo._host.worker import Worker
+from zoo._importing.job import job_of_entry
+from zoo._importing.source_worker import SourceWorker
+from zoo._lookup import entry_from
+from zoo._model import GraphInfo
+from zoo._results import LockResult
+from zoo._workspace import Workspace
+
+
+def lock_entries(workspace: Workspace, names: Sequence[str]) -> dict[str, LockResult | ZooError]:
+    """The lock is written after each entry, and an entry that fails keeps its old pin."""
+    project = workspace.project
+    if project is None:
+        raise ZooError(
+            f"there is no {MANIFEST_NAME} here or above, so nothing to lock",
+            "start one with `zoo import SOURCE --save`",
+        )
+    chosen = [_entry_name(workspace, project, name) for name in names] or list(project.entries)
+    pins = dict(project.pins)
+    results: dict[str, LockResult | ZooError] = {}
+    for name in chosen:
+        try:
+            pin, detail = _pin(workspace, project, name)
+        except ZooError as error:
+            results[name] = error
+            continue
+        changed = pins.get(name) != pin
+        if changed:
+            pins[name] = pin
+            write_lock(project.lock_path, pins)
+        results[name] = LockResult(
+            name=name,
+            revision=pin.revision,
+            changed=changed,
+            reference=pin.values.reference if pin.values else None,
+            detail=detail,
+        )
+    # Manifests under other names may share the lock, and a failed entry may be a renamed one.
+    complete = not any(isinstance(result, ZooError) for result in results.values())
+    if complete and not names and project.path.name == MANIFEST_NAME:
+        kept = {name: pins[name] for name in project.entries}
+        if kept != pins or not project.lock_path.exists():
+            write_lock(project.lock_path, kept)
+    return results
+
+
+def _entry_name(workspace: Workspace, project: Catalog, reference: str) -> str:
+    if reference in project.entries:
+        return reference
+    found = entry_from(workspace, canonical_source(reference, Path.cwd()) or reference)
+    if found is None or found[0] is not project:
+        raise ZooError(
+            f"{project.path} has no entry called {reference}",
+            suggestion(reference, project.entries),
+        )
+    return found[1].name
+
+
+def _pin(workspace: Workspace, project: Catalog, name: str) -> tuple[Pin, str | None]:
+    job = job_of_entry(project, project.entries[name])
+    detail = None
+    with workspace.store.staging() as staging, workspace.worker() as worker:
+        source = SourceWorker(worker, job.entry, job.source, job.tokenizer)
+        resolved = source.resolve()
+        values = values_for(workspace.pins(), resolved.model_hashes(), resolved.task)
+        if values is None:
+            built = source.convert(staging, None, {}, ())
+            try:
+                values = (
+                    _from_the_evaluator(worker, name, built.graphs)
+                    if built.already_onnx
+                    else source.locked_values(built.graphs)
+                )
+            except ZooError as error:
+                detail = f"{error.message} ({error.hint})" if error.hint else error.message
+    pin = Pin(
+        entry=job.requested,
+        revision=resolved.revision,
+        importer=resolved.importer,
+        task=resolved.task,
+        files=resolved.files,
+        model_files=resolved.model_files,
+        tokenizer_revision=resolved.tokenizer_revision,
+        tokenizer_files=resolved.tokenizer_files,
+        values=values,
+    )
+    return pin, detail
+
+
+def _from_the_evaluator(worker: Worker, name: str, graphs: Sequence[GraphInfo]) -> LockedValues:
+    progress(f"running {name} in the ONNX reference evaluator")
+    values: LockedValues = worker.call(
+        "computing reference values", "zoo._verification.locked_values:evaluator_values", graphs
+    )
+    return values

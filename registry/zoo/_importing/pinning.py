@@ -1,0 +1,94 @@
+"""What zoo.lock says about a job."""
+
+from pathlib import Path
+
+from zoo._catalog.lock import Pin, changed_keys
+from zoo._errors import VerificationError, ZooError
+from zoo._events import warn
+from zoo._hashing import file_hash
+from zoo._host.sources import Located
+from zoo._importing.job import Job, job_of_entry
+from zoo._importing.recipes import Resolved
+
+
+def pin_for(job: Job, *, locked: bool) -> Pin | None:
+    """The job's pin, if it still holds. A flag that asks for other files simply leaves it aside."""
+    if job.listed is None:
+        if locked:
+            raise VerificationError(
+                f"{job.name} is not in zoo.yaml, so nothing locks it",
+                "add it with `zoo import SOURCE --save`, then run `zoo lock`",
+            )
+        return None
+    catalog, name = job.listed
+    pin = catalog.pins.get(name)
+    if pin is None:
+        if locked:
+            raise VerificationError(f"{name} is not in {catalog.lock_path}", _relock(job))
+        return None
+    if not (keys := changed_keys(pin, job.requested)):
+        return pin
+    as_listed = job_of_entry(catalog, catalog.entries[name]).requested
+    if locked or changed_keys(pin, as_listed):
+        _stale(job, f"its {' and '.join(keys)} changed", locked)
+    return None
+
+
+def resolved_by(pin: Pin) -> Resolved:
+    return Resolved(
+        revision=pin.revision,
+        importer=pin.importer,
+        task=pin.task,
+        files=pin.files,
+        tokenizer_revision=pin.tokenizer_revision,
+        tokenizer_files=pin.tokenizer_files,
+        model_files=pin.model_files,
+    )
+
+
+def pinned_sources(job: Job, pin: Pin | None) -> tuple[Located, Located | None]:
+    if pin is None:
+        return job.source, job.tokenizer
+    source = job.source.at(pin.revision) if job.source.location.remote else job.source
+    return source, job.tokenizer and job.tokenizer.at(pin.tokenizer_revision)
+
+
+def local_files_match(job: Job, pin: Pin) -> bool:
+    """Whether the pinned files on this machine are unchanged. Remote ones cannot change."""
+    for source, files in ((job.source, pin.files), (job.tokenizer, pin.tokenizer_files)):
+        if source is not None and not source.location.remote:
+            root: Path = source.snapshot().root
+            for name, digest in files.items():
+                if not (root / name).is_file() or file_hash(root / name) != digest:
+                    return False
+    return True
+
+
+def check_files(job: Job, pin: Pin, resolved: Resolved, *, locked: bool) -> None:
+    for source, pinned, found in (
+        (job.source, pin.files, resolved.files),
+        (job.tokenizer, pin.tokenizer_files, resolved.tokenizer_files),
+    ):
+        differing = [name for name in pinned | found if pinned.get(name) != found.get(name)]
+        if source is None or not differing:
+            continue
+        other_bytes = [name for name in differing if name in pinned and name in found]
+        if other_bytes and source.location.remote:
+            name = other_bytes[0]
+            raise VerificationError(
+                f"{name} from {source.location.source} is not the file that zoo.lock pins: "
+                f"its SHA-256 is {found[name]}, not {pinned[name]}",
+                f"if you trust the source, {_relock(job)}",
+            )
+        _stale(job, f"{(other_bytes or differing)[0]} changed", locked)
+
+
+def _stale(job: Job, why: str, locked: bool) -> None:
+    problem: ZooError = VerificationError(f"zoo.lock is stale for {job.name}: {why}", _relock(job))
+    if locked:
+        raise problem
+    warn(f"{problem.message}; {problem.hint}")
+
+
+def _relock(job: Job) -> str:
+    return f"run `zoo lock {job.listed[1] if job.listed else job.name}`"

@@ -1,0 +1,113 @@
+"""Resolving a source: which importer takes it, and which files that needs. Runs in a worker."""
+
+import posixpath
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from zoo._contract.importers import Decline, Importer, ImportRequest, Plan
+from zoo._contract.sources import Snapshot
+from zoo._contract.specs import ImporterSpec
+from zoo._errors import Unavailable, ZooError
+from zoo._hashing import file_hash
+from zoo._host.discovery import discover
+from zoo._host.targets import Choice
+from zoo._tasks.files import TOKENIZER_FILES, has_tokenizer, preprocessing_files
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    spec: ImporterSpec
+    importer: Importer
+    request: ImportRequest
+    plan: Plan
+
+
+def find_importer(source: str, request: ImportRequest, only: str | None) -> Acceptance:
+    if request.file is not None and request.file not in request.snapshot.files:
+        raise _no_such_file(source, request.file, request.snapshot)
+    plugins = discover()
+    specs = [plugins.require(ImporterSpec, only)] if only else plugins.specs(ImporterSpec)
+    declines: dict[str, Decline] = {}
+    for spec in specs:
+        try:
+            importer: Importer = Choice(spec).create()
+        except Unavailable as error:
+            declines[spec.name] = Decline(reason=error.message, hint=error.hint)
+            continue
+        answer = importer.inspect(request)
+        if isinstance(answer, Plan):
+            # A recipe follows the files in the plan, so no other file may shape the result.
+            planned = {name: request.snapshot.files[name] for name in answer.files}
+            narrowed = replace(request, snapshot=replace(request.snapshot, files=planned))
+            return Acceptance(spec, importer, narrowed, answer)
+        declines[spec.name] = answer
+    for decline in declines.values():
+        if decline.recognised or only:
+            raise ZooError(f"{source} cannot be imported: {decline.reason}", decline.hint)
+    reasons = "".join(f"\n  {name}: {decline.reason}" for name, decline in declines.items())
+    raise ZooError(
+        f"no importer takes {source}:{reasons}",
+        "give a checkpoint's folder or an ONNX file; `zoo plugins` lists the importers",
+    )
+
+
+def preprocessing_beside(snapshot: Snapshot, main: str, *, tokenizer: bool) -> dict[str, str]:
+    """Stored names with the snapshot's, from the main file's folder upwards. The nearest wins."""
+    found: dict[str, str] = {}
+    parts = main.split("/")[:-1]
+    for depth in range(len(parts), -1, -1):
+        folder = "/".join(parts[:depth])
+
+        def exists(name: str, folder: str = folder) -> bool:
+            return posixpath.join(folder, name) in snapshot.files
+
+        takes_tokenizer = tokenizer and not has_tokenizer(found.__contains__)
+        for name in preprocessing_files(exists):
+            if name not in TOKENIZER_FILES or (takes_tokenizer and has_tokenizer(exists)):
+                found.setdefault(name, posixpath.join(folder, name))
+    return found
+
+
+def hashes_of(snapshot: Snapshot, names: list[str]) -> dict[str, str]:
+    """Published hashes are taken on trust here, so that a stored model needs no download."""
+    return {
+        name: snapshot.files[name].sha256 or file_hash(snapshot.fetch(name))
+        for name in dict.fromkeys(names)
+    }
+
+
+@contextmanager
+def checked_files(snapshot: Snapshot, names: list[str]) -> Iterator[None]:
+    """Fetch the files, and check their published hashes while the block does its work."""
+    paths = {name: snapshot.fetch(name) for name in names}
+    with ThreadPoolExecutor(max_workers=1) as pool:
+        checks = [
+            pool.submit(_check_hash, name, path, published)
+            for name, path in paths.items()
+            if (published := snapshot.files[name].sha256)
+        ]
+        try:
+            yield
+        finally:
+            # Wrong bytes are the cause of whatever else went wrong.
+            for check in checks:
+                check.result()
+
+
+def _check_hash(name: str, path: Path, published: str) -> None:
+    if (actual := file_hash(path)) != published:
+        raise ZooError(
+            f"{name} is damaged: its SHA-256 is {actual}, and its source lists {published}",
+            f"delete {path.resolve()} and import again",
+        )
+
+
+def _no_such_file(source: str, file: str, snapshot: Snapshot) -> ZooError:
+    import difflib
+
+    nearest = difflib.get_close_matches(file, list(snapshot.files), n=3, cutoff=0.4)
+    hint = f"did you mean {' or '.join(nearest)}?" if nearest else "--file is a path in the source"
+    return ZooError(f"{source} has no file {file}", hint)

@@ -1,0 +1,75 @@
+"""The recipe of a job, and the stored build that already follows it."""
+
+from msgspec import Struct, structs
+
+from zoo._contract.specs import ImporterSpec, PassSpec
+from zoo._host.discovery import discover
+from zoo._importing.job import Job
+from zoo._store.integrity import changed_file
+from zoo._store.record import Recipe, Record
+from zoo._store.store import Store
+
+
+class Resolved(Struct, frozen=True, kw_only=True):
+    """What a job's source turned out to hold."""
+
+    revision: str
+    importer: str
+    task: str | None
+    files: dict[str, str]
+    tokenizer_revision: str | None = None
+    tokenizer_files: dict[str, str] = {}
+    model_files: tuple[str, ...] = ()
+    """Those of `files` that the importer reads."""
+
+    def model_hashes(self) -> dict[str, str]:
+        return {name: self.files[name] for name in self.model_files}
+
+
+def resolved_of(record: Record) -> Resolved:
+    return Resolved(
+        revision=record.model.revision,
+        importer=record.recipe.importer,
+        task=record.recipe.task,
+        files=record.recipe.files,
+        tokenizer_files=record.recipe.tokenizer_files,
+        model_files=record.model_files,
+    )
+
+
+def recipe_of(job: Job, resolved: Resolved) -> Recipe:
+    plugins = discover()
+    passes = [text.partition(":")[0].strip() for text in job.entry.passes]
+    passes += ["pin-dims"] * bool(job.entry.dims)
+    revisions = {
+        f"pass {spec.name}": spec.revision
+        for spec in plugins.specs(PassSpec)
+        if spec.kind == "repair" or spec.name in passes
+    }
+    if importer := plugins.get(ImporterSpec, resolved.importer):
+        revisions[f"importer {importer.name}"] = importer.revision
+    return Recipe(
+        files=resolved.files,
+        tokenizer_files=resolved.tokenizer_files,
+        importer=resolved.importer,
+        task=resolved.task,
+        inputs=job.entry.inputs,
+        dims=job.entry.dims,
+        passes=job.entry.passes,
+        revisions=revisions,
+    )
+
+
+def stored_build(store: Store, name: str, recipe: Recipe) -> Record | None:
+    """A whole build of this recipe, under this name if possible."""
+    own = store.get(name)
+    if own is not None and _follows(own, recipe):
+        return own
+    return next((record for record in store.records() if _follows(record, recipe)), None)
+
+
+def _follows(record: Record, recipe: Recipe) -> bool:
+    # A plugin that is not installed here does not spoil what it built elsewhere.
+    revisions = record.recipe.revisions | recipe.revisions
+    same = record.recipe == structs.replace(recipe, revisions=revisions)
+    return same and changed_file(record) is None

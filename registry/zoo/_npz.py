@@ -1,0 +1,64 @@
+""".npz files: one array for each name."""
+
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zoo._errors import ZooError
+
+MAX_BYTES = 16 * 2**30
+
+
+def read_npz(path: Path) -> dict[str, Any]:
+    """The arrays in the file's own order. Pickled ones are refused, since loading runs code."""
+    hint = "write it with numpy.savez(path, name=array, ...)"
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
+            if sum(member.file_size for member in members) > MAX_BYTES:
+                raise ValueError(f"it unpacks to more than {MAX_BYTES >> 30} GiB")
+            return {
+                member.filename.removesuffix(".npy"): np.lib.format.read_array(archive.open(member))
+                for member in members
+            }
+    except FileNotFoundError as error:
+        raise ZooError(f"there is no file {path}", hint) from error
+    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, MemoryError) as error:
+        raise ZooError(f"{path} is no usable .npz file: {error}", hint) from error
+
+
+def npz_comment(path: Path) -> str:
+    with zipfile.ZipFile(path) as archive:
+        return archive.comment.decode(errors="replace")
+
+
+def write_npz(path: Path, values: Mapping[str, Any], comment: str = "") -> None:
+    """numpy.savez, but for any name: it would take `file` for its own argument."""
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.comment = comment.encode()
+        for name, array in values.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                text = array.dtype.kind == "O"
+                np.lib.format.write_array(member, array.astype(str) if text else array)
+
+
+def as_arrays(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Flatten what is no tensor: a sequence becomes `name.0`, `name.1`, ..., and maps become
+    their values, with the keys in `name.keys`."""
+    arrays: dict[str, Any] = {}
+    for name, value in values.items():
+        if isinstance(value, list) and value and isinstance(value[0], Mapping):
+            arrays[name] = np.array([[row[key] for key in value[0]] for row in value])
+            arrays[f"{name}.keys"] = np.array(list(value[0]))
+        elif isinstance(value, list):
+            arrays |= as_arrays({f"{name}.{index}": item for index, item in enumerate(value)})
+        elif isinstance(value, Mapping):
+            arrays[name] = np.array(list(value.values()))
+            arrays[f"{name}.keys"] = np.array(list(value))
+        elif value is not None:
+            arrays[name] = np.asarray(value)
+    return arrays

@@ -1,0 +1,80 @@
+"""What the API's methods return, beside models and reports."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from zoo._model import TensorInfo, VerificationStatus
+
+
+class Listing(Struct, frozen=True, kw_only=True):
+    """One line of `zoo list`."""
+
+    name: str
+    source: str
+    imported: bool
+    task: str | None = None
+    status: VerificationStatus | None = None
+    size: int | None = None
+    description: str | None = None
+
+
+class PluginInfo(Struct, frozen=True, kw_only=True):
+    """One entry point in the `zoo` group."""
+
+    name: str
+    distribution: str
+    version: str
+    provides: dict[str, list[str]]
+    """Names by kind: source, importer, pass, backend, exporter."""
+    error: str | None = None
+
+
+class BackendInfo(Struct, frozen=True, kw_only=True):
+    id: str
+    """The name, with whatever options tell it from another column of a report."""
+    name: str
+    version: str | None
+    device: str
+    available: bool
+    detail: str | None = None
+    """Why it is unavailable."""
+    hint: str | None = None
+
+
+class LockResult(Struct, frozen=True, kw_only=True):
+    """What zoo.lock now holds for one entry."""
+
+    name: str
+    revision: str
+    changed: bool
+    reference: str | None = None
+    """What computed the locked values."""
+    detail: str | None = None
+    """Why there are none."""
+
+
+class RunResult(Struct, frozen=True, kw_only=True):
+    result: Any
+    """The task's answer for text. For tensors, every output by name."""
+    task: str | None
+    """The task that gave the answer, or None for tensors."""
+    outputs: tuple[TensorInfo, ...] = ()
+
+
+class Removal(Struct, frozen=True, kw_only=True):
+    removed: tuple[str, ...]
+    freed: int
+    """Bytes."""
+
+
+class ExportResult(Struct, frozen=True, kw_only=True):
+    name: str
+    path: str
+    files: tuple[str, ...]
+    checked_by: str | None
+    """What ran the written files and compared their results."""
+    reference: str | None
+    """What the expected values in io.npz rest on. None when the model is unverified."""
+    passes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,79 @@
+"""Whether a backend works on this machine: it has to run a graph of one node."""
+
+from pathlib import Path
+
+from zoo._contract.specs import BackendSpec
+from zoo._errors import Unavailable, UsageError, ZooError
+from zoo._host.discovery import discover
+from zoo._host.targets import Choice, check_requirements
+from zoo._host.worker import Worker, WorkerDied
+from zoo._results import BackendInfo
+from zoo._workspace import DEFAULT_BACKEND, REFERENCE_BACKEND, Workspace
+
+
+def all_backends() -> list[Choice[BackendSpec]]:
+    """The default, the reference, then the others by name."""
+    first = {DEFAULT_BACKEND: 0, REFERENCE_BACKEND: 1}
+    specs = sorted(discover().specs(BackendSpec), key=lambda s: (first.get(s.name, 2), s.name))
+    return [Choice(spec) for spec in specs]
+
+
+def describe_backends(workspace: Workspace) -> list[BackendInfo]:
+    with workspace.worker() as worker:
+        return [describe_backend(worker, choice) for choice in all_backends()]
+
+
+def describe_backend(worker: Worker, choice: Choice[BackendSpec]) -> BackendInfo:
+    try:
+        check_requirements(choice.spec)
+        info: BackendInfo = worker.call(f"starting {choice}", f"{__name__}:try_backend", choice)
+    except UsageError:
+        raise
+    except WorkerDied as death:
+        return _unavailable(choice, ZooError(f"it cannot run a graph of one node: {death.cause}"))
+    except ZooError as error:
+        return _unavailable(choice, error)
+    return info
+
+
+def try_backend(choice: Choice[BackendSpec]) -> BackendInfo:
+    """Runs in a worker."""
+    import tempfile
+
+    import numpy as np
+    import onnx.parser
+
+    from zoo._running.loading import Runtime, cause_of
+
+    graph = onnx.parser.parse_model(
+        '<ir_version: 7, opset_import: ["": 13]> g (float[2] x) => (float[2] y) { y = Relu (x) }'
+    )
+    try:
+        runtime = Runtime(choice)
+        with tempfile.TemporaryDirectory() as folder:
+            onnx.save(graph, path := Path(folder, "model.onnx"))
+            with runtime.load(path) as loaded:
+                loaded.run({"x": np.array([-1, 1], np.float32)})
+    except (Unavailable, UsageError):
+        raise
+    except Exception as error:
+        raise Unavailable(f"it cannot run a graph of one node: {cause_of(error)}") from error
+    return BackendInfo(
+        id=str(choice),
+        name=choice.spec.name,
+        version=runtime.version,
+        device=runtime.device,
+        available=True,
+    )
+
+
+def _unavailable(choice: Choice[BackendSpec], error: ZooError) -> BackendInfo:
+    return BackendInfo(
+        id=str(choice),
+        name=choice.spec.name,
+        version=None,
+        device=choice.spec.device,
+        available=False,
+        detail=error.message,
+        hint=error.hint,
+    )

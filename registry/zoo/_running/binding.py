@@ -1,0 +1,106 @@
+"""Checking a user's tensors against a graph's inputs."""
+
+import difflib
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import ml_dtypes  # noqa: F401 - it teaches numpy the names of ONNX's narrow types
+import numpy as np
+
+from zoo._errors import ZooError
+from zoo._model import GraphInfo, TensorInfo, described
+
+Array = np.ndarray[Any, Any]
+
+
+def bind(graph: GraphInfo, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The graph's inputs in its own types. Outputs are passed over, so an io.npz can be fed."""
+    _check_names(graph, given)
+    bound = {}
+    dims: dict[str, tuple[int, str]] = {}
+    for info in graph.inputs:
+        if "(" in info.dtype:  # A sequence, map or optional value, which the runtime checks.
+            bound[info.name] = given.get(info.name)
+            continue
+        array = np.asarray(given[info.name])
+        _check_shape(graph, info, array.shape, dims)
+        if (cast := cast_losslessly(array, info.dtype)) is None:
+            raise ZooError(
+                f"{info.name} is {array.dtype}, and its values would change as {info.dtype}",
+                f"convert it yourself if that is meant: {info.name}.astype('{info.dtype}')",
+            )
+        bound[info.name] = cast
+    return bound
+
+
+def cast_losslessly(array: Array, dtype: str) -> Array | None:
+    """The array as `dtype`, or None if any value would change."""
+    is_text = array.dtype.kind in "OUS"
+    if is_text or dtype == "string":
+        return array.astype(str).astype(object) if is_text and dtype == "string" else None
+    if array.dtype == dtype:
+        return array
+    if array.dtype.kind == "V" and array.dtype.name.startswith("void"):
+        # An .npz keeps the bytes of bfloat16 and its like, but not the name.
+        return array.view(dtype) if array.itemsize == np.dtype(dtype).itemsize else None
+    with warnings.catch_warnings(action="ignore"):
+        cast = array.astype(dtype)
+        unchanged = (cast.astype(array.dtype) == array) & (cast == array) | (cast != cast)
+    return cast if unchanged.all() else None
+
+
+def shape_fits(info: TensorInfo, shape: tuple[int, ...]) -> bool:
+    if info.shape is None:
+        return True
+    return len(shape) == len(info.shape) and all(
+        size == dim or not isinstance(dim, int) for dim, size in zip(info.shape, shape, strict=True)
+    )
+
+
+def _check_names(graph: GraphInfo, given: Mapping[str, Any]) -> None:
+    names = [info.name for info in graph.inputs]
+    if len(given) == len(names) and all(name in given for name in names):
+        return
+    known = {*names, *(output.name for output in graph.outputs)}
+    unknown = [name for name in given if name not in known]
+    missing = [
+        info.name
+        for info in graph.inputs
+        if info.name not in given and not info.dtype.startswith("optional")
+    ]
+    takes = "the model takes " + ", ".join(f"{i.name} {described(i)}" for i in graph.inputs)
+    if unknown:
+        nearest = difflib.get_close_matches(str(unknown[0]), missing, n=1)
+        hint = f"did you mean {nearest[0]}? {takes}" if nearest else takes
+        raise ZooError(f"the model has no input called {unknown[0]}", hint)
+    if missing:
+        raise ZooError(f"no value is given for {', '.join(missing)}", takes)
+
+
+def _check_shape(
+    graph: GraphInfo, info: TensorInfo, shape: tuple[int, ...], dims: dict[str, tuple[int, str]]
+) -> None:
+    if not shape_fits(info, shape):
+        lacks_batch = shape_fits(info, (1, *shape))
+        raise ZooError(
+            f"{info.name} has the shape {list(shape)}, and the model takes {described(info)}",
+            f"add the batch axis: {info.name}[None]" if lacks_batch else "see `zoo show` for all",
+        )
+    for dim, size in zip(info.shape or (), shape, strict=False):
+        # Producers reuse placeholders such as `?` and `None` for sizes that have nothing in common.
+        if not isinstance(dim, str) or dim not in {*graph.dims, "batch", "batch_size"}:
+            continue
+        first_size, first_input = dims.setdefault(dim, (size, info.name))
+        if size != first_size:
+            raise ZooError(
+                f"{dim} is {size} in {info.name} but {first_size} in {first_input}",
+                f"give every input the same {dim}",
+            )
+        valid = graph.dims.get(dim)
+        if valid is not None and not valid.low <= size <= (valid.high or size):
+            limit = f"at least {valid.low}" if size < valid.low else f"at most {valid.high}"
+            raise ZooError(
+                f"{dim} is {size} in {info.name}, and the model takes {limit}",
+                "cut or pad the input to fit",
+            )

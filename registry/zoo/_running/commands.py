@@ -1,0 +1,76 @@
+"""Opening a stored model on a backend, for a session or for one answer."""
+
+import weakref
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from zoo._contract.specs import BackendSpec
+from zoo._errors import UsageError, ZooError
+from zoo._host.targets import Choice, choose
+from zoo._host.worker import WorkerDied
+from zoo._model import Model
+from zoo._results import RunResult
+from zoo._running.session import Session
+from zoo._store.integrity import intact_model
+from zoo._store.record import Record
+from zoo._workspace import DEFAULT_BACKEND, Workspace
+
+
+def open_session(
+    workspace: Workspace, record: Record, backend: str | None, isolated: bool
+) -> Session:
+    model, choice = intact_model(record), choose(BackendSpec, backend or DEFAULT_BACKEND)
+    if isolated:
+        return Session(model, str(choice), _IsolatedSession(workspace, model, choice))
+    from zoo._running.local import LocalSession
+
+    return Session(model, str(choice), LocalSession(model, choice))
+
+
+def run_model(
+    workspace: Workspace,
+    record: Record,
+    backend: str | None,
+    text: str | Sequence[str] | None,
+    inputs: Path | None,
+    output: Path | None,
+    top_k: int,
+) -> RunResult:
+    if (text is None) == (inputs is None):
+        raise UsageError("give either text or a file of inputs")
+    model, choice = intact_model(record), choose(BackendSpec, backend or DEFAULT_BACKEND)
+    texts = [text] if isinstance(text, str) else text
+    with workspace.worker() as worker:
+        try:
+            result: RunResult = worker.call(
+                f"running {model.name} on {choice}",
+                "zoo._running.once:run_once",
+                *(model, choice, texts, inputs, output, top_k),
+            )
+        except WorkerDied as death:
+            if death.status == "timeout":
+                raise
+            hint = f"`zoo coverage report {model.name} --backend {choice}` finds the operator"
+            raise ZooError(death.message, hint) from None
+    return result
+
+
+class _IsolatedSession:
+    """A `LocalSession` in a worker. After a crash, the next call loads the model again."""
+
+    def __init__(self, workspace: Workspace, model: Model, backend: Choice[BackendSpec]) -> None:
+        self._worker = workspace.worker()
+        self._doing = f"running {model.name} on {backend}"
+        self.close = weakref.finalize(self, self._worker.close)
+        try:
+            self._worker.hold(self._doing, "zoo._running.local:LocalSession", model, backend)
+        except BaseException:
+            self.close()
+            raise
+
+    def run(self, inputs: Mapping[str, Any], graph: str | None) -> dict[str, Any]:
+        return dict(self._worker.ask(self._doing, "run", dict(inputs), graph))
+
+    def predict(self, text: str | Sequence[str], top_k: int) -> Any:
+        return self._worker.ask(self._doing, "predict", text, top_k)

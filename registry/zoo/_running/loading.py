@@ -1,0 +1,99 @@
+"""Loading a graph on a backend, with what the host does for the backend first."""
+
+import tempfile
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Self
+
+from zoo._contract.backends import Backend, Session
+from zoo._contract.exporters import ExportRequest
+from zoo._contract.specs import BackendSpec, ExporterSpec
+from zoo._host.targets import Choice, choose
+from zoo._workspace import REFERENCE_BACKEND
+
+
+class Runtime:
+    """A backend with its options."""
+
+    def __init__(self, choice: Choice[BackendSpec]) -> None:
+        self.choice = choice
+        self._backend: Backend = choice.create()
+        self.version = self._optional("version")
+        self.device = self._optional("device") or choice.spec.device
+        self.thread_safe = bool(getattr(self._backend, "thread_safe", False))
+        self.label = f"{choice} {self.version}" if self.version else str(choice)
+
+    @property
+    def as_reference(self) -> str:
+        """How a verdict names it, when it gave the expected values."""
+        if self.choice.spec.name == REFERENCE_BACKEND:
+            return f"the ONNX reference evaluator {self.version}"
+        return self.label
+
+    def load(self, path: Path) -> "LoadedGraph":
+        with ExitStack() as cleanup:
+            lowerings: list[str] = []
+            if self.choice.spec.name == REFERENCE_BACKEND:
+                path, lowerings = _lowered(path, cleanup)
+            if self.choice.spec.exporter is not None:
+                exporter = choose(ExporterSpec, self.choice.spec.exporter).create()
+                path = exporter.export(ExportRequest(graph=path, folder=_scratch(cleanup)))
+            session = self._backend.load(path)
+            cleanup.callback(getattr(session, "close", lambda: None))
+            return LoadedGraph(session, lowerings, cleanup.pop_all())
+
+    def _optional(self, name: str) -> str | None:
+        value = getattr(self._backend, name, None)
+        return None if value is None else str(value() if callable(value) else value)
+
+
+class LoadedGraph:
+    def __init__(self, session: Session, lowerings: list[str], cleanup: ExitStack) -> None:
+        self.lowerings = lowerings
+        self._session = session
+        self._cleanup = cleanup
+
+    def run(self, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
+        outputs = self._session.run(inputs)
+        if not isinstance(outputs, Mapping):
+            raise TypeError(f"run() gave a {type(outputs).__name__}, not a mapping by name")
+        return outputs
+
+    def placement(self) -> Mapping[str, str]:
+        """The device of each node, for a backend that says."""
+        placement: Mapping[str, str] = getattr(self._session, "placement", dict)()
+        return placement
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def cause_of(error: BaseException) -> str:
+    """A runtime's error on one line."""
+    text = " ".join(str(error).split()) or type(error).__name__
+    if isinstance(error, LookupError | AttributeError):
+        text = f"{type(error).__name__}: {text}"
+    return text if len(text) <= 600 else f"{text[:300]} ... {text[-300:]}"
+
+
+def _lowered(path: Path, cleanup: ExitStack) -> tuple[Path, list[str]]:
+    from zoo._contract.graphs import load_graph
+    from zoo._graphs.files import save_graph
+    from zoo._graphs.rewriting import lower_to_standard
+
+    model, applied = lower_to_standard(load_graph(path))
+    if applied:
+        path = _scratch(cleanup) / path.name
+        save_graph(model, path)
+    return path, applied
+
+
+def _scratch(cleanup: ExitStack) -> Path:
+    return Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="zoo-")))

@@ -1,0 +1,68 @@
+"""A stored model loaded in this process: the caller's, or a worker's."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, nullcontext
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from zoo._contract.specs import BackendSpec
+from zoo._errors import Unavailable, UsageError, ZooError
+from zoo._host.targets import Choice
+from zoo._model import Model
+from zoo._running.binding import bind
+from zoo._running.loading import Runtime, cause_of
+
+if TYPE_CHECKING:
+    from zoo._tasks.predictor import Predictor
+
+
+class LocalSession:
+    def __init__(self, model: Model, backend: Choice[BackendSpec]) -> None:
+        self._model, self._backend = model, backend
+        self._graphs = {graph.name: graph for graph in model.graphs}
+        with ExitStack() as cleanup:
+            try:
+                runtime = Runtime(backend)
+                self._loaded = {
+                    graph.name: cleanup.enter_context(runtime.load(Path(graph.path)))
+                    for graph in model.graphs
+                }
+            except (Unavailable, UsageError):
+                raise
+            except Exception as error:
+                raise self._refusal("load", error) from error
+            self._cleanup = cleanup.pop_all()
+        # A backend has to promise that its sessions can be shared; most cannot.
+        self._turn = nullcontext() if runtime.thread_safe else threading.Lock()
+
+    def run(self, inputs: Mapping[str, Any], graph: str | None = None) -> dict[str, Any]:
+        info = self._model.graphs[0] if graph is None else self._graphs.get(graph)
+        if info is None:
+            raise UsageError(f"there is no graph {graph}", f"choose from {', '.join(self._graphs)}")
+        bound = bind(info, inputs)
+        try:
+            with self._turn:
+                return dict(self._loaded[info.name].run(bound))
+        except Exception as error:
+            raise self._refusal("run", error) from error
+
+    def predict(self, text: str | Sequence[str], top_k: int) -> Any:
+        return self._predictor.predict(text=text, top_k=top_k)
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    @cached_property
+    def _predictor(self) -> "Predictor":
+        from zoo._tasks.predictor import Predictor
+
+        return Predictor(self._model, lambda graph, inputs: self.run(inputs, graph))
+
+    def _refusal(self, verb: str, error: Exception) -> ZooError:
+        name = self._model.name
+        hint = f"`zoo coverage report {name}` shows where it runs, and what is in the way"
+        if verb == "run":
+            hint = f"check the values and shapes of the inputs; {hint}"
+        return ZooError(f"{self._backend} cannot {verb} {name}: {cause_of(error)}", hint)

@@ -1,0 +1,48 @@
+"""What the store knows about one model."""
+
+from msgspec import Struct
+
+from zoo._catalog.entry import Entry
+from zoo._documents import FORMAT
+from zoo._model import Model, TensorInfo
+
+
+class Recipe(Struct, frozen=True, kw_only=True):
+    """Equal recipes give equal builds, whatever their names and sources."""
+
+    files: dict[str, str]
+    """The hashes of the source's files that were used."""
+    tokenizer_files: dict[str, str] = {}
+    """The same for a tokenizer from another source."""
+    importer: str
+    task: str | None = None
+    inputs: tuple[TensorInfo, ...] = ()
+    dims: dict[str, int] = {}
+    passes: tuple[str, ...] = ()
+    revisions: dict[str, int] = {}
+    """Of the importer and the passes, as `importer onnx` and `pass opset`."""
+
+
+class StoredFile(Struct, frozen=True):
+    size: int
+    sha256: str
+
+
+class Record(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    model: Model
+    """On disk its paths are relative to the store, so that the store can be moved."""
+    recipe: Recipe
+    contents: dict[str, StoredFile]
+    """Every file in the model's folder."""
+    model_files: tuple[str, ...] = ()
+    """Those of the recipe's files that the importer read, which locked values depend on."""
+    already_onnx: bool = False
+    cases: str | None = None
+    """The folder of its cases. It is apart from the model's, so that a proof can come later."""
+    evidence: tuple[str, ...] = ()
+    """The hashes of the given bundle and the locked and published values that it has matched."""
+    entry: Entry
+    """What imports it again. Its paths are absolute."""
+    spelling: str = ""
+    """The hash of the source as it was written, which may have held a password."""

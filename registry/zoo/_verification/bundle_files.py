@@ -1,0 +1,46 @@
+"""Finding test data that comes with a model: an io.npz, or test_data_set_N folders."""
+
+import itertools
+import posixpath
+from collections.abc import Callable
+from pathlib import Path
+
+from zoo._errors import ZooError
+
+
+def bundle_names(exists: Callable[[str], bool], folder: str = "") -> list[str]:
+    """The files of the bundles in one folder, found without listing it."""
+    names = [name] if exists(name := posixpath.join(folder, "io.npz")) else []
+    for number in itertools.count():
+        found = _data_set_names(exists, posixpath.join(folder, f"test_data_set_{number}"))
+        if not found and number > 0:  # Some producers count from 1.
+            break
+        names += found
+    return names
+
+
+def given_bundle(path: Path) -> list[Path]:
+    """The files that `--bundle` means: an .npz, one data set, or the folder that holds them."""
+    if path.is_file():
+        return [path]
+
+    def exists(name: str) -> bool:
+        return (path / name).is_file()
+
+    names = _data_set_names(exists, "") or bundle_names(exists)
+    if not names:
+        raise ZooError(
+            f"{path} holds no test data" if path.exists() else f"the bundle {path} does not exist",
+            "give --bundle an .npz file, a test_data_set_N folder, or the folder that holds them",
+        )
+    return [path / name for name in names]
+
+
+def _data_set_names(exists: Callable[[str], bool], folder: str) -> list[str]:
+    return [
+        name
+        for stem in ("input", "output")
+        for name in itertools.takewhile(
+            exists, (posixpath.join(folder, f"{stem}_{number}.pb") for number in itertools.count())
+        )
+    ]

@@ -1,0 +1,72 @@
+"""The list of a model's cases, which can be read without numpy or onnx."""
+
+import re
+import shutil
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from zoo._catalog.lock import Sample
+from zoo._documents import FORMAT, read_document, write_document
+
+ValueKind = Literal["tensor", "sequence", "map", "absent"]
+Origin = Literal["original", "bundle", "lock", "published", "evaluator", "backend"]
+
+
+class CaseInfo(Struct, frozen=True, kw_only=True):
+    graph: str
+    folder: str
+    """A `test_data_set_N`, whose files are numbered in the order of `inputs` and `outputs`."""
+    origin: Origin
+    reference: str | None
+    """What the expected values rest on. None when that is only the model itself."""
+    inputs: dict[str, ValueKind]
+    outputs: dict[str, ValueKind]
+    samples: dict[str, Sample] = {}
+    computed_by: str | None = None
+    """The backend that gave the whole outputs, where the reference gave a sample or none."""
+    dims: dict[str, int] = {}
+    """The sizes of the symbolic dimensions."""
+    transient: bool = False
+    """Too large to keep: it is dropped once the import is checked."""
+
+    def fits(self, pins: Mapping[str, int]) -> bool:
+        return all(self.dims.get(name, size) == size for name, size in pins.items())
+
+    def is_word_of(self, backend: str) -> bool:
+        """Whether the expected values are this backend's own, with nothing else behind them."""
+        alone = self.origin == "evaluator" or self.reference is None
+        return alone and re.split("[ :]", self.computed_by or "")[0] == backend
+
+
+class _Index(Struct, kw_only=True):
+    format: int = FORMAT
+    cases: list[CaseInfo]
+
+
+def read_index(folder: Path) -> list[CaseInfo]:
+    path = folder / "cases.json"
+    if not path.exists():
+        return []
+    return read_document(path, _Index, "import that model again with --force").cases
+
+
+def write_index(folder: Path, cases: list[CaseInfo]) -> None:
+    write_document(folder / "cases.json", _Index(cases=cases))
+
+
+def keep_cases(folder: Path, wanted: Callable[[CaseInfo], bool]) -> list[CaseInfo]:
+    kept = []
+    for case in read_index(folder):
+        if wanted(case):
+            kept.append(case)
+        else:
+            shutil.rmtree(folder / case.folder)
+    write_index(folder, kept)
+    return kept
+
+
+def references_of(cases: list[CaseInfo]) -> str | None:
+    return " and ".join(dict.fromkeys(case.reference for case in cases if case.reference)) or None

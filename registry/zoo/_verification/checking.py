@@ -1,0 +1,118 @@
+"""Running cases on a backend and comparing what comes out. Runs in a worker."""
+
+import copy
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zoo._contract.specs import BackendSpec
+from zoo._errors import Unavailable, UsageError, ZooError
+from zoo._host.targets import Choice
+from zoo._model import GraphInfo
+from zoo._running.loading import Runtime, cause_of
+from zoo._verification.case_files import case_inputs, case_outputs, complete_case
+from zoo._verification.case_index import CaseInfo
+from zoo._verification.compare import Comparison, compare, compare_sample, worst
+from zoo._verification.outcome import Outcome
+
+
+def run_cases(
+    backend: Choice[BackendSpec],
+    graphs: Sequence[GraphInfo],
+    folder: Path,
+    cases: Sequence[CaseInfo],
+    complete: bool,
+) -> Outcome:
+    try:
+        runtime = Runtime(backend)
+    except ZooError:
+        raise
+    except Exception as error:
+        raise Unavailable(f"{backend} does not start: {cause_of(error)}") from error
+    outcome = partial(Outcome, backend=runtime.label)
+    max_error = 0.0
+    elsewhere: list[str] = []
+    for graph in graphs:
+        own = [case for case in cases if case.graph == graph.name]
+        with ExitStack() as stack:
+            path = _with_inner_values(graph, own, stack)
+            try:
+                loaded = stack.enter_context(runtime.load(path))
+            except (Unavailable, UsageError):
+                raise
+            except Exception as error:
+                return outcome(status="unsupported", detail=cause_of(error))
+            # The first case runs again at the end, which shows state kept between calls.
+            for number, case in enumerate([*own, *own[:1]]):
+                inputs = case_inputs(folder, case)
+                where = f"at {_shapes(case, inputs)}" + (" on a second call" * (number == len(own)))
+                try:
+                    outputs = loaded.run(copy.deepcopy(inputs))
+                except Exception as error:
+                    detail = f"{where}: {cause_of(error)}"
+                    return outcome(status="unsupported", detail=detail, loaded=True, case=case)
+                comparison = compare_case(case, case_outputs(folder, case), outputs)
+                if comparison.difference is not None:
+                    return outcome(
+                        status="mismatch",
+                        detail=f"{comparison.difference}, {where}",
+                        max_error=comparison.max_error,
+                        loaded=True,
+                        case=case,
+                    )
+                max_error = max(max_error, comparison.max_error)
+                if complete and not case.outputs and number < len(own):
+                    whole = {info.name: outputs[info.name] for info in graph.outputs}
+                    complete_case(folder, case, whole, runtime.label)
+            elsewhere += [
+                node for node, device in loaded.placement().items() if device != runtime.device
+            ]
+    if elsewhere:
+        detail = f"{len(elsewhere)} nodes did not run on {runtime.device}"
+        outcome = partial(outcome, detail=detail, elsewhere=tuple(elsewhere))
+    return outcome(status="fallback" if elsewhere else "ok", max_error=max_error, loaded=True)
+
+
+def compare_case(
+    case: CaseInfo, expected: Mapping[str, Any], outputs: Mapping[str, Any]
+) -> Comparison:
+    if missing := [name for name in (*expected, *case.samples) if name not in outputs]:
+        return Comparison(np.inf, f"the output {missing[0]} is missing")
+    return worst(
+        [compare(name, value, outputs[name]) for name, value in expected.items()]
+        + [compare_sample(name, sample, outputs[name]) for name, sample in case.samples.items()]
+    )
+
+
+def _shapes(case: CaseInfo, inputs: Mapping[str, Any]) -> str:
+    if case.dims:
+        return ", ".join(f"{dim}={size}" for dim, size in case.dims.items())
+    shapes = [f"{name}{list(v.shape)}" for name, v in inputs.items() if isinstance(v, np.ndarray)]
+    return ", ".join(shapes[:3]) or case.folder
+
+
+def _with_inner_values(graph: GraphInfo, cases: Sequence[CaseInfo], stack: ExitStack) -> Path:
+    """Published values may be of a hidden state, which a twin of the graph then gives out."""
+    path = Path(graph.path)
+    inner = {name for case in cases for name in case.samples} - {o.name for o in graph.outputs}
+    if not inner:
+        return path
+    import onnx
+
+    model = onnx.load(path, format="protobuf", load_external_data=False)
+    if unknown := inner - {name for node in model.graph.node for name in node.output}:
+        raise ZooError(
+            f"`expect` names {min(unknown)}, which the graph does not compute",
+            f"its outputs are {', '.join(output.name for output in graph.outputs)}",
+        )
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in sorted(inner))
+    # Beside the original, so that both use one file of weights.
+    twin = path.with_name(f".{os.getpid()}-{path.name}")
+    stack.callback(twin.unlink, missing_ok=True)
+    onnx.save(model, twin, format="protobuf")
+    return twin

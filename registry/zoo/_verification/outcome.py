@@ -1,0 +1,67 @@
+"""Running a model's cases on a backend, from the caller's side."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from zoo._contract.specs import BackendSpec
+from zoo._errors import Unavailable
+from zoo._host.targets import Choice, check_requirements
+from zoo._host.worker import Worker, WorkerDied
+from zoo._model import GraphInfo
+from zoo._report import Status
+from zoo._running.availability import describe_backend
+from zoo._verification.case_index import CaseInfo
+
+
+class Outcome(Struct, frozen=True, kw_only=True):
+    status: Status
+    backend: str
+    """Its name, and its version once it has started."""
+    detail: str | None = None
+    hint: str | None = None
+    max_error: float | None = None
+    loaded: bool = False
+    """The backend took the graph, so a refusal is of one case's inputs."""
+    case: CaseInfo | None = None
+    """The case that went wrong."""
+    elsewhere: tuple[str, ...] = ()
+    """The nodes that ran on another device."""
+
+    @property
+    def matched(self) -> bool:
+        return self.status in ("ok", "fallback")
+
+
+def check(
+    worker: Worker,
+    backend: Choice[BackendSpec],
+    graphs: Sequence[GraphInfo],
+    folder: Path,
+    cases: Sequence[CaseInfo],
+    *,
+    complete: bool = False,
+) -> Outcome:
+    """With `complete`, cases that have only samples get the outputs that matched them."""
+    outcome: Outcome
+    try:
+        check_requirements(backend.spec)
+        outcome = worker.call(
+            f"running the model on {backend}",
+            "zoo._verification.checking:run_cases",
+            *(backend, graphs, folder, cases, complete),
+        )
+    except Unavailable as error:
+        return Outcome(
+            status="unavailable", backend=str(backend), detail=error.message, hint=error.hint
+        )
+    except WorkerDied as death:
+        outcome = Outcome(status=death.status, backend=str(backend), detail=death.cause)
+    if outcome.status in ("unsupported", "crashed", "timeout"):
+        info = describe_backend(worker, backend)
+        if not info.available:
+            return Outcome(
+                status="unavailable", backend=info.id, detail=info.detail, hint=info.hint
+            )
+    return outcome

@@ -1,0 +1,99 @@
+"""`zoo verify`: a stored model against its cases, and its files against their hashes."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from msgspec import structs
+
+from zoo._contract.specs import BackendSpec
+from zoo._errors import UsageError, VerificationError, ZooError
+from zoo._events import collected_notes, progress
+from zoo._host.targets import Choice, choose
+from zoo._importing.job import job_of_record
+from zoo._importing.pipeline import prove_stored
+from zoo._model import Model, Verification
+from zoo._store.integrity import changed_file
+from zoo._store.record import Record
+from zoo._verification.case_index import read_index, references_of
+from zoo._verification.outcome import check
+from zoo._workspace import Workspace, proving_backend
+
+
+def verify_stored(workspace: Workspace, record: Record, backend: str | None) -> Model:
+    """The model with this run's verdict. The store keeps only a proof that it lacked."""
+    choice = choose(BackendSpec, backend) if backend else None
+    progress(f"hashing the files of {record.model.name}")
+    if changed := changed_file(record, by_content=True):
+        return _with(record, _of_changed(workspace, record, choice, changed))
+    try:
+        before = record
+        job = job_of_record(record)
+        if record.cases is not None:  # The bundle is among its cases, and may be gone by now.
+            job = replace(job, entry=structs.replace(job.entry, bundle=None))
+        with collected_notes():
+            record = prove_stored(workspace, job, record)
+    except VerificationError as error:
+        return _with(record, Verification("failed", detail=error.message, hint=error.hint))
+    except UsageError:
+        raise
+    except ZooError as error:
+        if record.cases is None:
+            return _with(record, Verification("unverified", detail=error.message, hint=error.hint))
+    if record.cases is None or (record.cases != before.cases and choice is None):
+        return record.model
+    return _with(record, _run_cases(workspace, record, choice))
+
+
+def _run_cases(
+    workspace: Workspace, record: Record, backend: Choice[BackendSpec] | None
+) -> Verification:
+    assert record.cases is not None
+    model = record.model
+    if backend is None:
+        backend = choose(BackendSpec, proving_backend(model))
+    folder = Path(record.cases)
+    cases = [case for case in read_index(folder) if not case.is_word_of(backend.spec.name)]
+    if not cases:
+        return Verification(
+            "unverified",
+            detail=f"{backend} computed the expected values, and cannot vouch for itself",
+            hint="verify it on another backend",
+        )
+    reference = references_of(cases)
+    progress(f"checking {model.name} on {backend}")
+    with workspace.worker() as worker:
+        outcome = check(worker, backend, model.graphs, folder, cases)
+    coverage = f"`zoo coverage report {model.name} --backend {backend}` finds the cause"
+    if outcome.matched:
+        status = model.verification.status
+        return Verification(status, reference, outcome.backend, len(cases), outcome.max_error)
+    if outcome.status == "mismatch":
+        return Verification(
+            "failed", reference, outcome.backend, len(cases), None, outcome.detail, coverage
+        )
+    raise ZooError(
+        f"{outcome.backend} gave no result for {model.name} ({outcome.status}): {outcome.detail}",
+        outcome.hint or coverage,
+    )
+
+
+def _of_changed(
+    workspace: Workspace, record: Record, backend: Choice[BackendSpec] | None, file: str
+) -> Verification:
+    """The cases still run, to say what the change does to the numbers."""
+    verdict = Verification("failed")
+    if record.cases is not None:
+        with suppress(ZooError):
+            verdict = _run_cases(workspace, record, backend)
+    effect = f": {verdict.detail}" if verdict.status == "failed" and verdict.detail else ""
+    return structs.replace(
+        verdict,
+        status="failed",
+        detail=f"{file} has changed in the store since the import{effect}",
+        hint=f"run `zoo import {record.model.name} --force`",
+    )
+
+
+def _with(record: Record, verification: Verification) -> Model:
+    return structs.replace(record.model, verification=verification)
