@@ -40,8 +40,6 @@ class _Folder(FoldConstantsPass):
 
 
 class FoldConstants(ir.passes.InPlacePass):
-    def __init__(self) -> None:
-
     def call(self, model: ir.Model) -> ir.passes.PassResult:
         return ir.passes.PassResult(model, modified=fold(model))
 

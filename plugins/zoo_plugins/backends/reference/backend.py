@@ -9,12 +9,12 @@ import onnx
 
 from zoo.plugin import ZooError
 from zoo_plugins.backends.reference.evaluator import Evaluator
-from zoo_plugins.backends.reference.loading import load_graph
+from zoo_plugins.backends.reference.loading import graph_and_weights
 
 
 class ReferenceSession:
     def __init__(self, model: Path) -> None:
-        proto, self._weights = load_graph(model)
+        proto, self._weights = graph_and_weights(model)
         self._evaluator = Evaluator(proto)
         self._inputs = {value.name: value.type for value in proto.graph.input}
 

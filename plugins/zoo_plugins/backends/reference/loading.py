@@ -15,7 +15,7 @@ _KNOWN_DOMAINS = ("", "ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training
 _OLDEST_OPSET = 7
 
 
-def load_graph(path: Path) -> tuple[onnx.ModelProto, dict[str, np.ndarray]]:
+def graph_and_weights(path: Path) -> tuple[onnx.ModelProto, dict[str, np.ndarray]]:
     """A sorted graph with no local functions, and its weights apart from it.
 
     External weights stay mapped from their files, so that protobuf's 2 GB limit does not apply.
