@@ -16,7 +16,7 @@ def report_lines(report: CoverageReport) -> list[str]:
     if report.models:
         blocks += _matrix("MODEL", [(model.name, model.results) for model in report.models], ids)
     for model in report.models:
-        blocks += [_explanation(model, id) for id in ids if model.results[id].status != "ok"]
+        blocks += [_explanation(model, id) for id in ids if _needs_explaining(model, id)]
     if report.operators:
         blocks += _matrix("WATCH LIST", [(op.title, op.results) for op in report.operators], ids)
     for backend in report.backends:
@@ -49,22 +49,27 @@ def _matrix(
     ]
 
 
+def _needs_explaining(model: ModelCoverage, id: str) -> bool:
+    blocked = any(operator.results[id].status in BLOCKING for operator in model.operators)
+    return blocked or model.results[id].status != "ok"
+
+
 def _explanation(model: ModelCoverage, id: str) -> list[str]:
     result = model.results[id]
-    lines = [f"{plain(model.name)} on {plain(id)}: {styled(result.status)}"]
-    blockers = [op for op in model.operators if op.results[id].status in BLOCKING]
-    if not blockers or not result.fix:
-        lines += wrapped(result.detail or "", "  ")
-    for operator in blockers:
-        lines += _blocker(operator, operator.results[id], result.detail)
+    *lines, last = wrapped(f"{model.name} on {id}: {result.status}")
+    lines.append(last.removesuffix(result.status) + styled(result.status))
+    lines += wrapped(result.detail or "", "  ")
+    for operator in model.operators:
+        if operator.results[id].status in BLOCKING:
+            lines += _blocker(operator, operator.results[id], result.detail or "")
     if result.fix:
         lines.append(f"  fix: {plain(result.fix)}")
     return lines
 
 
-def _blocker(operator: OperatorCoverage, result: OperatorResult, said: str | None) -> list[str]:
+def _blocker(operator: OperatorCoverage, result: OperatorResult, said: str) -> list[str]:
     types = ", ".join(dict.fromkeys(dtype for dtype in operator.dtypes.inputs if dtype))
     nodes = counted(len(result.nodes) or operator.count, "node")
     title = f"{operator.title} (opset {operator.opset}; {types}), {nodes}: {result.status}"
-    detail = [] if result.detail in (None, said) else wrapped(result.detail or "", "      ")
-    return [*wrapped(title, "  ", "- "), *detail]
+    detail = "" if not result.detail or result.detail in said else result.detail
+    return [*wrapped(title, "  ", "- "), *wrapped(detail, "    ")]

@@ -90,7 +90,7 @@ class Examination:
         detail = whole.detail
         if blockers and whole.status == "ok":
             detail = f"in a branch that no case takes, {_titles(blockers)} would fail"
-        elif blockers and whole.status in ("crashed", "timeout"):
+        elif blockers:
             detail = f"{_titles(blockers)}: {detail}"
         result = ModelResult(whole.status, detail)
         if whole.matched and subject.repairs and subject.file:
@@ -167,4 +167,6 @@ def is_repeatable(result: ModelResult | OperatorResult) -> bool:
 
 
 def _titles(operators: Sequence[OperatorCoverage]) -> str:
-    return ", ".join(dict.fromkeys(operator.title for operator in operators))
+    opsets = sorted({op.opset for op in operators if op.domain == "ai.onnx"})
+    titles = ", ".join(dict.fromkeys(operator.title for operator in operators))
+    return f"{titles} at opset {opsets[0]}" if opsets else titles

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+# Tests compare with transformers. The demo has a venv of its own, to show that it needs neither.
+TORCH ?= torch==2.13.0
+DEMO := .venv/bin
+DEV := .venv-dev/bin
+
+.PHONY: demo test lint
+
+demo: .venv/installed
+	$(DEMO)/zoo list
+	$(DEMO)/zoo import distilbert-base-uncased
+	$(DEMO)/zoo show distilbert-base-uncased
+	$(DEMO)/zoo run distilbert-base-uncased --text "Paris is the [MASK] of France."
+	$(DEMO)/zoo coverage report
+
+test: .venv-dev/installed
+	$(DEV)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(TESTS)
+
+lint: .venv-dev/installed
+	$(DEV)/ruff check .
+	$(DEV)/ruff format --check .
+	$(DEV)/mypy
+	$(DEV)/lint-imports
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(DEMO)/pip install --quiet --editable .
+	touch $@
+
+.venv-dev/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-dev
+	$(DEV)/pip install --quiet '$(TORCH)'
+	$(DEV)/pip install --quiet --editable '.[all,dev]'
+	touch $@

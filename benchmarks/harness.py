@@ -1,0 +1,88 @@
+"""Timing whole commands side by side. Linux only, since memory is read from /proc."""
+
+import os
+import platform
+import statistics
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+ZOO = str(Path(sys.executable).with_name("zoo"))
+
+Command = Sequence[str | Path]
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    peak_bytes: int = 0
+
+
+def timed(command: Command, *, memory: bool = False) -> Cost:
+    """With `memory`, also the peak resident size of the process and its descendants together."""
+    start = time.perf_counter()
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    peaks: dict[int, int] = {}
+    watcher = threading.Thread(target=_watch, args=(process, peaks))
+    if memory:
+        watcher.start()
+    output, _ = process.communicate()
+    seconds = time.perf_counter() - start
+    if memory:
+        watcher.join()
+    if process.returncode != 0:
+        sys.exit(f"{command} exited with {process.returncode}:\n{output.decode()}")
+    return Cost(seconds, sum(peaks.values()))
+
+
+def medians(contenders: Mapping[str, Callable[[], Cost]], rounds: int) -> dict[str, float]:
+    """Interleaved, after one round that warms the caches."""
+    seconds: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(rounds + 1):
+        for name, contender in contenders.items():
+            seconds[name].append(contender().seconds)
+    return {name: statistics.median(times[1:]) for name, times in seconds.items()}
+
+
+def prepare(home: Path) -> None:
+    """Use a store of the benchmark's own, and compiled bytecode as an installed wheel has."""
+    os.environ["ZOO_HOME"] = str(home / "store")
+    os.chdir(home)
+    sources = [ROOT / name for name in ("registry", "importers", "plugins")]
+    subprocess.run([sys.executable, "-m", "compileall", "-q", *sources], check=True)
+    cpu = next(line for line in Path("/proc/cpuinfo").read_text().splitlines() if "name" in line)
+    print(f"{cpu.partition(': ')[2]}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
+
+
+def optimum_cli(venv: Path) -> Path:
+    """optimum needs an older transformers, and so a venv of its own."""
+    command = venv / "bin" / "optimum-cli"
+    if not command.exists():
+        subprocess.run([sys.executable, "-m", "venv", venv], check=True)
+        for requirement in ("torch==2.13.0", "optimum-onnx[onnxruntime]"):
+            subprocess.run([venv / "bin" / "pip", "install", "--quiet", requirement], check=True)
+    return command
+
+
+def report(measure: str, figures: str, ratio: float, target: str, met: bool) -> None:
+    print(f"{measure:34} {figures:26} {ratio:5.2f}  {target:14} {'met' if met else 'MISSED'}")
+
+
+def _watch(process: subprocess.Popen[bytes], peaks: dict[int, int]) -> None:
+    """Each process's own high-water mark. Their sum is never less than the true peak."""
+    while process.returncode is None:
+        waiting = [process.pid]
+        while waiting:
+            pid = waiting.pop()
+            with suppress(OSError, IndexError):
+                status = Path(f"/proc/{pid}/status").read_text()
+                peaks[pid] = 1024 * int(status.partition("VmHWM:")[2].split()[0])
+                for children in Path(f"/proc/{pid}/task").glob("*/children"):
+                    waiting += map(int, children.read_text().split())
+        time.sleep(0.005)

@@ -1,0 +1,79 @@
+"""Backends with planted faults: onnxruntime, but for what their options name."""
+
+import os
+import sys
+
+from support.command_line import install_plugin
+
+SOURCE = """
+import os, time
+from zoo.plugin import BackendSpec, hookimpl
+
+@hookimpl
+def zoo_register_backends():
+    yield BackendSpec(name="faulty", target="faulty_backend:Faulty")
+
+def nodes(model):
+    waiting = [*model.graph.node, *(n for f in model.functions for n in f.node)]
+    while waiting:
+        yield (node := waiting.pop())
+        waiting += [n for a in node.attribute if a.HasField("g") for n in a.g.node]
+
+class Faulty:
+    '''Each option lists operators or node names, joined by +. `fused` is any other domain.'''
+
+    def __init__(self, refuse="", abort="", hang="", skew="", noise=0.0, newest=99):
+        self.faults = dict(refuse=refuse, abort=abort, hang=hang, skew=skew)
+        self.noise, self.newest = noise, newest
+        self.version = os.environ.get("FAULTY_VERSION", "1")
+        for fault in filter(None, os.environ.get("FAULTY_FAULT", "").split(",")):
+            self.faults.update([fault.split("=")])
+
+    def hits(self, fault, node):
+        kind = "fused" if node.domain == "com.microsoft" else "call" if node.domain else None
+        return bool({node.op_type, node.name, kind} & set(filter(None, self.faults[fault].split("+"))))
+
+    def load(self, path):
+        import numpy as np, onnx, onnxruntime
+        model = onnx.load(path)
+        if log := os.environ.get("FAULTY_LOG"):
+            with open(log, "a") as file:
+                print(len(model.graph.node), file=file)
+        if any(opset.version > self.newest for opset in model.opset_import if not opset.domain):
+            raise RuntimeError("the opset is too new")
+        for node in nodes(model):
+            if self.hits("refuse", node):
+                raise RuntimeError(f"Unimplemented({node.op_type})")
+            if self.hits("abort", node):
+                os.abort()
+            if self.hits("hang", node):
+                time.sleep(600)
+        scaled = []
+        for node in list(model.graph.node):
+            scaled.append(node)
+            factor = 1.05 if self.hits("skew", node) else 1 + self.noise
+            if factor != 1:
+                result, node.output[0] = node.output[0], node.output[0] + "/exact"
+                tensor = onnx.numpy_helper.from_array(np.float32(factor))
+                scaled.append(onnx.helper.make_node("Constant", [], [result + "/by"], value=tensor))
+                scaled.append(onnx.helper.make_node("Mul", [node.output[0], result + "/by"], [result]))
+        graph = onnx.GraphProto(node=scaled)
+        del model.graph.node[:]
+        model.graph.node.extend(graph.node)
+        return Session(onnxruntime.InferenceSession(model.SerializeToString()))
+
+class Session:
+    def __init__(self, session):
+        self.session = session
+
+    def run(self, inputs):
+        names = [output.name for output in self.session.get_outputs()]
+        return dict(zip(names, self.session.run(None, dict(inputs))))
+"""
+
+
+def install_faulty_backend(site, monkeypatch):
+    """Make `faulty` a backend of this process, and of the commands that it starts."""
+    environment = install_plugin(site, "faulty_backend", SOURCE)
+    monkeypatch.setattr(sys, "path", [str(site), *sys.path])
+    monkeypatch.setitem(os.environ, "PYTHONPATH", environment["PYTHONPATH"])
