@@ -24,6 +24,9 @@ class Unavailable(ZooError):
     """A runtime, device or dependency is not on this machine."""
 
 
+BUG_HINT = "if the input is sound, this is a bug: ZOO_DEBUG=1 shows where"
+
+
 def portable(error: ZooError) -> ZooError:
     """The error as one of the classes above, which any process can unpickle."""
     kinds = (UsageError, VerificationError, Unavailable, ZooError)

@@ -1,10 +1,11 @@
 """What work in progress has to say, routed to whoever started it."""
 
-import logging
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from types import FrameType
 from typing import Literal, NamedTuple
 
 
@@ -20,16 +21,34 @@ Listener = Callable[[Event], None]
 
 def _tell_python(event: Event) -> None:
     if event.kind == "warning":
-        warnings.warn(event.text, stacklevel=2)
+        warnings.warn(event.text, stacklevel=_frames_to_the_caller())
     elif event.done is None:
+        import logging
+
         logging.getLogger("zoo").info(event.text)
 
 
-_listener: ContextVar[Listener] = ContextVar("listener", default=_tell_python)
+def _frames_to_the_caller() -> int:
+    """Python shows a warning once for each line that it blames, so blame the user's."""
+    frame: FrameType | None = sys._getframe(1)
+    level = 1
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("zoo._"):
+        frame, level = frame.f_back, level + 1
+    return level
+
+
+_listener: ContextVar[Listener] = ContextVar("listener")
+_last_resort: Listener = _tell_python
+
+
+def listen_to_every_thread(listener: Listener) -> None:
+    """For a worker: the threads that a library starts inherit no `listening` block."""
+    global _last_resort
+    _last_resort = listener
 
 
 def emit(event: Event) -> None:
-    _listener.get()(event)
+    _listener.get(_last_resort)(event)
 
 
 def progress(step: str, done: int | None = None, total: int | None = None) -> None:
@@ -59,7 +78,7 @@ def listening(listener: Listener) -> Iterator[None]:
 def collected_notes() -> Iterator[list[str]]:
     """Gather the notes made inside the block. Other events go on to the outer listener."""
     notes: list[str] = []
-    outer = _listener.get()
+    outer = _listener.get(_last_resort)
 
     def collect(event: Event) -> None:
         if event.kind != "note":

@@ -1,8 +1,6 @@
 """The `zoo` command."""
 
-import io
 import os
-import signal
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -12,8 +10,9 @@ import click
 from zoo import UsageError, ZooError
 from zoo._cli import coverage, exporting, extensions, importing, models, running
 from zoo._cli.invocation import ExitCode, common_options, error_fields, exit_code, tell_error
+from zoo._cli.process import Interruptions, reserved_stdout
 from zoo._cli.terminal import show_json
-from zoo._errors import from_os_error
+from zoo._errors import BUG_HINT, from_os_error
 
 
 class _InOrderOfUse(click.Group):
@@ -55,11 +54,10 @@ def cli(**_: object) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(run(sys.argv[1:] if arguments is None else arguments))
+    interruptions = Interruptions()
+    with reserved_stdout():
+        code = run(sys.argv[1:] if arguments is None else arguments)
+    sys.exit(interruptions.exit_code if code == ExitCode.INTERRUPTED else code)
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -74,12 +72,21 @@ def run(arguments: Sequence[str]) -> int:
     except (click.Abort, KeyboardInterrupt):
         _report(ZooError("interrupted"), arguments)
         return ExitCode.INTERRUPTED
-    except (ZooError, OSError) as failure:
+    except Exception as failure:
         if os.environ.get("ZOO_DEBUG"):
-            raise
-        error = from_os_error(failure) if isinstance(failure, OSError) else failure
+            sys.excepthook(type(failure), failure, failure.__traceback__)
+        error = _explained(failure)
     _report(error, arguments)
     return exit_code(error)
+
+
+def _explained(failure: Exception) -> ZooError:
+    """Even a bug ends in exit 3, since Python's own 1 would say that a check had failed."""
+    if isinstance(failure, ZooError):
+        return failure
+    if isinstance(failure, OSError):
+        return from_os_error(failure)
+    return ZooError(f"{type(failure).__name__}: {failure}", BUG_HINT)
 
 
 def _report(error: ZooError, arguments: Sequence[str]) -> None:

@@ -73,7 +73,12 @@ class _LiveLine:
                 progress.remove_task(task)
             progress.add_task(plain(event.text), total=event.total, amount="")
             self._step = event.text
-        progress.update(progress.task_ids[0], completed=event.done or 0, amount=_amount(event))
+        progress.update(
+            progress.task_ids[0],
+            total=event.total,
+            completed=event.done or 0,
+            amount=_amount(event),
+        )
 
     def clear(self) -> None:
         if self._progress is not None:

@@ -16,7 +16,7 @@ from zoo._cli.terminal import plain, show, show_json, tell, width
     "run",
     'zoo run bert-base-cased --text "Paris is the [MASK] of France."',
     'zoo run distilbert-squad --text "Who sings?" --text "Ada sings."',
-    "zoo run mnist --inputs in.npz --output out.npz",
+    "zoo run my-model --inputs in.npz --output out.npz",
     workers=True,
 )
 @click.argument("name")

@@ -1,10 +1,12 @@
 """Writing for a person. Nothing that a model names can reach the terminal as a control code."""
 
 import os
+import re
 import sys
 import textwrap
 import unicodedata
 from collections.abc import Sequence
+from typing import Any
 
 import click
 import msgspec
@@ -17,6 +19,7 @@ _COLOURS = {
     ),
     "hint": "cyan",
 }
+_CONTROLS_THAT_JSON_ALLOWS = "[\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
 
 def plain(text: str) -> str:
@@ -36,8 +39,11 @@ def styled(word: str) -> str:
 
 
 def width() -> int:
+    def columns() -> int:
+        return os.get_terminal_size(sys.stdout.fileno()).columns
+
     try:
-        return max(40, int(os.environ.get("COLUMNS") or os.get_terminal_size().columns or 80))
+        return max(40, int(os.environ.get("COLUMNS") or columns() or 80))
     except (OSError, ValueError):
         return 80
 
@@ -47,9 +53,14 @@ def show(*lines: str) -> None:
 
 
 def show_json(value: object) -> None:
-    encoded = msgspec.json.encode(value, enc_hook=lambda array: array.tolist())
-    sys.stdout.buffer.write(encoded + b"\n")
+    encoded = msgspec.json.encode(value, enc_hook=_plain_values).decode()
+    escaped = re.sub(_CONTROLS_THAT_JSON_ALLOWS, lambda c: f"\\u{ord(c[0]):04x}", encoded)
+    sys.stdout.buffer.write(escaped.encode() + b"\n")
     sys.stdout.buffer.flush()
+
+
+def _plain_values(value: Any) -> object:
+    return [value.real, value.imag] if isinstance(value, complex) else value.tolist()
 
 
 def tell(kind: str, text: str) -> None:

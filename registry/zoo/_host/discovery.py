@@ -3,17 +3,20 @@
 import difflib
 import importlib.metadata
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import TypeVar
 
+import msgspec
 import pluggy
 
 from zoo._contract import hooks
 from zoo._contract.specs import BackendSpec, ExporterSpec, ImporterSpec, PassSpec, SourceSpec, Spec
 from zoo._errors import UsageError
+from zoo._host.requirements import missing_requirements
 from zoo._results import PluginInfo
 
 DISTRIBUTION = "zoo-registry"
@@ -38,8 +41,13 @@ S = TypeVar("S", bound=Spec)
 
 @dataclass(frozen=True)
 class Plugins:
-    loaded: list[PluginInfo] = field(default_factory=list)
+    _found: list[PluginInfo] = field(default_factory=list)
     _specs: dict[tuple[type[Spec], str], Spec] = field(default_factory=dict)
+
+    @property
+    def loaded(self) -> list[PluginInfo]:
+        """Every entry point with its faults. Requirements are slow to check, so that waits."""
+        return [self._with_missing_requirements(plugin) for plugin in self._found]
 
     def specs(self, kind: type[S]) -> list[S]:
         """By falling priority and then name where the kind has one, else as registered."""
@@ -58,9 +66,20 @@ class Plugins:
         names = [spec.name for spec in self.specs(kind)]
         nearest = difflib.get_close_matches(name, names, n=1)
         hint = f"did you mean {nearest[0]}?" if nearest else f"choose from {', '.join(names)}"
-        if any(plugin.error for plugin in self.loaded):
+        if any(plugin.error for plugin in self._found):
             hint += " (a plugin failed to load: see `zoo plugins`)"
         raise UsageError(f"there is no {KINDS[kind]} called {name}", hint)
+
+    def _with_missing_requirements(self, plugin: PluginInfo) -> PluginInfo:
+        if plugin.distribution == DISTRIBUTION:  # What a built-in needs is an optional extra.
+            return plugin
+        problems = [plugin.error] if plugin.error else []
+        for (kind, name), spec in self._specs.items():
+            if name in plugin.provides.get(KINDS[kind], ()) and (
+                missing := missing_requirements(spec)
+            ):
+                problems.append(f"{missing.message} ({missing.hint})")
+        return msgspec.structs.replace(plugin, error="; ".join(problems) or None)
 
 
 _discovered: dict[tuple[str, ...], Plugins] = {}
@@ -76,7 +95,7 @@ def discover() -> Plugins:
         with redirect_stdout(sys.stderr):
             for distribution, version, entry_point in _entry_points():
                 if entry_point.name not in disabled and distribution not in disabled:
-                    plugins.loaded.append(_load(entry_point, distribution, version, plugins))
+                    plugins._found.append(_load(entry_point, distribution, version, plugins))
         _discovered[key] = plugins
     return _discovered[key]
 
@@ -88,7 +107,7 @@ def _entry_points() -> list[tuple[str, str, importlib.metadata.EntryPoint]]:
     for entry_point in importlib.metadata.entry_points(group="zoo"):
         if entry_point.dist not in owners and entry_point.dist is not None:
             metadata = entry_point.dist.metadata
-            owners[entry_point.dist] = (metadata["Name"], metadata["Version"])
+            owners[entry_point.dist] = (metadata["Name"] or "", metadata["Version"] or "")
         found.append((*owners[entry_point.dist], entry_point))
     return sorted(found, key=lambda item: (item[0] != DISTRIBUTION, item[0], item[2].name))
 
@@ -127,11 +146,25 @@ def _declared_specs(module: object) -> Iterator[tuple[type[Spec], Spec]]:
     for name in sorted(implemented - _HOOKS.keys()):
         (nearest,) = difflib.get_close_matches(name, _HOOKS, n=1, cutoff=0)
         raise NameError(f"{name} is no hook; did you mean {nearest}?")
+    for name in _HOOKS:
+        if hasattr(module, name) and name not in implemented:
+            raise NameError(f"{name} is not marked with @zoo.plugin.hookimpl")
     if not implemented:
         raise NameError("it has no function marked with @zoo.plugin.hookimpl")
     for name, kind in _HOOKS.items():
         for specs in getattr(manager.hook, name)():
-            for spec in specs:
+            for spec in [specs] if isinstance(specs, Spec) else specs:
                 if not isinstance(spec, kind):
                     raise TypeError(f"{name} gave a {type(spec).__name__}, not a {kind.__name__}")
+                _check_fields(kind, spec)
                 yield kind, spec
+
+
+def _check_fields(kind: type[Spec], spec: Spec) -> None:
+    """A priority that is no number, say, would break the sorting of every plugin's specs."""
+    try:
+        msgspec.convert(asdict(spec), kind)
+    except msgspec.ValidationError as error:
+        raise TypeError(f"the {KINDS[kind]} {spec.name} has a wrong field: {error}") from None
+    if not re.fullmatch(r"[^\s:,=]+", spec.name):
+        raise ValueError(f"the name {spec.name!r} is empty, or has a space or one of : , =")

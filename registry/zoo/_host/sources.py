@@ -1,11 +1,14 @@
 """Asking the source plugins what the text of a `source` means."""
 
+import sys
+from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from zoo._contract.sources import Location, Snapshot, Source
 from zoo._contract.specs import SourceSpec
 from zoo._errors import Unavailable, ZooError
+from zoo._events import warn
 from zoo._host.discovery import discover
 from zoo._host.targets import Choice
 
@@ -27,16 +30,27 @@ class Located:
 
 def locate(text: str, base: Path) -> Located:
     for spec in discover().specs(SourceSpec):
-        try:
-            source: Source = Choice(spec).create()
-        except Unavailable:
-            continue
-        if (location := source.locate(text, base)) is not None:
+        if (location := _ask(spec, text, base)) is not None:
             return Located(spec, location)
     raise ZooError(
         f"{text} is no model's name, file, folder, Hub id or URL",
         "`zoo list` shows the names; a Hub id looks like google-bert/bert-base-cased",
     )
+
+
+def _ask(spec: SourceSpec, text: str, base: Path) -> Location | None:
+    """Every source is asked about every text, so a faulty one must not stop the others."""
+    try:
+        with redirect_stdout(sys.stderr):
+            source: Source = Choice(spec).create()
+            return source.locate(text, base)
+    except Unavailable:
+        return None
+    except ZooError:
+        raise
+    except Exception as error:
+        warn(f"the source {spec.name} failed, and is passed over: {type(error).__name__}: {error}")
+        return None
 
 
 def canonical_source(text: str, base: Path) -> str | None:

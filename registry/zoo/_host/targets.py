@@ -2,7 +2,6 @@
 
 import inspect
 import pkgutil
-import shlex
 import typing
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ import msgspec
 from zoo._contract.specs import Spec
 from zoo._errors import Unavailable, UsageError
 from zoo._host.discovery import S, discover
+from zoo._host.requirements import missing_requirements
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,11 @@ class Choice(Generic[S]):
         check_requirements(self.spec)
         try:
             target = pkgutil.resolve_name(self.spec.target)
-        except (ImportError, AttributeError) as error:
+        except Unavailable:
+            raise
+        except (Exception, SystemExit) as error:
             raise Unavailable(
-                f"{self.spec.name} cannot be loaded: {error}",
+                f"{self.spec.name} cannot be loaded: {type(error).__name__}: {error}",
                 "reinstall the plugin that `zoo plugins` lists it under",
             ) from error
         return target(**_typed_options(self.spec.name, target, self.options))
@@ -56,32 +58,17 @@ def choose(kind: type[S], text: str) -> Choice[S]:
 
 def check_requirements(spec: Spec) -> None:
     """Raise `Unavailable`, with the line that installs them, if distributions are missing."""
-    if missing := [text for text in spec.requires if not _is_met(text)]:
-        raise Unavailable(
-            f"{spec.name} needs {' and '.join(missing)}", f"pip install {shlex.join(missing)}"
-        )
-
-
-def _is_met(text: str) -> bool:
-    from importlib.metadata import PackageNotFoundError, version
-
-    from packaging.requirements import Requirement
-
-    requirement = Requirement(text)
-    if requirement.marker is not None and not requirement.marker.evaluate():
-        return True
-    try:
-        return requirement.specifier.contains(version(requirement.name), prereleases=True)
-    except PackageNotFoundError:
-        return False
+    if missing := missing_requirements(spec):
+        raise missing
 
 
 def _typed_options(
     name: str, target: Callable[..., Any], options: Mapping[str, Any]
 ) -> dict[str, Any]:
-    if not options:
-        return {}
-    parameters = inspect.signature(target).parameters.values()
+    try:
+        parameters = inspect.signature(target).parameters.values()
+    except ValueError:  # A compiled class may not tell its parameters.
+        return {key: _convert(value, Any) for key, value in options.items()}
     named = {p.name: p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
     others = next((p for p in parameters if p.kind is p.VAR_KEYWORD), None)
     typed = {}
@@ -94,6 +81,9 @@ def _typed_options(
             typed[key] = _convert(value, _type_of(parameter, target))
         except msgspec.ValidationError as error:
             raise UsageError(f"{name} cannot take {key}={value}", str(error)) from error
+    for key, parameter in named.items():
+        if parameter.default is parameter.empty and key not in typed:
+            raise UsageError(f"{name} needs the option {key}", f"write it as {name}:{key}=VALUE")
     return typed
 
 
@@ -109,7 +99,7 @@ def _type_of(parameter: inspect.Parameter, target: Callable[..., Any]) -> Any:
 
 def _convert(value: Any, wanted: Any) -> Any:
     if wanted is not Any:
-        return msgspec.convert(value, wanted, strict=False)
+        return msgspec.convert(value, wanted, strict=False, dec_hook=lambda kind, text: kind(text))
     try:
         return msgspec.json.decode(value, type=bool | int | float)
     except (msgspec.DecodeError, TypeError):

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Literal, Self
 
-from zoo._errors import ZooError
+from zoo._errors import BUG_HINT, ZooError
 from zoo._events import emit
 
 _QUIET_ENVIRONMENT = {
@@ -25,6 +25,8 @@ _BOOTSTRAP = (
     "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
     "from zoo._host.worker_loop import serve; serve()"
 )
+
+_SIGNAL_NAMES = {number.value: number.name for number in signal.Signals}
 
 _Request = tuple[str, str, tuple[Any, ...]]
 
@@ -104,10 +106,7 @@ class Worker:
         if kind == "error":
             raise payload
         if kind == "exception":
-            raise ZooError(
-                f"{doing} failed: {payload}",
-                "if the input is sound, this is a bug: ZOO_DEBUG=1 shows where",
-            )
+            raise ZooError(f"{doing} failed: {payload}", BUG_HINT)
         return payload
 
     def _exchange(self, doing: str, request: object) -> tuple[str, Any]:
@@ -125,6 +124,8 @@ class Worker:
             if reply is None:
                 cause = child.cause_of_death()
                 raise WorkerDied(f"{doing} crashed: {cause}", "ZOO_DEBUG=1 shows its output", cause)
+            if reply[0] == "unreadable":
+                raise ZooError(f"{doing} gave a result that cannot be read: {reply[1]}", BUG_HINT)
             if reply[0] != "event":
                 return reply
             emit(reply[1])
@@ -148,6 +149,7 @@ class _Child:
         os.close(theirs)
         self.replies: queue.SimpleQueue[tuple[str, Any] | None] = queue.SimpleQueue()
         threading.Thread(target=self._read_replies, daemon=True).start()
+        threading.Thread(target=self._end_the_group_after_it, daemon=True).start()
         self.send(sys.path)
         self.send((theirs, self._scratch.name))
 
@@ -162,7 +164,7 @@ class _Child:
             self._process.wait(timeout=5)
         code = self._process.returncode
         if code is not None and code < 0:
-            cause = f"{signal.strsignal(-code)} ({signal.Signals(-code).name})"
+            cause = f"{signal.strsignal(-code)} ({_SIGNAL_NAMES.get(-code, -code)})"
             if -code == signal.SIGKILL:
                 cause += ", perhaps for lack of memory"
         else:
@@ -172,11 +174,8 @@ class _Child:
         return f"{cause}, after printing: {last_words[-1]}" if last_words else cause
 
     def stop(self) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            if sys.platform == "win32":
-                self._process.kill()
-            else:
-                os.killpg(self._process.pid, signal.SIGKILL)
+        if self._process.returncode is None:  # Or else its number may be another's by now.
+            self._kill_the_group()
         self._process.wait()
         assert self._process.stdin is not None
         with suppress(BrokenPipeError):
@@ -185,11 +184,25 @@ class _Child:
         self._log.close()
         self._scratch.cleanup()
 
+    def _kill_the_group(self) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            if sys.platform == "win32":
+                self._process.kill()
+            else:
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+    def _end_the_group_after_it(self) -> None:
+        # A process that it forked would keep the pipe open, and a crash would look like a hang.
+        self._process.wait()
+        self._kill_the_group()
+
     def _read_replies(self) -> None:
         assert self._process.stdout is not None
-        try:
-            with self._process.stdout as replies, suppress(EOFError, pickle.UnpicklingError):
+        with self._process.stdout as replies:
+            try:
                 while True:
                     self.replies.put(pickle.load(replies))
-        finally:
-            self.replies.put(None)
+            except (EOFError, pickle.UnpicklingError):
+                self.replies.put(None)
+            except Exception as error:  # A plugin gave an object that only its worker can make.
+                self.replies.put(("unreadable", f"{type(error).__name__}: {error}"))

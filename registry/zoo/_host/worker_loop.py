@@ -11,7 +11,7 @@ import traceback
 from typing import Any, cast
 
 from zoo._errors import ZooError, from_os_error, portable
-from zoo._events import listening
+from zoo._events import listen_to_every_thread
 
 
 def serve() -> None:
@@ -22,6 +22,7 @@ def serve() -> None:
     sys.stdin = open(os.devnull)  # noqa: SIM115, PTH123
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    sys.stdout = sys.stderr  # Unbuffered, so that a crash does not swallow the last words.
     sending = threading.Lock()
 
     def send(kind: str, payload: object) -> None:
@@ -31,24 +32,25 @@ def serve() -> None:
             replies.flush()
 
     held: Any = None
-    with listening(lambda event: send("event", event)):
-        while requests.peek(1):
-            verb, name, arguments = pickle.load(requests)
-            try:
-                if verb == "ask":
-                    send("result", getattr(held, name)(*arguments))
-                elif verb == "hold":
-                    held = pkgutil.resolve_name(name)(*arguments)
-                    send("result", None)
-                else:
-                    send("result", pkgutil.resolve_name(name)(*arguments))
-            except ZooError as error:
-                send("error", portable(error))
-            except OSError as error:
-                send("error", from_os_error(error))
-            except Exception as error:
-                traceback.print_exc()
-                send("exception", f"{type(error).__name__}: {error}")
+    listen_to_every_thread(lambda event: send("event", event))
+    while requests.peek(1):
+        verb, name, arguments = pickle.load(requests)
+        try:
+            if verb == "ask":
+                send("result", getattr(held, name)(*arguments))
+            elif verb == "hold":
+                held = pkgutil.resolve_name(name)(*arguments)
+                send("result", None)
+            else:
+                send("result", pkgutil.resolve_name(name)(*arguments))
+        except ZooError as error:
+            send("error", portable(error))
+        except OSError as error:
+            traceback.print_exc()
+            send("error", from_os_error(error))
+        except Exception as error:
+            traceback.print_exc()
+            send("exception", f"{type(error).__name__}: {error}")
 
 
 def _die_with_the_caller(lifeline: int) -> None:
@@ -59,8 +61,14 @@ def _die_with_the_caller(lifeline: int) -> None:
     """
     if sys.platform == "linux":
         import fcntl
+        import select
         import signal
 
         fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
         fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
         fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+        # The caller may have died while this process started, leaving a request in the pipe.
+        closed = select.poll()
+        closed.register(lifeline)
+        if closed.poll(0):
+            sys.exit()

@@ -27,8 +27,10 @@ def describe_backend(worker: Worker, choice: Choice[BackendSpec]) -> BackendInfo
     try:
         check_requirements(choice.spec)
         info: BackendInfo = worker.call(f"starting {choice}", f"{__name__}:try_backend", choice)
-    except UsageError:
-        raise
+    except UsageError as error:
+        if choice.options:
+            raise
+        return _unavailable(choice, error)  # It needs an option, which stops no other backend.
     except WorkerDied as death:
         return _unavailable(choice, ZooError(f"it cannot run a graph of one node: {death.cause}"))
     except ZooError as error:

@@ -13,6 +13,11 @@ from zoo._model import GraphInfo, TensorInfo, described
 
 Array = np.ndarray[Any, Any]
 
+_USUAL_VALUES = {
+    "attention_mask": "attention_mask is all ones where nothing is padded; ",
+    "token_type_ids": "token_type_ids is all zeros for a single text; ",
+}
+
 
 def bind(graph: GraphInfo, given: Mapping[str, Any]) -> dict[str, Any]:
     """The graph's inputs in its own types. Outputs are passed over, so an io.npz can be fed."""
@@ -23,22 +28,20 @@ def bind(graph: GraphInfo, given: Mapping[str, Any]) -> dict[str, Any]:
         if "(" in info.dtype:  # A sequence, map or optional value, which the runtime checks.
             bound[info.name] = given.get(info.name)
             continue
-        array = np.asarray(given[info.name])
+        array = _as_array(given[info.name], info)
         _check_shape(graph, info, array.shape, dims)
         if (cast := cast_losslessly(array, info.dtype)) is None:
-            raise ZooError(
-                f"{info.name} is {array.dtype}, and its values would change as {info.dtype}",
-                f"convert it yourself if that is meant: {info.name}.astype('{info.dtype}')",
-            )
+            raise _wrong_type(info, array)
         bound[info.name] = cast
     return bound
 
 
 def cast_losslessly(array: Array, dtype: str) -> Array | None:
     """The array as `dtype`, or None if any value would change."""
-    is_text = array.dtype.kind in "OUS"
-    if is_text or dtype == "string":
-        return array.astype(str).astype(object) if is_text and dtype == "string" else None
+    if dtype == "string":
+        return _as_strings(array)
+    if array.dtype.kind in "OUSTMm" or array.dtype.names:
+        return None
     if array.dtype == dtype:
         return array
     if array.dtype.kind == "V" and array.dtype.name.startswith("void"):
@@ -46,7 +49,8 @@ def cast_losslessly(array: Array, dtype: str) -> Array | None:
         return array.view(dtype) if array.itemsize == np.dtype(dtype).itemsize else None
     with warnings.catch_warnings(action="ignore"):
         cast = array.astype(dtype)
-        unchanged = (cast.astype(array.dtype) == array) & (cast == array) | (cast != cast)
+        unchanged = (cast.astype(array.dtype) == array) & (cast == array)
+        unchanged |= (cast != cast) & (array != array)
     return cast if unchanged.all() else None
 
 
@@ -55,6 +59,46 @@ def shape_fits(info: TensorInfo, shape: tuple[int, ...]) -> bool:
         return True
     return len(shape) == len(info.shape) and all(
         size == dim or not isinstance(dim, int) for dim, size in zip(info.shape, shape, strict=True)
+    )
+
+
+def _as_array(value: Any, info: TensorInfo) -> Array:
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise ZooError(
+            f"{info.name} is no array: {error}", "give a numpy array, or rows of equal length"
+        ) from error
+    # Python's floats state no precision, so there is none to lose.
+    plain_floats = type(value) in (list, tuple, float) and array.dtype == np.float64
+    return array.astype(info.dtype) if plain_floats and "float" in info.dtype else array
+
+
+def _as_strings(array: Array) -> Array | None:
+    if array.dtype.kind not in "OUST":
+        return None
+    try:
+        items = [
+            item.decode() if isinstance(item, bytes) else item for item in array.ravel().tolist()
+        ]
+    except UnicodeDecodeError:
+        return None
+    if not all(isinstance(item, str) for item in items):
+        return None
+    return np.array(items, object).reshape(array.shape)
+
+
+def _wrong_type(info: TensorInfo, array: Array) -> ZooError:
+    if info.dtype == "string":
+        return ZooError(f"{info.name} is {array.dtype}, and the model takes text", "give strings")
+    if array.dtype.kind in "UST":
+        return ZooError(
+            f"{info.name} is text, and the model takes {described(info)}",
+            "text goes to --text, or to predict(text=...)",
+        )
+    return ZooError(
+        f"{info.name} is {array.dtype}, and its values would change as {info.dtype}",
+        f"convert it yourself if that is meant: {info.name}.astype('{info.dtype}')",
     )
 
 
@@ -71,11 +115,24 @@ def _check_names(graph: GraphInfo, given: Mapping[str, Any]) -> None:
     ]
     takes = "the model takes " + ", ".join(f"{i.name} {described(i)}" for i in graph.inputs)
     if unknown:
-        nearest = difflib.get_close_matches(str(unknown[0]), missing, n=1)
-        hint = f"did you mean {nearest[0]}? {takes}" if nearest else takes
-        raise ZooError(f"the model has no input called {unknown[0]}", hint)
+        advice = _advice_on_extra(str(unknown[0]), missing)
+        raise ZooError(f"the model has no input called {unknown[0]}", advice + takes)
     if missing:
-        raise ZooError(f"no value is given for {', '.join(missing)}", takes)
+        advice = "".join(_USUAL_VALUES.get(name, "") for name in missing)
+        raise ZooError(f"no value is given for {', '.join(missing)}", advice + takes)
+
+
+def _advice_on_extra(name: str, missing: list[str]) -> str:
+    if nearest := difflib.get_close_matches(name, missing, n=1):
+        return f"did you mean {nearest[0]}? "
+    if name == "token_type_ids":
+        return (
+            "some tokenizers give it to models that do not use it: leave it out, as "
+            "tokenizer(text, return_token_type_ids=False) does; "
+        )
+    if name.startswith("arr_"):
+        return "name each array, as in numpy.savez(path, name=array); "
+    return "" if missing else "leave it out; "
 
 
 def _check_shape(
@@ -85,7 +142,9 @@ def _check_shape(
         lacks_batch = shape_fits(info, (1, *shape))
         raise ZooError(
             f"{info.name} has the shape {list(shape)}, and the model takes {described(info)}",
-            f"add the batch axis: {info.name}[None]" if lacks_batch else "see `zoo show` for all",
+            f"add the batch axis: {info.name}[None]"
+            if lacks_batch
+            else "reshape it; `zoo show NAME` lists every input",
         )
     for dim, size in zip(info.shape or (), shape, strict=False):
         # Producers reuse placeholders such as `?` and `None` for sizes that have nothing in common.

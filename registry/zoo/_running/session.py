@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from zoo._errors import UsageError
@@ -26,17 +28,27 @@ class Session:
         self.model = model
         self.backend = backend
         self._engine: Engine | None = engine
+        self._calls = 0
+        self._idle = threading.Condition()
 
     def run(self, inputs: Mapping[str, Any], *, graph: str | None = None) -> dict[str, Any]:
         """Every output by name. Inputs are bound by name, and cast where that loses nothing."""
-        return self._open().run(inputs, graph)
+        if not isinstance(inputs, Mapping):
+            names = ", ".join(f"{info.name!r}: ..." for info in self.model.graphs[0].inputs)
+            raise UsageError("the inputs have to be given by name", f"call run({{{names}}})")
+        with self._in_use() as engine:
+            return engine.run(inputs, graph)
 
     def predict(self, *, text: str | Sequence[str], top_k: int = 5) -> Any:
         """The answer of the model's task, as `zoo run --json` gives it."""
-        return self._open().predict(text, top_k)
+        with self._in_use() as engine:
+            return engine.predict(text, top_k)
 
     def close(self) -> None:
-        engine, self._engine = self._engine, None
+        """Free the runtime, once the calls that other threads have under way are answered."""
+        with self._idle:
+            engine, self._engine = self._engine, None
+            self._idle.wait_for(lambda: not self._calls)
         if engine is not None:
             engine.close()
 
@@ -46,7 +58,15 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _open(self) -> Engine:
-        if self._engine is None:
-            raise UsageError("the session is closed", "open another with Zoo.session")
-        return self._engine
+    @contextmanager
+    def _in_use(self) -> Iterator[Engine]:
+        with self._idle:
+            if (engine := self._engine) is None:
+                raise UsageError("the session is closed", "open another with Zoo.session")
+            self._calls += 1
+        try:
+            yield engine
+        finally:
+            with self._idle:
+                self._calls -= 1
+                self._idle.notify_all()
