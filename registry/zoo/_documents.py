@@ -1,12 +1,13 @@
 """Reading and writing the JSON files that carry a `format`."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
-from zoo._errors import ZooError
+from zoo._errors import ZooError, from_os_error
 
 FORMAT = 1
 
@@ -26,6 +27,8 @@ def read_document(path: Path, kind: type[T], hint: str) -> T:
         return msgspec.json.decode(text, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise ZooError(f"{path} is damaged: {error}", hint) from error
+    except (PermissionError, IsADirectoryError) as error:
+        raise from_os_error(error) from error
 
 
 def write_document(path: Path, document: object) -> None:
@@ -41,6 +44,8 @@ def replace_file(path: Path, content: bytes) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
+        with suppress(FileNotFoundError):
+            partial.chmod(path.stat().st_mode)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

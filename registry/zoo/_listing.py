@@ -1,6 +1,8 @@
 """The catalogue beside the store. It loads no plugin, so that `zoo list` is quick."""
 
 import os
+import re
+from pathlib import Path
 
 from zoo._catalog.catalog import Catalog
 from zoo._catalog.entry import Entry
@@ -9,13 +11,16 @@ from zoo._results import Listing
 from zoo._store.record import Record
 from zoo._workspace import Workspace
 
+# In `hf://gpt2@v2` the @ starts a revision.
+_USER_INFO = re.compile(r"(?<=://)(?<!hf://)[^/?#]*@")
+
 
 def list_models(workspace: Workspace) -> list[Listing]:
     catalog = workspace.listed
     records = {record.model.name: record for record in workspace.store.records()}
     rows = []
     for entry in catalog.entries.values():
-        source = _without_credentials(entry.source)
+        source = without_credentials(entry.source)
         if entry.name in records and is_import_of(records[entry.name], entry, catalog):
             rows.append(_imported(records.pop(entry.name), source, entry.description))
         else:
@@ -33,11 +38,19 @@ def list_models(workspace: Workspace) -> list[Listing]:
 
 
 def is_import_of(record: Record, entry: Entry, catalog: Catalog) -> bool:
-    return (
-        record.model.source == entry.source
-        or record.spelling == value_hash(entry.source)
-        or record.model.source == os.path.normpath(catalog.folder / entry.source)
-    )
+    stored = record.model.source
+    if stored == entry.source:
+        return True
+    written = catalog.folder / entry.source
+    if Path(stored).is_absolute() and all(map(os.path.exists, (stored, written))):
+        # Two projects may each have a ./model.onnx.
+        return written.samefile(stored)
+    return record.spelling == spelling_hash(entry.source) or stored == os.path.normpath(written)
+
+
+def spelling_hash(source: str) -> str:
+    """A password is left out, since a short one could be guessed from its hash."""
+    return value_hash(_USER_INFO.sub("", source))
 
 
 def _imported(record: Record, source: str, description: str | None) -> Listing:
@@ -53,9 +66,6 @@ def _imported(record: Record, source: str, description: str | None) -> Listing:
     )
 
 
-def _without_credentials(source: str) -> str:
-    scheme, separator, rest = source.partition("://")
-    if not separator:
-        return source
-    host, slash, path = rest.partition("?")[0].partition("/")
-    return f"{scheme}://{host.rpartition('@')[2] if 'http' in scheme else host}{slash}{path}"
+def without_credentials(source: str) -> str:
+    """A web address without its user, password and query. Other sources have none."""
+    return re.sub(r"\?[^#]*", "", _USER_INFO.sub("", source)) if "://" in source else source

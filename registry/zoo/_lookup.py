@@ -1,6 +1,7 @@
 """Finding a model by its name or by its source."""
 
 import difflib
+from collections.abc import Mapping
 from pathlib import Path
 
 from zoo._catalog.catalog import Catalog
@@ -24,10 +25,17 @@ def entry_named(workspace: Workspace, name: str) -> tuple[Catalog, Entry] | None
     return None
 
 
-def entry_from(workspace: Workspace, source: str) -> tuple[Catalog, Entry] | None:
-    """The first entry with this canonical source, a plain one before one that has passes."""
+def entry_from(
+    workspace: Workspace, source: str, flags: Mapping[str, object] | None = None
+) -> tuple[Catalog, Entry] | None:
+    """Of the entries with this canonical source, the nearest to the flags, then a plain one."""
+
+    def distance(entry: Entry) -> tuple[int, bool]:
+        other = sum(getattr(entry, key) != value for key, value in (flags or {}).items())
+        return other, bool(entry.passes)
+
     for catalog in workspace.catalogs:
-        for entry in sorted(catalog.entries.values(), key=lambda entry: bool(entry.passes)):
+        for entry in sorted(catalog.entries.values(), key=distance):
             if source in (entry.source, canonical_source(entry.source, catalog.folder)):
                 return catalog, entry
     return None

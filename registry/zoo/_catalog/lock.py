@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from zoo._documents import FORMAT, read_document, replace_file
+from zoo._errors import ZooError
 from zoo._model import TensorInfo
 
 
@@ -99,7 +100,12 @@ def read_lock(path: Path) -> dict[str, Pin]:
 
 def write_lock(path: Path, pins: dict[str, Pin]) -> None:
     lock = msgspec.to_builtins(_Lock(models=dict(sorted(pins.items()))))
-    replace_file(path, f"{_formatted(lock)}\n".encode())
+    try:
+        replace_file(path, f"{_formatted(lock)}\n".encode())
+    except OSError as error:
+        raise ZooError(
+            f"cannot write {path}: {error.strerror}", "check the folder's permissions and space"
+        ) from error
 
 
 def _formatted(value: Any, indent: str = "") -> str:

@@ -18,12 +18,11 @@ from zoo._hashing import value_hash
 from zoo._host.sources import Located
 from zoo._host.targets import Choice
 from zoo._importing.built import Built
-from zoo._importing.reading import checked_files, find_importer, hashes_of, preprocessing_beside
+from zoo._importing.reading import checked_files, files_beside, find_importer, hashes_of
 from zoo._importing.recipes import Resolved
+from zoo._importing.supplied_tokenizer import SuppliedTokenizer
 from zoo._model import GraphInfo
 from zoo._store.integrity import contents_of
-from zoo._tasks.files import has_tokenizer
-from zoo._verification.bundle_files import bundle_names
 
 
 class Build:
@@ -46,19 +45,8 @@ class Build:
             )
             self._accepted = find_importer(source.location.source, request, entry.importer)
         main = self._accepted.plan.files[0]
-        self._assets = preprocessing_beside(snapshot, main, tokenizer=tokenizer is None)
-        self._bundle = bundle_names(snapshot.files.__contains__, posixpath.dirname(main))
-        self._tokenizer = tokenizer.snapshot() if tokenizer else None
-        self._tokenizer_assets: dict[str, str] = {}
-        if tokenizer is not None and self._tokenizer is not None:
-            beside = self._tokenizer.file or tokenizer.location.file or ""
-            found = preprocessing_beside(self._tokenizer, beside, tokenizer=True)
-            if not has_tokenizer(found.__contains__):
-                raise ZooError(
-                    f"{tokenizer.location.source} holds no tokenizer",
-                    "give --tokenizer a Hub id or folder that has tokenizer.json or a vocabulary",
-                )
-            self._tokenizer_assets = {k: v for k, v in found.items() if k not in self._assets}
+        self._assets, self._bundle = files_beside(snapshot, main, tokenizer=tokenizer is None)
+        self._tokenizer = tokenizer and SuppliedTokenizer.at(tokenizer)
 
     def resolve(self) -> Resolved:
         plan = self._accepted.plan
@@ -70,10 +58,8 @@ class Build:
             task=plan.task,
             files=files,
             model_files=tuple(plan.files),
-            tokenizer_revision=tokenizer.revision if tokenizer else None,
-            tokenizer_files=(
-                hashes_of(tokenizer, list(self._tokenizer_assets.values())) if tokenizer else {}
-            ),
+            tokenizer_revision=tokenizer.snapshot.revision if tokenizer else None,
+            tokenizer_files=tokenizer.hashes() if tokenizer else {},
         )
 
     def bundle(self) -> tuple[Path, ...]:
@@ -160,6 +146,4 @@ class Build:
         for name, content in extra.items():
             (folder / Path(name).name).write_bytes(content)
         if self._tokenizer is not None:
-            with checked_files(self._tokenizer, list(self._tokenizer_assets.values())):
-                for name, found in self._tokenizer_assets.items():
-                    shutil.copyfile(self._tokenizer.root / found, folder / name)
+            self._tokenizer.write(folder)

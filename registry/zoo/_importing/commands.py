@@ -13,8 +13,9 @@ from zoo._catalog.notation import parse_dim, parse_input
 from zoo._errors import UsageError, ZooError, from_os_error
 from zoo._events import note
 from zoo._host.sources import canonical_source, locate
-from zoo._importing.job import Job, job_for
+from zoo._importing.job import Job, tokenizer_spelling
 from zoo._importing.pipeline import Policy, import_job
+from zoo._importing.references import job_for
 from zoo._model import Model
 from zoo._workspace import Workspace
 
@@ -69,11 +70,11 @@ def _entry_to_save(target: Catalog, job: Job, force: bool) -> Entry:
     changes: dict[str, Any] = {}
     for key in ("source", "tokenizer", "bundle"):
         value, written = getattr(entry, key), getattr(old, key, None)
-        if written and value and _means(written, target.folder) == _means(value, target.folder):
+        if written and value and _means(key, written, target) == _means(key, value, target):
             changes[key] = written
         elif value and Path(value).is_absolute():
             relative = Path(os.path.relpath(value, target.folder)).as_posix()
-            changes[key] = relative if relative.startswith("..") else f"./{relative}"
+            changes[key] = relative if relative.split("/")[0] in (".", "..") else f"./{relative}"
     if old is not None:
         # A page URL can carry the revision and the file, which then need no keys of their own.
         location = locate(old.source, target.folder).location
@@ -83,5 +84,8 @@ def _entry_to_save(target: Catalog, job: Job, force: bool) -> Entry:
     return structs.replace(entry, **changes)
 
 
-def _means(text: str, base: Path) -> str:
-    return canonical_source(text, base) or text
+def _means(key: str, text: str, target: Catalog) -> str:
+    if (source := canonical_source(text, target.folder)) is None:
+        return text
+    # The revision of a source has a key of its own, and that of a tokenizer has none.
+    return tokenizer_spelling(text, target.folder) if key == "tokenizer" else source

@@ -73,7 +73,8 @@ def _pin(workspace: Workspace, project: Catalog, name: str) -> tuple[Pin, str | 
     with workspace.store.staging() as staging, workspace.worker() as worker:
         source = SourceWorker(worker, job.entry, job.source, job.tokenizer)
         resolved = source.resolve()
-        values = values_for(workspace.pins(), resolved.model_hashes(), resolved.task)
+        own = [project.pins[name]] if name in project.pins else []
+        values = values_for([*own, *workspace.pins()], resolved.model_hashes(), resolved.task)
         if values is None:
             built = source.convert(staging, None, {}, ())
             try:

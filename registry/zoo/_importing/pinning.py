@@ -1,7 +1,5 @@
 """What zoo.lock says about a job."""
 
-from pathlib import Path
-
 from zoo._catalog.lock import Pin, changed_keys
 from zoo._errors import VerificationError, ZooError
 from zoo._events import warn
@@ -9,6 +7,7 @@ from zoo._hashing import file_hash
 from zoo._host.sources import Located
 from zoo._importing.job import Job, job_of_entry
 from zoo._importing.recipes import Resolved
+from zoo._store.record import Record
 
 
 def pin_for(job: Job, *, locked: bool) -> Pin | None:
@@ -28,9 +27,19 @@ def pin_for(job: Job, *, locked: bool) -> Pin | None:
         return None
     if not (keys := changed_keys(pin, job.requested)):
         return pin
-    as_listed = job_of_entry(catalog, catalog.entries[name]).requested
-    if locked or changed_keys(pin, as_listed):
+    if changed_keys(pin, job_of_entry(catalog, catalog.entries[name]).requested):
         _stale(job, f"its {' and '.join(keys)} changed", locked)
+        return None
+    # A flag may only spell out what the entry came to.
+    outcome = {"revision": pin.revision, "task": pin.task, "importer": pin.importer}
+    outcome["file"] = next(iter(pin.model_files), None)
+    if not (keys := [key for key in keys if getattr(job.requested, key) != outcome.get(key)]):
+        return pin
+    if locked:
+        raise VerificationError(
+            f"zoo.lock pins {name} as zoo.yaml has it, and the command asks for another {keys[0]}",
+            f"leave out --locked, or add --save in its place and then {_relock(job)}",
+        )
     return None
 
 
@@ -46,6 +55,11 @@ def resolved_by(pin: Pin) -> Resolved:
     )
 
 
+def pins_files_of(pin: Pin, record: Record) -> bool:
+    recipe = record.recipe
+    return (pin.files, pin.tokenizer_files) == (recipe.files, recipe.tokenizer_files)
+
+
 def pinned_sources(job: Job, pin: Pin | None) -> tuple[Located, Located | None]:
     if pin is None:
         return job.source, job.tokenizer
@@ -56,11 +70,19 @@ def pinned_sources(job: Job, pin: Pin | None) -> tuple[Located, Located | None]:
 def local_files_match(job: Job, pin: Pin) -> bool:
     """Whether the pinned files on this machine are unchanged. Remote ones cannot change."""
     for source, files in ((job.source, pin.files), (job.tokenizer, pin.tokenizer_files)):
-        if source is not None and not source.location.remote:
-            root: Path = source.snapshot().root
-            for name, digest in files.items():
-                if not (root / name).is_file() or file_hash(root / name) != digest:
-                    return False
+        if source is None or source.location.remote:
+            continue
+        from zoo._importing.reading import files_beside
+
+        snapshot = source.snapshot()
+        if source is job.source:
+            main = next(iter(pin.model_files), "")
+            assets, bundle = files_beside(snapshot, main, tokenizer=job.tokenizer is None)
+            if not {*assets.values(), *bundle} <= files.keys():
+                return False
+        for name, digest in files.items():
+            if name not in snapshot.files or file_hash(snapshot.root / name) != digest:
+                return False
     return True
 
 

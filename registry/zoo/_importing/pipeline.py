@@ -6,18 +6,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from msgspec import structs
-
 from zoo._catalog.lock import LockedValues, Pin, values_for
 from zoo._errors import VerificationError, ZooError
 from zoo._events import note
 from zoo._importing import pinning
 from zoo._importing.built import Built, as_built
+from zoo._importing.drafts import record_of, with_proof
 from zoo._importing.job import Job
 from zoo._importing.recipes import Resolved, recipe_of, resolved_of, stored_build
 from zoo._importing.source_worker import SourceWorker
-from zoo._model import Model, Verification
-from zoo._store.integrity import digest_of
+from zoo._model import GraphInfo
+from zoo._store.integrity import changed_file
 from zoo._store.record import Record
 from zoo._verification.bundle_files import given_bundle
 from zoo._verification.evidence import Evidence
@@ -56,16 +55,13 @@ class _Import:
         self.pin = pinning.pin_for(job, locked=self.policy.locked)
         if job.source.location.remote:
             self._check_the_name_is_free(None)
-        if job.stored_parent is not None:
-            return self._from(resolved_of(job.stored_parent))
-        if self.pin is not None and not self.policy.force:
-            resolved = pinning.resolved_by(self.pin)
-            stored = stored_build(self.store, job.name, recipe_of(job, resolved))
-            if stored is not None and pinning.local_files_match(job, self.pin):
-                self._check_the_name_is_free(resolved)
-                if (record := self._reuse(stored, resolved)) is not None:
-                    return record
-        return self._from(self._read_source())
+        if (parent := job.stored_parent) is not None:
+            if changed_file(parent) is None and (
+                self.pin is None or pinning.pins_files_of(self.pin, parent)
+            ):
+                return self._reuse_or_build(resolved_of(parent))
+            self.job = replace(job, stored_parent=None)
+        return self._reuse_by_the_lock() or self._reuse_or_build(self._read_source())
 
     def prove(self, record: Record) -> Record:
         resolved = resolved_of(record)
@@ -73,7 +69,8 @@ class _Import:
             return proved
         if self.job.source.location.remote:
             self.job = replace(self.job, source=self.job.source.at(record.model.revision))
-        if (found := self._read_source()).files != resolved.files:
+        found = self._read_source()
+        if (found.files, found.tokenizer_files) != (resolved.files, resolved.tokenizer_files):
             raise ZooError(f"{record.model.source} has changed since the import", "import it again")
         return self._reuse(record, found) or self._build(found)
 
@@ -82,7 +79,18 @@ class _Import:
         with self.folders:
             self.workers.close()
 
-    def _from(self, resolved: Resolved) -> Record:
+    def _reuse_by_the_lock(self) -> Record | None:
+        """The lock says what the source holds, so this needs no worker, network or importer."""
+        if self.pin is None or self.policy.force:
+            return None
+        resolved = pinning.resolved_by(self.pin)
+        stored = stored_build(self.store, self.job.name, recipe_of(self.job, resolved))
+        if stored is None or not pinning.local_files_match(self.job, self.pin):
+            return None
+        self._check_the_name_is_free(resolved)
+        return self._reuse(stored, resolved)
+
+    def _reuse_or_build(self, resolved: Resolved) -> Record:
         self._check_the_name_is_free(resolved)
         recipe = recipe_of(self.job, resolved)
         stored = None if self.policy.force else stored_build(self.store, self.job.name, recipe)
@@ -101,82 +109,71 @@ class _Import:
     def _reuse(self, stored: Record, resolved: Resolved) -> Record | None:
         """The stored build under this job's name. None if its proof needs more than is at hand."""
         evidence = self._evidence(resolved)
+        draft = record_of(self.job, resolved, as_built(stored), stored.recipe)
         proven = stored.model.verification.status != "unverified"
         if not self.policy.verify or (proven and evidence.digests() <= set(stored.evidence)):
-            record = self._record(resolved, as_built(stored), stored.model.verification)
-            record = structs.replace(
-                record, recipe=stored.recipe, cases=stored.cases, evidence=stored.evidence
-            )
-            if record == stored:
-                note(f"{self.job.name} is already imported and up to date")
-                self._require_proof(record)
-                return stored
-            return self._publish(record)
+            record = with_proof(draft, stored.model.verification, stored.cases, stored.evidence)
+            if record != stored:
+                return self._publish(record)
+            self._require_proof(stored)
+            note(f"{self.job.name} is already imported and up to date")
+            return stored
         # Pins and passes are checked through the graph before them, which the store does not keep.
         if stored.recipe.dims or stored.recipe.passes or not (proven or evidence or self.source):
             return None
-        if stored.cases is not None:
-            self._inherit_cases(stored, evidence)
-        return self._judge_and_publish(resolved, as_built(stored))
+        self._inherit_cases(stored, evidence)
+        return self._publish(self._judged(draft, stored.model.graphs, evidence))
 
     def _build(self, resolved: Resolved) -> Record:
-        entry, parent = self.job.entry, self.job.stored_parent
-        folder = self._staging / "model"
-        if self.source is not None:
-            keep_base = self.policy.verify and (entry.dims or entry.passes)
-            base = self._staging / "base" if keep_base else None
-            built = self.source.convert(folder, base, entry.dims, self.job.passes())
+        job, evidence = self.job, self._evidence(resolved)
+        if job.stored_parent is not None:
+            built = self._derive(job.stored_parent)
+            self._inherit_cases(job.stored_parent, evidence)
         else:
-            assert parent is not None
-            dims = {dim: size for dim, size in entry.dims.items() if dim not in parent.entry.dims}
-            passes = self.job.passes()[len(parent.entry.passes) :]
-            with self.workspace.worker() as worker:
-                built = worker.call(
-                    "running the passes",
-                    "zoo._importing.deriving:derive",
-                    parent,
-                    folder,
-                    dims,
-                    passes,
-                )
-            if parent.cases is not None:
-                self._inherit_cases(parent, self._evidence(resolved))
-        if self.policy.verify:
-            return self._judge_and_publish(resolved, built)
-        skipped = Verification(
-            "unverified",
-            detail="it was imported with --no-verify",
-            hint=f"run `zoo verify {self.job.name}`",
+            assert self.source is not None
+            keep_base = self.policy.verify and (job.entry.dims or job.entry.passes)
+            base = self._staging / "base" if keep_base else None
+            built = self.source.convert(self._staging / "model", base, job.entry.dims, job.passes())
+        draft = record_of(job, resolved, built, recipe_of(job, resolved))
+        return self._publish(
+            self._judged(draft, built.base, evidence) if self.policy.verify else draft
         )
-        return self._publish(self._record(resolved, built, skipped))
 
-    def _judge_and_publish(self, resolved: Resolved, built: Built) -> Record:
+    def _derive(self, parent: Record) -> Built:
+        dims = {d: size for d, size in self.job.entry.dims.items() if d not in parent.entry.dims}
+        passes = self.job.passes()[len(parent.entry.passes) :]
+        with self.workspace.worker() as worker:
+            built: Built = worker.call(
+                "running the passes",
+                "zoo._importing.deriving:derive",
+                *(parent, self._staging / "model", dims, passes),
+            )
+        return built
+
+    def _judged(self, draft: Record, base: tuple[GraphInfo, ...], given: Evidence) -> Record:
         from zoo._verification.verdict import Subject, judge
 
-        evidence = given = self._evidence(resolved)
+        evidence, add_original = given, None
         cases, pins = self._staging / "cases", self.job.pins()
-        add_original = None
         if self.source is not None:
-            evidence = replace(evidence, bundle=evidence.bundle or self.source.bundle())
+            evidence = replace(given, bundle=given.bundle or self.source.bundle())
             if not cases.exists() and self.source.has_original():
-                add_original = partial(self.source.add_original, cases, built.base, pins)
+                add_original = partial(self.source.add_original, cases, base, pins)
         subject = Subject(
             name=self.job.name,
-            graphs=built.graphs,
-            base=built.base,
+            graphs=draft.model.graphs,
+            base=base,
             cases=cases,
             pins=pins,
             evidence=evidence,
-            already_onnx=built.already_onnx,
+            already_onnx=draft.already_onnx,
             add_original=add_original,
         )
         with self.workspace.worker() as worker:
             verification = judge(worker, subject)
-        record = self._record(resolved, built, verification)
-        if verification.status != "unverified":
-            digests = tuple(sorted(given.digests()))
-            record = structs.replace(record, cases=str(cases), evidence=digests)
-        return self._publish(record)
+        if verification.status == "unverified":
+            return with_proof(draft, verification)
+        return with_proof(draft, verification, str(cases), tuple(sorted(given.digests())))
 
     def _evidence(self, resolved: Resolved) -> Evidence:
         if self.pin is not None and self.pin.files == resolved.files and self.pin.values:
@@ -191,39 +188,11 @@ class _Import:
         """Start from a stored model's cases, but for those that the evidence brings afresh."""
         from zoo._verification.case_index import keep_cases
 
-        assert record.cases is not None
+        if record.cases is None:
+            return
         fresh = {"bundle": evidence.bundle, "lock": evidence.locked, "published": evidence.expect}
         cases = Path(shutil.copytree(record.cases, self._staging / "cases"))
         keep_cases(cases, lambda case: not fresh.get(case.origin))
-
-    def _record(self, resolved: Resolved, built: Built, verification: Verification) -> Record:
-        job = self.job
-        model = Model(
-            name=job.name,
-            source=job.entry.source,
-            revision=resolved.revision,
-            importer=resolved.importer,
-            task=resolved.task,
-            verification=verification,
-            graphs=built.graphs,
-            path=str(Path(built.graphs[0].path).parent),
-            digest=digest_of(built.contents),
-            size=sum(file.size for file in built.contents.values()),
-            labels=built.labels,
-            parent=job.parent,
-            passes=job.entry.passes,
-            repairs=built.repairs,
-            notes=built.notes,
-        )
-        return Record(
-            model=model,
-            recipe=recipe_of(job, resolved),
-            contents=built.contents,
-            model_files=resolved.model_files,
-            already_onnx=built.already_onnx,
-            entry=job.entry,
-            spelling=job.spelling,
-        )
 
     def _publish(self, record: Record) -> Record:
         self._require_proof(record)

@@ -15,6 +15,7 @@ from zoo._hashing import file_hash
 from zoo._host.discovery import discover
 from zoo._host.targets import Choice
 from zoo._tasks.files import TOKENIZER_FILES, has_tokenizer, preprocessing_files
+from zoo._verification.bundle_files import bundle_names
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,14 @@ def find_importer(source: str, request: ImportRequest, only: str | None) -> Acce
         f"no importer takes {source}:{reasons}",
         "give a checkpoint's folder or an ONNX file; `zoo plugins` lists the importers",
     )
+
+
+def files_beside(
+    snapshot: Snapshot, main: str, *, tokenizer: bool
+) -> tuple[dict[str, str], list[str]]:
+    """What the host takes besides the importer's files: preprocessing files, and test data."""
+    assets = preprocessing_beside(snapshot, main, tokenizer=tokenizer)
+    return assets, bundle_names(snapshot.files.__contains__, posixpath.dirname(main))
 
 
 def preprocessing_beside(snapshot: Snapshot, main: str, *, tokenizer: bool) -> dict[str, str]:

@@ -48,6 +48,8 @@ def recipe_of(job: Job, resolved: Resolved) -> Recipe:
     }
     if importer := plugins.get(ImporterSpec, resolved.importer):
         revisions[f"importer {importer.name}"] = importer.revision
+    if job.stored_parent is not None:
+        revisions |= job.stored_parent.recipe.revisions
     return Recipe(
         files=resolved.files,
         tokenizer_files=resolved.tokenizer_files,
@@ -62,7 +64,7 @@ def recipe_of(job: Job, resolved: Resolved) -> Recipe:
 
 def stored_build(store: Store, name: str, recipe: Recipe) -> Record | None:
     """A whole build of this recipe, under this name if possible."""
-    own = store.get(name)
+    own = store.readable(name)
     if own is not None and _follows(own, recipe):
         return own
     return next((record for record in store.records() if _follows(record, recipe)), None)

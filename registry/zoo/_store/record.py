@@ -45,4 +45,4 @@ class Record(Struct, frozen=True, kw_only=True):
     entry: Entry
     """What imports it again. Its paths are absolute."""
     spelling: str = ""
-    """The hash of the source as it was written, which may have held a password."""
+    """The hash of the source as it was written, by which `zoo list` knows its entry."""

@@ -51,6 +51,13 @@ class Store:
         except (FileNotFoundError, NotADirectoryError):
             return None
 
+    def readable(self, name: str) -> Record | None:
+        """As `get`, but a damaged record counts as none, so that an import can replace it."""
+        try:
+            return self.get(name)
+        except ZooError:
+            return None
+
     def records(self) -> list[Record]:
         """Every model by name. A damaged record is reported, and hides no other."""
         records = []
@@ -88,10 +95,14 @@ class Store:
             folder.with_suffix(".lock").unlink(missing_ok=True)
 
     def publish(self, record: Record) -> Record:
-        """Move the record's staged folders in, then make its name point at them."""
+        """Move the record's staged folders in, then make its name point at them.
+
+        The build that it replaces stays until the next one comes, since it may be in use.
+        """
         self._models.mkdir(parents=True, exist_ok=True)
         self._objects.mkdir(exist_ok=True)
         with self._writing():
+            _delete(self._unused_objects())
             folder = self._adopt(Path(record.model.path))
             stored = _moved(
                 record, lambda path: (folder / Path(path).relative_to(record.model.path)).as_posix()

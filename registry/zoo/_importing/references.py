@@ -1,0 +1,125 @@
+"""Turning a name or source, with the user's flags, into a job."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from msgspec import structs
+
+from zoo._catalog.catalog import Catalog
+from zoo._catalog.entry import Entry
+from zoo._catalog.lock import Requested
+from zoo._catalog.notation import check_name
+from zoo._contract.specs import ImporterSpec
+from zoo._errors import UsageError
+from zoo._events import note
+from zoo._host.discovery import discover
+from zoo._host.sources import canonical_source, locate
+from zoo._importing.job import Job, job_of, job_of_entry, job_of_record, tokenizer_spelling
+from zoo._lookup import entry_from, entry_named, stored_from
+from zoo._store.record import Record
+from zoo._workspace import Workspace
+
+Flags = Mapping[str, Any]
+"""The keys of an entry. Only those that the user gave are there."""
+
+_CHOOSE_OTHER_FILES = {"revision", "file", "task", "importer"}
+
+
+def job_for(workspace: Workspace, reference: str, flags: Flags) -> Job:
+    """An entry's name comes first, then a path that exists, a stored name, and any other source."""
+    if "name" in flags:
+        check_name(flags["name"])
+    if "importer" in flags:
+        discover().require(ImporterSpec, flags["importer"])
+    on_disk = os.path.lexists(reference)
+    if (found := entry_named(workspace, reference)) is not None:
+        if on_disk:
+            _note_the_namesake(reference, *found)
+        job = job_of_entry(*found)
+        return _from_a_name(job, flags, workspace.store.readable(job.name))
+    if not on_disk and (stored := workspace.store.readable(reference)) is not None:
+        return _from_a_name(job_of_record(stored), flags, stored)
+    return _from_a_source(workspace, reference, flags)
+
+
+def _note_the_namesake(name: str, catalog: Catalog, entry: Entry) -> None:
+    path = canonical_source(f"./{name}", Path.cwd())
+    source = canonical_source(entry.source, catalog.folder)
+    if path and source and not Path(source).is_relative_to(path):
+        note(f"{name} means the entry in {catalog.path}; for the local path, write ./{name}")
+
+
+def _from_a_name(base: Job, flags: Flags, stored: Record | None) -> Job:
+    job = _with_flags(base, flags)
+    if job.entry.passes == base.entry.passes:
+        return job
+    if job.name == base.name and "name" in flags:
+        raise UsageError(f"a variant cannot replace its parent {job.name}", "choose another --name")
+    variant = _as_variant(job, flags, base.name)
+    return replace(variant, stored_parent=stored if stored and _continues(job, stored) else None)
+
+
+def _from_a_source(workspace: Workspace, reference: str, flags: Flags) -> Job:
+    location = locate(reference, Path.cwd()).location
+    in_the_address = {"revision": location.revision, "file": location.file}
+    asked = {key: value for key, value in in_the_address.items() if value} | dict(flags)
+    if (found := entry_from(workspace, location.source, asked)) is not None:
+        base = job_of_entry(*found)
+        # The address may carry credentials that the entry lacks.
+        if location.address is not None:
+            reachable = replace(base.source.location, address=location.address)
+            base = replace(base, source=replace(base.source, location=reachable))
+        job, parents = _with_flags(base, asked), [base.name]
+    else:
+        base = job_of(Entry(name=location.name, source=reference), Path.cwd())
+        stored = stored_from(workspace, location.source)
+        job, parents = (
+            _with_flags(base, flags),
+            [r.model.name for r in stored if not r.entry.passes],
+        )
+    if job.entry.passes == base.entry.passes or not parents or flags.get("name") == parents[0]:
+        return job
+    return _as_variant(job, flags, parents[0])
+
+
+def _with_flags(job: Job, flags: Flags) -> Job:
+    here, entry, changes = Path.cwd(), job.entry, dict(flags)
+    changes["dims"] = entry.dims | flags.get("dims", {})
+    # A command that was run with --save can be run again.
+    if (passes := flags.get("passes", ())) != entry.passes:
+        changes["passes"] = (*entry.passes, *passes)
+    if "bundle" in flags:
+        changes["bundle"] = str(here / Path(flags["bundle"]).expanduser())
+    if "tokenizer" in flags:
+        job = replace(job, tokenizer=locate(flags["tokenizer"], here))
+        changes["tokenizer"] = tokenizer_spelling(flags["tokenizer"], here)
+    changes = {key: value for key, value in changes.items() if value != getattr(entry, key)}
+    if _CHOOSE_OTHER_FILES & changes.keys():
+        changes["expect"] = ()  # They were published for the entry as it stands.
+    requested = {key: changes[key] for key in Requested.__struct_fields__ if key in changes}
+    return replace(
+        job,
+        entry=structs.replace(entry, **changes),
+        source=job.source.at(flags.get("revision")),
+        requested=structs.replace(job.requested, **requested),
+    )
+
+
+def _as_variant(job: Job, flags: Flags, parent: str) -> Job:
+    """Passes on the command line make a new model beside the one that they start from."""
+    suffix = "+".join(text.partition(":")[0].strip() for text in flags["passes"])
+    name = flags.get("name", f"{parent}:{suffix}")
+    return replace(job, entry=structs.replace(job.entry, name=name), parent=parent)
+
+
+def _continues(job: Job, parent: Record) -> bool:
+    """Whether the job is what the stored parent was asked to be, with passes and pins added."""
+    ours, theirs = job.entry, parent.entry
+    return (
+        all(getattr(ours, key) == getattr(theirs, key) for key in Requested.__struct_fields__)
+        and ours.passes[: len(theirs.passes)] == theirs.passes
+        and theirs.dims.items() <= ours.dims.items()
+    )
