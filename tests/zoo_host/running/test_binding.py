@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+
+from zoo import GraphInfo, TensorInfo, ZooError
+from zoo._model import DimRange
+from zoo._running.binding import bind
+
+ROWS = ("batch", "sequence")
+TEXT = GraphInfo(
+    name="model",
+    path="",
+    inputs=(TensorInfo("input_ids", "int64", ROWS), TensorInfo("attention_mask", "int64", ROWS)),
+    outputs=(TensorInfo("logits", "float32"),),
+    dims={"sequence": DimRange(1, 8)},
+)
+IDS = np.ones((1, 3), np.int64)
+
+
+def bound(value, dtype):
+    return bind(GraphInfo("model", "", (TensorInfo("x", dtype),), ()), {"x": value})["x"]
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype", "expected"),
+    [
+        (np.int32([-1, 7]), "int64", [-1, 7]),
+        (np.float64([0.5, np.nan, np.inf]), "float32", [0.5, np.nan, np.inf]),
+        (np.float32([2]), "int64", [2]),
+        (np.array([True, False]), "int64", [1, 0]),
+        (np.array([1.5], ">f4"), "float32", [1.5]),
+        ([0.1], "float32", np.float32([0.1])),
+        (np.array(["é".encode()]), "string", ["é"]),
+        (np.array([b"a", "b"], object), "string", ["a", "b"]),
+    ],
+)
+def test_a_type_changes_where_no_value_does(value, dtype, expected):
+    result = bound(value, dtype)
+    assert result.dtype == (object if dtype == "string" else dtype)
+    np.testing.assert_array_equal(result, expected)
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype"),
+    [
+        (np.float64([0.1]), "float32"),
+        (np.float32([1.5]), "int64"),
+        (np.float32([np.nan]), "int64"),
+        (np.int64([2**24 + 1]), "float32"),
+        (np.int64([2**53 + 1]), "float64"),
+        (np.int64([-1]), "uint64"),
+        (np.int64([2]), "bool"),
+        (np.float32([1e6]), "float8_e4m3fn"),
+        (np.array(["1"]), "int64"),
+        (np.array([1], object), "string"),
+        ([[1], [1, 2]], "int64"),
+    ],
+)
+def test_a_change_of_value_is_refused(value, dtype):
+    with pytest.raises(ZooError, match=r"^x is"):
+        bound(value, dtype)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message", "hint"),
+    [
+        ({"input_ids": None, "input_id": IDS}, "no input called input_id", "mean input_ids?"),
+        ({"token_type_ids": IDS}, "no input called token_type_ids", "return_token_type_ids=False"),
+        ({"input_ids": None, "arr_0": IDS}, "no input called arr_0", "name each array"),
+        ({"attention_mask": None}, "no value is given for attention_mask", "all ones"),
+        ({"input_ids": IDS[0]}, r"\[3\], and the model takes int64\[batch", "input_ids[None]"),
+        ({"attention_mask": IDS[:, :2]}, "2 in attention_mask but 3 in input_ids", "same sequence"),
+        ({"input_ids": np.ones((1, 9))}, "at most 8", "cut"),
+    ],
+)
+def test_a_wrong_name_or_shape_is_explained(changes, message, hint):
+    given = {"input_ids": IDS, "attention_mask": IDS} | changes
+    with pytest.raises(ZooError, match=message) as caught:
+        bind(TEXT, {name: value for name, value in given.items() if value is not None})
+    assert hint in caught.value.hint
+
+
+def test_outputs_are_passed_over_so_that_a_bundle_can_be_fed():
+    given = {"logits": IDS, "attention_mask": IDS, "input_ids": IDS}
+    assert list(bind(TEXT, given)) == ["input_ids", "attention_mask"]
