@@ -81,6 +81,12 @@ def _case(name: str, graph: GraphInfo, matched: dict[str, Any]) -> BundleCase:
 def _as_input(bundle: str, info: TensorInfo, content: Any) -> Any:
     if not isinstance(content, np.ndarray):
         return content
+    if not shape_fits(info, content.shape):
+        raise ZooError(
+            f"{bundle} does not fit the model: {info.name} has the shape {list(content.shape)}, "
+            f"and the model takes {described(info)}",
+            "give this model's own test data with --bundle, or use --no-verify",
+        )
     if content.dtype.kind == "f" and "float" in info.dtype:
         return content.astype(info.dtype)  # The original rounded it just so.
     if (cast := cast_losslessly(content, info.dtype)) is None:

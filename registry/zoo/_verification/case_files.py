@@ -15,6 +15,7 @@ from zoo._catalog.lock import Sample
 from zoo._errors import ZooError
 from zoo._model import GraphInfo
 from zoo._verification.case_index import CaseInfo, Origin, ValueKind, read_index, write_index
+from zoo._verification.compare import scales_of_small
 
 Values = Mapping[str, Any]
 
@@ -44,6 +45,7 @@ def add_case(
         samples=dict(samples or {}),
         computed_by=computed_by,
         dims=dim_sizes(graph, inputs),
+        scales=scales_of_small(outputs, samples or {}),
         transient=transient,
     )
     write_index(folder, [*read_index(folder), case])

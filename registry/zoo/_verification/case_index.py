@@ -29,6 +29,8 @@ class CaseInfo(Struct, frozen=True, kw_only=True):
     """The backend that gave the whole outputs, where the reference gave a sample or none."""
     dims: dict[str, int] = {}
     """The sizes of the symbolic dimensions."""
+    scales: dict[str, float] = {}
+    """The scale of each small output, which the other cases' tolerance draws on."""
     transient: bool = False
     """Too large to keep: it is dropped once the import is checked."""
 

@@ -2,6 +2,7 @@
 
 import copy
 import os
+import statistics
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -56,7 +57,7 @@ def run_cases(
                 except Exception as error:
                     detail = f"{where}: {cause_of(error)}"
                     return outcome(status="unsupported", detail=detail, loaded=True, case=case)
-                comparison = compare_case(case, case_outputs(folder, case), outputs)
+                comparison = compare_case(case, case_outputs(folder, case), outputs, own)
                 if comparison.difference is not None:
                     return outcome(
                         status="mismatch",
@@ -79,13 +80,25 @@ def run_cases(
 
 
 def compare_case(
-    case: CaseInfo, expected: Mapping[str, Any], outputs: Mapping[str, Any]
+    case: CaseInfo,
+    expected: Mapping[str, Any],
+    outputs: Mapping[str, Any],
+    peers: Sequence[CaseInfo] = (),
 ) -> Comparison:
+    """A lone logit near zero has the noise of its usual size, which `peers` show."""
+
+    def usual(name: str) -> float:
+        scales = [peer.scales[name] for peer in peers if name in peer.scales]
+        return statistics.median_high(scales) if scales and name in case.scales else 0.0
+
     if missing := [name for name in (*expected, *case.samples) if name not in outputs]:
         return Comparison(np.inf, f"the output {missing[0]} is missing")
     return worst(
-        [compare(name, value, outputs[name]) for name, value in expected.items()]
-        + [compare_sample(name, sample, outputs[name]) for name, sample in case.samples.items()]
+        [compare(name, value, outputs[name], usual(name)) for name, value in expected.items()]
+        + [
+            compare_sample(name, sample, outputs[name], usual(name))
+            for name, sample in case.samples.items()
+        ]
     )
 
 

@@ -1,5 +1,6 @@
 """Whether two values are the same but for float noise, and if not, where they part."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,8 +14,10 @@ Array = np.ndarray[Any, Any]
 # The error allowed, as a share of the tensor's scale, for each precision.
 _NOISE = {"float64": 1e-6, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
 _COARSEST_NOISE = 0.15
-# Rounding is heavy-tailed: in a large tensor a few elements land several times further out.
-_RARE_SHARE, _RARE_FACTOR = 1e-3, 5.0
+# A deep model amplifies rounding on some inputs, and the tail of that noise may cross the limit.
+_TAIL_SHARE, _TAIL_FACTOR, _BODY_TO_TAIL = 0.01, 5.0, 10
+# So few values have no telling median. Among them, one of the size of a logit is never "huge".
+_FEW_VALUES, _ORDINARY_SIZE = 64, 10.0
 _SAMPLE_SIZE = 40
 
 
@@ -30,8 +33,11 @@ def worst(comparisons: list[Comparison]) -> Comparison:
     return max(failed or comparisons, key=lambda c: c.max_error, default=Comparison())
 
 
-def compare(name: str, expected: Any, actual: Any) -> Comparison:
-    """Compare tensors, or the lists and dicts of ONNX's sequences and maps."""
+def compare(name: str, expected: Any, actual: Any, least_scale: float = 0.0) -> Comparison:
+    """Compare tensors, or the lists and dicts of ONNX's sequences and maps.
+
+    `least_scale` is for a tensor so small that all its values may be near zero by chance.
+    """
     if expected is None or actual is None:
         return Comparison() if expected is actual else _unlike(name, expected, actual)
     if isinstance(expected, list):
@@ -56,13 +62,14 @@ def compare(name: str, expected: Any, actual: Any) -> Comparison:
         wanted.ravel(),
         got.ravel(),
         max(_noise_of(wanted), _noise_of(got)) if _is_float(wanted) else 0.0,
-        scale_of(wanted),
+        max(scale_of(wanted), _scale_of_few(wanted), least_scale),
         lambda index: _place(name, index, wanted.shape),
     )
 
 
-def compare_sample(name: str, sample: Sample, actual: Any) -> Comparison:
+def compare_sample(name: str, sample: Sample, actual: Any, least_scale: float = 0.0) -> Comparison:
     got = _plain(actual)
+    wanted = np.array([float(v) for v in sample.values] if _is_real(got) else sample.values)
     shape = sample.shape
     if sample.corner:
         shape = (1,) * (got.ndim - len(shape)) + shape
@@ -70,11 +77,18 @@ def compare_sample(name: str, sample: Sample, actual: Any) -> Comparison:
             got = got[tuple(slice(size) for size in shape)]
     if got.shape != shape:
         return _other_shape(name, shape, np.shape(actual))
+    if _is_real(got):
+        for kind, index in _not_finite(got.ravel()).items():
+            if kind not in map(str, sample.values):
+                return Comparison(
+                    np.inf, f"{_place(name, index, shape)} is {kind}, and the reference has none"
+                )
+    is_whole = wanted.size == got.size
     return _compare_flat(
-        np.array(sample.values),
+        wanted,
         got.ravel()[list(sample.indices)],
         _noise_of(got),
-        sample.scale,
+        max(sample.scale, _scale_of_few(wanted) if is_whole else 0.0, least_scale),
         lambda index: _place(name, sample.indices[index], shape),
         sample.tolerance,
     )
@@ -89,10 +103,14 @@ def sample_of(tensor: Any) -> Sample:
         spread = usable[(golden_fractions(_SAMPLE_SIZE) * usable.size).astype(int)]
         usable = np.unique([*spread, usable[np.argmax(flat[usable])]])
     values = flat[usable].tolist()
+    if _is_real(flat):
+        values = [float(f"{value:.8g}") for value in values]
+    # One of each kind, as text since JSON has no such numbers, tells that the original has them.
+    odd = _not_finite(flat) if _is_real(flat) else {}
     return Sample(
         shape=array.shape,
-        indices=tuple(usable.tolist()),
-        values=tuple(float(f"{value:.8g}") for value in values) if _is_float(flat) else (*values,),
+        indices=(*usable.tolist(), *odd.values()),
+        values=(*values, *odd),
         scale=float(f"{scale_of(flat):.4g}"),
     )
 
@@ -109,7 +127,7 @@ def scale_of(expected: Array) -> float:
     flat = expected.ravel()
     if flat.size > 100_000:
         flat = flat[(golden_fractions(100_000) * flat.size).astype(int)]
-    flat = flat.astype(np.float64)
+    flat = _sizes(flat) if flat.dtype.kind == "c" else flat.astype(np.float64)
     flat = flat[np.isfinite(flat) & (flat != 0)]
     if flat.size == 0:
         return 0.0
@@ -117,6 +135,28 @@ def scale_of(expected: Array) -> float:
     if flat.min() >= 0 and flat.max() <= 1:
         return float(flat.max())  # Probabilities: most are next to nothing, and none is huge.
     return float(min(sizes.max(), 8 * np.quantile(sizes, 0.5, method="lower")))
+
+
+def scales_of_small(values: Mapping[str, Any], samples: Mapping[str, Sample]) -> dict[str, float]:
+    """The scale of each tensor that is too small to be judged by its own values alone."""
+    tensors = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+    return {name: scale_of(t) for name, t in tensors.items() if t.size <= _FEW_VALUES} | {
+        name: sample.scale
+        for name, sample in samples.items()
+        if math.prod(sample.shape) <= _FEW_VALUES
+    }
+
+
+def _scale_of_few(expected: Array) -> float:
+    if expected.size > _FEW_VALUES or not _is_float(expected):
+        return 0.0
+    sizes = _sizes(expected)
+    return min(_ORDINARY_SIZE, float(sizes[sizes <= 3 * _ORDINARY_SIZE].max(initial=0)))
+
+
+def _sizes(array: Array) -> Array:
+    sizes: Array = np.abs(array.astype(np.complex128))
+    return sizes
 
 
 def _compare_flat(
@@ -152,18 +192,22 @@ def _compare_flat(
             error[odd], allowed[odd] = np.where(same, 0, np.inf), 0
         # Large integers lose their last digits as floats, so they are compared as they are.
         outside = np.flatnonzero(wanted != got if kinds <= {"i", "u"} else error > allowed)
-        excess = error[outside] / allowed[outside]
-    if outside.size == 0 or (
-        tolerance is None
-        and outside.size <= _RARE_SHARE * wanted.size
-        and excess.max() <= _RARE_FACTOR
-    ):
+    if outside.size == 0 or (tolerance is None and noise and _is_tail(error, allowed, outside)):
         return Comparison(float(error.max()))
     at = int(outside[np.argmax(error[outside])])
     return Comparison(
         float(error[at]),
         f"{place(at)} is {_shown(got[at])}, not {_shown(wanted[at])}: off by {error[at]:.3g} "
         f"where {allowed[at]:.2g} is allowed ({outside.size:,} of {wanted.size:,} values differ)",
+    )
+
+
+def _is_tail(error: Array, allowed: Array, outside: Array) -> bool:
+    """Noise thins out towards its largest errors. A changed weight's stand alone."""
+    return bool(
+        outside.size <= _TAIL_SHARE * error.size
+        and (error[outside] <= _TAIL_FACTOR * allowed[outside]).all()
+        and np.count_nonzero(error > allowed / _TAIL_FACTOR) >= _BODY_TO_TAIL * outside.size
     )
 
 
@@ -177,6 +221,16 @@ def _plain(value: Any) -> Array:
 
 def _is_float(array: Array) -> bool:
     return "float" in array.dtype.name or array.dtype.kind == "c"
+
+
+def _is_real(array: Array) -> bool:
+    return "float" in array.dtype.name
+
+
+def _not_finite(flat: Array) -> dict[str, int]:
+    """The first place of a NaN and of each infinity."""
+    kinds = {"nan": np.isnan(flat), "inf": flat == np.inf, "-inf": flat == -np.inf}
+    return {kind: int(found.argmax()) for kind, found in kinds.items() if found.any()}
 
 
 def _noise_of(array: Array) -> float:

@@ -9,11 +9,10 @@ import ml_dtypes  # noqa: F401 - it teaches numpy the names of ONNX's narrow typ
 import numpy as np
 
 from zoo._errors import ZooError
-from zoo._model import DimRange, GraphInfo, TensorInfo, ValueRange
+from zoo._model import GraphInfo, TensorInfo, ValueRange
 from zoo._verification.compare import Array
+from zoo._verification.shapes import USUAL, Shapes, input_shapes
 
-# Batch, other axes, and the axes of a picture, which strided layers need to be larger.
-_SHAPES = ((1, 7, 64), (3, 13, 96), (2, 29, 128))
 _LONGEST = 512
 _LONG_CASE_ELEMENTS = 2**24
 _MAX_ELEMENTS = 2**28
@@ -22,8 +21,8 @@ _CONTAINER = re.compile(r"(seq|optional|map)\((.*)\)")
 
 def drawn_inputs(graph: GraphInfo, pins: Mapping[str, int]) -> Iterator[dict[str, Any]]:
     """The same inputs each time. A graph of fixed shapes gets other values in each."""
-    for seed, sizes in enumerate(_SHAPES):
-        yield _draw(graph, _dim_sizes(graph, sizes) | dict(pins), sizes, seed)
+    for seed, sizes in enumerate(USUAL):
+        yield draw(graph, input_shapes(graph, sizes, pins), seed)
 
 
 def long_inputs(graph: GraphInfo, pins: Mapping[str, int]) -> dict[str, Any] | None:
@@ -37,7 +36,7 @@ def long_inputs(graph: GraphInfo, pins: Mapping[str, int]) -> dict[str, Any] | N
     ]
     longest = min(_LONGEST, _LONG_CASE_ELEMENTS // max(1, sum(widths)))
     sizes = {name: max(graph.dims[name].low, min(high, longest)) for name, high in limits.items()}
-    return _draw(graph, _dim_sizes(graph, _SHAPES[0]) | sizes | dict(pins), _SHAPES[0], seed=99)
+    return draw(graph, input_shapes(graph, USUAL[0], sizes | dict(pins)), seed=99)
 
 
 def value_range(graph: GraphInfo, info: TensorInfo) -> ValueRange:
@@ -47,47 +46,18 @@ def value_range(graph: GraphInfo, info: TensorInfo) -> ValueRange:
     return ValueRange(-1, 1) if "float" in info.dtype else ValueRange(0, 1)
 
 
-def _dim_sizes(graph: GraphInfo, sizes: tuple[int, int, int]) -> dict[str, int]:
-    chosen: dict[str, int] = {}
-    for info in graph.inputs:
-        for axis, dim in enumerate(info.shape or ()):
-            if isinstance(dim, str) and dim not in chosen:
-                valid = graph.dims.get(dim, DimRange())
-                size = max(valid.low, _size_for(info, axis, sizes))
-                chosen[dim] = min(size, valid.high or size)
-    return chosen
-
-
-def _size_for(info: TensorInfo, axis: int, sizes: tuple[int, int, int]) -> int:
-    assert info.shape is not None
-    name = str(info.shape[axis]).lower()
-    if "batch" in name or (axis == 0 and not re.search("seq|len|time", name)):
-        return sizes[0]
-    if "channel" in name:
-        return 3
-    is_picture = len(info.shape) >= 4 and not re.search("seq|len|past", name)
-    return sizes[2] if is_picture else sizes[1]
-
-
-def _draw(
-    graph: GraphInfo, dims: Mapping[str, int], sizes: tuple[int, int, int], seed: int
-) -> dict[str, Any]:
+def draw(graph: GraphInfo, shapes: Shapes, seed: int, *, positive: bool = False) -> dict[str, Any]:
+    """With `positive`, values of no known range suit a logarithm, a root or a division."""
     random = np.random.default_rng(seed)
     inputs = {}
     for info in graph.inputs:
-        shape = tuple(
-            dims[dim]
-            if isinstance(dim, str)
-            else _size_for(info, axis, sizes)
-            if dim is None
-            else dim
-            for axis, dim in enumerate(info.shape or ())
-        )
-        if info.shape is None:
-            shape = sizes[:2]
+        shape, valid = shapes[info.name], value_range(graph, info)
         if math.prod(shape) > _MAX_ELEMENTS:
             raise ZooError(f"the input {info.name} of shape {list(shape)} is too large to make up")
-        inputs[info.name] = _value(random, info.dtype, shape, value_range(graph, info), seed)
+        # A lone number is a setting, such as a temperature or a count.
+        if info.name not in graph.values and (positive or info.shape in ((), (1,))):
+            valid = ValueRange(0.1, 1) if "float" in info.dtype else ValueRange(1, 1)
+        inputs[info.name] = _value(random, info.dtype, shape, valid, seed)
     return inputs
 
 

@@ -60,10 +60,10 @@ def locked_cases(graph: GraphInfo, session: Session) -> Iterator[LockedCase]:
             continue
         tensors = [info.name for info in graph.outputs if "(" not in info.dtype]
         samples = {name: sample_of(outputs[name]) for name in tensors}
-        if any(sample.values for sample in samples.values()):
+        if any(set(sample.values) - {"nan"} for sample in samples.values()):
             yield LockedCase(graph=graph.name, inputs=inputs, outputs=samples)
         else:
-            refusals.append("no output is a tensor of finite values")
+            refusals.append("no output is a tensor of numbers")
     if len(refusals) == len(seen):
         raise ZooError(refusals[0])
 

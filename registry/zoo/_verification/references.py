@@ -19,9 +19,9 @@ from zoo._running.loading import Runtime, cause_of
 from zoo._verification.bundles import read_bundles
 from zoo._verification.case_files import add_case
 from zoo._verification.case_index import Origin
-from zoo._verification.compare import compare
+from zoo._verification.computing import computed_cases
 from zoo._verification.evidence import Evidence
-from zoo._verification.inputs import drawn_inputs, long_inputs
+from zoo._verification.inputs import drawn_inputs
 from zoo._verification.locked_values import locked_inputs
 
 
@@ -71,26 +71,7 @@ def add_computed(
     computed_by: str | None = None,
 ) -> None:
     """Cases from a running reference. Made-up inputs that it refuses are passed over."""
-    drawn = [(inputs, False) for inputs in drawn_inputs(graph, pins)]
-    if origin == "original" and (longest := long_inputs(graph, pins)):
-        drawn.append((longest, True))
-    refusals = []
-    for inputs, transient in drawn:
-        try:
-            computed = dict(session.run(inputs))
-        except Exception as error:
-            refusals.append(cause_of(error))
-            continue
-        if missing := [output.name for output in graph.outputs if output.name not in computed]:
-            raise ZooError(f"it gives no {missing[0]}")
-        outputs = {output.name: computed[output.name] for output in graph.outputs}
-        if origin != "original" and not _says_something(outputs):
-            refusals.append("made-up inputs give only NaN")
-            continue
-        if origin != "original" and inputs is drawn[0][0]:
-            again = session.run(inputs)
-            if any(compare(name, value, again[name]).difference for name, value in outputs.items()):
-                raise ZooError("the graph draws random numbers, so no two runs agree")
+    for inputs, outputs, transient in computed_cases(graph, pins, session, origin == "original"):
         add_case(
             folder,
             graph,
@@ -101,8 +82,6 @@ def add_computed(
             computed_by=computed_by,
             transient=transient,
         )
-    if len(refusals) == len(drawn):
-        raise ZooError(refusals[0])
 
 
 def add_from_backend(
@@ -141,11 +120,6 @@ def add_inputs_only(folder: Path, graphs: Sequence[GraphInfo]) -> None:
     """Cases that expect nothing, which can still show that a backend refuses or crashes."""
     for graph in graphs:
         add_case(folder, graph, next(drawn_inputs(graph, {})), {}, origin="backend", reference=None)
-
-
-def _says_something(outputs: Mapping[str, Any]) -> bool:
-    floats = [v for v in outputs.values() if isinstance(v, np.ndarray) and v.dtype.kind == "f"]
-    return not any(value.size and np.isnan(value).all() for value in floats)
 
 
 def _published(

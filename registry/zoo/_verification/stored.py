@@ -66,8 +66,13 @@ def _run_cases(
         outcome = check(worker, backend, model.graphs, folder, cases)
     coverage = f"`zoo coverage report {model.name} --backend {backend}` finds the cause"
     if outcome.matched:
-        status = model.verification.status
-        return Verification(status, reference, outcome.backend, len(cases), outcome.max_error)
+        return structs.replace(
+            model.verification,
+            reference=reference,
+            backend=outcome.backend,
+            cases=len(cases),
+            max_error=outcome.max_error,
+        )
     if outcome.status == "mismatch":
         return Verification(
             "failed", reference, outcome.backend, len(cases), None, outcome.detail, coverage

@@ -1,12 +1,15 @@
 """Choosing the references for a built model, and deciding its status."""
 
+import shutil
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+from msgspec import structs
 
 from zoo._contract.specs import BackendSpec
 from zoo._errors import VerificationError, ZooError
-from zoo._events import progress
+from zoo._events import collected_notes, note, progress
 from zoo._host.targets import Choice, choose
 from zoo._host.worker import Worker, WorkerDied
 from zoo._model import GraphInfo, Verification
@@ -17,6 +20,7 @@ from zoo._verification.outcome import Outcome, check
 from zoo._workspace import DEFAULT_BACKEND, REFERENCE_BACKEND
 
 _REFERENCES = "zoo._verification.references"
+_FEW_SHAPES = ("bundle", "published")
 _BUNDLE_HINT = "give --bundle an io.npz with inputs and the outputs that the original computed"
 
 
@@ -39,7 +43,13 @@ class Subject:
 
 def judge(worker: Worker, subject: Subject) -> Verification:
     """Leaves the cases that the status rests on in the subject's folder. Raises if it differs."""
-    return _Trial(worker, subject).run()
+    with collected_notes() as limits:
+        verdict = _Trial(worker, subject).run()
+    if verdict.status == "unverified" or not limits:
+        return verdict
+    for limit in limits:
+        note(limit)
+    return structs.replace(verdict, detail="; ".join(limits))
 
 
 def failure(name: str, reference: str | None, outcome: Outcome) -> VerificationError:
@@ -77,13 +87,16 @@ class _Trial:
         cases = read_index(subject.cases)
         if {case.graph for case in cases} == {graph.name for graph in subject.graphs}:
             verdict = self._against_references(cases)
+            if verdict is not None and all(case.origin in _FEW_SHAPES for case in cases):
+                self._check_drawn_shapes()
         else:
             keep_cases(subject.cases, lambda _: False)
             verdict = self._against_the_evaluator() if subject.already_onnx else None
         if verdict is not None:
             keep_cases(subject.cases, lambda c: c.fits(subject.pins) and not c.transient)
             return verdict
-        self._check_rewrites_alone()
+        if self.rewritten:
+            self._check_drawn_shapes()
         keep_cases(subject.cases, lambda _: False)
         return Verification("unverified", detail=self.obstacle.message, hint=self.obstacle.hint)
 
@@ -121,6 +134,9 @@ class _Trial:
         cases = read_index(subject.cases)
         reference = references_of(cases)
         outcome = self._check(self.default, subject.graphs, cases)
+        if outcome.loaded and outcome.status == "unsupported":
+            cases = self._runnable(cases)
+            outcome = self._check(self.default, subject.graphs, cases)
         if not outcome.loaded:
             other = self._on_other_backends(subject.graphs, cases, outcome)
             return _verified(reference, other, len(cases)) if other else None
@@ -153,15 +169,40 @@ class _Trial:
         self.obstacle = ZooError(detail, self._coverage_hint())
         return None
 
-    def _check_rewrites_alone(self) -> None:
-        """Without a reference, passes can still be held to the graph that they were given."""
-        obstacle = self.obstacle
-        keep_cases(self.subject.cases, lambda _: False)
-        if self.rewritten and self._add_cases(self.default, "backend", None) is not None:
-            outcome = self._check(self.default, self.subject.graphs, read_index(self.subject.cases))
-            if outcome.loaded and not outcome.matched:
-                raise failure(self.subject.name, None, outcome)
-        self.obstacle = obstacle
+    def _check_drawn_shapes(self) -> None:
+        """Where no reference reaches, passes are still held to the graph that they were given.
+
+        Drawing also brings out a size that is fixed behind a symbolic name."""
+        subject = self.subject
+        shapes = (info.shape or () for graph in subject.base for info in graph.inputs)
+        if not self.rewritten and not any(isinstance(d, str) for shape in shapes for d in shape):
+            return
+        aside = _Trial(self.worker, replace(subject, cases=subject.cases.with_name("drawn")))
+        aside.subject.cases.mkdir()
+        try:
+            if aside._add_cases(self.default, "backend", None) is None:
+                note(f"only the reference's own inputs were checked: {aside.obstacle.message}")
+            elif self.rewritten:
+                outcome = aside._check(
+                    self.default, subject.graphs, read_index(aside.subject.cases)
+                )
+                if outcome.loaded and not outcome.matched:
+                    raise failure(subject.name, None, outcome)
+        finally:
+            shutil.rmtree(aside.subject.cases)
+
+    def _runnable(self, cases: list[CaseInfo]) -> list[CaseInfo]:
+        """The evaluator is lenient: it takes some made-up inputs that a graph is not meant for."""
+        while len(cases) > 1:
+            outcome = self._check(self.default, self.subject.base, cases)
+            refused = outcome.case
+            if outcome.status != "unsupported" or refused is None:
+                break
+            if sum(case.graph == refused.graph for case in cases) == 1:
+                break
+            note(f"{outcome.backend} refuses made-up inputs {outcome.detail}")
+            cases = keep_cases(self.subject.cases, refused.__ne__)
+        return cases
 
     def _add_cases(
         self, backend: Choice[BackendSpec], origin: Origin, reference: str | None
@@ -178,7 +219,8 @@ class _Trial:
             who = "the ONNX reference evaluator" if origin == "evaluator" else backend
             cause = error.cause if isinstance(error, WorkerDied) else error.message
             self.obstacle = ZooError(
-                f"{who} cannot run it: {cause}", f"{self._coverage_hint()}; or {_BUNDLE_HINT}"
+                f"{who} gives no values to check: {cause}",
+                f"{self._coverage_hint()}; or {_BUNDLE_HINT}",
             )
             return None
         return lowerings
