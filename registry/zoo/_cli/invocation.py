@@ -22,6 +22,7 @@ class ExitCode(IntEnum):
     WRONG_USAGE = 2
     NOT_DONE = 3
     INTERRUPTED = 130
+    READER_LEFT = 141
 
 
 def exit_code(error: ZooError) -> ExitCode:

@@ -72,6 +72,11 @@ def run(arguments: Sequence[str]) -> int:
     except (click.Abort, KeyboardInterrupt):
         _report(ZooError("interrupted"), arguments)
         return ExitCode.INTERRUPTED
+    except SystemExit as leaving:
+        # click answers a closed pipe with exit 1, which here would mean a failed check.
+        if isinstance(leaving.__context__, BrokenPipeError):
+            return ExitCode.READER_LEFT
+        raise
     except Exception as failure:
         if os.environ.get("ZOO_DEBUG"):
             sys.excepthook(type(failure), failure, failure.__traceback__)

@@ -44,7 +44,7 @@ def width() -> int:
 
     try:
         return max(40, int(os.environ.get("COLUMNS") or columns() or 80))
-    except (OSError, ValueError):
+    except (OSError, ValueError, AttributeError):  # No terminal, or no stdout at all.
         return 80
 
 

@@ -1,4 +1,4 @@
-"""Stopping the command in the middle of an import."""
+"""Stopping the command before it is done."""
 
 import json
 import os
@@ -71,3 +71,13 @@ def test_no_worker_outlives_kill_9(stuck_import, own_store):
     assert not any(model.imported for model in Zoo().list_models())
     Zoo().remove()
     assert not list((own_store / "staging").iterdir())
+
+
+def test_a_closed_pipe_is_no_failed_check():
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run(
+        [sys.executable, "-m", "zoo", "list"], stdout=writer, stderr=subprocess.PIPE
+    )
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (128 + signal.SIGPIPE, b"")

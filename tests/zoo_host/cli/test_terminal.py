@@ -68,7 +68,7 @@ def test_tables_fit_80_columns(printed, line):
 
 def test_wide_characters_count_twice(monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
-    line = table(["NAME", "STATUS"], [["模" * 60, "broken"]])[1]
+    line = table(["NAME", "STATUS"], [["模" * 60, "stored"]])[1]
     assert len(line) + line.count("模") == 80
 
 
