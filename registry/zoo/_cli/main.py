@@ -15,14 +15,20 @@ from zoo._cli.terminal import show_json
 from zoo._errors import BUG_HINT, from_os_error
 
 
-class _InOrderOfUse(click.Group):
+class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
+        return list(self.commands)  # In the order of use, not of the alphabet.
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # click would exit with 1, which here means a failed check.
+            return ExitCode.READER_LEFT
 
 
 @click.group(
     "zoo",
-    cls=_InOrderOfUse,
+    cls=_Commands,
     params=common_options(hidden=True),
     context_settings={"help_option_names": ["-h", "--help"]},
     commands=[
@@ -72,11 +78,6 @@ def run(arguments: Sequence[str]) -> int:
     except (click.Abort, KeyboardInterrupt):
         _report(ZooError("interrupted"), arguments)
         return ExitCode.INTERRUPTED
-    except SystemExit as leaving:
-        # click answers a closed pipe with exit 1, which here would mean a failed check.
-        if isinstance(leaving.__context__, BrokenPipeError):
-            return ExitCode.READER_LEFT
-        raise
     except Exception as failure:
         if os.environ.get("ZOO_DEBUG"):
             sys.excepthook(type(failure), failure, failure.__traceback__)
