@@ -42,7 +42,7 @@ def is_import_of(record: Record, entry: Entry, catalog: Catalog) -> bool:
     if stored == entry.source:
         return True
     written = catalog.folder / entry.source
-    if Path(stored).is_absolute() and all(map(os.path.exists, (stored, written))):
+    if Path(stored).is_absolute() and all(map(os.path.exists, (stored, str(written)))):
         # Two projects may each have a ./model.onnx.
         return written.samefile(stored)
     return record.spelling == spelling_hash(entry.source) or stored == os.path.normpath(written)

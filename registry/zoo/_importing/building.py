@@ -46,7 +46,7 @@ class Build:
             self._accepted = find_importer(source.location.source, request, entry.importer)
         main = self._accepted.plan.files[0]
         self._assets, self._bundle = files_beside(snapshot, main, tokenizer=tokenizer is None)
-        self._tokenizer = tokenizer and SuppliedTokenizer.at(tokenizer)
+        self._tokenizer = SuppliedTokenizer.at(tokenizer) if tokenizer else None
 
     def resolve(self) -> Resolved:
         plan = self._accepted.plan
