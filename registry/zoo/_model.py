@@ -60,7 +60,7 @@ class Verification(Struct, frozen=True):
     max_error: float | None = None
     """The largest absolute difference in any output."""
     detail: str | None = None
-    """Why the status is not `verified`."""
+    """Why the status is not `verified`, or what the proof leaves out."""
     hint: str | None = None
 
 

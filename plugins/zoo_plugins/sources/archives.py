@@ -83,7 +83,7 @@ def _extract(archive: Path, folder: Path) -> None:
             if member.link is not None:
                 links[name] = _normalised(member.link)
             elif member.open is not None and (packed := member.open()) is not None:
-                progress(f"Unpacking {archive.name}")
+                progress(f"unpacking {archive.name}")
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 with packed, (folder / name).open("wb") as file:
                     shutil.copyfileobj(packed, file, 1 << 20)

@@ -78,7 +78,7 @@ class _Repository:
         self._check_connection()
         if self._outage is not None:
             raise explain(self._outage, self._id, name)
-        step = f"Downloading {name}"
+        step = f"downloading {name}"
         progress(step, 0, listed.size)
         try:
             huggingface_hub.hf_hub_download(
@@ -98,7 +98,6 @@ class _Repository:
             )
 
     def _list_online(self, revision: str) -> tuple[str, dict[str, Listed]]:
-        progress(f"Looking up {self._id}")
         commit = self._resolve(revision)
         if (listing := self.cache.listing(commit)) is None:
             try:

@@ -69,7 +69,7 @@ def _save(response: httpx.Response, path: Path, source: str) -> Download:
                 raise _web_page(source)
             file.write(chunk)
             digest.update(chunk)
-            progress(f"Downloading {path.name}", response.num_bytes_downloaded, total)
+            progress(f"downloading {path.name}", response.num_bytes_downloaded, total)
         if not file.tell():
             raise ZooError(f"{source} is an empty file", "check the address")
     return Download(path, digest.hexdigest(), _conditions(response.headers))

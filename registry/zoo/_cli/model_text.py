@@ -56,7 +56,7 @@ def _proof(verification: Verification) -> list[tuple[str, str]]:
             ("on", f"{verification.backend}, {counted(verification.cases, 'case')}{largest}")
         )
     if verification.detail:
-        rows.append(("why", verification.detail))
+        rows.append(("but" if verification.status == "verified" else "why", verification.detail))
     if verification.hint:
         rows.append(("hint", verification.hint))
     return rows

@@ -54,7 +54,7 @@ class Build:
         tokenizer = self._tokenizer
         return Resolved(
             revision=self._snapshot.revision or value_hash(files),
-            importer=self._accepted.spec.name,
+            importer=str(self._accepted.choice),
             task=plan.task,
             files=files,
             model_files=tuple(plan.files),
@@ -134,10 +134,10 @@ class Build:
         accepted = self._accepted
         original = getattr(accepted.importer, "original", None)
         if original is None:
-            raise Unavailable(f"the {accepted.spec.name} importer cannot run the original")
+            raise Unavailable(f"the {accepted.choice} importer cannot run the original")
         progress("loading the original")
         session = original(accepted.request, accepted.plan, graph.name)
-        return session, str(getattr(session, "name", f"the original ({accepted.spec.name})"))
+        return session, str(getattr(session, "name", f"the original ({accepted.choice})"))
 
     def _write_assets(self, folder: Path, extra: Mapping[str, bytes]) -> None:
         folder.mkdir()

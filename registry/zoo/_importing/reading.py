@@ -13,14 +13,14 @@ from zoo._contract.specs import ImporterSpec
 from zoo._errors import Unavailable, ZooError
 from zoo._hashing import file_hash
 from zoo._host.discovery import discover
-from zoo._host.targets import Choice
+from zoo._host.targets import Choice, choose
 from zoo._tasks.files import TOKENIZER_FILES, has_tokenizer, preprocessing_files
 from zoo._verification.bundle_files import bundle_names
 
 
 @dataclass(frozen=True)
 class Acceptance:
-    spec: ImporterSpec
+    choice: Choice[ImporterSpec]
     importer: Importer
     request: ImportRequest
     plan: Plan
@@ -29,22 +29,21 @@ class Acceptance:
 def find_importer(source: str, request: ImportRequest, only: str | None) -> Acceptance:
     if request.file is not None and request.file not in request.snapshot.files:
         raise _no_such_file(source, request.file, request.snapshot)
-    plugins = discover()
-    specs = [plugins.require(ImporterSpec, only)] if only else plugins.specs(ImporterSpec)
+    choices = [choose(ImporterSpec, only)] if only else map(Choice, discover().specs(ImporterSpec))
     declines: dict[str, Decline] = {}
-    for spec in specs:
+    for choice in choices:
         try:
-            importer: Importer = Choice(spec).create()
+            importer: Importer = choice.create()
         except Unavailable as error:
-            declines[spec.name] = Decline(reason=error.message, hint=error.hint)
+            declines[choice.spec.name] = Decline(reason=error.message, hint=error.hint)
             continue
         answer = importer.inspect(request)
         if isinstance(answer, Plan):
             # A recipe follows the files in the plan, so no other file may shape the result.
             planned = {name: request.snapshot.files[name] for name in answer.files}
             narrowed = replace(request, snapshot=replace(request.snapshot, files=planned))
-            return Acceptance(spec, importer, narrowed, answer)
-        declines[spec.name] = answer
+            return Acceptance(choice, importer, narrowed, answer)
+        declines[choice.spec.name] = answer
     for decline in declines.values():
         if decline.recognised or only:
             raise ZooError(f"{source} cannot be imported: {decline.reason}", decline.hint)

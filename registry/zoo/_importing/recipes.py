@@ -15,6 +15,7 @@ class Resolved(Struct, frozen=True, kw_only=True):
 
     revision: str
     importer: str
+    """With its options."""
     task: str | None
     files: dict[str, str]
     tokenizer_revision: str | None = None
@@ -46,7 +47,7 @@ def recipe_of(job: Job, resolved: Resolved) -> Recipe:
         for spec in plugins.specs(PassSpec)
         if spec.kind == "repair" or spec.name in passes
     }
-    if importer := plugins.get(ImporterSpec, resolved.importer):
+    if importer := plugins.get(ImporterSpec, resolved.importer.partition(":")[0]):
         revisions[f"importer {importer.name}"] = importer.revision
     if job.stored_parent is not None:
         revisions |= job.stored_parent.recipe.revisions

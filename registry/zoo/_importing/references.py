@@ -15,8 +15,8 @@ from zoo._catalog.notation import check_name
 from zoo._contract.specs import ImporterSpec
 from zoo._errors import UsageError
 from zoo._events import note
-from zoo._host.discovery import discover
 from zoo._host.sources import canonical_source, locate
+from zoo._host.targets import choose
 from zoo._importing.job import Job, job_of, job_of_entry, job_of_record, tokenizer_spelling
 from zoo._lookup import entry_from, entry_named, stored_from
 from zoo._store.record import Record
@@ -33,7 +33,7 @@ def job_for(workspace: Workspace, reference: str, flags: Flags) -> Job:
     if "name" in flags:
         check_name(flags["name"])
     if "importer" in flags:
-        discover().require(ImporterSpec, flags["importer"])
+        choose(ImporterSpec, flags["importer"])
     on_disk = os.path.lexists(reference)
     if (found := entry_named(workspace, reference)) is not None:
         if on_disk:

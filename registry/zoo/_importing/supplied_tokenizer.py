@@ -45,7 +45,7 @@ class SuppliedTokenizer:
 
 def _name_the_class(assets: Path, its_config: Path) -> None:
     """Unless its files name a class, the config.json beside them would decide: the model's."""
-    from zoo._tasks.tokenizing.families import _MODEL_TYPES
+    from zoo._tasks.tokenizing.families import MODEL_TYPES
     from zoo._tasks.tokenizing.settings import read_json
 
     path = assets / "tokenizer_config.json"
@@ -54,7 +54,7 @@ def _name_the_class(assets: Path, its_config: Path) -> None:
         return
     name = config.get("tokenizer_class")
     if not name and (model_type := config.get("model_type")):
-        usual = (family for family, types in _MODEL_TYPES.items() if model_type in types.split())
+        usual = (family for family, types in MODEL_TYPES.items() if model_type in types.split())
         name = next((f"{family}Tokenizer" for family in usual), "PreTrainedTokenizerFast")
     if name:
         path.write_text(json.dumps(options | {"tokenizer_class": name}, indent=2))

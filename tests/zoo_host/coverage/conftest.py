@@ -1,4 +1,5 @@
 import pytest
+
 from support.faulty_backends import install_faulty_backend
 
 

@@ -1,8 +1,8 @@
 """Which operator gets the blame when a backend fails a model."""
 
 import pytest
-from support.graphs import parse, save
 
+from support.graphs import parse, save
 from zoo import Zoo
 
 CHAIN = "g (float[N, 4] x) => (float[N, 4] y) { a = Tanh (x)  b = Softplus (a)  y = Erf (b) }"

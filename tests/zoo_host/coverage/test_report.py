@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+
 from support.command_line import zoo
 from support.graphs import parse, save
-
 from zoo import Zoo
 
 TANH = "g (float[N, 4] x) => (float[N, 4] y) { y = Tanh (x) }"

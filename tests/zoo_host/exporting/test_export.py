@@ -3,10 +3,10 @@
 import numpy as np
 import onnx
 import pytest
+
 from support.command_line import zoo
 from support.graphs import parse, run, save
 from support.tokenizers import write_bert_tokenizer
-
 from zoo import UsageError, Zoo, ZooError
 
 GELU = "g (float[batch, 4] x) => (float[batch, 4] y) { y = Gelu (x) }"

@@ -10,8 +10,6 @@ from support.acme import DIFFERENCE, install_acme, save_difference
 from support.command_line import install_plugin, zoo
 from zoo import UsageError, Zoo
 
-NO_IMPORTER_OPTIONS = pytest.mark.xfail(reason="--importer takes a bare name", strict=True)
-
 
 @pytest.fixture(scope="module")
 def place(tmp_path_factory):
@@ -36,7 +34,6 @@ def test_a_source_an_importer_and_a_pass_work_together(api, place):
     assert onnx.load(model.graphs[0].path).doc_string == "signed by 007"
 
 
-@NO_IMPORTER_OPTIONS
 def test_an_importer_takes_options(api, place):
     model = api.import_model(place / "native", name="older", importer="acme:opset=14")
     assert onnx.load(model.graphs[0].path).opset_import[0].version == 14
@@ -74,9 +71,7 @@ def test_a_miswritten_choice_is_wrong_usage(api, backend, message):
         "verify difference --backend acme:speed=9",
         "coverage report difference --backend acme:speed=9",
         "import difference.onnx --name other --pass sign:speed=9",
-        pytest.param(
-            "import native --name other --importer acme:speed=9", marks=NO_IMPORTER_OPTIONS
-        ),
+        "import native --name other --importer acme:speed=9",
         "export difference -o out --to acme:speed=9",
     ],
 )

@@ -70,7 +70,7 @@ _SAME_AS = {
     **dict.fromkeys(("Bart", "Longformer"), "Roberta"),
 }
 
-_MODEL_TYPES = {
+MODEL_TYPES = {
     "Albert": "albert yoso",
     "Bert": "bert convbert distilbert electra ernie megatron-bert mobilebert nomic_bert "
     "squeezebert",
@@ -109,9 +109,7 @@ def family_of(settings: Settings, config: Mapping[str, Any]) -> Family | None:
     """The family that the files name, or None where tokenizer.json is to be run as it is."""
     declared = _declared(settings, config)
     model_type = config.get("model_type")
-    usual = next(
-        (name for name, types in _MODEL_TYPES.items() if model_type in types.split()), None
-    )
+    usual = next((name for name, types in MODEL_TYPES.items() if model_type in types.split()), None)
     name = declared.removesuffix("Fast").removesuffix("Tokenizer") if declared else usual
     if name is None or name in _AS_SERIALIZED or model_type == "modernbert":
         if settings.serialized:
