@@ -31,7 +31,8 @@ class Faulty:
 
     def hits(self, fault, node):
         kind = "fused" if node.domain == "com.microsoft" else "call" if node.domain else None
-        return bool({node.op_type, node.name, kind} & set(filter(None, self.faults[fault].split("+"))))
+        named = set(filter(None, self.faults[fault].split("+")))
+        return bool({node.op_type, node.name, kind} & named)
 
     def load(self, path):
         import numpy as np, onnx, onnxruntime
@@ -56,7 +57,8 @@ class Faulty:
                 result, node.output[0] = node.output[0], node.output[0] + "/exact"
                 tensor = onnx.numpy_helper.from_array(np.float32(factor))
                 scaled.append(onnx.helper.make_node("Constant", [], [result + "/by"], value=tensor))
-                scaled.append(onnx.helper.make_node("Mul", [node.output[0], result + "/by"], [result]))
+                factors = [node.output[0], result + "/by"]
+                scaled.append(onnx.helper.make_node("Mul", factors, [result]))
         graph = onnx.GraphProto(node=scaled)
         del model.graph.node[:]
         model.graph.node.extend(graph.node)
