@@ -31,19 +31,22 @@ def read_npz(path: Path) -> dict[str, Any]:
         raise ZooError(f"{path} is no usable .npz file: {error}", hint) from error
 
 
-def npz_comment(path: Path) -> str:
-    with zipfile.ZipFile(path) as archive:
-        return archive.comment.decode(errors="replace")
-
-
 def write_npz(path: Path, values: Mapping[str, Any], comment: str = "") -> None:
     """numpy.savez, but for any name: it would take `file` for its own argument."""
     with zipfile.ZipFile(path, "w") as archive:
         archive.comment = comment.encode()
         for name, array in values.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                text = array.dtype.kind == "O"
-                np.lib.format.write_array(member, array.astype(str) if text else array)
+                np.lib.format.write_array(member, array.astype(_storable(array.dtype), copy=False))
+
+
+def _storable(dtype: np.dtype[Any]) -> Any:
+    """The format has no name for bfloat16 and its like, so they are widened without loss."""
+    if dtype.kind == "O":
+        return str
+    if dtype.type.__module__ == "ml_dtypes":
+        return np.float32 if "float" in dtype.name else np.int8
+    return dtype
 
 
 def as_arrays(values: Mapping[str, Any]) -> dict[str, Any]:

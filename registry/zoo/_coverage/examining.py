@@ -87,6 +87,10 @@ class Examination:
         blockers = [
             op for op, r in zip(self._operators, results, strict=True) if r.status in BLOCKING
         ]
+        if whole.status == "unknown" and whole.case and blockers:
+            # The probes show that it was not the made-up inputs that it refused.
+            first = next(result for result in results if result.status in BLOCKING)
+            whole = structs.replace(whole, status=first.status, detail=first.detail)
         detail = whole.detail
         if blockers and whole.status == "ok":
             detail = f"in a branch that no case takes, {_titles(blockers)} would fail"

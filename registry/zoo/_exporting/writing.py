@@ -22,7 +22,7 @@ from zoo._model import DimRange, GraphInfo, Model
 from zoo._npz import write_npz
 from zoo._results import ExportResult
 from zoo._tasks.predictor import Predictor
-from zoo._verification.bundles import UNPROVEN
+from zoo._verification.bundle_files import UNPROVEN
 from zoo._verification.case_files import case_inputs, case_outputs
 from zoo._verification.case_index import CaseInfo, read_index
 from zoo._verification.checking import compare_case

@@ -13,7 +13,7 @@ from zoo._contract.backends import Session
 from zoo._contract.importers import ImportRequest
 from zoo._contract.specs import PassSpec
 from zoo._errors import Unavailable, ZooError
-from zoo._events import collected_notes, progress
+from zoo._events import collected_notes, note, progress
 from zoo._hashing import value_hash
 from zoo._host.sources import Located
 from zoo._host.targets import Choice
@@ -23,6 +23,9 @@ from zoo._importing.recipes import Resolved
 from zoo._importing.supplied_tokenizer import SuppliedTokenizer
 from zoo._model import GraphInfo
 from zoo._store.integrity import contents_of
+from zoo._tasks.files import check_tokenizer_files
+from zoo._tasks.names import check_spelling
+from zoo._verification.bundle_files import is_unproven
 
 
 class Build:
@@ -30,6 +33,7 @@ class Build:
 
     def __init__(self, entry: Entry, source: Located, tokenizer: Located | None) -> None:
         self._entry = entry
+        check_spelling(entry.task)
         progress(f"resolving {source.location.source}")
         self._snapshot = snapshot = source.snapshot()
         with collected_notes() as self._notes:
@@ -94,13 +98,18 @@ class Build:
             base = save_graphs(graphs, base_folder) if base_folder else None
             infos = save_graphs(finish(graphs, dims, passes), folder, f"writing {self._entry.name}")
             self._write_assets(folder / "assets", conversion.assets)
+            check_tokenizer_files(folder / "assets")
+            # The evaluator cannot vouch for the conversion that this file once came from.
+            if unproven := any(map(is_unproven, self.bundle())):
+                note("this is the export of an unverified model, and its io.npz proves nothing")
+            progress(f"hashing {self._entry.name}")
             contents = contents_of(folder)
         return Built(
             graphs=infos,
             base=base or infos,
             contents=contents,
             labels=tuple(conversion.labels),
-            already_onnx=conversion.already_onnx,
+            already_onnx=conversion.already_onnx and not unproven,
             repairs=tuple(f"{name}: {what}" if what else name for name, what in repairs.items()),
             notes=(*self._notes, *notes),
         )

@@ -1,5 +1,6 @@
 """`zoo import` for one model or many, with `--save`."""
 
+import difflib
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -39,6 +40,15 @@ def import_one(
             note(f"saved {saved.name} in {target.path}")
     except OSError as error:
         raise from_os_error(error) from error
+    except ZooError as error:
+        # A misspelt name passes for a Hub id without an owner, which the Hub then refuses.
+        if job.listed is None and job.source.location.remote and "/" not in reference:
+            names = [name for catalog in workspace.catalogs for name in catalog.entries]
+            for nearest in difflib.get_close_matches(reference, names, n=1, cutoff=0.75):
+                raise type(error)(
+                    error.message, f"did you mean {nearest}? If not, {error.hint}"
+                ) from error
+        raise
     return model
 
 

@@ -111,8 +111,11 @@ class _Import:
         evidence = self._evidence(resolved)
         draft = record_of(self.job, resolved, as_built(stored), stored.recipe)
         proven = stored.model.verification.status != "unverified"
-        if not self.policy.verify or (proven and evidence.digests() <= set(stored.evidence)):
+        met = evidence.digests() <= set(stored.evidence)
+        if not self.policy.verify or (proven and met):
             record = with_proof(draft, stored.model.verification, stored.cases, stored.evidence)
+            if proven and not met:  # The old proof says nothing about the new references.
+                record = draft
             if record != stored:
                 return self._publish(record)
             self._require_proof(stored)
@@ -170,7 +173,13 @@ class _Import:
             add_original=add_original,
         )
         with self.workspace.worker() as worker:
-            verification = judge(worker, subject)
+            try:
+                verification = judge(worker, subject)
+            except VerificationError as error:
+                # A bundle may feed an input whose default a repair has made a constant.
+                repairs = "; ".join(draft.model.repairs)
+                hint = f"{error.hint} (it was repaired: {repairs})" if repairs else error.hint
+                raise VerificationError(error.message, hint) from None
         if verification.status == "unverified":
             return with_proof(draft, verification)
         return with_proof(draft, verification, str(cases), tuple(sorted(given.digests())))

@@ -1,6 +1,10 @@
 """The files beside a model that say how text becomes its inputs."""
 
+import json
 from collections.abc import Callable
+from pathlib import Path
+
+from zoo._errors import ZooError
 
 SENTENCEPIECE_FILES = ("sentencepiece.bpe.model", "spiece.model", "spm.model")
 
@@ -22,3 +26,16 @@ def preprocessing_files(exists: Callable[[str], bool]) -> list[str]:
     """The files of a folder to store with its model."""
     vocabulary = ("tokenizer.json",) if exists("tokenizer.json") else (*_VOCABULARIES, *_MERGES)
     return [name for name in (*_MODEL_SETTINGS, *_TOKENIZER_SETTINGS, *vocabulary) if exists(name)]
+
+
+def check_tokenizer_files(folder: Path) -> None:
+    """Refuse a truncated file at the import, not at the first run."""
+    for path in sorted(folder.glob("*.json")):
+        try:
+            if path.name in TOKENIZER_FILES:
+                json.loads(path.read_bytes())
+        except (ValueError, RecursionError) as error:
+            raise ZooError(
+                f"{path.name} is cut short or damaged: {error}",
+                "copy it again, or take the tokenizer from elsewhere with --tokenizer",
+            ) from error

@@ -3,9 +3,21 @@
 import itertools
 import posixpath
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from zoo._errors import ZooError
+
+UNPROVEN = "zoo: these outputs come from the model itself, and prove nothing about it"
+"""The zip comment of an unverified model's io.npz, so that it cannot come back as a proof."""
+
+
+def is_unproven(path: Path) -> bool:
+    import zipfile
+
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return archive.comment == UNPROVEN.encode()
+    return False
 
 
 def bundle_names(exists: Callable[[str], bool], folder: str = "") -> list[str]:

@@ -11,13 +11,11 @@ import numpy as np
 
 from zoo._errors import ZooError
 from zoo._model import GraphInfo, TensorInfo, described
-from zoo._npz import npz_comment, read_npz
+from zoo._npz import read_npz
 from zoo._running.binding import cast_losslessly, shape_fits
+from zoo._verification.bundle_files import is_unproven
 from zoo._verification.case_files import read_value
 from zoo._verification.case_index import ValueKind
-
-UNPROVEN = "zoo: these outputs come from the model itself, and prove nothing about it"
-"""The zip comment of an unverified model's io.npz, so that it cannot come back as a proof."""
 
 _MAX_SEARCHED = 7
 
@@ -48,7 +46,7 @@ def read_bundles(files: Sequence[Path], graph: GraphInfo) -> Iterator[BundleCase
 
 def _read_npz(path: Path, graph: GraphInfo) -> BundleCase | None:
     values = [_Value(name, content) for name, content in read_npz(path).items()]
-    if npz_comment(path) == UNPROVEN:
+    if is_unproven(path):
         return None
     return _case(
         path.name, graph, _match(path.name, [*graph.inputs, *graph.outputs], values, graph)

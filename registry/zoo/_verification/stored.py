@@ -10,14 +10,17 @@ from zoo._contract.specs import BackendSpec
 from zoo._errors import UsageError, VerificationError, ZooError
 from zoo._events import collected_notes, progress
 from zoo._host.targets import Choice, choose
-from zoo._importing.job import job_of_record
+from zoo._importing.job import Job, job_of_entry, job_of_record
 from zoo._importing.pipeline import prove_stored
+from zoo._listing import is_import_of
 from zoo._model import Model, Verification
 from zoo._store.integrity import changed_file
 from zoo._store.record import Record
 from zoo._verification.case_index import read_index, references_of
 from zoo._verification.outcome import check
 from zoo._workspace import Workspace, proving_backend
+
+_WRONG_REFERENCE = "check that the reference is of this very model"
 
 
 def verify_stored(workspace: Workspace, record: Record, backend: str | None) -> Model:
@@ -28,13 +31,10 @@ def verify_stored(workspace: Workspace, record: Record, backend: str | None) -> 
         return _with(record, _of_changed(workspace, record, choice, changed))
     try:
         before = record
-        job = job_of_record(record)
-        if record.cases is not None:  # The bundle is among its cases, and may be gone by now.
-            job = replace(job, entry=structs.replace(job.entry, bundle=None))
         with collected_notes():
-            record = prove_stored(workspace, job, record)
+            record = prove_stored(workspace, _with_current_references(workspace, record), record)
     except VerificationError as error:
-        return _with(record, Verification("failed", detail=error.message, hint=error.hint))
+        return _with(record, Verification("failed", detail=error.message, hint=_WRONG_REFERENCE))
     except UsageError:
         raise
     except ZooError as error:
@@ -43,6 +43,19 @@ def verify_stored(workspace: Workspace, record: Record, backend: str | None) -> 
     if record.cases is None or (record.cases != before.cases and choice is None):
         return record.model
     return _with(record, _run_cases(workspace, record, choice))
+
+
+def _with_current_references(workspace: Workspace, record: Record) -> Job:
+    """zoo.yaml may have gained a bundle or published values since the import."""
+    job, project = job_of_record(record), workspace.project
+    bundle, expect = job.entry.bundle, job.entry.expect
+    if bundle and record.cases is not None and not Path(bundle).exists():
+        bundle = None  # It lives on among the stored cases.
+    entry = project.entries.get(record.model.name) if project else None
+    if project and entry and is_import_of(record, entry, project):
+        listed = job_of_entry(project, entry).entry
+        bundle, expect = listed.bundle or bundle, listed.expect or expect
+    return replace(job, entry=structs.replace(job.entry, bundle=bundle, expect=expect))
 
 
 def _run_cases(

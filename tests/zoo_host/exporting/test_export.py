@@ -85,7 +85,7 @@ def test_an_unknown_dimension_is_refused_and_nothing_is_written(gelu, tmp_path):
 def test_an_unverified_models_own_outputs_do_not_come_back_as_a_proof(classifier, tmp_path):
     model = Zoo().import_model(classifier, verify=False)
     assert Zoo().export(model, tmp_path / "out").reference is None
-    assert "bundle" not in Zoo().import_model(tmp_path / "out").verification.reference
+    assert Zoo().import_model(tmp_path / "out").verification.status == "unverified"
 
 
 def test_it_replaces_an_earlier_export_but_not_the_users_files(gelu, tmp_path):
