@@ -6,6 +6,7 @@ from zoo._model import GraphInfo, Model, TensorInfo, Verification
 from zoo._report import CoverageReport
 from zoo._results import (
     BackendInfo,
+    Diff,
     ExportResult,
     Listing,
     LockResult,
@@ -18,6 +19,7 @@ from zoo._running.session import Session
 __all__ = [
     "BackendInfo",
     "CoverageReport",
+    "Diff",
     "ExportResult",
     "GraphInfo",
     "Listing",

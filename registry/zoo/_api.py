@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from zoo._report import CoverageReport
     from zoo._results import (
         BackendInfo,
+        Diff,
         ExportResult,
         Listing,
         LockResult,
@@ -147,20 +148,40 @@ class Zoo:
 
         return measure(self._workspace(), _texts(models), _texts(backends))
 
+    def diff(
+        self,
+        model: Reference,
+        *,
+        backend: str,
+        against: str | None = None,
+        repro: StrPath | None = None,
+    ) -> Diff:
+        """Find the first node at which a backend parts from the reference, or from `against`."""
+        from zoo._diffing.diff import diff_model
+
+        return diff_model(self._workspace(), _text(model), backend, against, _path(repro))
+
     def export(
         self,
         model: Reference,
         folder: StrPath,
         *,
         to: str = "onnx",
+        backend: str | None = None,
+        opset: int | None = None,
         dims: Mapping[str, int | str | tuple[int, int]] | None = None,
         force: bool = False,
     ) -> ExportResult:
-        """Write a checked folder that works without zoo. A dimension takes a size or a range."""
+        """Write a checked folder that works without zoo. A dimension takes a size or a range.
+
+        With `backend`, the model goes through the fewest passes that make it run there.
+        """
         from zoo._exporting.export import ExportOptions, export_model
 
-        options = ExportOptions(to=to, dims=dims, force=force)
-        return export_model(*self._find(model), Path(folder).expanduser().absolute(), options)
+        options = ExportOptions(to=to, backend=backend, opset=opset, dims=dims, force=force)
+        return export_model(
+            self._workspace(), _text(model), Path(folder).expanduser().absolute(), options
+        )
 
     def lock(self, *names: str) -> dict[str, LockResult | ZooError]:
         """Pin the named entries, or all. One that fails has its error in place of a result."""

@@ -1,15 +1,10 @@
 """A coverage report: which models and operators run on which backends."""
 
-from typing import Literal
-
 from msgspec import Struct
 
 from zoo._documents import FORMAT
-from zoo._results import BackendInfo
+from zoo._results import BackendInfo, Status
 
-Status = Literal[
-    "ok", "fallback", "mismatch", "unsupported", "crashed", "timeout", "unavailable", "unknown"
-]
 BLOCKING: tuple[Status, ...] = ("crashed", "timeout", "unsupported", "mismatch", "fallback")
 """The statuses that are a backend's fault, the gravest first."""
 

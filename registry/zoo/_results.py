@@ -1,10 +1,14 @@
 """What the API's methods return, beside models and reports."""
 
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from zoo._model import TensorInfo, VerificationStatus
+
+Status = Literal[
+    "ok", "fallback", "mismatch", "unsupported", "crashed", "timeout", "unavailable", "unknown"
+]
 
 
 class Listing(Struct, frozen=True, kw_only=True):
@@ -78,3 +82,29 @@ class ExportResult(Struct, frozen=True, kw_only=True):
     """What the expected values in io.npz rest on. None when the model is unverified."""
     passes: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+
+
+class DiffNode(Struct, frozen=True, kw_only=True):
+    name: str
+    domain: str
+    op_type: str
+    opset: int
+    attributes: dict[str, Any]
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+
+
+class Diff(Struct, frozen=True, kw_only=True):
+    name: str
+    backend: str
+    against: str
+    diverged: bool
+    """False if the backend matches, or if all that parts them is float noise adding up."""
+    status: Status
+    """Of the node, or where there is none, of the whole model."""
+    node: DiffNode | None = None
+    detail: str | None = None
+    max_error: float | None = None
+    runs: int
+    """How many graphs the backend was given."""
+    repro: str | None = None

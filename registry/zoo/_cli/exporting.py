@@ -14,12 +14,17 @@ from zoo._cli.terminal import fields, plain, show, show_json
 @command(
     "export",
     "zoo export bert-base-cased -o bert",
+    "zoo export fused.onnx -o plain --for tract",
     "zoo export bert-base-cased -o bert --dim batch=1 --dim sequence=1..128",
     workers=True,
 )
-@click.argument("name")
+@click.argument("name", metavar="NAME|FILE")
 @click.option("--output", "-o", "folder", required=True, metavar="DIR", help="The folder to write.")
 @click.option("--to", default="onnx", metavar="FORMAT", help="The exporter. [default: onnx]")
+@click.option(
+    "--for", "backend", metavar="BACKEND", help="Apply the fewest passes that make it run there."
+)
+@click.option("--opset", type=click.IntRange(1), metavar="N", help="Convert it to this opset.")
 @click.option(
     "--dim", "dims", multiple=True, metavar="NAME=SIZE|LOW..HIGH", help="Pin or bound a dimension."
 )

@@ -8,7 +8,7 @@ from typing import NoReturn
 import click
 
 from zoo import UsageError, ZooError
-from zoo._cli import coverage, exporting, extensions, importing, models, running
+from zoo._cli import coverage, diffing, exporting, extensions, importing, models, running
 from zoo._cli.invocation import ExitCode, common_options, error_fields, exit_code, tell_error
 from zoo._cli.process import Interruptions, reserved_stdout
 from zoo._cli.terminal import show_json
@@ -38,6 +38,7 @@ class _Commands(click.Group):
         running.run,
         models.verify,
         coverage.coverage,
+        diffing.diff,
         exporting.export,
         importing.lock,
         models.remove,

@@ -12,7 +12,8 @@ from zoo._events import progress
 from zoo._host.targets import Choice
 from zoo._host.worker import Worker
 from zoo._model import GraphInfo
-from zoo._report import BLOCKING, OperatorResult, Status
+from zoo._report import BLOCKING, OperatorResult
+from zoo._results import Status
 from zoo._verification.case_index import CaseInfo
 from zoo._verification.outcome import Outcome
 from zoo._workspace import DEFAULT_BACKEND, REFERENCE_BACKEND

@@ -15,6 +15,8 @@ from zoo._coverage.probe import Probe, attempt
 from zoo._coverage.subjects import Subject, whole_probe
 from zoo._errors import ZooError
 from zoo._events import progress
+from zoo._fixing.remedy import Remedy
+from zoo._fixing.search import NoFix, find_fix
 from zoo._host.worker import Worker
 from zoo._model import GraphInfo
 from zoo._report import BLOCKING, ModelCoverage, ModelResult, OperatorCoverage, OperatorResult
@@ -31,6 +33,7 @@ class Finding(Struct, frozen=True):
     result: ModelResult
     operators: tuple[OperatorResult, ...]
     reference: str | None
+    remedy: Remedy | None = None
 
 
 class Examination:
@@ -46,29 +49,38 @@ class Examination:
         self._subject, self._folder = subject, folder
         self._supplies: dict[tuple[str, str], ProbeSupply] = {}
         self._helpers = ExitStack()
+        self._key = subject.key()
 
     def coverage(self, columns: Sequence[Column]) -> ModelCoverage:
         subject = self._subject
-        key = subject.key()
         with self._helpers:
-            findings = {column.id: self._finding(column, key) for column in columns}
-            operators = self._operators
+            findings = {column.id: self._finding(column) for column in columns}
         return ModelCoverage(
             name=subject.name,
             digest=subject.digest,
             reference=next((f.reference for f in findings.values() if f.reference), None),
-            results={id: finding.result for id, finding in findings.items()},
+            results={id: self._result(id, finding) for id, finding in findings.items()},
             operators=tuple(
                 structs.replace(op, results={id: f.operators[n] for id, f in findings.items()})
-                for n, op in enumerate(operators)
+                for n, op in enumerate(self._operators)
             ),
         )
 
-    def _finding(self, column: Column, subject_key: str) -> Finding:
-        if not column.info.available:
-            result = ModelResult("unavailable", column.info.detail, column.info.hint)
+    def finding(self, column: Column) -> Finding:
+        with self._helpers:
+            return self._finding(column)
+
+    def _result(self, id: str, finding: Finding) -> ModelResult:
+        if finding.remedy is None:
+            return finding.result
+        return structs.replace(finding.result, fix=finding.remedy.command(self._subject.name, id))
+
+    def _finding(self, column: Column) -> Finding:
+        if not (info := column.info).available:
+            detail = f"{info.detail}: {info.hint}" if info.hint else info.detail
+            result = ModelResult("unavailable", detail, info.hint)
             return Finding(result, (OperatorResult("unavailable"),) * len(self._operators), None)
-        finding = self._cache.get(key := [subject_key, column.key], Finding)
+        finding = self._cache.get(key := [self._key, column.key], Finding)
         if finding is None:
             finding = self._measure(column)
             if is_repeatable(finding.result) and all(map(is_repeatable, finding.operators)):
@@ -96,16 +108,24 @@ class Examination:
             detail = f"in a branch that no case takes, {_titles(blockers)} would fail"
         elif blockers:
             detail = f"{_titles(blockers)}: {detail}"
-        result = ModelResult(whole.status, detail)
-        if whole.matched and subject.repairs and subject.file:
-            result = self._unrepaired(column, subject.file) or result
+        result, remedy = ModelResult(whole.status, detail), None
+        if whole.status in BLOCKING:
+            folder, keep = self._folder / "fixes", subject.keep_opset
+            found = find_fix(self._worker, column.choice, probe, blockers, folder, keep_opset=keep)
+            if isinstance(found, NoFix):
+                result = ModelResult(whole.status, f"{detail}. No fix: {found.reason}")
+            else:
+                remedy = found
+        elif whole.matched and (as_it_is := self._unrepaired(column)):
+            result, remedy = as_it_is, Remedy()
         cases = read_index(probe.cases)
         reference = references_of(cases) or next((case.computed_by for case in cases), None)
-        return Finding(result, tuple(results), reference)
+        return Finding(result, tuple(results), reference, remedy)
 
-    def _unrepaired(self, column: Column, file: Path) -> ModelResult | None:
+    def _unrepaired(self, column: Column) -> ModelResult | None:
         """A file's status is that of the file as it is, not as an import would mend it."""
-        if column.choice.spec.name == REFERENCE_BACKEND:
+        file = self._subject.file
+        if not (file and self._subject.repairs) or column.choice.spec.name == REFERENCE_BACKEND:
             return None
         graph = structs.replace(self._subject.graphs[0], path=str(file))
         outcome = attempt(

@@ -2,7 +2,9 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
@@ -23,17 +25,28 @@ _LARGEST_TOLD_APART = 64
 """Small constants are axes and shapes, which make another probe. Weights do not."""
 
 
+@dataclass(frozen=True)
+class Piece:
+    model: ir.Model
+    feeds: dict[str, Any]
+    expected: dict[str, Any]
+    by: Runtime | None
+    """What computed the expected values."""
+    valid: bool
+    """Whether the inputs are known to suit the nodes."""
+
+
 class ProbeCutter:
     def __init__(
         self, graph: GraphInfo, cases: Path, case: CaseInfo | None, references: Sequence[str]
     ) -> None:
         runtimes = [Runtime(choose(BackendSpec, name)) for name in references]
         inputs = case_inputs(cases, case) if case else {}
-        self._trace = Trace(Path(graph.path), inputs, runtimes)
+        self.trace = Trace(Path(graph.path), inputs, runtimes)
 
     def forms(self) -> list[str]:
         """For each site, a key that it shares with those that would give the same probe."""
-        return [self._form(site) for site in self._trace.sites]
+        return [self._form(site) for site in self.trace.sites]
 
     def probes(self, number: int, folder: Path) -> list[Probe]:
         """The probe of one site. If its inputs are all known ahead, a second one has them so.
@@ -41,8 +54,8 @@ class ProbeCutter:
         A runtime folds constants and would prove nothing, so the first probe always takes one
         input. But a runtime that needs that input ahead of time does have it in the model.
         """
-        site = self._trace.sites[number]
-        given = self._trace.inputs_of([site.node])
+        site = self.trace.sites[number]
+        given = self.trace.inputs_of([site.node])
         static = [traced.static for traced in given]
         choices = [[False, *static[1:]], static] if static and all(static) else [static]
         return [
@@ -57,29 +70,32 @@ class ProbeCutter:
         constant: Sequence[bool],
         folder: Path,
     ) -> Probe:
+        piece = self.piece(sites, wanted, constant)
+        return write_probe(
+            folder, piece.model, piece.feeds, piece.expected, piece.by, trustworthy=piece.valid
+        )
+
+    def piece(
+        self, sites: Sequence[Site], wanted: Sequence[ir.Value], constant: Sequence[bool]
+    ) -> Piece:
         nodes = [site.node for site in sites]
-        given = self._trace.inputs_of(nodes)
+        given = self.trace.inputs_of(nodes)
         outputs = [value for value in wanted if value.name]
-        results = [self._trace.value(value) for value in outputs]
         model = cut(nodes, sites[0].model, outputs)
         feeds = supply(model, [traced.content for traced in given], constant)
-        by = next(iter({traced.by for traced in results}), None)
-        if not all(traced.by is by for traced in results):
-            by = None
-        for value, traced in zip(model.graph.outputs, results, strict=True):
-            if by is not None:
+        expected, by = {}, None
+        for value, traced in zip(model.graph.outputs, map(self.trace.value, outputs), strict=True):
+            value.shape = None
+            if traced.by is not None:
                 describe(value, traced.content)
-            else:
-                value.shape = None
-        expected = {str(v.name): t.content for v, t in zip(outputs, results, strict=True) if by}
-        trustworthy = by is not None or all(traced.real for traced in given)
-        return write_probe(folder, model, feeds, expected, by, trustworthy=trustworthy)
+                expected[str(value.name)], by = traced.content, traced.by
+        return Piece(model, feeds, expected, by, bool(by) or all(t.real for t in given))
 
     def _form(self, site: Site) -> str:
         node = site.node
         parts: list[object] = [node.op_identifier(), [bool(v.name) for v in node.outputs]]
         parts += [value is None for value in node.inputs]
-        parts += [_outline(traced) for traced in self._trace.inputs_of([node])]
+        parts += [_outline(traced) for traced in self.trace.inputs_of([node])]
         for name, attribute in sorted(node.attributes.items()):
             if attribute.type == ir.AttributeType.TENSOR:
                 tensor = attribute.as_tensor()

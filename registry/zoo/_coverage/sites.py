@@ -73,7 +73,7 @@ def survey(model: ir.Model) -> tuple[Body, list[Site]]:
 def take_inventory(graph: GraphInfo) -> Inventory:
     """Runs in a worker."""
     _, sites = survey(load_graph(Path(graph.path)))
-    keys = [_key(site) for site in sites]
+    keys = [operator_key(site) for site in sites]
     counts = Counter(keys)
     numbers = {key: number for number, key in enumerate(sorted(counts))}
     return Inventory(
@@ -95,7 +95,7 @@ def take_inventory(graph: GraphInfo) -> Inventory:
     )
 
 
-def _key(site: Site) -> tuple[str, str, int, tuple[str, ...], tuple[str, ...]]:
+def operator_key(site: Site) -> tuple[str, str, int, tuple[str, ...], tuple[str, ...]]:
     node = site.node
     opsets: Mapping[str, int] = site.model.opset_imports
     return (

@@ -37,11 +37,15 @@ class Subject:
     """The ONNX file, for one that is not imported."""
     repairs: tuple[str, ...] = ()
     """What an import mends in that file. `graphs` have it mended."""
+    keep_opset: bool = False
+    """The user chose the opset, so no fix may change it."""
 
     def key(self) -> str:
         """Changes with the graph and with what it is compared with."""
         cases = self.cases and self.cases.name
-        return value_hash([self.digest, cases, [file_hash(p) for p in self.bundle], self.repairs])
+        return value_hash(
+            [self.digest, cases, [file_hash(p) for p in self.bundle], self.repairs, self.keep_opset]
+        )
 
 
 def stored_subject(record: Record) -> Subject:
@@ -51,18 +55,23 @@ def stored_subject(record: Record) -> Subject:
 
 
 def subject_for(workspace: Workspace, reference: str, folder: Path) -> Subject:
-    """A stored model's name comes first, then a file as it is now, then a model's source."""
+    if means_a_file(workspace, reference):
+        return _file_subject(workspace, reference, folder)
+    return stored_subject(stored_model(workspace, reference))
+
+
+def means_a_file(workspace: Workspace, reference: str) -> bool:
+    """A stored model's name comes first, then an ONNX file as it is now, then a model's source."""
     path = Path(reference).expanduser()
-    if workspace.store.has(reference) or not path.is_file():
-        try:
-            return stored_subject(stored_model(workspace, reference))
-        except ZooError:
-            if not path.is_dir() and path.suffix.lower() != ".onnx":
-                raise
-    elif path.suffix.lower() != ".onnx":
-        with suppress(ZooError):
-            return stored_subject(stored_model(workspace, reference))
-    return _file_subject(workspace, reference, folder)
+    if workspace.store.has(reference):
+        return False
+    if path.suffix.lower() == ".onnx" and path.is_file():
+        return True
+    try:
+        stored_model(workspace, reference)
+    except ZooError:
+        return path.exists() or path.suffix.lower() == ".onnx"
+    return False
 
 
 def promised_backends(

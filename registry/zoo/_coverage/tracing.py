@@ -11,8 +11,10 @@ import onnx_ir as ir
 
 from zoo._contract.graphs import load_graph
 from zoo._coverage.sites import Body, Site, survey
+from zoo._coverage.value_types import name_of_type
 from zoo._graphs.cutting import cut, free_values, supply
 from zoo._graphs.files import save_graph
+from zoo._model import TensorInfo
 from zoo._running.loading import Runtime
 
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
@@ -58,6 +60,19 @@ class Trace:
             return Traced(_array(value.const_value), static=True)
         return self._guess(value, [])
 
+    def info(self, value: ir.Value) -> TensorInfo:
+        content = self.value(value).content
+        return TensorInfo(str(value.name), name_of_type(value), getattr(content, "shape", None))
+
+    def recompute(self, site: Site, inputs: Mapping[str, Any]) -> dict[str, Any] | None:
+        """A node's outputs, with these values in place of the traced ones of the same names."""
+        given = [
+            Traced(inputs[value.name]) if value.name in inputs else self.value(value)
+            for value in free_values([site.node])
+        ]
+        results = _computed([site], given, self._runtimes[0])
+        return None if results is None else {str(v.name): got for v, got in results.items()}
+
     def _run_body(self, body: Body, real: bool) -> None:
         self._run(body.sites, real)
         for site in body.sites:
@@ -74,20 +89,8 @@ class Trace:
 
     def _evaluate(self, sites: Sequence[Site], runtime: Runtime, real: bool) -> bool:
         nodes = [site.node for site in sites]
-        outputs = [value for node in nodes for value in node.outputs if value.name]
-        given = self.inputs_of(nodes)
-        small = [t.static and getattr(t.content, "nbytes", 0) < _LARGEST_EMBEDDED for t in given]
-        try:
-            model = cut(nodes, sites[0].model, outputs)
-            feeds = supply(model, [traced.content for traced in given], small)
-            for output in model.graph.outputs:
-                output.shape = None
-            with tempfile.TemporaryDirectory() as folder:
-                save_graph(model, path := Path(folder, "cut.onnx"))
-                with runtime.load(path) as loaded:
-                    computed = loaded.run(feeds)
-            results = {value: computed[str(value.name)] for value in outputs}
-        except Exception:
+        results = _computed(sites, self.inputs_of(nodes), runtime)
+        if results is None:
             return False
         for node in nodes:
             read = [self.values.get(v) or Traced(None, static=True) for v in free_values([node])]
@@ -169,6 +172,27 @@ class Trace:
         # Positive, and 0 as an integer: valid for as many operators as can be.
         numbers = np.asarray(np.random.default_rng(0).uniform(0.1, 0.9, shape))
         return Traced(numbers.astype(str if dtype.kind == "O" else dtype).astype(dtype), real=False)
+
+
+def _computed(
+    sites: Sequence[Site], given: Sequence[Traced], runtime: Runtime
+) -> dict[ir.Value, Any] | None:
+    """Every output of the nodes, or None if the runtime cannot give them."""
+    nodes = [site.node for site in sites]
+    outputs = [value for node in nodes for value in node.outputs if value.name]
+    small = [t.static and getattr(t.content, "nbytes", 0) < _LARGEST_EMBEDDED for t in given]
+    try:
+        model = cut(nodes, sites[0].model, outputs)
+        feeds = supply(model, [traced.content for traced in given], small)
+        for output in model.graph.outputs:
+            output.shape = None
+        with tempfile.TemporaryDirectory() as folder:
+            save_graph(model, path := Path(folder, "cut.onnx"))
+            with runtime.load(path) as loaded:
+                computed = loaded.run(feeds)
+        return {value: computed[str(value.name)] for value in outputs}
+    except Exception:
+        return None
 
 
 def _array(tensor: ir.TensorProtocol) -> np.ndarray[Any, Any]:

@@ -3,22 +3,29 @@
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from msgspec import structs
 
 from zoo._catalog.notation import parse_dim_range
 from zoo._contract.specs import BackendSpec, ExporterSpec, PassSpec
+from zoo._coverage.subjects import means_a_file
 from zoo._errors import VerificationError, ZooError
 from zoo._events import collected_notes, note, progress
 from zoo._exporting.folder import deliver, workroom
+from zoo._exporting.targeting import Asked, remedy_for
+from zoo._fixing.remedy import Remedy
 from zoo._host.targets import Choice, choose
 from zoo._host.worker import Worker
-from zoo._model import DimRange, GraphInfo, Model, check_dim_names
+from zoo._importing.pipeline import Policy, import_job
+from zoo._importing.references import job_for
+from zoo._lookup import stored_model
+from zoo._model import DimRange, GraphInfo, check_dim_names
 from zoo._results import ExportResult
 from zoo._store.integrity import intact_model
 from zoo._store.record import Record
+from zoo._store.store import Store
 from zoo._verification.case_index import CaseInfo, keep_cases, read_index, references_of
 from zoo._verification.outcome import check
 from zoo._workspace import REFERENCE_BACKEND, Workspace, proving_backend
@@ -32,36 +39,51 @@ _WRITING = "zoo._exporting.writing"
 @dataclass(frozen=True, kw_only=True)
 class ExportOptions:
     to: str = "onnx"
+    backend: str | None = None
+    opset: int | None = None
     dims: Mapping[str, int | str | tuple[int, int]] | None = None
     force: bool = False
 
 
 def export_model(
-    workspace: Workspace, record: Record, target: Path, options: ExportOptions
+    workspace: Workspace, reference: str, target: Path, options: ExportOptions
 ) -> ExportResult:
-    model, exporter = intact_model(record), choose(ExporterSpec, options.to)
-    dims = _ranges(options.dims or {})
-    inputs = (info for graph in model.graphs for info in graph.inputs)
-    check_dim_names(
-        dims, {dim for info in inputs for dim in info.shape or () if isinstance(dim, str)}
-    )
+    exporter, dims = choose(ExporterSpec, options.to), _ranges(options.dims or {})
+    backend = choose(BackendSpec, options.backend) if options.backend else None
+    passes = [f"opset:version={options.opset}"] if options.opset else []
     with workroom(target) as room, workspace.worker() as worker:
-        export = _Export(worker, model, room, exporter, dims)
-        export.gather_cases(record)
+        record = _stored_or_file(workspace, reference, room)
+        model = intact_model(record)
+        shapes = (info.shape or () for graph in model.graphs for info in graph.inputs)
+        check_dim_names(dims, {dim for shape in shapes for dim in shape if isinstance(dim, str)})
+        export = _Export(worker, record, room, exporter, dims, backend)
         with collected_notes() as notes:
-            graphs, checked_by, passes = export.write_checked()
+            if backend is not None:
+                remedy = remedy_for(workspace, worker, record, backend, export.asked(passes), room)
+                passes += remedy.passes
+                export.pin(remedy.dims)
+            graphs, checked_by, passes = export.write_checked(passes)
         result = ExportResult(
             name=model.name,
             path=str(target),
             files=(),
             checked_by=checked_by,
             reference=references_of(read_index(export.cases)),
-            passes=passes,
+            passes=tuple(passes),
             notes=tuple(notes),
         )
         arguments = (model, graphs, export.folder, export.cases, result)
         worker.call("writing the folder", f"{_WRITING}:write_companions", *arguments)
         return structs.replace(result, files=deliver(export.folder, target, force=options.force))
+
+
+def _stored_or_file(workspace: Workspace, reference: str, room: Path) -> Record:
+    """An ONNX file goes through a store of its own, which the export takes away with it."""
+    if not means_a_file(workspace, reference):
+        return stored_model(workspace, reference)
+    passing = replace(workspace, store=Store(room / "store"))
+    job = job_for(passing, str(Path(reference).expanduser().absolute()), {"importer": "onnx"})
+    return import_job(passing, job, Policy())
 
 
 def _ranges(dims: Mapping[str, int | str | tuple[int, int]]) -> dict[str, DimRange]:
@@ -73,54 +95,80 @@ class _Export:
     def __init__(
         self,
         worker: Worker,
-        model: Model,
+        record: Record,
         room: Path,
         exporter: Choice[ExporterSpec],
         dims: Mapping[str, DimRange],
+        backend: Choice[BackendSpec] | None,
     ) -> None:
-        self.worker, self.model, self.room = worker, model, room
-        self.exporter, self.dims = exporter, dims
+        self.worker, self.record, self.model, self.room = worker, record, record.model, room
+        self.exporter, self.dims = exporter, dict(dims)
         self.cases, self.folder = room / "cases", room / "export"
-        self.backend = choose(BackendSpec, proving_backend(model))
+        self.demanded = backend is not None
+        self.backend = backend or choose(BackendSpec, proving_backend(self.model))
+        self._gather_cases()
 
-    def gather_cases(self, record: Record) -> None:
+    def asked(self, passes: Sequence[str]) -> Asked:
+        pins = {dim: size.low for dim, size in self.dims.items() if size.low == size.high}
+        return Asked(Remedy(tuple(passes), pins), self.cases)
+
+    def pin(self, sizes: Mapping[str, int]) -> None:
+        if sizes:
+            pins = ", ".join(f"{dim}={size}" for dim, size in sizes.items())
+            note(f"it runs on {self.backend} only with fixed sizes: {pins}; --dim chooses others")
+            self.dims |= {dim: DimRange(size, size) for dim, size in sizes.items()}
+            self._gather_cases()
+
+    def write_checked(
+        self, passes: list[str]
+    ) -> tuple[tuple[GraphInfo, ...], str | None, list[str]]:
+        """The written graphs, what checked them, and the passes that they went through."""
+        if not passes and not self.demanded:
+            graphs, lowered = self._write(passes, CONSERVATIVE_OPSET)
+            try:
+                return (
+                    graphs,
+                    self._check(graphs),
+                    [f"opset:version={CONSERVATIVE_OPSET}"] * lowered,
+                )
+            except VerificationError as error:
+                if not lowered:
+                    raise
+                note(f"the graph keeps its opset, since at {CONSERVATIVE_OPSET} {error.message}")
+        graphs, _ = self._write(passes, None)
+        return graphs, self._check(graphs), passes
+
+    def _gather_cases(self) -> None:
         """The stored cases of the right sizes, or else the stored graph's own results."""
-        if record.cases is None:
+        shutil.rmtree(self.cases, ignore_errors=True)
+        if (stored := self.record.cases) is None:
             self.cases.mkdir()
-        elif keep_cases(Path(shutil.copytree(record.cases, self.cases)), self._fits):
+        elif keep_cases(Path(shutil.copytree(stored, self.cases)), self._fits):
             return
         sizes = {dim: size.high or size.low for dim, size in self.dims.items()}
-        reference = self.model.verification.reference if record.cases else None
-        for backend in (self.backend, choose(BackendSpec, REFERENCE_BACKEND)):
+        reference = self.model.verification.reference if stored else None
+        names = [proving_backend(self.model), REFERENCE_BACKEND]
+        # A backend that is on trial does not supply the answers, if another can.
+        for name in sorted(names, key=lambda name: self.demanded and name == str(self.backend)):
             with suppress(ZooError):
                 self.worker.call(
                     "making cases",
                     "zoo._verification.references:add_from_backend",
-                    *(self.cases, self.model.graphs, sizes, backend, "backend", reference),
+                    *(self.cases, self.model.graphs, sizes, choose(BackendSpec, name)),
+                    *("backend", reference),
                 )
                 return
 
-    def write_checked(self) -> tuple[tuple[GraphInfo, ...], str | None, tuple[str, ...]]:
-        """The written graphs, what checked them, and the passes that they went through."""
-        graphs, lowered = self._write((), CONSERVATIVE_OPSET)
-        try:
-            return graphs, self._check(graphs), (f"opset:version={CONSERVATIVE_OPSET}",) * lowered
-        except VerificationError as error:
-            if not lowered:
-                raise
-            note(f"the graph keeps its opset, since at {CONSERVATIVE_OPSET} {error.message}")
-        graphs, _ = self._write((), None)
-        return graphs, self._check(graphs), ()
-
     def _write(
-        self, passes: Sequence[Choice[PassSpec]], newest_opset: int | None
+        self, passes: Sequence[str], newest_opset: int | None
     ) -> tuple[tuple[GraphInfo, ...], bool]:
         shutil.rmtree(self.folder, ignore_errors=True)
         self.folder.mkdir()
+        chosen = [choose(PassSpec, text) for text in passes]
         written: tuple[tuple[GraphInfo, ...], bool] = self.worker.call(
             f"exporting {self.model.name}",
             f"{_WRITING}:write_graphs",
-            *(self.model, self.room, self.folder, self.exporter, self.dims, passes, newest_opset),
+            *(self.model, self.room, self.folder, self.exporter, self.dims, chosen, newest_opset),
         )
         return written
 
@@ -135,7 +183,7 @@ class _Export:
             name: str | None = self.worker.call("checking", f"{_WRITING}:evaluate", *arguments)
             return name
         outcome = check(self.worker, self.backend, graphs, self.cases, cases)
-        if not outcome.loaded and references_of(cases) is None:
+        if not (outcome.loaded or self.demanded or references_of(cases)):
             note(f"{outcome.backend} cannot run the export: {outcome.detail}")
             return None
         if not outcome.matched:

@@ -91,7 +91,8 @@ def write_companions(
         own = [case for case in read_index(cases) if case.graph == graph.name]
         name = "io.npz" if len(graphs) == 1 else f"{graph.name}.io.npz"
         if own:
-            _write_case(folder / name, cases, max(own, key=_rows))
+            case = max(own, key=_rows)
+            write_case(folder / name, cases, case, proven=case.reference is not None)
     if model.assets.exists():
         shutil.copytree(model.assets, folder, dirs_exist_ok=True)
     if model.labels:
@@ -121,11 +122,11 @@ def _rows(case: CaseInfo) -> int:
     return next(iter(case.dims.values()), 1)
 
 
-def _write_case(path: Path, cases: Path, case: CaseInfo) -> None:
+def write_case(path: Path, cases: Path, case: CaseInfo, *, proven: bool) -> None:
     inputs, outputs = case_inputs(cases, case), case_outputs(cases, case)
     tensors: dict[str, Any] = {k: v for k, v in outputs.items() if isinstance(v, np.ndarray)}
-    if tensors and all(isinstance(value, np.ndarray) for value in inputs.values()):
-        write_npz(path, inputs | tensors, "" if case.reference else UNPROVEN)
+    if (tensors or not outputs) and all(isinstance(value, np.ndarray) for value in inputs.values()):
+        write_npz(path, inputs | tensors, "" if proven else UNPROVEN)
     else:
         # An .npz cannot hold sequences and maps.
         shutil.copytree(cases / case.folder, path.with_name("test_data_set_0"))

@@ -10,7 +10,7 @@ from zoo._errors import Unavailable
 from zoo._host.targets import Choice, check_requirements
 from zoo._host.worker import Worker, WorkerDied
 from zoo._model import GraphInfo
-from zoo._report import Status
+from zoo._results import Status
 from zoo._running.availability import describe_backend
 from zoo._verification.case_index import CaseInfo
 

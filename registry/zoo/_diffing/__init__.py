@@ -1,0 +1,1 @@
+"""Finding the node at which a backend parts from its reference."""

@@ -1,0 +1,115 @@
+"""Narrowing a failure down to one node, in a number of runs that is logarithmic in the graph."""
+
+import shutil
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from zoo._contract.specs import BackendSpec
+from zoo._coverage.probe import Probe
+from zoo._events import progress
+from zoo._host.targets import Choice
+from zoo._host.worker import Worker
+from zoo._results import DiffNode, Status
+from zoo._verification.case_index import read_index
+from zoo._verification.outcome import Outcome, check
+
+
+@dataclass(frozen=True)
+class Culprit:
+    node: DiffNode
+    probe: Probe
+    """The smallest graph that was seen to fail."""
+    outcome: Outcome
+    nodes: int = 1
+    inherited: bool = False
+    """The node is right for its inputs, whose noise has added up on the way."""
+
+
+class Bisection:
+    """`tracer` holds the `Pieces` of the graph, and `runner` runs them on the backend."""
+
+    def __init__(
+        self, tracer: Worker, runner: Worker, backend: Choice[BackendSpec], folder: Path
+    ) -> None:
+        self._tracer, self._runner, self._backend, self._folder = tracer, runner, backend, folder
+        self.runs = 0
+
+    def find(self, status: Status) -> Culprit | None:
+        """`status` is how the whole model failed."""
+        culprit = self._faulty_node(None)
+        # A node that a runtime refuses only when it stands alone explains no wrong number.
+        if culprit is not None and (culprit.outcome.status == "mismatch") >= (status == "mismatch"):
+            return culprit
+        return self._faulty_span()
+
+    def _faulty_node(self, parent: int | None) -> Culprit | None:
+        """The first node that fails on the reference's own values."""
+        numbers: list[int] = self._ask("children", parent)
+        if not numbers or self._run(self._cut("side_by_side", numbers)).matched:
+            return None
+        while len(numbers) > 1:
+            first, second = numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]
+            numbers = second if self._run(self._cut("side_by_side", first)).matched else first
+        if (inner := self._faulty_node(numbers[0])) is not None:
+            return inner
+        for probe in self._ask("probes", numbers[0], self._fresh("found")):
+            if not (outcome := self._run(probe)).matched:
+                return Culprit(self._ask("describe", numbers[0]), probe, outcome)
+        return None
+
+    def _faulty_span(self) -> Culprit | None:
+        """Every node is right by itself: the fault is in how they combine, or it is noise."""
+        numbers: list[int] = self._ask("children", None)
+
+        def fails(span: Sequence[int], wanted: Sequence[str] | None = None) -> bool:
+            return not self._run(self._cut("span", span, wanted)).matched
+
+        end = bisect_left(range(len(numbers)), True, key=lambda n: fails(numbers[: n + 1]))
+        if end == len(numbers):
+            return None
+        prefix = numbers[: end + 1]
+        node: DiffNode = self._ask("describe", prefix[-1])
+        wanted: list[str] | None = [output.name for output in node.outputs]
+        if not fails(prefix, wanted):
+            wanted = None
+        size = 1 + bisect_left(range(1, end + 1), True, key=lambda n: fails(prefix[-n:], wanted))
+        probe: Probe = self._ask("span", prefix[-size:], self._fresh("found"), wanted)
+        outcome = self._run(probe)
+        inherited = outcome.status == "mismatch" and end > 0 and self._inherits(prefix)
+        return Culprit(node, probe, outcome, size, inherited)
+
+    def _inherits(self, prefix: Sequence[int]) -> bool:
+        before, after = (
+            self._outputs(self._cut("span", span, None)) for span in (prefix[:-1], prefix)
+        )
+        return bool(self._ask("inherits_its_error", prefix[-1], before, after))
+
+    def _run(self, probe: Probe) -> Outcome:
+        self.runs += 1
+        progress(f"narrowing it down on {self._backend}")
+        if not probe.graphs[0].outputs:
+            return Outcome(status="ok", backend=str(self._backend))
+        return check(
+            self._runner, self._backend, probe.graphs, probe.cases, read_index(probe.cases)
+        )
+
+    def _outputs(self, probe: Probe) -> dict[str, Any]:
+        self.runs += 1
+        function = "zoo._diffing.files:outputs_on"
+        return dict(
+            self._runner.call(f"running on {self._backend}", function, self._backend, probe)
+        )
+
+    def _cut(self, method: str, numbers: Sequence[int], *more: object) -> Probe:
+        probe: Probe = self._ask(method, numbers, self._fresh("piece"), *more)
+        return probe
+
+    def _fresh(self, name: str) -> Path:
+        shutil.rmtree(self._folder / name, ignore_errors=True)
+        return self._folder / name
+
+    def _ask(self, method: str, *arguments: object) -> Any:
+        return self._tracer.ask("cutting the graph", method, *arguments)

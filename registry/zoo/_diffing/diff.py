@@ -1,0 +1,130 @@
+"""`zoo diff`: run the whole model, and if it fails, find where."""
+
+import tempfile
+from pathlib import Path
+
+from msgspec import structs
+
+from zoo._contract.specs import BackendSpec
+from zoo._coverage.probe import Probe
+from zoo._coverage.subjects import subject_for, whole_probe
+from zoo._diffing.bisection import Bisection, Culprit
+from zoo._errors import Unavailable, UsageError, ZooError
+from zoo._events import progress
+from zoo._exporting.folder import deliver, workroom
+from zoo._host.targets import Choice, choose
+from zoo._host.worker import Worker
+from zoo._results import Diff
+from zoo._verification.case_index import read_index, references_of
+from zoo._verification.outcome import check
+from zoo._workspace import DEFAULT_BACKEND, REFERENCE_BACKEND, Workspace
+
+
+def diff_model(
+    workspace: Workspace, reference: str, backend: str, against: str | None, repro: Path | None
+) -> Diff:
+    tested = choose(BackendSpec, backend)
+    other = choose(BackendSpec, against) if against else None
+    if other == tested:
+        raise UsageError(f"{tested} cannot be compared with itself", "name another with --against")
+    with (
+        tempfile.TemporaryDirectory(prefix="zoo-") as scratch,
+        workspace.worker() as runner,
+        workspace.worker() as tracer,
+    ):
+        folder = Path(scratch)
+        subject = subject_for(workspace, reference, folder / "file")
+        whole = whole_probe(runner, subject, folder / "cases")
+        witnesses = [str(other)] if other else _witnesses(tested)
+        if other or all(case.is_word_of(tested.spec.name) for case in read_index(whole.cases)):
+            whole = _recomputed(runner, choose(BackendSpec, witnesses[0]), whole, folder / "other")
+        cases = read_index(whole.cases)
+        progress(f"running {subject.name} on {tested}")
+        outcome = check(runner, tested, whole.graphs, whole.cases, cases)
+        if outcome.status == "unavailable":
+            raise Unavailable(f"{tested} is unavailable: {outcome.detail}", outcome.hint)
+        if outcome.matched and not any(case.outputs or case.samples for case in cases):
+            raise ZooError(
+                f"{subject.name} runs on {tested}, but nothing here computes what it should give",
+                "import it with --bundle, or name a backend with --against",
+            )
+        diff = Diff(
+            name=subject.name,
+            backend=outcome.backend,
+            against=references_of(cases) or next((c.computed_by for c in cases), None) or "nothing",
+            diverged=not outcome.matched,
+            status=outcome.status,
+            detail=outcome.detail,
+            max_error=outcome.max_error,
+            runs=1,
+        )
+        if outcome.matched:
+            return diff
+        # A refusal to load names no case, and so no graph either.
+        for graph in whole.graphs:
+            own = [case for case in cases if case.graph == graph.name]
+            if outcome.case is not None and outcome.case not in own:
+                continue
+            progress("tracing the values that each node sees")
+            arguments = (graph, whole.cases, outcome.case or next(iter(own), None), witnesses)
+            tracer.hold("tracing the graph", "zoo._diffing.pieces:Pieces", *arguments)
+            bisection = Bisection(tracer, runner, tested, folder)
+            culprit = bisection.find(outcome.status)
+            diff = structs.replace(diff, runs=diff.runs + bisection.runs)
+            if culprit is not None:
+                diff = _explained(diff, culprit, str(other or "the ONNX reference evaluator"))
+                return _with_repro(runner, diff, culprit, repro) if repro and diff.node else diff
+        detail = f"{outcome.detail}; every part of the graph agrees with {witnesses[0]}"
+        return structs.replace(diff, detail=detail)
+
+
+def _witnesses(tested: Choice[BackendSpec]) -> list[str]:
+    """What computes each node's values: the evaluator, and the default backend where it cannot."""
+    return [name for name in (REFERENCE_BACKEND, DEFAULT_BACKEND) if name != str(tested)]
+
+
+def _recomputed(worker: Worker, backend: Choice[BackendSpec], whole: Probe, folder: Path) -> Probe:
+    progress(f"running it on {backend}")
+    try:
+        worker.call(
+            f"running the model on {backend}",
+            "zoo._diffing.files:recompute_cases",
+            *(backend, whole.graphs, whole.cases, folder),
+        )
+    except (UsageError, Unavailable):
+        raise
+    except ZooError as error:
+        raise ZooError(
+            f"{backend} gives nothing to compare with: {error.message}",
+            "name a backend that runs the model with --against",
+        ) from error
+    return Probe(whole.graphs, folder)
+
+
+def _explained(diff: Diff, culprit: Culprit, witness: str) -> Diff:
+    if culprit.inherited:
+        detail = (
+            f"every node is right for its inputs, and float noise adds up: it passes the tolerance "
+            f"at {culprit.node.name}, and in the end {diff.detail}"
+        )
+        return structs.replace(diff, diverged=False, detail=detail)
+    detail = culprit.outcome.detail
+    if culprit.nodes > 1:
+        detail = f"it is right alone, and fails together with the nodes before it: {detail}"
+    return structs.replace(
+        diff,
+        against=witness,
+        status=culprit.outcome.status,
+        node=culprit.node,
+        detail=detail,
+        max_error=culprit.outcome.max_error,
+    )
+
+
+def _with_repro(worker: Worker, diff: Diff, culprit: Culprit, target: Path) -> Diff:
+    with workroom(target) as room:
+        worker.call(
+            "writing the repro", "zoo._diffing.files:write_repro", culprit.probe, room, diff
+        )
+        deliver(room, target, force=False)
+    return structs.replace(diff, repro=str(target))

@@ -1,0 +1,123 @@
+"""The pieces of a traced graph that a diff runs on the backend. Runs in a worker."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import onnx_ir as ir
+
+from zoo._coverage.probe import Probe
+from zoo._coverage.probe_cutting import ProbeCutter
+from zoo._coverage.probe_files import write_probe
+from zoo._coverage.sites import Site, operator_key
+from zoo._graphs.cutting import free_values
+from zoo._results import DiffNode
+from zoo._verification.compare import compare
+
+_LONGEST_ATTRIBUTE = 16
+
+
+class Pieces(ProbeCutter):
+    def children(self, parent: int | None) -> list[int]:
+        """The main graph's nodes, or those in the bodies of a node."""
+        return [site.number for site in self.trace.sites if site.parent == parent]
+
+    def side_by_side(self, numbers: Sequence[int], folder: Path) -> Probe:
+        """One graph in which no node feeds another: each gets the reference's values.
+
+        An error is then the node's own, and one run tests any number of nodes.
+        """
+        graph = ir.Graph([], [], nodes=[], name="side_by_side")
+        functions: dict[ir.OperatorIdentifier, ir.Function] = {}
+        feeds: dict[str, Any] = {}
+        expected: dict[str, Any] = {}
+        for site in map(self.trace.sites.__getitem__, numbers):
+            given = self.trace.inputs_of([site.node])
+            if not all(traced.real for traced in given) and not site.parent:
+                continue  # Behind a guess, nothing says what the node should give.
+            piece = self.piece([site], site.node.outputs, [traced.static for traced in given])
+            prefix = f"{site.number}/"
+            feeds |= {prefix + name: value for name, value in piece.feeds.items()}
+            expected |= {prefix + name: value for name, value in piece.expected.items()}
+            functions |= piece.model.functions
+            _move(piece.model.graph, graph, prefix)
+        version = max(self.trace.model.ir_version, 4)
+        model = ir.Model(graph, ir_version=version, functions=list(functions.values()))
+        return write_probe(folder, model, feeds, expected, "the reference")
+
+    def span(self, numbers: Sequence[int], folder: Path, wanted: Sequence[str] | None) -> Probe:
+        """Nodes joined as in the model. It gives `wanted`, or else all that later nodes read."""
+        sites = [self.trace.sites[number] for number in numbers]
+        made = [value for site in sites for value in site.node.outputs]
+        if wanted is None:
+            later = [site.node for site in self.trace.main.sites if site.number > numbers[-1]]
+            needed = {*free_values(later), *self.trace.model.graph.outputs, *sites[-1].node.outputs}
+            outputs = [value for value in made if value in needed]
+        else:
+            outputs = [value for value in made if value.name in wanted]
+            sites = _ancestors(sites, outputs)
+        static = [traced.static for traced in self.trace.inputs_of([s.node for s in sites])]
+        return self.cut(sites, outputs, static, folder)
+
+    def inherits_its_error(
+        self, number: int, before: Mapping[str, Any], after: Mapping[str, Any]
+    ) -> bool:
+        """Whether the reference, given the backend's inputs to a node, gets its outputs too."""
+        computed = self.trace.recompute(self.trace.sites[number], before)
+        return computed is not None and not any(
+            compare(name, value, after[name]).difference for name, value in computed.items()
+        )
+
+    def describe(self, number: int) -> DiffNode:
+        site = self.trace.sites[number]
+        domain, op_type, opset, *_ = operator_key(site)
+        return DiffNode(
+            name=site.name,
+            domain=domain,
+            op_type=op_type,
+            opset=opset,
+            attributes={name: _shown(value) for name, value in site.node.attributes.items()},
+            inputs=tuple(self.trace.info(value) for value in site.node.inputs if value),
+            outputs=tuple(self.trace.info(value) for value in site.node.outputs if value.name),
+        )
+
+
+def _ancestors(sites: Sequence[Site], outputs: Sequence[ir.Value]) -> list[Site]:
+    needed, kept = set(outputs), []
+    for site in reversed(sites):
+        if needed.intersection(site.node.outputs):
+            kept.append(site)
+            needed.update(free_values([site.node]))
+    return kept[::-1]
+
+
+def _move(source: ir.Graph, target: ir.Graph, prefix: str) -> None:
+    inputs, outputs, nodes = list(source.inputs), list(source.outputs), list(source)
+    weights = list(source.initializers.values())
+    source.inputs.clear()
+    source.outputs.clear()
+    source.initializers.clear()
+    source.remove(nodes)
+    for value in (*inputs, *weights, *(value for node in nodes for value in node.outputs)):
+        value.name = value.name and prefix + value.name
+    target.inputs.extend(inputs)
+    for value in weights:
+        target.register_initializer(value)
+    target.extend(nodes)
+    target.outputs.extend(outputs)
+    target.opset_imports.update(source.opset_imports)
+
+
+def _shown(attribute: ir.Attr) -> Any:
+    value = attribute.value
+    if isinstance(value, ir.Graph):
+        return f"a graph of {len(value)} nodes"
+    if attribute.type == ir.AttributeType.TENSOR:
+        small = value.size <= _LONGEST_ATTRIBUTE and value.dtype.numpy().kind in "biuf"
+        return value.numpy().tolist() if small else f"{value.dtype.numpy()}{list(value.shape)}"
+    if isinstance(value, float):
+        return float(f"{value:.7g}")
+    if isinstance(value, list | tuple):
+        plain = all(isinstance(item, int | float | str) for item in value)
+        return list(value) if plain and len(value) <= _LONGEST_ATTRIBUTE else f"{len(value)} values"
+    return value if isinstance(value, int | str) else str(value)

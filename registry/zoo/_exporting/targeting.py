@@ -1,0 +1,62 @@
+"""`--for BACKEND`: the passes that an export needs, as the coverage report finds them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from zoo._contract.specs import BackendSpec
+from zoo._coverage.cache import ResultCache
+from zoo._coverage.columns import column_for
+from zoo._coverage.examining import Examination
+from zoo._coverage.subjects import Subject, stored_subject
+from zoo._errors import Unavailable, ZooError
+from zoo._fixing.remedy import Remedy
+from zoo._hashing import value_hash
+from zoo._host.targets import Choice
+from zoo._host.worker import Worker
+from zoo._store.record import Record
+from zoo._verification.case_index import read_index
+from zoo._workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Asked:
+    """What `--dim` and `--opset` ask for, which the search starts from, and cases that fit it."""
+
+    rewrite: Remedy
+    cases: Path
+
+
+def remedy_for(
+    workspace: Workspace,
+    worker: Worker,
+    record: Record,
+    backend: Choice[BackendSpec],
+    asked: Asked,
+    room: Path,
+) -> Remedy:
+    cache = ResultCache(workspace.store)
+    column = column_for(worker, cache, backend)
+    if not column.info.available:
+        raise Unavailable(f"{backend} is unavailable: {column.info.detail}", column.info.hint)
+    subject = _as_asked(worker, record, asked, room) if asked.rewrite else stored_subject(record)
+    finding = Examination(workspace, cache, worker, subject, room / "search").finding(column)
+    if finding.remedy is None and finding.result.status != "ok":
+        name = record.model.name
+        raise ZooError(
+            f"{name} cannot be made to run on {backend} ({finding.result.status}): "
+            f"{finding.result.detail}",
+            "nothing was written; `zoo diff` with --repro writes a graph for a bug report",
+        )
+    return finding.remedy or Remedy()
+
+
+def _as_asked(worker: Worker, record: Record, asked: Asked, room: Path) -> Subject:
+    model = record.model
+    function = "zoo._fixing.rewriting:apply_remedy"
+    return Subject(
+        name=model.name,
+        digest=value_hash([stored_subject(record).key(), asked.rewrite]),
+        graphs=worker.call("rewriting it", function, model.graphs, asked.rewrite, room / "asked"),
+        cases=asked.cases if read_index(asked.cases) else None,
+        keep_opset=bool(asked.rewrite.passes),
+    )

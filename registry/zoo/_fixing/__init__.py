@@ -1,0 +1,1 @@
+"""Finding the fewest passes that make a model run on a backend."""

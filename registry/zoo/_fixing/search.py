@@ -1,0 +1,164 @@
+"""The search for a fix. Every candidate is written, run on the backend and compared."""
+
+import itertools
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from zoo._contract.specs import BackendSpec
+from zoo._coverage.probe import Probe, attempt
+from zoo._errors import ZooError
+from zoo._events import progress
+from zoo._fixing.remedy import Prospects, Remedy, Step
+from zoo._host.targets import Choice, choose
+from zoo._host.worker import Worker
+from zoo._report import OperatorCoverage
+from zoo._verification.case_index import read_index, references_of
+from zoo._workspace import DEFAULT_BACKEND, REFERENCE_BACKEND
+
+_MOST_COVERS = 8
+_USUAL_LENGTH = 128
+_REWRITING = "zoo._fixing.rewriting"
+
+Steps = tuple[Step, ...]
+
+
+@dataclass(frozen=True)
+class NoFix:
+    reason: str
+
+
+def find_fix(
+    worker: Worker,
+    backend: Choice[BackendSpec],
+    whole: Probe,
+    blockers: Sequence[OperatorCoverage],
+    folder: Path,
+    *,
+    keep_opset: bool = False,
+) -> Remedy | NoFix:
+    cases = read_index(whole.cases)
+    if not cases or not all(case.outputs or case.samples for case in cases):
+        return NoFix(
+            "no fix can be checked, since nothing here computes what the model should give"
+        )
+    progress(f"looking for passes that make it run on {backend}")
+    arguments = (whole.graphs, blockers, _usual_sizes(whole), keep_opset)
+    try:
+        prospects: Prospects = worker.call("trying passes", f"{_REWRITING}:prospects", *arguments)
+    except ZooError as error:
+        return NoFix(error.message)
+    trials = _Trials(worker, backend, whole, folder)
+    for steps in _candidates(prospects):
+        if trials.works(steps):
+            return _joined(trials.pruned(steps))
+    return NoFix(_what_is_missing(prospects, blockers))
+
+
+def _candidates(prospects: Prospects) -> Iterator[Steps]:
+    """The smallest sets that remove every blocker that can be removed, then ever larger ones."""
+    steps = prospects.steps
+    useful = [step for step in steps if step.removes]
+    removable = frozenset().union(*(step.removes for step in useful))
+    subsets = (s for size in range(len(useful) + 1) for s in itertools.combinations(useful, size))
+    covers = (s for s in subsets if frozenset().union(*(step.removes for step in s)) == removable)
+    smallest = list(itertools.islice(filter(_is_coherent, covers), _MOST_COVERS))
+    start = smallest[0] if smallest else ()
+    others = [step for step in steps if step not in start]
+    with_one_more = [tuple(s for s in steps if s in start or s is extra) for extra in others]
+    lowerings = tuple(step for step in steps if not _is_exclusive(step))
+    with_all = [lowerings, *((*lowerings, step) for step in steps if _is_exclusive(step))]
+    # Pinned sizes narrow what the model can do, so they come last however few the passes.
+    ordered = sorted(
+        [*smallest, *with_one_more, *with_all],
+        key=lambda steps: (bool(_joined(steps).dims), len(_joined(steps))),
+    )
+    yield from (steps for steps in ordered if steps and _is_coherent(steps))
+
+
+def _is_exclusive(step: Step) -> bool:
+    return bool(step.remedy.dims) or step.remedy.passes[0].startswith("opset:")
+
+
+def _is_coherent(steps: Steps) -> bool:
+    """A graph goes to one opset, and is pinned once."""
+    kinds = [bool(step.remedy.dims) for step in steps if _is_exclusive(step)]
+    return len(kinds) == len(set(kinds))
+
+
+def _joined(steps: Steps) -> Remedy:
+    passes = dict.fromkeys(text for step in steps for text in step.remedy.passes)
+    dims = {dim: size for step in steps for dim, size in step.remedy.dims.items()}
+    return Remedy(tuple(passes), dims)
+
+
+def _usual_sizes(whole: Probe) -> dict[str, int]:
+    """What to pin, should nothing else help: a case's sizes, and a useful length for text."""
+    sizes: dict[str, int] = {}
+    for case in reversed(read_index(whole.cases)):
+        sizes |= case.dims
+    for graph in whole.graphs:
+        sizes |= {dim: min(r.high, _USUAL_LENGTH) for dim, r in graph.dims.items() if r.high}
+    return sizes
+
+
+def _what_is_missing(prospects: Prospects, blockers: Sequence[OperatorCoverage]) -> str:
+    stubborn = [blockers[number] for number in sorted(prospects.stubborn)]
+    titles = ", ".join(dict.fromkeys(op.title for op in stubborn))
+    if stubborn:
+        return "; ".join([f"no installed pass replaces {titles}", *prospects.notes[:3]])
+    if blockers:
+        return "passes replace those operators, but the result does not run right either"
+    return "no installed pass helps, and no single operator is at fault; `zoo diff` finds the place"
+
+
+class _Trials:
+    def __init__(
+        self, worker: Worker, backend: Choice[BackendSpec], whole: Probe, folder: Path
+    ) -> None:
+        self._worker, self._backend, self._whole, self._folder = worker, backend, whole, folder
+        self._tried: dict[str, bool] = {}
+
+    def works(self, steps: Steps) -> bool:
+        remedy = _joined(steps)
+        if repr(remedy) not in self._tried:
+            self._tried[repr(remedy)] = bool(remedy) and self._try(remedy)
+        return self._tried[repr(remedy)]
+
+    def pruned(self, steps: Steps) -> Steps:
+        """Without each step that it works as well without."""
+        for step in reversed(steps):
+            fewer = tuple(other for other in steps if other is not step)
+            if self.works(fewer):
+                steps = fewer
+        return steps
+
+    def _try(self, remedy: Remedy) -> bool:
+        names = [*["pinned sizes"] * bool(remedy.dims), *remedy.passes]
+        progress(f"trying {', '.join(names)} on {self._backend}")
+        folder = self._folder / "trial"
+        shutil.rmtree(folder, ignore_errors=True)
+        try:
+            arguments = (self._whole.graphs, remedy, folder)
+            graphs = self._worker.call("running passes", f"{_REWRITING}:apply_remedy", *arguments)
+        except ZooError:
+            return False
+        cases = self._pinned_cases(remedy) if remedy.dims else self._whole.cases
+        return attempt(self._worker, self._backend, Probe(graphs, cases)).status == "ok"
+
+    def _pinned_cases(self, remedy: Remedy) -> Path:
+        """From the graph as it is, on a runtime other than the one on trial."""
+        folder = self._folder / "pinned-cases"
+        reference = references_of(read_index(self._whole.cases))
+        for name in (DEFAULT_BACKEND, REFERENCE_BACKEND):
+            if name != self._backend.spec.name and not read_index(folder):
+                backend = choose(BackendSpec, name)
+                with suppress(ZooError):
+                    self._worker.call(
+                        "making cases",
+                        "zoo._verification.references:add_from_backend",
+                        *(folder, self._whole.graphs, remedy.dims, backend, "backend", reference),
+                    )
+        return folder
