@@ -1,5 +1,7 @@
 """A coverage report: which models and operators run on which backends."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from zoo._documents import FORMAT
@@ -58,6 +60,8 @@ class CoverageReport(Struct, frozen=True, kw_only=True):
     backends: tuple[BackendInfo, ...]
     models: tuple[ModelCoverage, ...] = ()
     operators: tuple[OperatorCoverage, ...] = ()
-    """The watch list."""
+    """The watch list, or ONNX's node tests."""
+    suite: Literal["watch-list", "onnx-node-tests"] = "watch-list"
+    """Where `operators` come from. Of node tests, `count` and `nodes` are about test cases."""
     problems: tuple[str, ...] = ()
     """Each broken promise of an entry's `backends`. Any makes the command exit with 1."""
