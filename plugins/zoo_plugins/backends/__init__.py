@@ -19,3 +19,15 @@ def zoo_register_backends() -> Iterator[BackendSpec]:
         description="ONNX's reference evaluator, in numpy",
         requires=("onnx",),
     )
+    yield BackendSpec(
+        name="tract",
+        target="zoo_plugins.backends.tract_runtime.backend:TractBackend",
+        description="tract on the CPU",
+        requires=("tract>=0.23.9",),
+    )
+    yield BackendSpec(
+        name="openvino",
+        target="zoo_plugins.backends.openvino_runtime.backend:OpenVinoBackend",
+        description="OpenVINO on the CPU, in float32",
+        requires=("openvino>=2026.5",),
+    )

@@ -1,0 +1,106 @@
+"""Loading and running a graph in OpenVINO."""
+
+from collections import deque
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import openvino
+
+from zoo.plugin import Unavailable, UsageError, ZooError, note
+from zoo_plugins.backends.openvino_runtime.messages import readable
+from zoo_plugins.backends.openvino_runtime.values import from_tensor, to_tensor
+from zoo_plugins.backends.signature import Signature, read_signature
+
+Precision = Literal["f32", "bf16", "f16", "float32", "bfloat16", "float16"]
+
+_PRECISIONS = {"float32": "f32", "bfloat16": "bf16", "float16": "f16"}
+_MAX_THREADS = 1024
+_DEVICE = "CPU"
+
+
+class OpenVinoSession:
+    """A compiled graph. Threads can share it, since each run borrows a request of its own."""
+
+    def __init__(self, compiled: Any, signature: Signature) -> None:
+        self._compiled = compiled
+        self._signature = signature
+        self._input_names = _input_names(compiled.inputs, signature)
+        self._idle: deque[Any] = deque()
+        if len(compiled.outputs) != len(signature.outputs):
+            raise ZooError(
+                f"OpenVINO gives {len(compiled.outputs)} outputs for a graph "
+                f"that has {len(signature.outputs)}"
+            )
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        arrays = self._signature.arrays(inputs)
+        try:
+            request = self._borrow()
+            for index, name in enumerate(self._input_names):
+                request.set_input_tensor(index, to_tensor(arrays[name]))
+            request.infer(share_outputs=True)
+            outputs = [from_tensor(tensor) for tensor in request.output_tensors]
+        except RuntimeError as error:
+            raise ZooError(readable(str(error))) from error
+        self._idle.append(request)
+        return dict(zip(self._signature.outputs, outputs, strict=True))
+
+    def _borrow(self) -> Any:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return self._compiled.create_infer_request()
+
+
+class OpenVinoBackend:
+    """OpenVINO's CPU plugin. With `threads=0` it chooses their number."""
+
+    version: str = openvino.__version__.partition("-")[0]
+    device = "cpu"
+    thread_safe = True
+
+    def __init__(self, precision: Precision = "f32", threads: int = 0) -> None:
+        self._precision = _PRECISIONS.get(precision, precision)
+        if self._precision not in _PRECISIONS.values():
+            raise UsageError(
+                f"openvino has no precision {precision!r}",
+                hint=f"give one of {', '.join(_PRECISIONS.values())}",
+            )
+        if not 0 <= threads <= _MAX_THREADS:
+            raise UsageError(
+                f"openvino cannot use {threads} threads",
+                hint=f"give 1 to {_MAX_THREADS}, or 0 to let it choose",
+            )
+        self._config = {
+            "INFERENCE_PRECISION_HINT": self._precision,
+            "INFERENCE_NUM_THREADS": threads,
+        }
+        if self._precision == "f32":
+            # Without this it still quantises the activations that meet compressed weights.
+            self._config["EXECUTION_MODE_HINT"] = "ACCURACY"
+        self._core = openvino.Core()
+        try:
+            self._core.get_property(_DEVICE, "FULL_DEVICE_NAME")
+        except RuntimeError as error:
+            raise Unavailable(f"OpenVINO cannot use this CPU: {readable(str(error))}") from error
+
+    def load(self, model: Path) -> OpenVinoSession:
+        try:
+            compiled = self._core.compile_model(self._core.read_model(model), _DEVICE, self._config)
+        except Exception as error:  # Its front ends have errors of their own, with no common base.
+            raise ZooError(readable(str(error))) from error
+        used = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
+        if used != self._precision:
+            note(f"this CPU has no {self._precision}, so OpenVINO computes in {used}")
+        return OpenVinoSession(compiled, read_signature(model))
+
+
+def _input_names(ports: list[Any], signature: Signature) -> list[str]:
+    """The graph's name for each port. One that feeds a no-op may have taken that node's name."""
+    if len(ports) == len(signature.inputs):
+        return list(signature.inputs)
+    names = [next((name for name in signature.inputs if name in p.names), None) for p in ports]
+    if None in names:
+        raise ZooError("OpenVINO has both dropped and renamed inputs, so they cannot be matched")
+    return [name for name in names if name is not None]

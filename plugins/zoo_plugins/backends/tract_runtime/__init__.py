@@ -1,0 +1,1 @@
+"""tract, through its Python package."""

@@ -1,0 +1,76 @@
+"""Loading and running a graph in tract, with no help that a user's own program would lack."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tract
+
+from zoo.plugin import ZooError
+from zoo_plugins.backends.signature import Signature, read_signature
+from zoo_plugins.backends.tract_runtime.messages import readable
+
+# tract's binding reads any other type as one of these, or fails on its own error message.
+_DTYPES = frozenset(np.dtype(code) for code in "?bBhHiIlLqQefd")
+
+
+class TractSession:
+    """An optimised graph. Threads can share it, since each run has a state of its own."""
+
+    def __init__(self, runnable: Any, signature: Signature) -> None:
+        self._runnable = runnable
+        self._signature = signature
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        arrays = self._signature.arrays(inputs)
+        for name, array in arrays.items():
+            if array.dtype not in _DTYPES:
+                kind = "string" if array.dtype == object else array.dtype
+                raise ZooError(f"tract takes no {kind} tensors, and the input {name} is one")
+        try:
+            tensors = self._runnable.run(list(arrays.values()))
+        except tract.TractError as error:
+            raise ZooError(readable(str(error))) from error
+        outputs = zip(self._signature.outputs, tensors, strict=True)
+        return {name: _to_array(name, tensor) for name, tensor in outputs}
+
+
+class TractBackend:
+    """tract's CPU runtime. Symbolic dimensions stay symbolic."""
+
+    version: str = tract.version()
+    device = "cpu"
+    thread_safe = True
+
+    def load(self, model: Path) -> TractSession:
+        try:
+            runnable = tract.onnx().load(model).into_model().into_runnable()
+        except tract.TractError as error:
+            raise ZooError(readable(str(error))) from error
+        signature = read_signature(model)
+        # The binding does not check the count, and would pass a null pointer for each one missing.
+        if runnable.input_count() != len(signature.inputs):
+            raise ZooError(
+                f"tract finds {runnable.input_count()} inputs in a graph "
+                f"that has {len(signature.inputs)}"
+            )
+        return TractSession(runnable, signature)
+
+
+def _to_array(name: str, tensor: Any) -> Any:
+    try:
+        if _holds_dimensions(tensor):
+            tensor = tensor.convert_to(tract.DatumType.I64)
+        return tensor.to_numpy()
+    except tract.TractError as error:
+        raise ZooError(f"tract cannot return the output {name}: {readable(str(error))}") from error
+
+
+def _holds_dimensions(tensor: Any) -> bool:
+    """Shapes and casts to int64 have the type TDim, which the binding names only in an error."""
+    try:
+        tensor.datum_type()
+    except tract.TractError as error:
+        return readable(str(error)).endswith("TDim")
+    return False
