@@ -8,7 +8,12 @@ def text(value: str) -> str:
     one_line = "".join(c if c.isprintable() else " " for c in value)
     escaped = one_line.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     # An underscore within a word is no emphasis; `@` and `://` would make mentions and links.
-    return re.sub(r"[\\`*\[\]~#$!@]|(?<!\w)_|_(?!\w)|:(?=//)", r"\\\g<0>", escaped)
+    return re.sub(r"[\\`*\[\]~#$!@]|(?<!\w)_|_(?!\w)|:(?=//)|(?<=www)\.", r"\\\g<0>", escaped)
+
+
+def paragraph(value: str) -> str:
+    """Text that starts a line, where an indent would begin code and a marker a list or a rule."""
+    return re.sub(r"^(\d*)([-+.)])", r"\1\\\2", text(value).strip())
 
 
 def code(value: str) -> str:
@@ -29,3 +34,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     escaped = ([cell.replace("|", r"\|") for cell in line] for line in lines)
     return "\n".join(f"| {' | '.join(line)} |" for line in escaped)
+
+
+def collapsed(summary: str, blocks: Iterable[str]) -> str:
+    """The summary is HTML already, and the blocks are Markdown."""
+    return "\n\n".join([f"<details>\n<summary>{summary}</summary>", *blocks, "</details>"])

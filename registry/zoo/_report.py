@@ -1,5 +1,6 @@
 """A coverage report: which models and operators run on which backends."""
 
+from os import PathLike
 from typing import Literal
 
 from msgspec import Struct
@@ -24,7 +25,7 @@ class OperatorTypes(Struct, frozen=True):
 
 
 class OperatorCoverage(Struct, frozen=True, kw_only=True):
-    graph: str | None
+    graph: str | None = None
     domain: str
     op_type: str
     opset: int
@@ -52,7 +53,7 @@ class ModelCoverage(Struct, frozen=True, kw_only=True):
     """What the backends were compared with."""
     results: dict[str, ModelResult]
     """By the backend's id."""
-    operators: tuple[OperatorCoverage, ...]
+    operators: tuple[OperatorCoverage, ...] = ()
 
 
 class CoverageReport(Struct, frozen=True, kw_only=True):
@@ -64,4 +65,40 @@ class CoverageReport(Struct, frozen=True, kw_only=True):
     suite: Literal["watch-list", "onnx-node-tests"] = "watch-list"
     """Where `operators` come from. Of node tests, `count` and `nodes` are about test cases."""
     problems: tuple[str, ...] = ()
-    """Each broken promise of an entry's `backends`. Any makes the command exit with 1."""
+    """Each regression, and each broken promise of an entry's `backends`. Any means exit 1."""
+
+    @staticmethod
+    def load(path: str | PathLike[str]) -> "CoverageReport":
+        """Read a report that was saved as JSON."""
+        from zoo._reporting.saved import read_report
+
+        return read_report(path)
+
+    def against(self, baseline: "CoverageReport") -> "CoverageReport":
+        """This report, with a problem for all that was `ok` in the baseline and no longer is."""
+        from zoo._reporting.baseline import with_regressions
+
+        return with_regressions(self, baseline)
+
+    def to_json(self) -> str:
+        """What `load` reads."""
+        from zoo._reporting.saved import report_json
+
+        return report_json(self)
+
+    def to_markdown(self, *, passing: bool = False) -> str:
+        """For a pull request. `passing` also lists the operators whose node tests all pass."""
+        from zoo._reporting.markdown import report_markdown
+
+        return report_markdown(self, passing=passing)
+
+    def to_html(self, *, passing: bool = False) -> str:
+        """One self-contained page. With `passing`, node tests open without a status filter."""
+        from zoo._reporting.page import report_page
+
+        return report_page(self, passing=passing)
+
+    def _repr_html_(self) -> str:
+        from zoo._reporting.page import framed
+
+        return framed(self.to_html())

@@ -1,60 +1,94 @@
 """`zoo coverage`."""
 
-from pathlib import Path
+from collections.abc import Callable
 
 import click
-import msgspec
 
-from zoo._cli.coverage_table import report_lines
+from zoo._cli.coverage_output import FORMATS, deliver, plan_delivery
 from zoo._cli.invocation import ExitCode, Invocation, command
 from zoo._cli.progress import showing_progress
-from zoo._cli.terminal import show, show_json, tell
+
+
+def _report_options(function: Callable[..., ExitCode]) -> Callable[..., ExitCode]:
+    options = [
+        click.option(
+            "--backend",
+            "backends",
+            multiple=True,
+            metavar="B",
+            help="Only this backend. Can be repeated.",
+        ),
+        click.option(
+            "--format",
+            "form",
+            type=click.Choice(FORMATS),
+            help="[default: by the suffix of -o, or table]",
+        ),
+        click.option("--output", "-o", metavar="FILE", help="Write it here, not to stdout."),
+        click.option(
+            "--baseline",
+            metavar="FILE",
+            help="Exit 1 if something that is ok in this JSON report no longer is.",
+        ),
+    ]
+    for option in reversed(options):
+        function = option(function)
+    return function
 
 
 @command(
     "report",
     "zoo coverage report",
-    "zoo coverage report model.onnx --backend onnxruntime -o report.json",
+    "zoo coverage report model.onnx --backend tract -o report.html",
+    "zoo coverage report --baseline coverage.json --format markdown",
     workers=True,
 )
 @click.argument("models", nargs=-1, metavar="[NAME|FILE...]")
-@click.option(
-    "--backend", "backends", multiple=True, metavar="B", help="Only this backend. Can be repeated."
-)
-@click.option("--format", "form", type=click.Choice(["table", "json"]), help="[default: table]")
-@click.option("--output", "-o", metavar="FILE", help="Write it here, in the format of the suffix.")
+@_report_options
 def report(
-    invocation: Invocation,
-    models: tuple[str, ...],
-    backends: tuple[str, ...],
-    form: str | None,
-    output: str | None,
+    invocation: Invocation, models: tuple[str, ...], backends: tuple[str, ...], **flags: str | None
 ) -> ExitCode:
     """Run models on every backend, and compare the results.
 
     Without names it takes every imported model. The watch list, of operators that often keep a
-    model from running, is always included.
+    model from running, is always measured; the table leaves it out when models are named.
     """
+    delivery = plan_delivery("watch-list", json=invocation.json, **flags)
     with showing_progress():
         measured = invocation.zoo.coverage(models or None, backends=backends or None)
-    as_json = form == "json" or (not form and (invocation.json or str(output).endswith(".json")))
-    if output is not None:
-        text = click.unstyle("\n".join(report_lines(measured))).encode()
-        Path(output).parent.mkdir(parents=True, exist_ok=True)
-        Path(output).write_bytes((msgspec.json.encode(measured) if as_json else text) + b"\n")
-        tell("note", f"wrote {output}")
-    if invocation.json or (as_json and output is None):
-        show_json(measured)
-    elif output is None:
-        show(*report_lines(measured))
-    for problem in measured.problems:
-        tell("error", problem)
-    return ExitCode.CHECK_FAILED if measured.problems else ExitCode.DONE
+    return deliver(delivery, measured, watch_list=not models)
+
+
+@command(
+    "operators",
+    "zoo coverage operators --backend tract -o operators.html",
+    "zoo coverage operators OneHot NonZero",
+    workers=True,
+)
+@click.argument("names", nargs=-1, metavar="[OPERATOR...]")
+@_report_options
+@click.option("--all", "passing", is_flag=True, help="List the operators that pass, and causes.")
+def operators(
+    invocation: Invocation,
+    names: tuple[str, ...],
+    backends: tuple[str, ...],
+    passing: bool,
+    **flags: str | None,
+) -> ExitCode:
+    """Run ONNX's own node tests on every backend.
+
+    It gives the totals, then the operators that fail. Naming operators runs only their tests, and
+    shows the causes.
+    """
+    delivery = plan_delivery("onnx-node-tests", json=invocation.json, **flags)
+    with showing_progress():
+        measured = invocation.zoo.operator_coverage(names or None, backends=backends or None)
+    return deliver(delivery, measured, passing=passing or bool(names))
 
 
 coverage = click.Group(
     "coverage",
-    commands=[report],
+    commands=[report, operators],
     help="Measure which models and operators run on which backends.",
     epilog="\b\nExample:\n  zoo coverage report",
 )

@@ -1,75 +1,129 @@
 """A coverage report for a terminal: the verdicts, then the causes, then what fixes them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+
+import click
+from rich.cells import cell_len, chop_cells
 
 from zoo import CoverageReport
-from zoo._cli.terminal import counted, plain, styled, table, width, wrapped
-from zoo._report import BLOCKING, ModelCoverage, ModelResult, OperatorCoverage, OperatorResult
+from zoo._cli.terminal import counted, plain, styled, width, wrapped
+from zoo._reporting.findings import (
+    TOTALS_LEGEND,
+    Finding,
+    Row,
+    column_ids,
+    model_rows,
+    operator_rows,
+    totals,
+)
 
-_LONGEST_STATUS = len("unsupported")
-_SHORTEST_NAMES = 26
+_LEAST_ROOM_FOR_NAMES = 14
+_GAP = "  "
+
+Block = list[str]
 
 
-def report_lines(report: CoverageReport) -> list[str]:
-    ids = [backend.id for backend in report.backends if backend.available]
-    blocks = []
-    if report.models:
-        blocks += _matrix("MODEL", [(model.name, model.results) for model in report.models], ids)
-    for model in report.models:
-        blocks += [_explanation(model, id) for id in ids if _needs_explaining(model, id)]
-    if report.operators:
-        blocks += _matrix("WATCH LIST", [(op.title, op.results) for op in report.operators], ids)
+def report_lines(
+    report: CoverageReport, *, watch_list: bool = True, passing: bool = False
+) -> list[str]:
+    """`passing` lists every operator of the node tests, and the causes of those that fail."""
+    if report.suite == "onnx-node-tests":
+        blocks = list(_node_tests(report, passing))
+    else:
+        blocks = list(_models(report, watch_list))
     for backend in report.backends:
         if not backend.available:
-            hint = f" ({backend.hint})" if backend.hint else ""
-            blocks.append(wrapped(f"{backend.id} is unavailable: {backend.detail}{hint}"))
-    if not report.models:
-        blocks.append(["No model is imported yet. `zoo import NAME` adds one to this report."])
+            hint = [f"  fix: {plain(backend.hint)}"] if backend.hint else []
+            cause = f": {backend.detail}" if backend.detail else ""
+            blocks.append([*_lines(f"{backend.id} is unavailable{cause}"), *hint])
     return [line for block in blocks for line in ("", *block)][1:]
 
 
+def _models(report: CoverageReport, watch_list: bool) -> Iterator[Block]:
+    ids, rows = column_ids(report), model_rows(report)
+    yield from _matrix("MODEL", _statuses(rows), ids)
+    yield from (_explanation(row.name, finding) for row in rows for finding in row.findings)
+    if watch_list:
+        yield from _matrix("WATCH LIST", _statuses(operator_rows(report)), ids)
+    if not rows:
+        yield _lines("No model is imported yet. `zoo import NAME` adds one to this report.")
+
+
+def _node_tests(report: CoverageReport, passing: bool) -> Iterator[Block]:
+    ids, rows = column_ids(report), operator_rows(report)
+    yield from _matrix("TOTALS", totals(report), ids)
+    yield _lines(TOTALS_LEGEND)
+    shown = [row for row in rows if passing or not row.passes]
+    yield from _matrix("OPERATOR", _statuses(shown), ids)
+    if passing:
+        yield from (_explanation(row.name, finding) for row in rows for finding in row.findings)
+    elif ids:
+        yield _lines(
+            f"{len(rows) - len(shown)} of {counted(len(rows), 'operator')} ok everywhere. "
+            "For those, and for the causes, name operators or add --all."
+        )
+
+
+def _statuses(rows: Sequence[Row]) -> list[tuple[str, list[str]]]:
+    return [(row.name, [cell.status for cell in row.cells]) for row in rows]
+
+
 def _matrix(
-    title: str,
-    rows: Sequence[tuple[str, Mapping[str, ModelResult | OperatorResult]]],
-    ids: Sequence[str],
-) -> list[list[str]]:
+    title: str, rows: Sequence[tuple[str, Sequence[str]]], ids: Sequence[str]
+) -> Iterator[Block]:
     """One table, or several where the backends do not fit side by side."""
-    groups: list[list[str]] = []
+    if not rows:
+        return
+    names = [title, *(plain(name) for name, _ in rows)]
+    groups: list[list[list[str]]] = []
     room = 0
-    for id in ids:
-        needed = max(len(id), _LONGEST_STATUS) + 2
+    for number, id in enumerate(ids):
+        heading = chop_cells(plain(id), width() - _LEAST_ROOM_FOR_NAMES - len(_GAP))[0]
+        column = [heading, *(cells[number] for _, cells in rows)]
+        needed = _widest(column) + len(_GAP)
         if needed > room:
             groups.append([])
-            room = width() - _SHORTEST_NAMES
-        groups[-1].append(id)
+            room = width() - _LEAST_ROOM_FOR_NAMES
+        groups[-1].append(column)
         room -= needed
-    return [
-        table([title, *group], [[name, *(row[id].status for id in group)] for name, row in rows])
-        for group in groups
-    ]
+    for columns in groups:
+        header, *lines = _side_by_side(names, columns)
+        yield [click.style(header, bold=True), *lines]
 
 
-def _needs_explaining(model: ModelCoverage, id: str) -> bool:
-    blocked = any(operator.results[id].status in BLOCKING for operator in model.operators)
-    return blocked or model.results[id].status != "ok"
+def _side_by_side(names: Sequence[str], columns: Sequence[Sequence[str]]) -> Iterator[str]:
+    """A name is never cut: one that is too long stands on a line above its statuses."""
+    widths = [_widest(column) for column in columns]
+    room = min(_widest(names), width() - sum(widths) - len(_GAP) * len(widths))
+    for name, *cells in zip(names, *columns, strict=True):
+        if cell_len(name) > room:
+            yield from chop_cells(name, width())
+            name = ""
+        padded = (styled(cell) + _padding(cell, w) for cell, w in zip(cells, widths, strict=True))
+        yield _GAP.join([name + _padding(name, room), *padded]).rstrip()
 
 
-def _explanation(model: ModelCoverage, id: str) -> list[str]:
-    result = model.results[id]
-    *lines, last = wrapped(f"{model.name} on {id}: {result.status}")
-    lines.append(last.removesuffix(result.status) + styled(result.status))
-    lines += wrapped(result.detail or "", "  ")
-    for operator in model.operators:
-        if operator.results[id].status in BLOCKING:
-            lines += _blocker(operator, operator.results[id], result.detail or "")
-    if result.fix:
-        lines.append(f"  fix: {plain(result.fix)}")
+def _explanation(name: str, finding: Finding) -> Block:
+    *lines, last = _lines(f"{name} on {', '.join(finding.backends)}: {finding.status}")
+    lines.append(last.removesuffix(finding.status) + styled(finding.status))
+    lines += _lines(finding.detail, "  ")
+    for blocker in finding.blockers:
+        lines += _lines(f"{blocker.title}: {blocker.status}", "  ", "- ")
+        lines += _lines(blocker.detail, "    ")
+    if finding.fix:
+        lines.append(f"  fix: {plain(finding.fix)}")  # Unwrapped, so that it can be copied.
     return lines
 
 
-def _blocker(operator: OperatorCoverage, result: OperatorResult, said: str) -> list[str]:
-    types = ", ".join(dict.fromkeys(dtype for dtype in operator.dtypes.inputs if dtype))
-    nodes = counted(len(result.nodes) or operator.count, "node")
-    title = f"{operator.title} (opset {operator.opset}; {types}), {nodes}: {result.status}"
-    detail = "" if not result.detail or result.detail in said else result.detail
-    return [*wrapped(title, "  ", "- "), *wrapped(detail, "    ")]
+def _lines(text: str, indent: str = "", label: str = "") -> list[str]:
+    """Wrapped, and even a word is broken where it is longer than a line."""
+    lines = wrapped(text, indent, label)
+    return [part for line in lines for part in chop_cells(line, width())]
+
+
+def _widest(cells: Sequence[str]) -> int:
+    return max(map(cell_len, cells))
+
+
+def _padding(text: str, room: int) -> str:
+    return " " * (room - cell_len(text))

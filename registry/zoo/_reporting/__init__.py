@@ -1,0 +1,1 @@
+"""A coverage report as JSON, Markdown and HTML, and against a baseline."""
