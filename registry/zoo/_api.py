@@ -148,6 +148,14 @@ class Zoo:
 
         return measure(self._workspace(), _texts(models), _texts(backends))
 
+    def operator_coverage(
+        self, operators: Iterable[str] | None = None, *, backends: Iterable[str] | None = None
+    ) -> CoverageReport:
+        """Run ONNX's own node tests: those of the named operators, or all."""
+        from zoo._coverage.node_suite import measure_operators
+
+        return measure_operators(self._workspace(), _texts(operators), _texts(backends))
+
     def diff(
         self,
         model: Reference,
