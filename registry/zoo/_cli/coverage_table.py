@@ -44,9 +44,17 @@ def _models(report: CoverageReport, watch_list: bool) -> Iterator[Block]:
     yield from _matrix("MODEL", _statuses(rows), ids)
     yield from (_explanation(row.name, finding) for row in rows for finding in row.findings)
     if watch_list:
-        yield from _matrix("WATCH LIST", _statuses(operator_rows(report)), ids)
+        yield from _watch_list(report)
     if not rows:
         yield _lines("No model is imported yet. `zoo import NAME` adds one to this report.")
+
+
+def _watch_list(report: CoverageReport) -> Iterator[Block]:
+    rows = _statuses(operator_rows(report))
+    short = [(name.replace("com.microsoft.", "ms."), cells) for name, cells in rows]
+    legend = [] if short == rows else ["ms is the domain com.microsoft."]
+    for block in _matrix("WATCH LIST", short, column_ids(report)):
+        yield [*block, *legend]
 
 
 def _node_tests(report: CoverageReport, passing: bool) -> Iterator[Block]:
@@ -54,7 +62,7 @@ def _node_tests(report: CoverageReport, passing: bool) -> Iterator[Block]:
     yield from _matrix("TOTALS", totals(report), ids)
     yield _lines(TOTALS_LEGEND)
     shown = [row for row in rows if passing or not row.passes]
-    yield from _matrix("OPERATOR", _statuses(shown), ids)
+    yield from _matrix("OPERATOR", list(_statuses_and_shares(shown)), ids)
     if passing:
         yield from (_explanation(row.name, finding) for row in rows for finding in row.findings)
     elif ids:
@@ -66,6 +74,14 @@ def _node_tests(report: CoverageReport, passing: bool) -> Iterator[Block]:
 
 def _statuses(rows: Sequence[Row]) -> list[tuple[str, list[str]]]:
     return [(row.name, [cell.status for cell in row.cells]) for row in rows]
+
+
+def _statuses_and_shares(rows: Sequence[Row]) -> Iterator[tuple[str, list[str]]]:
+    """A status alone would read as if none of the operator's cases had passed."""
+    for row in rows:
+        yield from _statuses([row])
+        if any(cell.note and not cell.note.startswith("0/") for cell in row.cells):
+            yield "", [cell.note for cell in row.cells]
 
 
 def _matrix(

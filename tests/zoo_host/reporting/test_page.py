@@ -65,12 +65,21 @@ def test_the_keyboard_opens_a_model_and_copies_its_fix(visit, sample):
     for key in ("Tab", "Tab", "Enter", "Tab", "Enter"):
         page.keyboard.press(key)
     expect(page.locator(".fix button")).to_have_text("Copied")
-    operators = page.locator(".panel tbody th").all_inner_texts()
+    operators = page.locator(".panel tbody > tr > th").all_inner_texts()
     assert [title.split()[0] for title in operators] == ["OneHot", "NonZero", "Add"]
     page.get_by_role("button", name="bert", expanded=True).click()
     assert page.locator(".panel").count() == 0
     page.press("#search", "ControlOrMeta+v")
     expect(page.locator("#search")).to_have_value(sample.models[1].results["tract"].fix)
+
+
+def test_an_open_model_shows_every_backend_without_scrolling(visit, make):
+    results = dict.fromkeys(["onnxruntime", "reference", "openvino", "tract"], "unsupported")
+    model = make.model("bert", results, make.operator("SkipLayerNormalization", results))
+    page = visit(make.report(dict.fromkeys(results, "1"), model).to_html())
+    page.set_viewport_size({"width": 960, "height": 900})
+    page.get_by_role("button", name="bert").click()
+    expect(page.locator(".panel td td").last).to_be_in_viewport(ratio=0.99)
 
 
 def test_the_theme_follows_the_system_until_it_is_chosen(visit, sample):

@@ -65,6 +65,7 @@ def test_node_tests_show_totals_then_only_what_fails(node_tests):
     assert [line for line in lines if line and line[0].startswith("Op")] == [
         ["Op7", "ok", "crashed"]
     ]
+    assert ["13/15", "pass"] in lines
     assert re.findall(r"\| (Op\d+)", node_tests.to_markdown()) == ["Op7"]
     assert "SIGSEGV" in node_tests.to_markdown()
     for everything in (table(node_tests, passing=True), node_tests.to_markdown(passing=True)):
