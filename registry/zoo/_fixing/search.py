@@ -101,7 +101,9 @@ def _usual_sizes(whole: Probe) -> dict[str, int]:
         sizes |= case.dims
     for graph in whole.graphs:
         sizes |= {dim: min(r.high, _USUAL_LENGTH) for dim, r in graph.dims.items() if r.high}
-    return sizes
+    shapes = (info.shape or () for graph in whole.graphs for info in graph.inputs)
+    symbolic = {dim for shape in shapes for dim in shape}
+    return {dim: size for dim, size in sizes.items() if dim in symbolic}
 
 
 def _what_is_missing(prospects: Prospects, blockers: Sequence[OperatorCoverage]) -> str:
