@@ -9,7 +9,7 @@ def test_the_names_of_zoo():
         *("Zoo", "Session", "ZooError", "UsageError", "VerificationError"),
         *("Model", "GraphInfo", "TensorInfo", "Verification", "CoverageReport"),
         *("BackendInfo", "ExportResult", "Listing", "LockResult", "PluginInfo"),
-        *("Removal", "RunResult"),
+        *("Diff", "Removal", "RunResult"),
     }
     assert all(hasattr(zoo, name) for name in zoo.__all__)
 
