@@ -21,6 +21,7 @@ class Builder:
     def __init__(self, scope: str = "") -> None:
         self.tape = Tape()
         self._scopes = [scope] if scope else []
+        self._included: list[ir.Node] = []
         self._uses: Counter[str] = Counter()
 
     def __getattr__(self, op_type: str) -> Callable[..., ir.Value]:
@@ -45,6 +46,15 @@ class Builder:
         if dtype is None and array.dtype == np.float64:
             array = array.astype(np.float32)
         return self._single("Constant", value=ir.tensor(array))
+
+    def include(self, nodes: Sequence[ir.Node]) -> None:
+        """Record nodes that were made elsewhere, and belong to no graph."""
+        self._included += nodes
+
+    @property
+    def nodes(self) -> list[ir.Node]:
+        """The included nodes, then those that were built here."""
+        return [*self._included, *self.tape.nodes]
 
     @contextmanager
     def scope(self, name: str) -> Iterator[None]:

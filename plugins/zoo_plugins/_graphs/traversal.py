@@ -28,6 +28,11 @@ def graphs_under(root: ir.Graph) -> Iterator[ir.Graph]:
             yield from graphs_under(subgraph)
 
 
+def nodes_under(root: ir.Graph) -> list[ir.Node]:
+    """onnx-ir's own walk fails in a function that takes a graph as an attribute."""
+    return [node for graph in graphs_under(root) for node in graph]
+
+
 def all_graphs(model: ir.Model) -> Iterator[ir.Graph]:
     for root in root_graphs(model):
         yield from graphs_under(root)

@@ -9,7 +9,31 @@ from zoo_plugins.passes import lowering, repairs
 @hookimpl
 def zoo_register_passes() -> Iterator[PassSpec]:
     yield from repairs.SPECS
+    yield PassSpec(
+        name="inline-functions",
+        target="zoo_plugins.passes.inline_functions:InlineFunctions",
+        description="write out local functions where they are called",
+        kind="lower",
+    )
     yield from lowering.SPECS
+    yield PassSpec(
+        name="decompose",
+        target="zoo_plugins.passes.decompose:Decompose",
+        description="write newer standard operators in simpler ones",
+        kind="lower",
+    )
+    yield PassSpec(
+        name="cast-one-hot",
+        target="zoo_plugins.passes.casts:CastOneHot",
+        description="give OneHot the types that runtimes have kernels for",
+        kind="lower",
+    )
+    yield PassSpec(
+        name="cast-non-zero",
+        target="zoo_plugins.passes.casts:CastNonZero",
+        description="give NonZero a type that runtimes have kernels for",
+        kind="lower",
+    )
     yield PassSpec(
         name="fold-constants",
         target="zoo_plugins.passes.fold_constants:FoldConstants",

@@ -3,12 +3,13 @@
 from zoo.plugin import PassSpec
 
 
-def _spec(name: str, target: str, operators: str) -> PassSpec:
+def _spec(name: str, target: str, operators: str, revision: int = 1) -> PassSpec:
     return PassSpec(
         name=f"lower-{name}",
         target=f"{__name__}.{target}",
         description=f"Write {operators} in standard operators",
         kind="lower",
+        revision=revision,
     )
 
 
@@ -16,7 +17,7 @@ SPECS: tuple[PassSpec, ...] = (
     _spec("attention", "attention:LowerAttention", "onnxruntime's Attention"),
     _spec("embed-layer-norm", "embed_layer_norm:LowerEmbedLayerNorm", "EmbedLayerNormalization"),
     _spec("fused-matmul", "fused_matmul:LowerFusedMatMul", "FusedMatMul"),
-    _spec("gelu", "gelu:LowerGelu", "onnxruntime's Gelu, BiasGelu, FastGelu and QuickGelu"),
+    _spec("gelu", "gelu:LowerGelu", "Gelu, BiasGelu, FastGelu and QuickGelu", revision=2),
     _spec("layer-norm", "layer_norm:LowerLayerNorm", "LayerNormalization before opset 17"),
     _spec(
         "multi-head-attention", "multi_head_attention:LowerMultiHeadAttention", "MultiHeadAttention"

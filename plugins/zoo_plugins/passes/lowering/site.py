@@ -52,6 +52,11 @@ class Site:
             raise NotUnderstood(f"its attribute {name} has the wrong type")
         return value
 
+    def dtype(self, value: ir.Value) -> ir.DataType:
+        if (dtype := self.facts(value).dtype) is None:
+            raise NotUnderstood(f"the type of {value.name} is not known")
+        return dtype
+
     def rank(self, value: ir.Value) -> int:
         if (rank := self.facts(value).rank) is None:
             raise NotUnderstood(f"the rank of {value.name} is not known")

@@ -2,11 +2,12 @@
 
 import onnx
 import onnx_ir as ir
-from onnx_ir.passes.common import InlinePass, RemoveUnusedNodesPass
+from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from zoo.plugin import UsageError, ZooError
 from zoo_plugins._graphs.ir_version import lowest_ir_version
 from zoo_plugins._graphs.shapes import infer_shapes
+from zoo_plugins.passes.inline_functions import InlineFunctions
 from zoo_plugins.passes.opset.nodes import convert_or_explain, is_premature
 from zoo_plugins.passes.repairs.default_domain import DefaultDomain
 from zoo_plugins.passes.repairs.sort_nodes import SortNodes
@@ -50,7 +51,7 @@ class Opset(ir.passes.InPlacePass):
 
 def _converted(model: ir.Model, source: int, target: int) -> ir.Model:
     DefaultDomain()(model)
-    _inline_functions(model, source)
+    InlineFunctions()(model)
     interface = {value: value.shape for value in model.graph.outputs if value.shape is not None}
     infer_shapes(model)
     convert_or_explain(model, list(model.graph.all_nodes()), source, target)
@@ -60,14 +61,3 @@ def _converted(model: ir.Model, source: int, target: int) -> ir.Model:
     RemoveUnusedNodesPass()(model)
     model.ir_version = lowest_ir_version(model)
     return model
-
-
-def _inline_functions(model: ir.Model, opset: int) -> None:
-    """How a function's nodes convert depends on the types and attributes of each call."""
-    for function in model.functions.values():
-        if (own := function.opset_imports.get("", opset)) != opset:
-            convert_or_explain(model, list(function.all_nodes()), own, opset)
-        function.opset_imports.update(model.opset_imports)
-    if model.functions:
-        InlinePass()(model)
-        model.functions.clear()

@@ -27,7 +27,7 @@ def is_premature(node: ir.Node, opset: int) -> bool:
 
 def convert_or_explain(model: ir.Model, nodes: Sequence[ir.Node], source: int, target: int) -> None:
     """Rewrite `nodes` in place. After an error the model is half converted."""
-    names = _fresh_names(model)
+    names = fresh_names(model)
     obstacles: dict[str, str] = {}
     for node in nodes:
         node.version = source
@@ -58,7 +58,7 @@ def _convert(node: ir.Node, target: int, names: Iterator[str]) -> None:
         up = current.since_version < target
         replacement = _step_up(edit, current) if up else _step_down(edit, current, target)
         if replacement is not None:
-            _replace(edit, replacement, target, names)
+            replace(edit, replacement, target, names)
             return
         _insert(node, edit.op.tape.nodes, BUILDER_OPSET, target, names)
     node.version = target
@@ -118,7 +118,7 @@ def _step_down(edit: Edit, current: OpSchema, target: int) -> Replacement | None
     return None
 
 
-def _replace(edit: Edit, replacement: Replacement, target: int, names: Iterator[str]) -> None:
+def replace(edit: Edit, replacement: Replacement, target: int, names: Iterator[str]) -> None:
     node, graph = edit.node, edit.node.graph
     assert graph is not None
     made = [*edit.op.tape.nodes, *replacement.nodes]
@@ -168,7 +168,7 @@ def _name(nodes: Sequence[ir.Node], names: Iterator[str]) -> None:
             value.name = value.name and f"{node.name}:{index}"
 
 
-def _fresh_names(model: ir.Model) -> Iterator[str]:
+def fresh_names(model: ir.Model) -> Iterator[str]:
     taken = {
         (each.name or "").partition("/")[0]
         for graph in all_graphs(model)

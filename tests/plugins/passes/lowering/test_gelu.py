@@ -1,10 +1,11 @@
 import math
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.lowered import assert_lowers, flags, lower, opsets, sizes
+from support.lowered import assert_left_alone, assert_lowers, flags, lower, opsets, sizes
 from support.single_nodes import assert_same, normal, on_reference, single_node
 
 
@@ -21,6 +22,16 @@ def test_each_gelu_matches_its_kernel(opset, op_type, dtype, shape, optional):
         arrays.append(normal(8, dtype=dtype))
     alpha = 0.7 if op_type == "QuickGelu" and optional else None
     assert_lowers(*single_node(f"com.microsoft.{op_type}", arrays, opset=opset, alpha=alpha))
+
+
+@pytest.mark.parametrize("approximate", [None, "none", "tanh"])
+def test_the_standard_gelu_matches_its_kernel(approximate):
+    assert_lowers(*single_node("Gelu", [normal(3, 8) * 3], opset=20, approximate=approximate))
+
+
+def test_another_approximation_is_reported():
+    model, _ = single_node("Gelu", [normal(8)], opset=20, approximate="sigmoid")
+    assert_left_alone(model, "sigmoid")
 
 
 def test_double_keeps_its_precision_at_the_newest_opset():
