@@ -8,13 +8,13 @@ from rich.cells import cell_len, chop_cells
 from zoo import CoverageReport
 from zoo._cli.terminal import counted, plain, styled, width, wrapped
 from zoo._reporting.findings import (
-    TOTALS_LEGEND,
     Finding,
     Row,
     column_ids,
     model_rows,
     operator_rows,
     totals,
+    totals_legend,
 )
 
 _LEAST_ROOM_FOR_NAMES = 14
@@ -52,15 +52,17 @@ def _models(report: CoverageReport, watch_list: bool) -> Iterator[Block]:
 def _watch_list(report: CoverageReport) -> Iterator[Block]:
     rows = _statuses(operator_rows(report))
     short = [(name.replace("com.microsoft.", "ms."), cells) for name, cells in rows]
-    legend = [] if short == rows else ["ms is the domain com.microsoft."]
-    for block in _matrix("WATCH LIST", short, column_ids(report)):
-        yield [*block, *legend]
+    blocks = list(_matrix("WATCH LIST", short, column_ids(report)))
+    yield from blocks
+    if blocks:
+        legend = "These operators often keep a model from running, so every report tries them."
+        yield _lines(legend if short == rows else f"{legend} ms is the domain com.microsoft.")
 
 
 def _node_tests(report: CoverageReport, passing: bool) -> Iterator[Block]:
     ids, rows = column_ids(report), operator_rows(report)
     yield from _matrix("TOTALS", totals(report), ids)
-    yield _lines(TOTALS_LEGEND)
+    yield _lines(totals_legend(report))
     shown = [row for row in rows if passing or not row.passes]
     yield from _matrix("OPERATOR", list(_statuses_and_shares(shown)), ids)
     if passing:

@@ -101,7 +101,11 @@ def totals(report: CoverageReport) -> list[tuple[str, list[str]]]:
     ]
 
 
-TOTALS_LEGEND = "A status counts an operator once for each opset and set of types."
+def totals_legend(report: CoverageReport) -> str:
+    legend = "Each status counts operators, once for each opset and set of types."
+    if any(operator.op_type.endswith("_expanded") for operator in report.operators):
+        return f"{legend} NAME_expanded is NAME written out in simpler operators."
+    return legend
 
 
 def status_of(subject: ModelCoverage | OperatorCoverage, id: str) -> str:

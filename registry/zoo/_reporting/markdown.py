@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from zoo._markdown import code, collapsed, fenced, paragraph, table, text
 from zoo._report import CoverageReport
 from zoo._reporting.findings import (
-    TOTALS_LEGEND,
     Blocker,
     Cell,
     Finding,
@@ -17,6 +16,7 @@ from zoo._reporting.findings import (
     model_rows,
     operator_rows,
     totals,
+    totals_legend,
     visible,
 )
 from zoo._results import BackendInfo
@@ -62,7 +62,7 @@ def _models(report: CoverageReport) -> Iterator[str]:
 def _node_tests(report: CoverageReport, passing: bool) -> Iterator[str]:
     ids, rows = column_ids(report), operator_rows(report)
     yield table(["Totals", *map(text, ids)], [[name, *cells] for name, cells in totals(report)])
-    yield TOTALS_LEGEND
+    yield totals_legend(report)
     shown = [row for row in rows if passing or not row.passes]
     failing = sum(not row.passes for row in rows)
     if shown:

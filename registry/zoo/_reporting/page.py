@@ -11,7 +11,6 @@ from markupsafe import Markup
 from zoo._report import CoverageReport
 from zoo._reporting.findings import (
     STATUSES,
-    TOTALS_LEGEND,
     Row,
     column_ids,
     counted,
@@ -20,6 +19,7 @@ from zoo._reporting.findings import (
     signature,
     status_of,
     totals,
+    totals_legend,
     visible,
 )
 
@@ -46,7 +46,7 @@ def report_page(report: CoverageReport, *, passing: bool) -> str:
         operators=operators,
         tallies=_tallies(models or operators, ids),
         totals=totals(report) if tests else [],
-        totals_legend=TOTALS_LEGEND,
+        totals_legend=totals_legend(report),
         statuses=[status for status in STATUSES if status in present],
         failures_first=tests and not passing and present != {"ok"},
         details=_as_text({"ids": ids, "rows": [_details(row, ids) for row in rows]}),

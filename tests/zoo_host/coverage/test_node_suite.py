@@ -76,7 +76,7 @@ def test_sequences_optionals_strings_and_narrow_types_pass_and_random_values_are
         "Dropout": {"ok", "unknown"},
     }
     types = {dtype for operator in report.operators for dtype in operator.dtypes.inputs}
-    assert {"seq(float32)", "optional(int32)", "string", "float8_e4m3fn", "int4"} <= types
+    assert {"seq(int64)", "optional(int32)", "string", "float8_e4m3fn", "int4"} <= types
 
 
 def test_a_backend_that_cannot_run_anything_is_unavailable_throughout(zoo):

@@ -8,6 +8,7 @@ import pytest
 from markdown_it import MarkdownIt
 from msgspec import structs
 
+from zoo import CoverageReport
 from zoo._cli.coverage_table import report_lines
 from zoo._markdown import paragraph
 
@@ -53,6 +54,14 @@ def test_no_control_character_reaches_the_terminal(hostile, monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
     shown = "".join(report_lines(hostile[1]))
     assert re.sub("\x1b\\[[01]m", "", shown).isprintable()
+
+
+def test_the_name_of_a_function_body_is_explained_where_there_is_one(node_tests):
+    body = structs.replace(node_tests.operators[0], op_type="Relu_expanded")
+    with_body = structs.replace(node_tests, operators=(body,))
+    for written in (table, CoverageReport.to_markdown, CoverageReport.to_html):
+        assert "NAME_expanded" in written(with_body)
+        assert "NAME_expanded" not in written(node_tests)
 
 
 def test_node_tests_show_totals_then_only_what_fails(node_tests):
