@@ -2,6 +2,7 @@
 
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,7 +66,7 @@ def deliver(
         return report_lines(report, watch_list=watch_list, passing=passing)
 
     def document() -> bytes:
-        formats = {
+        formats: dict[str, Callable[[], str]] = {
             "table": lambda: click.unstyle("\n".join(table())) + "\n",
             "json": report.to_json,
             "markdown": lambda: report.to_markdown(passing=passing),
