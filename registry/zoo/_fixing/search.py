@@ -41,9 +41,7 @@ def find_fix(
 ) -> Remedy | NoFix:
     cases = read_index(whole.cases)
     if not cases or not all(case.outputs or case.samples for case in cases):
-        return NoFix(
-            "no fix can be checked, since nothing here computes what the model should give"
-        )
+        return NoFix("nothing here computes what the model should give, so none can be checked")
     progress(f"looking for passes that make it run on {backend}")
     arguments = (whole.graphs, blockers, _usual_sizes(whole), keep_opset)
     try:
