@@ -41,6 +41,17 @@ def test_the_broadcast_axis_of_old_opsets_is_honoured():
     assert outputs["y"].tolist() == [[1, 1], [2, 2]]
 
 
+def test_a_broadcast_axis_that_onnx_would_drop_is_refused():
+    model = parse(
+        """g (float[2, 2] x, float[2] b) => (float[2, 2] y) {
+            y = Add <broadcast = 1, axis = 0> (x, b)
+        }""",
+        opset=1,
+    )
+    with pytest.raises(ZooError, match="from opset 1"):
+        on_reference(model, {"x": np.zeros((2, 2), "f"), "b": np.float32([1, 2])})
+
+
 def test_weights_over_two_gigabytes(tmp_path):
     rows = 2**29 + 8
     model = parse("g (int64[2] at) => (float[2] y) { y = Gather (table, at) }")

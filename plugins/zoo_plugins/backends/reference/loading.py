@@ -57,6 +57,9 @@ def _read(path: Path) -> onnx.ModelProto:
     if opset >= _OLDEST_OPSET:
         return proto
     try:
+        # From these opsets onnx's converter drops the axis, and the result has another shape.
+        if opset < 6 and any(_broadcasts_along_an_axis(node) for node in proto.graph.node):
+            raise ValueError("it broadcasts along an axis")
         return onnx.version_converter.convert_version(proto, _OLDEST_OPSET)
     except Exception as error:
         raise ZooError(
@@ -64,6 +67,10 @@ def _read(path: Path) -> onnx.ModelProto:
             f"and onnx cannot convert this graph from opset {opset}",
             hint="export the model again with a newer opset",
         ) from error
+
+
+def _broadcasts_along_an_axis(node: onnx.NodeProto) -> bool:
+    return {"broadcast", "axis"} <= {attribute.name for attribute in node.attribute}
 
 
 def _refuse_unknown_operators(model: ir.Model) -> None:
