@@ -9,7 +9,7 @@ import openvino
 from zoo.plugin import ZooError
 
 _PLAIN_DTYPES = frozenset(np.dtype(code) for code in "?bBhHiIlLqQefd")
-_NARROW_TYPES = {
+_NARROW_TYPES: dict[int, Any] = {
     onnx.TensorProto.BFLOAT16: openvino.Type.bf16,
     onnx.TensorProto.FLOAT8E4M3FN: openvino.Type.f8e4m3,
     onnx.TensorProto.FLOAT8E5M2: openvino.Type.f8e5m2,

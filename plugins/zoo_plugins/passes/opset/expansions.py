@@ -4,9 +4,11 @@ Its bodies for the normalisations compute their axes, which the older reductions
 subtract two large numbers for the variance.
 """
 
+from collections.abc import Callable
+
 import onnx_ir as ir
 
-from zoo_plugins.passes.opset.edit import Edit, Replacement, Step
+from zoo_plugins.passes.opset.edit import Edit, Replacement
 
 
 def _layer_normalization(edit: Edit) -> Replacement:
@@ -68,7 +70,7 @@ def _trilu(edit: Edit) -> Replacement:
     return Replacement([op.Where(outside, op.constant(0, dtype), data)])
 
 
-EXPANSIONS: dict[str, Step] = {
+EXPANSIONS: dict[str, Callable[[Edit], Replacement]] = {
     "CastLike": _cast_like,
     "LayerNormalization": _layer_normalization,
     "RMSNormalization": _rms_normalization,
