@@ -59,9 +59,10 @@ def test_an_output_may_be_an_input(run):
 
 @pytest.mark.parametrize("texts", [[["a", "é!"], ["", "longer"]], [["x" * 100]]])
 def test_strings_go_in_and_come_out(run, texts):
-    model = parse("g (string[A, B] x) => (string[A, B] y) { y = Identity (x) }")
-    y = run(model, {"x": np.array(texts)})["y"]
-    assert (y.dtype, y.tolist()) == (object, texts)
+    # Not Identity: OpenVINO aborts when it frees a model in which that has copied strings.
+    model = parse("g (string[A, B] x, int64[A] rows) => (string[A, B] y) { y = Gather (x, rows) }")
+    y = run(model, {"x": np.array(texts), "rows": np.arange(len(texts))[::-1]})["y"]
+    assert (y.dtype, y.tolist()) == (object, texts[::-1])
 
 
 @pytest.mark.parametrize(
