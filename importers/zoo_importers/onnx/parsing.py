@@ -1,9 +1,11 @@
 """From a file to a ModelProto whose structure is sound, or to the reason why it is not."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import onnx
-from google.protobuf.message import DecodeError, Message  # type: ignore[import-untyped]
+from google.protobuf.message import DecodeError, Message
 
 from zoo.plugin import ZooError
 from zoo_importers.onnx.protos import all_bodies, attributes_of
@@ -78,6 +80,7 @@ def _decode(path: Path, name: str) -> onnx.ModelProto:
 
 def _escape_invalid_text(message: Message) -> None:
     """Protobuf reads a name or comment that is no UTF-8 as bytes, and will not write it back."""
+    fields: Sequence[tuple[Any, Any]]
     if isinstance(message, onnx.TensorProto):
         # Listing a tensor's fields would copy its data.
         described = message.DESCRIPTOR.fields_by_name

@@ -113,7 +113,8 @@ class Examination:
             folder, keep = self._folder / "fixes", subject.keep_opset
             found = find_fix(self._worker, column.choice, probe, blockers, folder, keep_opset=keep)
             if isinstance(found, NoFix):
-                result = ModelResult(whole.status, f"{detail}. No fix: {found.reason}")
+                cause = (detail or whole.status).rstrip(".")
+                result = ModelResult(whole.status, f"{cause}. No fix: {found.reason}")
             else:
                 remedy = found
         elif whole.matched and (as_it_is := self._unrepaired(column)):

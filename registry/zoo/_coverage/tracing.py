@@ -67,7 +67,7 @@ class Trace:
     def recompute(self, site: Site, inputs: Mapping[str, Any]) -> dict[str, Any] | None:
         """A node's outputs, with these values in place of the traced ones of the same names."""
         given = [
-            Traced(inputs[value.name]) if value.name in inputs else self.value(value)
+            Traced(inputs[str(value.name)]) if value.name in inputs else self.value(value)
             for value in free_values([site.node])
         ]
         results = _computed([site], given, self._runtimes[0])

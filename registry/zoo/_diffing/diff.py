@@ -103,11 +103,11 @@ def _recomputed(worker: Worker, backend: Choice[BackendSpec], whole: Probe, fold
 
 def _explained(diff: Diff, culprit: Culprit, witness: str) -> Diff:
     if culprit.inherited:
-        detail = (
+        noise = (
             f"every node is right for its inputs, and float noise adds up: it passes the tolerance "
             f"at {culprit.node.name}, and in the end {diff.detail}"
         )
-        return structs.replace(diff, diverged=False, detail=detail)
+        return structs.replace(diff, diverged=False, detail=noise)
     detail = culprit.outcome.detail
     if culprit.nodes > 1:
         detail = f"it is right alone, and fails together with the nodes before it: {detail}"

@@ -8,6 +8,7 @@ import onnx_ir as ir
 from zoo._contract.specs import PassSpec
 from zoo._errors import Unavailable, ZooError
 from zoo._events import collected_notes
+from zoo._graphs.cutting import subgraphs
 from zoo._host.discovery import discover
 from zoo._host.targets import Choice
 
@@ -61,8 +62,11 @@ def all_nodes(model: ir.Model) -> Iterator[tuple[ir.Node, Mapping[str, int]]]:
     owners: Sequence[ir.Graph | ir.Function] = [model.graph, *model.functions.values()]
     for owner in owners:
         opsets = {**model.opset_imports, **owner.opset_imports}
-        for node in ir.traversal.RecursiveGraphIterator(owner):
-            yield node, opsets
+        # onnx-ir's own walk fails in a function that takes a graph as an attribute.
+        waiting = list(owner)
+        while waiting:
+            yield (node := waiting.pop()), opsets
+            waiting += (inner for graph in subgraphs(node) for inner in graph)
 
 
 def is_standard(node: ir.Node, opsets: Mapping[str, int]) -> bool:

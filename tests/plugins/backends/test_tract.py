@@ -16,7 +16,7 @@ def test_a_graph_that_needs_fixed_sizes_is_not_given_them(tmp_path):
     path = save(model, tmp_path / "model.onnx")
     with pytest.raises(tract.TractError):
         tract.onnx().load(path).into_model()
-    with pytest.raises(ZooError, match="Reshape: shape input is variable$"):
+    with pytest.raises(ZooError, match=r"Reshape: shape input is variable$"):
         TractBackend().load(path)
 
 
