@@ -46,6 +46,8 @@ class GraphInfo(Struct, frozen=True):
     outputs: tuple[TensorInfo, ...]
     dims: dict[str, DimRange] = {}
     values: dict[str, ValueRange] = {}
+    precision: str | None = None
+    """float16 or bfloat16, if it takes that type or casts to it on the way."""
 
 
 class Verification(Struct, frozen=True):

@@ -22,8 +22,8 @@ def nodes(model):
 class Faulty:
     '''Each option lists operators or node names, joined by +. `fused` is any other domain.'''
 
-    def __init__(self, refuse="", abort="", hang="", skew="", noise=0.0, newest=99):
-        self.faults = dict(refuse=refuse, abort=abort, hang=hang, skew=skew)
+    def __init__(self, refuse="", abort="", hang="", skew="", static="", noise=0.0, newest=99):
+        self.faults = dict(refuse=refuse, abort=abort, hang=hang, skew=skew, static=static)
         self.noise, self.newest = noise, newest
         self.version = os.environ.get("FAULTY_VERSION", "1")
         for fault in filter(None, os.environ.get("FAULTY_FAULT", "").split(",")):
@@ -35,22 +35,33 @@ class Faulty:
         return bool({node.op_type, node.name, kind} & named)
 
     def load(self, path):
-        import numpy as np, onnx, onnxruntime
+        import onnx, onnxruntime
         model = onnx.load(path)
         if log := os.environ.get("FAULTY_LOG"):
             with open(log, "a") as file:
                 print(len(model.graph.node), file=file)
         if any(opset.version > self.newest for opset in model.opset_import if not opset.domain):
             raise RuntimeError("the opset is too new")
+        symbolic = {d.dim_param for i in model.graph.input for d in i.type.tensor_type.shape.dim}
         for node in nodes(model):
+            if self.hits("static", node) and "N" in symbolic:
+                raise RuntimeError("N has to be known")
             if self.hits("refuse", node):
                 raise RuntimeError(f"Unimplemented({node.op_type})")
             if self.hits("abort", node):
                 os.abort()
             if self.hits("hang", node):
                 time.sleep(600)
+        self.distort(model.graph)
+        return Session(onnxruntime.InferenceSession(model.SerializeToString()))
+
+    def distort(self, graph):
+        import numpy as np, onnx
         scaled = []
-        for node in list(model.graph.node):
+        for node in list(graph.node):
+            for attribute in node.attribute:
+                if attribute.HasField("g"):
+                    self.distort(attribute.g)
             scaled.append(node)
             factor = 1.05 if self.hits("skew", node) else 1 + self.noise
             if factor != 1:
@@ -59,10 +70,9 @@ class Faulty:
                 scaled.append(onnx.helper.make_node("Constant", [], [result + "/by"], value=tensor))
                 factors = [node.output[0], result + "/by"]
                 scaled.append(onnx.helper.make_node("Mul", factors, [result]))
-        graph = onnx.GraphProto(node=scaled)
-        del model.graph.node[:]
-        model.graph.node.extend(graph.node)
-        return Session(onnxruntime.InferenceSession(model.SerializeToString()))
+        copy = onnx.GraphProto(node=scaled)
+        del graph.node[:]
+        graph.node.extend(copy.node)
 
 class Session:
     def __init__(self, session):

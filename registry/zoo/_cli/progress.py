@@ -71,7 +71,7 @@ class _LiveLine:
         if event.text != self._step or not progress.tasks:
             for task in progress.task_ids:
                 progress.remove_task(task)
-            progress.add_task(plain(event.text), total=event.total, amount="")
+            progress.add_task(plain(event.text), total=event.total, amount=_amount(event))
             self._step = event.text
         progress.update(
             progress.task_ids[0],

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
+from msgspec import structs
+
 from zoo._contract.specs import BackendSpec
 from zoo._coverage.inventory import Inventory
 from zoo._coverage.probe import Probe, attempt
@@ -29,6 +31,7 @@ class ProbeSupply:
     ) -> None:
         self._worker, self._folder = worker, folder
         self._probes: dict[int, list[Probe]] = {}
+        self._symbolic: dict[int, Probe | None] = {}
         self._stand_ins: dict[str, Probe | None] = {}
         progress("tracing the values that each node sees")
         for references in ([REFERENCE_BACKEND, DEFAULT_BACKEND], [REFERENCE_BACKEND]):
@@ -49,6 +52,14 @@ class ProbeSupply:
             folder = self._folder / str(place)
             self._probes[place] = self._worker.ask("cutting a probe", "probes", place, folder)
         return self._probes[place]
+
+    def symbolic_probe(self, place: int) -> Probe | None:
+        if place not in self._symbolic:
+            folder = self._folder / f"{place}-symbolic"
+            self._symbolic[place] = self._worker.ask(
+                "cutting a probe", "symbolic_probe", place, folder
+            )
+        return self._symbolic[place]
 
     def stand_in(self, construct: str) -> Probe | None:
         if construct not in self._stand_ins:
@@ -88,7 +99,10 @@ def probe_places(
             outcomes[number] = by_form.get(form) or hung[place.operator]
         else:
             progress(f"probing operators on {backend}")
-            outcomes[number] = by_form[form] = _probe(worker, backend, supply, number)
+            outcome = _probe(worker, backend, supply, number)
+            if outcome.status == "ok" and whole.status in BLOCKING and not whole.matched:
+                outcome = _with_symbolic_sizes(worker, backend, supply, number) or outcome
+            outcomes[number] = by_form[form] = outcome
         if outcomes[number].status == "timeout":
             hung[place.operator] = outcomes[number]
         if outcomes[number].status in BLOCKING or number in failing_parents:
@@ -145,6 +159,16 @@ def _probe(
         folded = attempt(worker, backend, with_constants[0])
         return folded if folded.status in ("ok", "unknown") else outcome
     return outcome
+
+
+def _with_symbolic_sizes(
+    worker: Worker, backend: Choice[BackendSpec], supply: ProbeSupply, place: int
+) -> Outcome | None:
+    """The failure, if the backend has the operator only for sizes that it knows when it loads."""
+    probe = supply.symbolic_probe(place)
+    if probe is None or (outcome := attempt(worker, backend, probe)).status not in BLOCKING:
+        return None
+    return structs.replace(outcome, detail=f"only with symbolic sizes: {outcome.detail}")
 
 
 def _construct_alone(

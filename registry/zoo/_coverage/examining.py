@@ -20,6 +20,7 @@ from zoo._fixing.search import NoFix, find_fix
 from zoo._host.worker import Worker
 from zoo._model import GraphInfo
 from zoo._report import BLOCKING, ModelCoverage, ModelResult, OperatorCoverage, OperatorResult
+from zoo._results import Status
 from zoo._verification.case_index import CaseInfo, read_index, references_of
 from zoo._verification.outcome import Outcome
 from zoo._workspace import REFERENCE_BACKEND, Workspace
@@ -103,15 +104,18 @@ class Examination:
             # The probes show that it was not the made-up inputs that it refused.
             first = next(result for result in results if result.status in BLOCKING)
             whole = structs.replace(whole, status=first.status, detail=first.detail)
-        detail = whole.detail
-        if blockers and whole.status == "ok":
+        detail, unseen = whole.detail, whole.status == "ok"
+        if blockers and unseen:
             detail = f"in a branch that no case takes, {_titles(blockers)} would fail"
+            whole = structs.replace(whole, status=self._status_of_branches(results))
         elif blockers:
             detail = f"{_titles(blockers)}: {detail}"
         result, remedy = ModelResult(whole.status, detail), None
         if whole.status in BLOCKING:
             folder, keep = self._folder / "fixes", subject.keep_opset
-            found = find_fix(self._worker, column.choice, probe, blockers, folder, keep_opset=keep)
+            found = find_fix(
+                self._worker, column.choice, probe, blockers, folder, keep_opset=keep, unseen=unseen
+            )
             if isinstance(found, NoFix):
                 cause = (detail or whole.status).rstrip(".")
                 result = ModelResult(whole.status, f"{cause}. No fix: {found.reason}")
@@ -122,6 +126,13 @@ class Examination:
         cases = read_index(probe.cases)
         reference = references_of(cases) or next((case.computed_by for case in cases), None)
         return Finding(result, tuple(results), reference, remedy)
+
+    def _status_of_branches(self, results: Sequence[OperatorResult]) -> Status:
+        """A refusal does not count: the backend has loaded that node as it stands in the model."""
+        places = (place for inventory in self._inventories for place in inventory.places)
+        inner = {place.name for place in places if place.parent is not None}
+        found = {result.status for result in results if inner.intersection(result.nodes)}
+        return next((s for s in BLOCKING if s in found and s != "unsupported"), "ok")
 
     def _unrepaired(self, column: Column) -> ModelResult | None:
         """A file's status is that of the file as it is, not as an import would mend it."""
@@ -192,6 +203,6 @@ def is_repeatable(result: ModelResult | OperatorResult) -> bool:
 
 
 def _titles(operators: Sequence[OperatorCoverage]) -> str:
-    opsets = sorted({op.opset for op in operators if op.domain == "ai.onnx"})
     titles = ", ".join(dict.fromkeys(operator.title for operator in operators))
-    return f"{titles} at opset {opsets[0]}" if opsets else titles
+    standard = all(operator.domain == "ai.onnx" for operator in operators)
+    return f"{titles} at opset {operators[0].opset}" if standard else titles

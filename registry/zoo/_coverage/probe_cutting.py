@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import onnx_ir as ir
 
 from zoo._contract.specs import BackendSpec
@@ -14,7 +15,9 @@ from zoo._coverage.probe import Probe
 from zoo._coverage.probe_files import write_probe
 from zoo._coverage.sites import Site
 from zoo._coverage.tracing import Trace, Traced
-from zoo._graphs.cutting import cut, describe, supply
+from zoo._coverage.value_types import without_weights
+from zoo._errors import ZooError
+from zoo._graphs.cutting import cut, describe, free_values, supply
 from zoo._host.targets import choose
 from zoo._model import GraphInfo
 from zoo._running.loading import Runtime
@@ -63,33 +66,68 @@ class ProbeCutter:
             for index, constant in enumerate(choices)
         ]
 
+    def symbolic_probe(self, number: int, folder: Path) -> Probe | None:
+        """The probe of one site with the model's symbolic sizes, if its inputs have any."""
+        site = self.trace.sites[number]
+        if not self._symbolic_shapes([site.node]):
+            return None
+        static = [traced.static for traced in self.trace.inputs_of([site.node])]
+        return self.cut([site], site.node.outputs, static, folder, symbolic=True)
+
     def cut(
         self,
         sites: Sequence[Site],
         wanted: Sequence[ir.Value],
         constant: Sequence[bool],
         folder: Path,
+        *,
+        symbolic: bool = False,
     ) -> Probe:
-        piece = self.piece(sites, wanted, constant)
+        piece = self.piece(sites, wanted, constant, symbolic=symbolic)
+        if not piece.valid and _contradicts_the_standard(piece.model):
+            raise ZooError("nothing here computes its inputs, and guessed ones do not fit it")
         return write_probe(
             folder, piece.model, piece.feeds, piece.expected, piece.by, trustworthy=piece.valid
         )
 
     def piece(
-        self, sites: Sequence[Site], wanted: Sequence[ir.Value], constant: Sequence[bool]
+        self,
+        sites: Sequence[Site],
+        wanted: Sequence[ir.Value],
+        constant: Sequence[bool],
+        *,
+        symbolic: bool = False,
     ) -> Piece:
         nodes = [site.node for site in sites]
         given = self.trace.inputs_of(nodes)
         outputs = [value for value in wanted if value.name]
         model = cut(nodes, sites[0].model, outputs)
-        feeds = supply(model, [traced.content for traced in given], constant)
+        shapes = self._symbolic_shapes(nodes) if symbolic else {}
+        fixed = [
+            c and v.name not in shapes for v, c in zip(model.graph.inputs, constant, strict=True)
+        ]
+        feeds = supply(model, [traced.content for traced in given], fixed)
+        for value in model.graph.inputs:
+            if value.name in shapes:
+                value.shape = ir.Shape(shapes[value.name])
         expected, by = {}, None
         for value, traced in zip(model.graph.outputs, map(self.trace.value, outputs), strict=True):
             value.shape = None
             if traced.by is not None:
                 describe(value, traced.content)
                 expected[str(value.name)], by = traced.content, traced.by
+                if shapes and value.shape is not None:
+                    value.shape = ir.Shape([None] * len(value.shape))
         return Piece(model, feeds, expected, by, bool(by) or all(t.real for t in given))
+
+    def _symbolic_shapes(self, nodes: Sequence[ir.Node]) -> dict[str | None, list[int | str]]:
+        """Empty for a node that gives a size as a number, or nodes that read one from outside."""
+        if len(nodes) == 1 and any(self.trace.value(v).sized for v in nodes[0].outputs if v.name):
+            return {}
+        shapes = {value: self.trace.symbolic_shape(value) for value in free_values(nodes)}
+        if any(self.trace.value(value).sized and not shape for value, shape in shapes.items()):
+            return {}
+        return {value.name: shape for value, shape in shapes.items() if shape}
 
     def _form(self, site: Site) -> str:
         node = site.node
@@ -105,6 +143,14 @@ class ProbeCutter:
             else:
                 parts += [name, attribute.value]
         return hashlib.sha256(repr(parts).encode(errors="replace")).hexdigest()
+
+
+def _contradicts_the_standard(model: ir.Model) -> bool:
+    try:
+        onnx.shape_inference.infer_shapes(without_weights(model), strict_mode=True)
+    except onnx.shape_inference.InferenceError:
+        return True
+    return False
 
 
 def _outline(traced: Traced) -> object:

@@ -29,6 +29,8 @@ class Traced:
     """What computed it from the node's inputs. None for an input, a weight or a guess."""
     static: bool = False
     """It follows from the weights and the inputs' shapes alone."""
+    sized: bool = False
+    """It is static, and would change with the inputs' shapes."""
     real: bool = True
     """No guess lies before it, and its branch is the one that the case takes."""
 
@@ -59,6 +61,22 @@ class Trace:
         if value.const_value is not None:
             return Traced(_array(value.const_value), static=True)
         return self._guess(value, [])
+
+    def symbolic_shape(self, value: ir.Value) -> list[int | str] | None:
+        """Its shape, with the name of an input's dimension for each size that follows one."""
+        sizes = getattr(self.value(value).content, "shape", None)
+        if sizes is None or value.shape is None or len(value.shape) != len(sizes):
+            return None
+        named = {dim: size for dim, size in self._dims.items() if dim != "None"}
+        shape: list[int | str] = list(sizes)
+        for axis, (dim, size) in enumerate(zip(value.shape, sizes, strict=True)):
+            alike = [name for name in named if named[name] == size]
+            if str(dim) in alike:
+                shape[axis] = str(dim)
+            # Inference lost the name. The size tells it, unless that may be a coincidence.
+            elif not isinstance(dim, int) and size > 1 and len(alike) == sizes.count(size) == 1:
+                shape[axis] = alike[0]
+        return None if shape == list(sizes) else shape
 
     def info(self, value: ir.Value) -> TensorInfo:
         content = self.value(value).content
@@ -96,11 +114,13 @@ class Trace:
             read = [self.values.get(v) or Traced(None, static=True) for v in free_values([node])]
             random = node.op_type.startswith(_RANDOM)
             static = node.op_type in ("Shape", "Size") or all(traced.static for traced in read)
+            sized = node.op_type in ("Shape", "Size") or any(traced.sized for traced in read)
             for value in filter(results.__contains__, node.outputs):
                 self.values[value] = Traced(
                     np.asarray(got) if isinstance(got := results[value], np.generic) else got,
                     by=None if random else runtime,
                     static=static and not random,
+                    sized=static and sized,
                     real=real and all(traced.real for traced in read),
                 )
         return True

@@ -17,7 +17,7 @@ def fill_types(model: ir.Model) -> None:
     """Infer on the standard form of the graph, whose values keep their names."""
     standard, _ = lower_to_standard(model)
     with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
-        inferred = load_graph(onnx.shape_inference.infer_shapes(_without_weights(standard)))
+        inferred = load_graph(onnx.shape_inference.infer_shapes(without_weights(standard)))
         _copy_types(inferred.graph, model.graph)
 
 
@@ -57,7 +57,7 @@ def _inferred(node: ir.Node, model: ir.Model, position: int) -> ir.TypeProtocol 
     return None
 
 
-def _without_weights(model: ir.Model) -> onnx.ModelProto:
+def without_weights(model: ir.Model) -> onnx.ModelProto:
     light = model.clone()
     for value in list(light.graph.initializers.values()):
         if value.const_value is not None and value.const_value.nbytes >= _LARGEST_READ:

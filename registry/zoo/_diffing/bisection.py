@@ -16,6 +16,8 @@ from zoo._results import DiffNode, Status
 from zoo._verification.case_index import read_index
 from zoo._verification.outcome import Outcome, check
 
+_NOISE_MARGIN = 10
+
 
 @dataclass(frozen=True)
 class Culprit:
@@ -26,6 +28,8 @@ class Culprit:
     nodes: int = 1
     inherited: bool = False
     """The node is right for its inputs, whose noise has added up on the way."""
+    symbolic: bool = False
+    """It fails only where sizes are symbolic."""
 
 
 class Bisection:
@@ -35,51 +39,77 @@ class Bisection:
         self, tracer: Worker, runner: Worker, backend: Choice[BackendSpec], folder: Path
     ) -> None:
         self._tracer, self._runner, self._backend, self._folder = tracer, runner, backend, folder
+        self._symbolic = False
         self.runs = 0
 
-    def find(self, status: Status) -> Culprit | None:
-        """`status` is how the whole model failed."""
-        culprit = self._faulty_node(None)
-        # A node that a runtime refuses only when it stands alone explains no wrong number.
-        if culprit is not None and (culprit.outcome.status == "mismatch") >= (status == "mismatch"):
-            return culprit
-        return self._faulty_span()
+    def find(self, status: Status, has_symbolic_sizes: bool) -> Culprit | None:
+        """`status` is how the whole model failed. Fixed sizes give the plainer repro."""
+        wrong_numbers = status == "mismatch"
+        modes = (False, True) if has_symbolic_sizes else (False,)
+        for self._symbolic in modes:
+            culprit = self._faulty_node(None, wrong_numbers)
+            # A node that a runtime refuses only when it stands alone explains no wrong number.
+            if culprit is not None and (culprit.outcome.status == "mismatch") >= wrong_numbers:
+                return culprit
+        for self._symbolic in modes:
+            if (culprit := self._faulty_span()) is not None:
+                return culprit
+        return None
 
-    def _faulty_node(self, parent: int | None) -> Culprit | None:
+    def _faulty_node(self, parent: int | None, taken_only: bool) -> Culprit | None:
         """The first node that fails on the reference's own values."""
+
+        def passes(numbers: Sequence[int]) -> bool:
+            return self._run(self._cut("side_by_side", numbers, taken_only)).matched
+
         numbers: list[int] = self._ask("children", parent)
-        if not numbers or self._run(self._cut("side_by_side", numbers)).matched:
+        if not numbers or passes(numbers):
             return None
         while len(numbers) > 1:
             first, second = numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]
-            numbers = second if self._run(self._cut("side_by_side", first)).matched else first
-        if (inner := self._faulty_node(numbers[0])) is not None:
+            numbers = second if passes(first) else first
+        if (inner := self._faulty_node(numbers[0], taken_only)) is not None:
             return inner
-        for probe in self._ask("probes", numbers[0], self._fresh("found")):
+        place = (numbers[0], self._fresh("found"))
+        probes = (
+            [self._ask("symbolic_probe", *place)] if self._symbolic else self._ask("probes", *place)
+        )
+        for probe in filter(None, probes):
             if not (outcome := self._run(probe)).matched:
-                return Culprit(self._ask("describe", numbers[0]), probe, outcome)
+                node = self._ask("describe", numbers[0])
+                return Culprit(node, probe, outcome, symbolic=self._symbolic)
         return None
 
     def _faulty_span(self) -> Culprit | None:
         """Every node is right by itself: the fault is in how they combine, or it is noise."""
         numbers: list[int] = self._ask("children", None)
+        if (first := self._span_past(numbers, 0.0)) is None or not first[0].inherited:
+            return first and first[0]
+        # Noise reached the tolerance that early, so this much at the end would be no surprise.
+        noise = _NOISE_MARGIN * len(numbers) / first[1]
+        later = self._span_past(numbers, noise)
+        return first[0] if later is None or later[0].inherited else later[0]
+
+    def _span_past(self, numbers: Sequence[int], limit: float) -> tuple[Culprit, int] | None:
+        """The first span that is off by over `limit` tolerances, and how far in it ends."""
 
         def fails(span: Sequence[int], wanted: Sequence[str] | None = None) -> bool:
-            return not self._run(self._cut("span", span, wanted)).matched
+            outcome = self._run(self._cut("span", span, wanted))
+            return not outcome.matched and (outcome.status != "mismatch" or outcome.excess > limit)
 
-        end = bisect_left(range(len(numbers)), True, key=lambda n: fails(numbers[: n + 1]))
-        if end == len(numbers):
+        if not fails(numbers):
             return None
+        end = bisect_left(range(len(numbers) - 1), True, key=lambda n: fails(numbers[: n + 1]))
         prefix = numbers[: end + 1]
         node: DiffNode = self._ask("describe", prefix[-1])
         wanted: list[str] | None = [output.name for output in node.outputs]
         if not fails(prefix, wanted):
             wanted = None
         size = 1 + bisect_left(range(1, end + 1), True, key=lambda n: fails(prefix[-n:], wanted))
-        probe: Probe = self._ask("span", prefix[-size:], self._fresh("found"), wanted)
+        probe = self._cut("span", prefix[-size:], wanted, into="found")
         outcome = self._run(probe)
         inherited = outcome.status == "mismatch" and end > 0 and self._inherits(prefix)
-        return Culprit(node, probe, outcome, size, inherited)
+        return Culprit(node, probe, outcome, size, inherited, self._symbolic), len(prefix)
 
     def _inherits(self, prefix: Sequence[int]) -> bool:
         before, after = (
@@ -103,8 +133,8 @@ class Bisection:
             self._runner.call(f"running on {self._backend}", function, self._backend, probe)
         )
 
-    def _cut(self, method: str, numbers: Sequence[int], *more: object) -> Probe:
-        probe: Probe = self._ask(method, numbers, self._fresh("piece"), *more)
+    def _cut(self, method: str, numbers: Sequence[int], more: object, into: str = "piece") -> Probe:
+        probe: Probe = self._ask(method, numbers, self._fresh(into), self._symbolic, more)
         return probe
 
     def _fresh(self, name: str) -> Path:

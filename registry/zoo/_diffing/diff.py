@@ -10,17 +10,31 @@ from zoo._coverage.probe import Probe
 from zoo._coverage.subjects import subject_for, whole_probe
 from zoo._diffing.bisection import Bisection, Culprit
 from zoo._errors import Unavailable, UsageError, ZooError
-from zoo._events import progress
-from zoo._exporting.folder import deliver, workroom
+from zoo._events import progress, warn
+from zoo._exporting.folder import check_free, deliver, workroom
 from zoo._host.targets import Choice, choose
 from zoo._host.worker import Worker
+from zoo._model import GraphInfo
 from zoo._results import Diff
 from zoo._verification.case_index import read_index, references_of
 from zoo._verification.outcome import check
 from zoo._workspace import DEFAULT_BACKEND, REFERENCE_BACKEND, Workspace
 
+_REPRO_FILES = ("model.onnx", "io.npz", "README.md")
+
 
 def diff_model(
+    workspace: Workspace, reference: str, backend: str, against: str | None, repro: Path | None
+) -> Diff:
+    if repro is not None:
+        check_free(repro, _REPRO_FILES, "repro")
+    diff = _diff(workspace, reference, backend, against, repro)
+    if repro is not None and diff.repro is None:
+        warn(f"no node is at fault, so nothing was written to {repro}")
+    return diff
+
+
+def _diff(
     workspace: Workspace, reference: str, backend: str, against: str | None, repro: Path | None
 ) -> Diff:
     tested = choose(BackendSpec, backend)
@@ -69,13 +83,17 @@ def diff_model(
             arguments = (graph, whole.cases, outcome.case or next(iter(own), None), witnesses)
             tracer.hold("tracing the graph", "zoo._diffing.pieces:Pieces", *arguments)
             bisection = Bisection(tracer, runner, tested, folder)
-            culprit = bisection.find(outcome.status)
+            culprit = bisection.find(outcome.status, _has_symbolic_sizes(graph))
             diff = structs.replace(diff, runs=diff.runs + bisection.runs)
             if culprit is not None:
                 diff = _explained(diff, culprit, str(other or "the ONNX reference evaluator"))
                 return _with_repro(runner, diff, culprit, repro) if repro and diff.node else diff
         detail = f"{outcome.detail}; every part of the graph agrees with {witnesses[0]}"
         return structs.replace(diff, detail=detail)
+
+
+def _has_symbolic_sizes(graph: GraphInfo) -> bool:
+    return any(isinstance(dim, str) for info in graph.inputs for dim in info.shape or ())
 
 
 def _witnesses(tested: Choice[BackendSpec]) -> list[str]:
@@ -109,6 +127,8 @@ def _explained(diff: Diff, culprit: Culprit, witness: str) -> Diff:
         )
         return structs.replace(diff, diverged=False, detail=noise)
     detail = culprit.outcome.detail
+    if culprit.symbolic:
+        detail = f"only with symbolic sizes: {detail}"
     if culprit.nodes > 1:
         detail = f"it is right alone, and fails together with the nodes before it: {detail}"
     return structs.replace(
@@ -126,5 +146,5 @@ def _with_repro(worker: Worker, diff: Diff, culprit: Culprit, target: Path) -> D
         worker.call(
             "writing the repro", "zoo._diffing.files:write_repro", culprit.probe, room, diff
         )
-        deliver(room, target, force=False)
+        deliver(room, target, "repro")
     return structs.replace(diff, repro=str(target))

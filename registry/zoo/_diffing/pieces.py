@@ -22,10 +22,13 @@ class Pieces(ProbeCutter):
         """The main graph's nodes, or those in the bodies of a node."""
         return [site.number for site in self.trace.sites if site.parent == parent]
 
-    def side_by_side(self, numbers: Sequence[int], folder: Path) -> Probe:
+    def side_by_side(
+        self, numbers: Sequence[int], folder: Path, symbolic: bool, taken_only: bool
+    ) -> Probe:
         """One graph in which no node feeds another: each gets the reference's values.
 
-        An error is then the node's own, and one run tests any number of nodes.
+        An error is then the node's own, and one run tests any number of nodes. A branch that
+        the case does not take can keep a model from loading, but explains no wrong number.
         """
         graph = ir.Graph([], [], nodes=[], name="side_by_side")
         functions: dict[ir.OperatorIdentifier, ir.Function] = {}
@@ -33,9 +36,13 @@ class Pieces(ProbeCutter):
         expected: dict[str, Any] = {}
         for site in map(self.trace.sites.__getitem__, numbers):
             given = self.trace.inputs_of([site.node])
-            if not all(traced.real for traced in given) and not site.parent:
+            if not all(traced.real for traced in given) and site.parent is None:
                 continue  # Behind a guess, nothing says what the node should give.
-            piece = self.piece([site], site.node.outputs, [traced.static for traced in given])
+            made = (self.trace.value(value) for value in site.node.outputs if value.name)
+            if taken_only and not all(traced.real for traced in made):
+                continue
+            static = [traced.static for traced in given]
+            piece = self.piece([site], site.node.outputs, static, symbolic=symbolic)
             prefix = f"{site.number}/"
             feeds |= {prefix + name: value for name, value in piece.feeds.items()}
             expected |= {prefix + name: value for name, value in piece.expected.items()}
@@ -45,7 +52,9 @@ class Pieces(ProbeCutter):
         model = ir.Model(graph, ir_version=version, functions=list(functions.values()))
         return write_probe(folder, model, feeds, expected, "the reference")
 
-    def span(self, numbers: Sequence[int], folder: Path, wanted: Sequence[str] | None) -> Probe:
+    def span(
+        self, numbers: Sequence[int], folder: Path, symbolic: bool, wanted: Sequence[str] | None
+    ) -> Probe:
         """Nodes joined as in the model. It gives `wanted`, or else all that later nodes read."""
         sites = [self.trace.sites[number] for number in numbers]
         made = [value for site in sites for value in site.node.outputs]
@@ -53,11 +62,13 @@ class Pieces(ProbeCutter):
             later = [site.node for site in self.trace.main.sites if site.number > numbers[-1]]
             needed = {*free_values(later), *self.trace.model.graph.outputs, *sites[-1].node.outputs}
             outputs = [value for value in made if value in needed]
+            # tract has no number for a symbolic size, and fails at an output that holds one.
+            outputs = [v for v in outputs if not (symbolic and self.trace.value(v).sized)]
         else:
             outputs = [value for value in made if value.name in wanted]
             sites = _ancestors(sites, outputs)
         static = [traced.static for traced in self.trace.inputs_of([s.node for s in sites])]
-        return self.cut(sites, outputs, static, folder)
+        return self.cut(sites, outputs, static, folder, symbolic=symbolic)
 
     def inherits_its_error(
         self, number: int, before: Mapping[str, Any], after: Mapping[str, Any]

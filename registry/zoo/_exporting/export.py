@@ -74,7 +74,8 @@ def export_model(
         )
         arguments = (model, graphs, export.folder, export.cases, result)
         worker.call("writing the folder", f"{_WRITING}:write_companions", *arguments)
-        return structs.replace(result, files=deliver(export.folder, target, force=options.force))
+        files = deliver(export.folder, target, "export", force=options.force)
+        return structs.replace(result, files=files)
 
 
 def _stored_or_file(workspace: Workspace, reference: str, room: Path) -> Record:

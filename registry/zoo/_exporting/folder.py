@@ -2,16 +2,17 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Literal
 
 from msgspec import Struct
 
 from zoo._documents import FORMAT, read_document, write_document
 from zoo._errors import ZooError, from_os_error
 
-_LISTING = ".zoo-export.json"
+Kind = Literal["export", "repro"]
 
 
 class _Listing(Struct, kw_only=True):
@@ -34,22 +35,34 @@ def workroom(target: Path) -> Iterator[Path]:
         raise from_os_error(error) from error
 
 
-def deliver(finished: Path, target: Path, *, force: bool) -> tuple[str, ...]:
-    names = sorted(path.name for path in finished.iterdir())
-    earlier: list[str] = []
-    if (target / _LISTING).exists():
-        earlier = read_document(target / _LISTING, _Listing, "delete it").files
-    in_the_way = [name for name in names if (target / name).exists() and name not in earlier]
-    if in_the_way and not force:
+def check_free(target: Path, names: Sequence[str], kind: Kind) -> None:
+    """Refuse to overwrite a file unless an earlier delivery of this kind wrote it."""
+    earlier = _delivered(target, kind)
+    if in_the_way := [name for name in names if (target / name).exists() and name not in earlier]:
         raise ZooError(
-            f"{target} already has {', '.join(in_the_way)}, from no earlier export",
-            "choose another folder, or overwrite with --force",
+            f"{target} already has {', '.join(in_the_way)}, from no earlier {kind}",
+            "choose another folder" + ", or overwrite with --force" * (kind == "export"),
         )
+
+
+def deliver(finished: Path, target: Path, kind: Kind, *, force: bool = False) -> tuple[str, ...]:
+    names, earlier = sorted(path.name for path in finished.iterdir()), _delivered(target, kind)
+    if not force:
+        check_free(target, names, kind)
     target.mkdir(parents=True, exist_ok=True)
     for path in list(target.iterdir()):
         if path.name in (*earlier, *names):
             shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
-    write_document(target / _LISTING, _Listing(files=names))
+    write_document(_listing(target, kind), _Listing(files=names))
     for name in names:
         (finished / name).rename(target / name)
     return tuple(names)
+
+
+def _delivered(target: Path, kind: Kind) -> list[str]:
+    path = _listing(target, kind)
+    return read_document(path, _Listing, "delete it").files if path.exists() else []
+
+
+def _listing(target: Path, kind: Kind) -> Path:
+    return target / f".zoo-{kind}.json"

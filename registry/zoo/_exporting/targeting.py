@@ -40,8 +40,13 @@ def remedy_for(
         raise Unavailable(f"{backend} is unavailable: {column.info.detail}", column.info.hint)
     subject = _as_asked(worker, record, asked, room) if asked.rewrite else stored_subject(record)
     finding = Examination(workspace, cache, worker, subject, room / "search").finding(column)
+    name = record.model.name
+    if finding.result.status == "unknown":
+        raise ZooError(
+            f"{name} cannot be checked on {backend}: {finding.result.detail}",
+            "import it with --bundle, or export it without --for",
+        )
     if finding.remedy is None and finding.result.status != "ok":
-        name = record.model.name
         raise ZooError(
             f"{name} cannot be made to run on {backend} ({finding.result.status}): "
             f"{finding.result.detail}",

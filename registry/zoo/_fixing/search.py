@@ -12,6 +12,7 @@ from zoo._coverage.probe import Probe, attempt
 from zoo._errors import ZooError
 from zoo._events import progress
 from zoo._fixing.remedy import Prospects, Remedy, Step
+from zoo._hashing import value_hash
 from zoo._host.targets import Choice, choose
 from zoo._host.worker import Worker
 from zoo._report import OperatorCoverage
@@ -38,7 +39,9 @@ def find_fix(
     folder: Path,
     *,
     keep_opset: bool = False,
+    unseen: bool = False,
 ) -> Remedy | NoFix:
+    """With `unseen`, no case reaches the blockers, so a run that matches cannot clear them."""
     cases = read_index(whole.cases)
     if not cases or not all(case.outputs or case.samples for case in cases):
         return NoFix("nothing here computes what the model should give, so none can be checked")
@@ -50,8 +53,9 @@ def find_fix(
         return NoFix(error.message)
     trials = _Trials(worker, backend, whole, folder)
     for steps in _candidates(prospects):
-        if trials.works(steps):
-            return _joined(trials.pruned(steps))
+        removed = frozenset().union(*(step.removes for step in steps))
+        if (not unseen or len(removed) == len(blockers)) and trials.works(_joined(steps)):
+            return _joined(steps) if unseen else trials.pruned(steps)
     return NoFix(_what_is_missing(prospects, blockers))
 
 
@@ -101,14 +105,15 @@ def _usual_sizes(whole: Probe) -> dict[str, int]:
         sizes |= {dim: min(r.high, _USUAL_LENGTH) for dim, r in graph.dims.items() if r.high}
     shapes = (info.shape or () for graph in whole.graphs for info in graph.inputs)
     symbolic = {dim for shape in shapes for dim in shape}
-    return {dim: size for dim, size in sizes.items() if dim in symbolic}
+    return {dim: 1 if "batch" in dim else n for dim, n in sizes.items() if dim in symbolic}
 
 
 def _what_is_missing(prospects: Prospects, blockers: Sequence[OperatorCoverage]) -> str:
     stubborn = [blockers[number] for number in sorted(prospects.stubborn)]
     titles = ", ".join(dict.fromkeys(op.title for op in stubborn))
     if stubborn:
-        return "; ".join([f"no installed pass replaces {titles}", *prospects.notes[:3]])
+        notes = [note for note in prospects.notes if "has no function body" not in note]
+        return "; ".join([f"no installed pass replaces {titles}", *notes[:3]])
     if blockers:
         return "passes replace those operators, but the result does not run right either"
     return "no installed pass helps, and no single operator is at fault; `zoo diff` finds the place"
@@ -121,19 +126,23 @@ class _Trials:
         self._worker, self._backend, self._whole, self._folder = worker, backend, whole, folder
         self._tried: dict[str, bool] = {}
 
-    def works(self, steps: Steps) -> bool:
-        remedy = _joined(steps)
+    def works(self, remedy: Remedy) -> bool:
         if repr(remedy) not in self._tried:
             self._tried[repr(remedy)] = bool(remedy) and self._try(remedy)
         return self._tried[repr(remedy)]
 
-    def pruned(self, steps: Steps) -> Steps:
-        """Without each step that it works as well without."""
+    def pruned(self, steps: Steps) -> Remedy:
+        """Without each step, and each pinned size, that it works as well without."""
         for step in reversed(steps):
             fewer = tuple(other for other in steps if other is not step)
-            if self.works(fewer):
+            if self.works(_joined(fewer)):
                 steps = fewer
-        return steps
+        remedy = _joined(steps)
+        for dim in reversed(list(remedy.dims)):
+            freer = Remedy(remedy.passes, {d: n for d, n in remedy.dims.items() if d != dim})
+            if self.works(freer):
+                remedy = freer
+        return remedy
 
     def _try(self, remedy: Remedy) -> bool:
         names = [*["pinned sizes"] * bool(remedy.dims), *remedy.passes]
@@ -150,7 +159,7 @@ class _Trials:
 
     def _pinned_cases(self, remedy: Remedy) -> Path:
         """From the graph as it is, on a runtime other than the one on trial."""
-        folder = self._folder / "pinned-cases"
+        folder = self._folder / f"pinned-{value_hash(remedy.dims)}"
         reference = references_of(read_index(self._whole.cases))
         for name in (DEFAULT_BACKEND, REFERENCE_BACKEND):
             if name != self._backend.spec.name and not read_index(folder):

@@ -17,6 +17,18 @@ def subgraphs(node: ir.Node) -> Iterator[ir.Graph]:
             yield from attribute.as_graphs()
 
 
+def all_nodes(model: ir.Model) -> Iterator[tuple[ir.Node, Mapping[str, int]]]:
+    """Each node of the graph, its branches and its functions, with the opsets that it is under."""
+    owners: Sequence[ir.Graph | ir.Function] = [model.graph, *model.functions.values()]
+    for owner in owners:
+        opsets = {**model.opset_imports, **owner.opset_imports}
+        # onnx-ir's own walk fails in a function that takes a graph as an attribute.
+        waiting = list(owner)
+        while waiting:
+            yield (node := waiting.pop()), opsets
+            waiting += (inner for graph in subgraphs(node) for inner in graph)
+
+
 def free_values(nodes: Iterable[ir.Node]) -> list[ir.Value]:
     """What the nodes read and do not make, with what their subgraphs capture, in order of use."""
     made: set[ir.Value] = set()
@@ -63,6 +75,7 @@ def cut(nodes: Sequence[ir.Node], model: ir.Model, outputs: Sequence[ir.Value]) 
 def supply(model: ir.Model, contents: Sequence[Any], constant: Sequence[bool]) -> dict[str, Any]:
     """Give a cut its inputs: the constant ones become initializers, and the rest are returned."""
     feeds = {}
+    _forget_symbolic_sizes(model.graph)
     for value, content, fixed in list(zip(model.graph.inputs, contents, constant, strict=True)):
         describe(value, content)
         if fixed and isinstance(content, np.ndarray):
@@ -81,6 +94,15 @@ def describe(value: ir.Value, content: Any) -> None:
     elif isinstance(content, list) and content and not isinstance(content[0], Mapping):
         value.type = value.type or ir.SequenceType(ir.TensorType(_dtype(content[0])))
         value.shape = None
+
+
+def _forget_symbolic_sizes(graph: ir.Graph) -> None:
+    """Beside inputs of fixed sizes, a runtime would see a contradiction in them."""
+    inner = [body for node in _with_inner(graph) for body in subgraphs(node)]
+    values = [value for body in inner for value in body.inputs]
+    for value in (*values, *(value for node in _with_inner(graph) for value in node.outputs)):
+        if value.shape is not None:
+            value.shape = ir.Shape([dim if isinstance(dim, int) else None for dim in value.shape])
 
 
 def _dtype(array: np.ndarray[Any, Any]) -> ir.DataType:

@@ -1,6 +1,6 @@
 """Running passes over a graph."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 
 import onnx
 import onnx_ir as ir
@@ -8,7 +8,7 @@ import onnx_ir as ir
 from zoo._contract.specs import PassSpec
 from zoo._errors import Unavailable, ZooError
 from zoo._events import collected_notes
-from zoo._graphs.cutting import subgraphs
+from zoo._graphs.cutting import all_nodes
 from zoo._host.discovery import discover
 from zoo._host.targets import Choice
 
@@ -55,18 +55,6 @@ def lower_to_standard(model: ir.Model) -> tuple[ir.Model, list[str]]:
                     model, remaining = result.model, count
                     applied.append(spec.name)
     return model, applied
-
-
-def all_nodes(model: ir.Model) -> Iterator[tuple[ir.Node, Mapping[str, int]]]:
-    """Each node of the graph, its branches and its functions, with the opsets that it is under."""
-    owners: Sequence[ir.Graph | ir.Function] = [model.graph, *model.functions.values()]
-    for owner in owners:
-        opsets = {**model.opset_imports, **owner.opset_imports}
-        # onnx-ir's own walk fails in a function that takes a graph as an attribute.
-        waiting = list(owner)
-        while waiting:
-            yield (node := waiting.pop()), opsets
-            waiting += (inner for graph in subgraphs(node) for inner in graph)
 
 
 def is_standard(node: ir.Node, opsets: Mapping[str, int]) -> bool:

@@ -8,6 +8,7 @@ import onnx_ir as ir
 
 from zoo._contract.importers import Graph
 from zoo._errors import UsageError
+from zoo._graphs.cutting import all_nodes
 from zoo._model import GraphInfo, TensorInfo, described
 
 
@@ -24,7 +25,15 @@ def graph_info(name: str, path: Path, graph: Graph) -> GraphInfo:
         outputs=tuple(_tensor_info(value) for value in proto.output),
         dims={dim: valid for dim, valid in graph.dims.items() if dim in symbolic},
         values=dict(graph.values),
+        precision=_reduced_precision(inputs, graph.model),
     )
+
+
+def _reduced_precision(inputs: Sequence[TensorInfo], model: ir.Model) -> str | None:
+    casts = (node.attributes.get("to") for node, _ in all_nodes(model) if node.op_type == "Cast")
+    types = {element_name(to.value) for to in casts if to and isinstance(to.value, int)}
+    types |= {info.dtype for info in inputs}
+    return next((name for name in ("bfloat16", "float16") if name in types), None)
 
 
 def type_name(value_type: onnx.TypeProto) -> str:

@@ -46,6 +46,8 @@ def add_case(
         computed_by=computed_by,
         dims=dim_sizes(graph, inputs),
         scales=scales_of_small(outputs, samples or {}),
+        # A conversion must not loosen its own check by casting.
+        precision=None if origin == "original" else graph.precision,
         transient=transient,
     )
     write_index(folder, [*read_index(folder), case])

@@ -31,6 +31,8 @@ class CaseInfo(Struct, frozen=True, kw_only=True):
     """The sizes of the symbolic dimensions."""
     scales: dict[str, float] = {}
     """The scale of each small output, which the other cases' tolerance draws on."""
+    precision: str | None = None
+    """A reduced one that the expected values went through, whatever their own type."""
     transient: bool = False
     """Too large to keep: it is dropped once the import is checked."""
 

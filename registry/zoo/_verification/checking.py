@@ -63,6 +63,7 @@ def run_cases(
                         status="mismatch",
                         detail=f"{comparison.difference}, {where}",
                         max_error=comparison.max_error,
+                        excess=comparison.excess,
                         loaded=True,
                         case=case,
                     )
@@ -94,9 +95,12 @@ def compare_case(
     if missing := [name for name in (*expected, *case.samples) if name not in outputs]:
         return Comparison(np.inf, f"the output {missing[0]} is missing")
     return worst(
-        [compare(name, value, outputs[name], usual(name)) for name, value in expected.items()]
+        [
+            compare(name, value, outputs[name], usual(name), case.precision)
+            for name, value in expected.items()
+        ]
         + [
-            compare_sample(name, sample, outputs[name], usual(name))
+            compare_sample(name, sample, outputs[name], usual(name), case.precision)
             for name, sample in case.samples.items()
         ]
     )

@@ -26,6 +26,8 @@ class Comparison:
     max_error: float = 0.0
     difference: str | None = None
     """The output, the place and the size of the worst difference, when one is too large."""
+    excess: float = math.inf
+    """How many times what is allowed that difference is."""
 
 
 def worst(comparisons: list[Comparison]) -> Comparison:
@@ -33,10 +35,13 @@ def worst(comparisons: list[Comparison]) -> Comparison:
     return max(failed or comparisons, key=lambda c: c.max_error, default=Comparison())
 
 
-def compare(name: str, expected: Any, actual: Any, least_scale: float = 0.0) -> Comparison:
+def compare(
+    name: str, expected: Any, actual: Any, least_scale: float = 0.0, precision: str | None = None
+) -> Comparison:
     """Compare tensors, or the lists and dicts of ONNX's sequences and maps.
 
     `least_scale` is for a tensor so small that all its values may be near zero by chance.
+    `precision` is a type coarser than their own that the values went through.
     """
     if expected is None or actual is None:
         return Comparison() if expected is actual else _unlike(name, expected, actual)
@@ -44,7 +49,7 @@ def compare(name: str, expected: Any, actual: Any, least_scale: float = 0.0) -> 
         if not isinstance(actual, list | tuple) or len(actual) != len(expected):
             return _unlike(name, expected, actual)
         pairs = enumerate(zip(expected, actual, strict=True))
-        return worst([compare(f"{name}[{index}]", *pair) for index, pair in pairs])
+        return worst([compare(f"{name}[{index}]", *pair, 0.0, precision) for index, pair in pairs])
     if isinstance(expected, Mapping):
         if not isinstance(actual, Mapping) or set(actual) != set(expected):
             return _unlike(name, expected, actual)
@@ -61,13 +66,15 @@ def compare(name: str, expected: Any, actual: Any, least_scale: float = 0.0) -> 
     return _compare_flat(
         wanted.ravel(),
         got.ravel(),
-        max(_noise_of(wanted), _noise_of(got)) if _is_float(wanted) else 0.0,
+        max(_noise_of(wanted, precision), _noise_of(got)) if _is_float(wanted) else 0.0,
         max(scale_of(wanted), _scale_of_few(wanted), least_scale),
         lambda index: _place(name, index, wanted.shape),
     )
 
 
-def compare_sample(name: str, sample: Sample, actual: Any, least_scale: float = 0.0) -> Comparison:
+def compare_sample(
+    name: str, sample: Sample, actual: Any, least_scale: float = 0.0, precision: str | None = None
+) -> Comparison:
     got = _plain(actual)
     wanted = np.array([float(v) for v in sample.values] if _is_real(got) else sample.values)
     shape = sample.shape
@@ -87,7 +94,7 @@ def compare_sample(name: str, sample: Sample, actual: Any, least_scale: float = 
     return _compare_flat(
         wanted,
         got.ravel()[list(sample.indices)],
-        _noise_of(got),
+        _noise_of(got, precision),
         max(sample.scale, _scale_of_few(wanted) if is_whole else 0.0, least_scale),
         lambda index: _place(name, sample.indices[index], shape),
         sample.tolerance,
@@ -199,6 +206,7 @@ def _compare_flat(
         float(error[at]),
         f"{place(at)} is {_shown(got[at])}, not {_shown(wanted[at])}: off by {error[at]:.3g} "
         f"where {allowed[at]:.2g} is allowed ({outside.size:,} of {wanted.size:,} values differ)",
+        float(error[at]) / float(allowed[at]) if allowed[at] else math.inf,
     )
 
 
@@ -233,8 +241,10 @@ def _not_finite(flat: Array) -> dict[str, int]:
     return {kind: int(found.argmax()) for kind, found in kinds.items() if found.any()}
 
 
-def _noise_of(array: Array) -> float:
-    return _NOISE.get(array.real.dtype.name, _COARSEST_NOISE) if _is_float(array) else 0.0
+def _noise_of(array: Array, precision: str | None = None) -> float:
+    if not _is_float(array):
+        return 0.0
+    return max(_NOISE.get(array.real.dtype.name, _COARSEST_NOISE), _NOISE.get(precision or "", 0))
 
 
 def _place(name: str, index: int, shape: tuple[int, ...]) -> str:

@@ -64,10 +64,12 @@ class _Search:
 
     def drawn(self, shapes: Shapes, seed: int) -> Computed | None:
         case = self.given(draw(self.graph, shapes, seed, positive=self.positive))
-        if case is None and not self.positive and not self.taken and not self.refused:
-            # The values may be at fault, not the shapes.
-            case = self.given(draw(self.graph, shapes, seed, positive=True))
-            self.positive = case is not None
+        is_first = not self.taken and not self.refused
+        if not self.positive and (is_first if case is None else _has_nan(case.outputs)):
+            # The values may be at fault, not the shapes: a logarithm needs positive ones.
+            other = self.given(draw(self.graph, shapes, seed, positive=True))
+            if other is not None and (case is None or not _has_nan(other.outputs)):
+                case, self.positive = other, True
         (self.refused if case is None else self.taken).append(shapes)
         return case
 
@@ -106,6 +108,11 @@ class _Search:
     def _run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         # A runtime may write into its inputs, or use its output buffers again.
         return copy.deepcopy(dict(self.session.run(copy.deepcopy(inputs))))
+
+
+def _has_nan(outputs: Mapping[str, Any]) -> bool:
+    arrays = (value for value in outputs.values() if isinstance(value, np.ndarray))
+    return any(np.isnan(value).any() for value in arrays if value.dtype.kind == "f")
 
 
 def _says_something(outputs: Mapping[str, Any]) -> bool:

@@ -22,6 +22,8 @@ class Outcome(Struct, frozen=True, kw_only=True):
     detail: str | None = None
     hint: str | None = None
     max_error: float | None = None
+    excess: float = 0.0
+    """For a mismatch, how many times what is allowed the error is."""
     loaded: bool = False
     """The backend took the graph, so a refusal is of one case's inputs."""
     case: CaseInfo | None = None

@@ -29,6 +29,8 @@ WORKING = {
     "run": ("difference --inputs in.npz --backend acme", "result"),
     "verify": ("--all", "models"),
     "coverage report": ("difference --backend onnxruntime", "operators"),
+    "coverage operators": ("Det --backend onnxruntime", "operators"),
+    "diff": ("difference --backend onnxruntime", "diverged"),
     "export": ("difference -o out", "files"),
     "lock": ("", "models"),
     "remove": ("--unused", "removed"),

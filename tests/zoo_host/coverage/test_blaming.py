@@ -111,3 +111,45 @@ def test_nothing_is_ok_without_a_reference(tmp_path, backend):
     model, statuses = measure(tmp_path, text, backend)
     assert model.results[backend].status == "unknown"
     assert statuses == {"RandomNormalLike": "unknown", "Add": "ok"}
+
+
+def test_an_operator_that_needs_fixed_sizes_is_a_blocker_beside_the_others(tmp_path):
+    _, statuses = measure(tmp_path, CHAIN, "faulty:static=Softplus,refuse=Erf")
+    assert statuses == {"Tanh": "ok", "Softplus": "unsupported", "Erf": "unsupported"}
+
+
+def test_only_the_size_that_is_in_the_way_is_pinned(tmp_path):
+    text = "g (float[N, M] x) => (float[N, M] y) { y = Tanh (x) }"
+    model, _ = measure(tmp_path, text, "faulty:static=Tanh")
+    assert " --dim N=1 -o " in model.results["faulty:static=Tanh"].fix
+
+
+def test_a_guess_that_does_not_fit_blames_nothing(tmp_path):
+    text = """g (float[2, 7] x) => (float[2, 2] y) <float[2, 2] w = {1, 2, 3, 4}> {
+        m = acme.Mystery (x)  y = MatMul (m, w) }"""
+    _, statuses = measure(tmp_path, text, "onnxruntime", domains={"acme": 1})
+    assert statuses == {"Mystery": "unsupported", "MatMul": "unknown"}
+
+
+def test_wrong_numbers_in_a_branch_that_no_case_takes_fail_the_model(tmp_path):
+    text = BRANCHES.replace("Sin", "com.microsoft.Gelu")
+    text = text.replace("c = Constant <value = bool {1}> ()", "c = Greater (s1, s0)").replace(
+        "y) {", "y) <float s0 = {0}, float s1 = {1}> {"
+    )
+    backend = "faulty:skew=fused"
+    model, _ = measure(tmp_path, text, backend, domains={"com.microsoft": 1})
+    assert model.results[backend].status == "mismatch"
+    assert model.results[backend].fix.startswith("zoo export")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "h = Cast <to = 10> (x)  m = Mul (h, h)  s = Sigmoid (m)  y = Cast <to = 1> (s)",
+        "l = Log (x)  y = Relu (l)",
+    ],
+)
+def test_inner_float16_and_a_narrow_domain_are_no_mismatch(tmp_path, body):
+    text = f"g (float[8, 16] x) => (float[8, 16] y) {{ {body} }}"
+    model, *_ = measure(tmp_path, text, "onnxruntime", "tract")
+    assert [result.status for result in model.results.values()] == ["ok", "ok"]

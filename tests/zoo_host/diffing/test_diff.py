@@ -9,7 +9,7 @@ import pytest
 from support.command_line import install_plugin, zoo
 from support.faulty_backends import install_faulty_backend
 from support.graphs import parse, run, save
-from zoo import Zoo
+from zoo import Zoo, ZooError
 
 
 @pytest.fixture(autouse=True)
@@ -100,11 +100,14 @@ def test_a_wrong_fusion_is_a_fault_though_each_node_is_right_alone(tmp_path):
             yield BackendSpec(name="fusing", target="fusing_backend:Fusing")
 
         class Fusing:
+            def __init__(self, noise=0.0):
+                self.noise = noise
+
             def load(self, path):
                 nodes = onnx.load(path).graph.node
                 sines = {node.output[0] for node in nodes if node.op_type == "Sin"}
                 fused = any(node.op_type == "Cos" and node.input[0] in sines for node in nodes)
-                return Faulty(skew="Cos" * fused).load(path)
+                return Faulty(skew="Cos" * fused, noise=self.noise).load(path)
         """,
     )
     text = "g (float[4] x) => (float[4] y) { a = Neg (x) b = Sin (a) c = Cos (b) y = Tanh (c) }"
@@ -112,3 +115,31 @@ def test_a_wrong_fusion_is_a_fault_though_each_node_is_right_alone(tmp_path):
     found = zoo("diff", path, "--backend=fusing", "--repro", repro, "--json", expect=1).json
     assert found["node"]["op_type"] == "Cos"
     assert [node.op_type for node in onnx.load(repro / "model.onnx").graph.node] == ["Sin", "Cos"]
+
+    noisy = " ".join(f"v{i + 1} = Identity (v{i})" for i in range(30))
+    text = f"g (float[4] v0) => (float[4] y) {{ {noisy} b = Sin (v30) y = Cos (b) }}"
+    found = Zoo().diff(save(parse(text), path), backend="fusing:noise=0.00002")
+    assert (found.diverged, found.node.op_type) == (True, "Cos")
+
+
+def test_a_node_that_needs_fixed_sizes_is_found_and_its_repro_fails(tmp_path):
+    backend, repro = "faulty:static=n4", tmp_path / "bug"
+    found = Zoo().diff(chain(tmp_path, 9), backend=backend, repro=repro)
+    assert (found.status, found.node.name) == ("unsupported", "n4")
+    assert Zoo().diff(repro / "model.onnx", backend=backend).diverged
+
+
+def test_a_branch_that_is_not_taken_explains_no_wrong_number(tmp_path):
+    text = """g (float[2] x) => (float[2] y) <bool c = {0}> {
+        y = If (c) <then_branch = t () => (float[2] a) { a = Tanh (x) },
+                    else_branch = e () => (float[2] b) { b = Sin (x) }> }"""
+    found = Zoo().diff(save(parse(text), tmp_path / "m.onnx"), backend="faulty:skew=Tanh+Sin")
+    assert found.node.op_type == "Sin"
+
+
+def test_a_repro_never_replaces_an_export(tmp_path):
+    Zoo().export(chain(tmp_path, 3), out := tmp_path / "out")
+    before = (out / "model.onnx").read_bytes()
+    with pytest.raises(ZooError, match="from no earlier repro"):
+        Zoo().diff(out / "model.onnx", backend="faulty:skew=n1", repro=out)
+    assert (out / "model.onnx").read_bytes() == before
