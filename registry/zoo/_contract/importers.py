@@ -61,6 +61,13 @@ class Graph:
     """The valid sizes of symbolic dimensions, by name."""
     values: Mapping[str, ValueRange] = field(default_factory=dict)
     """The values to draw for an input when the host makes cases, by name."""
+    thresholds: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """By dimension, the sizes at which the source changes what it does: a window, a block, the
+    start of sparse attention. Verification tries both sides of each."""
+    traced_at: Mapping[str, int] = field(default_factory=dict)
+    """The sizes of the run that the graph was recorded from, if it was. Such a graph may hold only
+    near them, so the host compares it with `original` at other sizes. It narrows `dims` to what
+    holds, and fixes a dimension that holds at no other size."""
 
 
 @dataclass(frozen=True, kw_only=True)
