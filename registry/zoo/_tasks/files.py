@@ -1,4 +1,4 @@
-"""The files beside a model that say how text becomes its inputs."""
+"""The files beside a model that say how text, pictures and sound become its inputs."""
 
 import json
 from collections.abc import Callable
@@ -8,10 +8,23 @@ from zoo._errors import ZooError
 
 SENTENCEPIECE_FILES = ("sentencepiece.bpe.model", "spiece.model", "spm.model")
 
-_MODEL_SETTINGS = ("config.json", "sentence_bert_config.json", "config_sentence_transformers.json")
-_TOKENIZER_SETTINGS = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json")
+_MODEL_SETTINGS = (
+    "config.json",
+    "sentence_bert_config.json",
+    "config_sentence_transformers.json",
+    "generation_config.json",
+    "preprocessor_config.json",
+    "processor_config.json",
+)
+_TOKENIZER_SETTINGS = (
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "chat_template.jinja",
+    "chat_template.json",
+)
 _VOCABULARIES = ("vocab.txt", "vocab.json", *SENTENCEPIECE_FILES, "tokenizer.model")
-_MERGES = ("merges.txt", "bpe.codes")
+_MERGES = ("merges.txt", "bpe.codes", "source.spm", "target.spm")
 
 TOKENIZER_FILES = frozenset({"tokenizer.json", *_TOKENIZER_SETTINGS, *_VOCABULARIES, *_MERGES})
 """Every name that belongs to a tokenizer, and so goes when another tokenizer replaces it."""

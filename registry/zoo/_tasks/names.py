@@ -4,7 +4,7 @@ import difflib
 
 from zoo._errors import ZooError
 
-TASKS: tuple[str, ...] = (
+TEXT_TASKS = (
     "feature-extraction",
     "fill-mask",
     "question-answering",
@@ -12,8 +12,19 @@ TASKS: tuple[str, ...] = (
     "text-classification",
     "text-ranking",
     "token-classification",
+    "zero-shot-classification",
 )
-"""Each is answered by the module of this package that has its name."""
+WRITING_TASKS = ("summarization", "text-generation", "text2text-generation", "translation")
+"""These read text too, and answer with text."""
+IMAGE_TASKS = (
+    "image-classification",
+    "image-feature-extraction",
+    "image-to-text",
+    "object-detection",
+)
+AUDIO_TASKS = ("audio-classification", "automatic-speech-recognition")
+
+TASKS = tuple(sorted((*TEXT_TASKS, *WRITING_TASKS, *IMAGE_TASKS, *AUDIO_TASKS)))
 
 
 def check_spelling(task: str | None) -> None:
