@@ -20,6 +20,7 @@ _MODEL_MAPPINGS = {
     "text-ranking": "MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING",
     "token-classification": "MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING",
     "question-answering": "MODEL_FOR_QUESTION_ANSWERING_MAPPING",
+    "text-generation": "MODEL_FOR_CAUSAL_LM_MAPPING",
 }
 
 
