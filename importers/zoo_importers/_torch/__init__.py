@@ -1,0 +1,1 @@
+"""From a torch module to ONNX, for the importers that go through torch."""

@@ -1,0 +1,95 @@
+"""torch's TorchScript exporter, which is several times as fast as the one built on dynamo."""
+
+import re
+import tempfile
+import traceback
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import onnx_ir as ir
+import torch
+
+from zoo.plugin import ZooError, load_graph
+from zoo_importers._torch.symbolics import register_symbolics
+from zoo_importers._torch.tidying import attach_weights, tidy
+
+OPSET = 17
+
+_HINT = "export the model to ONNX with its own tools, and import that file"
+
+
+class ExportError(ZooError):
+    """torch could not turn the module into ONNX."""
+
+    def __init__(self, message: str, operator: str | None = None) -> None:
+        super().__init__(message, _HINT)
+        self.operator = operator
+        """The operator that it failed on, such as `aten::fft_fftn`, where that is known."""
+
+
+def export(
+    module: Any,
+    arguments: Sequence[Any],
+    scratch: Path,
+    *,
+    input_names: Sequence[str],
+    output_names: Sequence[str],
+    dynamic_axes: Mapping[str, Mapping[int, str]],
+    opset: int = OPSET,
+) -> ir.Model:
+    """Trace a module, or convert a TorchScript one. Names are for the flattened tensors.
+
+    An input that the module never reads is left out. The weights stay where they are, in the
+    module or in `scratch`, until the model is saved.
+    """
+    register_symbolics()
+    path = Path(tempfile.mkdtemp(dir=scratch), "model.onnx")
+    # A plain module's weights are found again by name, which spares two copies of them.
+    copies_weights = isinstance(module, torch.jit.ScriptModule | torch.jit.ScriptFunction)
+    try:
+        with (
+            warnings.catch_warnings(action="ignore"),
+            torch.no_grad(),
+            # The exporter turns its log on, and then prints the whole graph when it fails.
+            mock.patch.object(torch._C, "_jit_set_onnx_log_enabled"),
+        ):
+            torch.onnx.export(
+                module,
+                tuple(arguments),
+                str(path),
+                dynamo=False,
+                opset_version=opset,
+                input_names=list(input_names),
+                output_names=list(output_names),
+                dynamic_axes={name: dict(axes) for name, axes in dynamic_axes.items()},
+                export_params=copies_weights,
+                keep_initializers_as_inputs=not copies_weights,
+                # Folding stores a tied weight once more for each way in which it is used.
+                do_constant_folding=False,
+            )
+    except (ZooError, OSError):
+        raise
+    except Exception as error:
+        raise _explained(error) from error
+    model = load_graph(path)
+    if not copies_weights:
+        attach_weights(model.graph, module.state_dict(), input_names)
+    tidy(model)
+    return model
+
+
+def _explained(error: Exception) -> ExportError:
+    operator = None
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if frame.f_code.co_name == "_run_symbolic_function":
+            operator = frame.f_locals.get("node_kind")
+    if isinstance(error, torch.onnx.errors.UnsupportedOperatorError):
+        return ExportError(f"torch cannot export the operator {operator} to ONNX", operator)
+    # What follows these is a dump of the graph, or a request to report the fault.
+    cause = re.split(r"\[Caused by|Please feel free|\n\n", str(error).strip())[0]
+    what = f"the operator {operator}" if operator else "the model"
+    summary = " ".join(cause.split())[:300] or type(error).__name__
+    return ExportError(f"torch cannot export {what} to ONNX: {summary}", operator)
