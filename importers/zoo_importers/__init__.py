@@ -10,7 +10,7 @@ def zoo_register_importers() -> Iterator[ImporterSpec]:
     yield ImporterSpec(
         name="checkpoint",
         target="zoo_importers.checkpoint.importer:CheckpointImporter",
-        description="config.json and weights of the BERT family, without torch",
+        description="config.json and weights of BERT, GPT-2 and Llama kin, without torch",
         priority=100,
     )
     yield ImporterSpec(

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 
 from zoo.plugin import ZooError
 from zoo_importers.checkpoint.documents import Declined
+from zoo_importers.checkpoint.rope import Rope
 
 Size = Annotated[int, Meta(ge=1, le=1 << 24)]
 Depth = Annotated[int, Meta(ge=1, le=1000)]
@@ -49,6 +50,33 @@ class Config(Struct, frozen=True, kw_only=True):
     summary_proj_to_labels: bool = True
     summary_activation: str | None = None
 
+    # GPT-2
+    n_inner: Size | None = None
+    scale_attn_weights: bool = True
+    scale_attn_by_inverse_layer_idx: bool = False
+
+    # Llama, Qwen2 and Mistral
+    num_key_value_heads: Size | None = None
+    head_dim: Annotated[int, Meta(ge=1, le=1 << 16)] | None = None
+    attention_bias: bool = False
+    qkv_bias: bool = False
+    mlp_bias: bool = False
+    use_sliding_window: bool = False
+    sliding_window: Annotated[int, Meta(ge=0, le=1 << 40)] | None = None
+    max_window_layers: int = 0
+    layer_types: list[Literal["full_attention", "sliding_attention"]] | None = None
+    windows: tuple[int | None, ...] = ()
+    """How many tokens each layer sees, a token's own among them. None is all."""
+    rope: Rope | None = None
+
+    @property
+    def head_size(self) -> int:
+        return self.head_dim or self.hidden_size // self.num_attention_heads
+
+    @property
+    def key_value_heads(self) -> int:
+        return self.num_key_value_heads or self.num_attention_heads
+
     @property
     def classes(self) -> int:
         return len(self.id2label or ()) or self.num_labels or 2
@@ -89,7 +117,7 @@ def read_config(
                 f"correct {key} in {file}",
             ) from None
     config = msgspec.structs.replace(defaults, **values)
-    if config.hidden_size % config.num_attention_heads:
+    if config.head_dim is None and config.hidden_size % config.num_attention_heads:
         raise ZooError(
             f"{file} has a width of {config.hidden_size}, "
             f"which its {config.num_attention_heads} attention heads do not divide",

@@ -1,11 +1,13 @@
 """From a surveyed checkpoint to its graph: the encoder, then the task's head."""
 
 import re
+from collections.abc import Sequence
 
 from onnx_ir import Value
 
 from zoo.plugin import Conversion, DimRange, Graph, Snapshot, ValueRange, ZooError, note
 from zoo_importers.checkpoint.architectures.architecture import Architecture, first_token_through
+from zoo_importers.checkpoint.config import Config
 from zoo_importers.checkpoint.graph.network import Network, named
 from zoo_importers.checkpoint.graph.pooling import sentence_embedding
 from zoo_importers.checkpoint.survey import Survey
@@ -32,7 +34,7 @@ def convert(snapshot: Snapshot, survey: Survey) -> Conversion:
     graph = Graph(
         model=net.model(survey.model_type, outputs),
         dims={"batch": DimRange(), "sequence": DimRange(1, architecture.max_length(config))},
-        values=_value_ranges(survey),
+        values=value_ranges(config, survey.inputs),
     )
     return Conversion(graphs={"model": graph}, labels=_labels(survey))
 
@@ -118,8 +120,7 @@ def _labels(survey: Survey) -> list[str]:
     return [str(names.get(str(index), f"LABEL_{index}")) for index in range(count)]
 
 
-def _value_ranges(survey: Survey) -> dict[str, ValueRange]:
-    config = survey.config
+def value_ranges(config: Config, inputs: Sequence[str]) -> dict[str, ValueRange]:
     pad = config.pad_token_id or 0
     ranges = {
         "input_ids": ValueRange(
@@ -128,4 +129,4 @@ def _value_ranges(survey: Survey) -> dict[str, ValueRange]:
         "attention_mask": ValueRange(1, 1, padding=0),
         "token_type_ids": ValueRange(0, config.type_vocab_size - 1, padding=0),
     }
-    return {name: ranges[name] for name in survey.inputs}
+    return {name: ranges[name] for name in inputs}

@@ -107,6 +107,13 @@ def check_keys(document: Mapping[str, Any], read: Collection[str], file: str) ->
         )
 
 
+def unsupported(file: str, key: str, value: object) -> Declined:
+    return Declined(
+        f"{file} has {key}: {value!s:.100}, which is not supported",
+        "export it to ONNX with its own tools, and import that file",
+    )
+
+
 def _another_kind(key: str, value: Any) -> str | None:
     if key == "is_encoder":
         return None if value else "a decoder"

@@ -1,5 +1,6 @@
 """The checkpoint as transformers runs it. It shares no arithmetic with the graph."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,12 @@ from zoo_importers.checkpoint.tasks import EMBEDDING_TASKS
 _LABEL_KEYS = ("id2label", "label2id", "problem_type")
 
 
+def without_labels(document: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in document.items() if key not in _LABEL_KEYS}
+
+
 def reference_session(snapshot: Snapshot, survey: Survey) -> TransformersSession:
-    config = {key: value for key, value in survey.document.items() if key not in _LABEL_KEYS}
+    config = without_labels(survey.document)
     classes = 2 if survey.task == "question-answering" else survey.config.classes
     config |= {"model_type": survey.model_type, "num_labels": classes, "return_dict": True}
     loaded = load_model(config, [snapshot.fetch(file) for file in survey.tensor_files], survey.task)

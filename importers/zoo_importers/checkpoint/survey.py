@@ -8,12 +8,18 @@ from typing import Any
 
 from zoo.plugin import ImportRequest, Snapshot
 from zoo_importers.checkpoint import tasks
-from zoo_importers.checkpoint.architectures import ARCHITECTURES
+from zoo_importers.checkpoint.architectures import ARCHITECTURES, DECODERS
 from zoo_importers.checkpoint.architectures.architecture import Architecture
 from zoo_importers.checkpoint.config import COMMON_KEYS, Config, read_config
+from zoo_importers.checkpoint.decoding.survey import (
+    DecoderSurvey,
+    check_generates,
+    decoder_config,
+    generating_type,
+)
 from zoo_importers.checkpoint.documents import Declined, read_json
 from zoo_importers.checkpoint.graph.activations import ACTIVATIONS
-from zoo_importers.checkpoint.keys import check_keys
+from zoo_importers.checkpoint.keys import check_keys, unsupported
 from zoo_importers.checkpoint.layout import Layout, find_layout, tensor_files
 from zoo_importers.checkpoint.sentence_modules import (
     ModuleList,
@@ -41,7 +47,7 @@ class Survey:
     notes: tuple[str, ...]
 
 
-def survey(request: ImportRequest) -> Survey:
+def survey(request: ImportRequest) -> Survey | DecoderSurvey:
     """Read the small files. Raises `Declined` where the checkpoint is not for this importer."""
     snapshot = request.snapshot
     chosen = request.file or snapshot.file
@@ -56,6 +62,24 @@ def survey(request: ImportRequest) -> Survey:
     notes: list[str] = []
     document = read_json(snapshot, layout.config, dict[str, Any])
     model_type = _model_type(document, layout.config, notes)
+    if layout.beside("adapter_config.json") in snapshot.files:
+        notes.append(f"the adapter beside {layout.weights} is not applied")
+    if model_type in DECODERS:
+        embeds = listing is not None and len(listing.modules) > 1
+        check_generates(document, request.task, embeds_sentences=embeds)
+        config = decoder_config(DECODERS[model_type], document, layout.config)
+        shards = tensor_files(snapshot, layout.weights)
+        listed = [listing.file] if listing else []
+        return DecoderSurvey(
+            model_type=model_type,
+            decoder=DECODERS[model_type],
+            document=document,
+            config=config,
+            tensor_files=shards,
+            files=tuple(dict.fromkeys([layout.config, layout.weights, *shards, *listed])),
+            notes=tuple(notes),
+        )
+
     architecture = ARCHITECTURES[model_type]
     keys = {**COMMON_KEYS, **architecture.keys}
     check_keys(document, keys, layout.config)
@@ -68,8 +92,6 @@ def survey(request: ImportRequest) -> Survey:
     task = asked or inferred or tasks.inferred_task(document, config.classes)
     tasks.check_head(document, task)
     _check_values(document, keys, config, task, layout.config)
-    if layout.beside("adapter_config.json") in snapshot.files:
-        notes.append(f"the adapter beside {layout.weights} is not applied")
 
     shards = tensor_files(snapshot, layout.weights)
     tokenizer_config = layout.beside("tokenizer_config.json")
@@ -95,18 +117,21 @@ def _model_type(document: Mapping[str, Any], file: str, notes: list[str]) -> str
     if not model_type:
         model_type = _type_of_old_config(document, name)
         notes.append(f"{file} has no model_type, and is read as {model_type}")
-    if isinstance(model_type, str) and model_type in ARCHITECTURES:
+    supported = [*ARCHITECTURES, *DECODERS]
+    if isinstance(model_type, str) and model_type in supported:
         return model_type
     found = f"model_type {model_type}" if model_type else "no model_type"
     raise Declined(
         f"unsupported architecture: {file} has {found}" + (f" ({name})" if name else ""),
-        f"export it to ONNX and import that file. Supported are {', '.join(ARCHITECTURES)}",
+        f"export it to ONNX and import that file. Supported are {', '.join(supported)}",
     )
 
 
 def _type_of_old_config(document: Mapping[str, Any], name: str | None) -> str | None:
     if name is not None:
-        return tasks.CLASS_PREFIXES.get(re.split("Model|For|With", name)[0])
+        return generating_type(name) or tasks.CLASS_PREFIXES.get(
+            re.split("Model|For|With", name)[0]
+        )
     # Google's own bert_config.json, which many small BERTs kept. RoBERTa has one segment type.
     is_bert = document.get("type_vocab_size") == 2 and "embedding_size" not in document
     return "bert" if is_bert else None
@@ -146,10 +171,7 @@ def _check_values(
     }
     for key, field in keys.items():
         if key in document and not supported.get(field, True):
-            raise Declined(
-                f"{file} has {key}: {document[key]}, which is not supported",
-                "export it to ONNX with its own tools, and import that file",
-            )
+            raise unsupported(file, key, document[key])
 
 
 def _inputs(

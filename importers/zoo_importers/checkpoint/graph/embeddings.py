@@ -40,6 +40,17 @@ def decode(net: Network, config: Config, x: Value, names: Vocabulary, width: int
     return net.op.Add(net.op.MatMul(x, matrix), net.weight(bias, config.vocab_size))
 
 
+def next_token_scores(net: Network, config: Config, x: Value, names: Vocabulary) -> Value:
+    """A decoder's logits. Gemm reads a tied table as it lies, so no runtime transposes a copy."""
+    op, const, width = net.op, net.constant, config.hidden_size
+    if not _shares_table(net, config, names, width):
+        return net.linear(x, names.decoder, width, config.vocab_size, bias=False)
+    table = word_table(net, config, names, width)
+    scores = op.Gemm(op.Reshape(x, const([-1, width])), table, transB=1)
+    shape = op.Concat(op.Shape(net.inputs["input_ids"]), const([config.vocab_size]), axis=0)
+    return op.Reshape(scores, shape)
+
+
 def position_table(net: Network, config: Config, name: str, width: int) -> Value:
     length = config.max_position_embeddings
     if config.sinusoidal and f"{name}.weight" not in net.weights:

@@ -55,13 +55,24 @@ class Network:
     def weight(self, name: str, *shape: int, transposed: bool = False) -> ir.Value:
         return self.stored(name, self.weights.take(name, shape), transposed=transposed)
 
-    def linear(self, x: ir.Value, name: str, inputs: int, outputs: int) -> ir.Value:
+    def linear(
+        self, x: ir.Value, name: str, inputs: int, outputs: int, *, bias: bool = True
+    ) -> ir.Value:
         matrix = self.weight(f"{name}.weight", outputs, inputs, transposed=True)
-        return self.op.Add(self.op.MatMul(x, matrix), self.weight(f"{name}.bias", outputs))
+        product = self.op.MatMul(x, matrix)
+        return self.op.Add(product, self.weight(f"{name}.bias", outputs)) if bias else product
 
     def layer_norm(self, x: ir.Value, name: str, width: int, epsilon: float) -> ir.Value:
         scale, bias = self.weight(f"{name}.weight", width), self.weight(f"{name}.bias", width)
         return self.op.LayerNormalization(x, scale, bias, axis=-1, epsilon=epsilon)
+
+    def rms_norm(self, x: ir.Value, name: str, width: int, epsilon: float) -> ir.Value:
+        """In the form that runtimes recognise and fuse."""
+        op = self.op
+        with op.scope("norm"):
+            mean_square = op.ReduceMean(op.Pow(x, self.constant(2.0)), axes=[-1])
+            root = op.Sqrt(op.Add(mean_square, self.constant(float(epsilon))))
+            return op.Mul(op.Div(x, root), self.weight(f"{name}.weight", width))
 
     def select(self, x: ir.Value, index: int, *, axis: int) -> ir.Value:
         return self.op.Gather(x, self.constant(index), axis=axis)

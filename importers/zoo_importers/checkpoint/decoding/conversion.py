@@ -1,0 +1,40 @@
+"""From a surveyed decoder to its graph, which serves the prompt and every later step."""
+
+from zoo.plugin import Conversion, DimRange, Graph, Snapshot, note
+from zoo_importers.checkpoint.conversion import value_ranges
+from zoo_importers.checkpoint.decoding.survey import DecoderSurvey
+from zoo_importers.checkpoint.graph.network import Network, named
+from zoo_importers.checkpoint.graph.step import Step
+from zoo_importers.checkpoint.weights.collection import open_weights
+
+_INPUTS = ("input_ids", "attention_mask")
+# A classifier's head, and the value head that training by reinforcement leaves.
+_OTHER_HEADS = r"(score|v_head\.summary)\.(weight|bias)"
+
+
+def convert_decoder(snapshot: Snapshot, survey: DecoderSurvey) -> Conversion:
+    decoder, config = survey.decoder, survey.config
+    weights = open_weights(snapshot, survey.tensor_files, decoder.prefix)
+    net = Network(weights, _INPUTS)
+    step = Step(net, config)
+    logits = decoder.predict(net, config, step)
+    named(logits, "logits", ["batch", "sequence", config.vocab_size])
+    weights.check_all_explained([*decoder.spare_weights, _OTHER_HEADS])
+
+    for text in survey.notes:
+        note(text)
+    longest = config.max_position_embeddings
+    windows = sorted({window for window in config.windows if window and window < longest})
+    graph = Graph(
+        model=net.model(survey.model_type, [logits, *step.present]),
+        dims={
+            "batch": DimRange(),
+            "sequence": DimRange(1, longest),
+            "past_sequence": DimRange(0, longest - 1),
+            "total_sequence": DimRange(1, longest),
+        },
+        values=value_ranges(config, _INPUTS),
+        # A long past crosses a window as a long prompt does, at a fraction of the cost.
+        thresholds={"past_sequence": windows} if windows else {},
+    )
+    return Conversion(graphs={"model": graph})
