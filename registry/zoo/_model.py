@@ -46,6 +46,8 @@ class GraphInfo(Struct, frozen=True):
     outputs: tuple[TensorInfo, ...]
     dims: dict[str, DimRange] = {}
     values: dict[str, ValueRange] = {}
+    thresholds: dict[str, tuple[int, ...]] = {}
+    """By dimension, the sizes past which the model changes what it does."""
     precision: str | None = None
     """float16 or bfloat16, if it takes that type or casts to it on the way."""
 

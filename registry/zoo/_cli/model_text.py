@@ -73,11 +73,11 @@ def _history(model: Model) -> list[tuple[str, str]]:
 
 def _signature(graph: GraphInfo) -> list[tuple[str, str]]:
     room = min(32, max((len(info.name) for info in (*graph.inputs, *graph.outputs)), default=0))
-    limits = [(dim, valid) for dim, valid in graph.dims.items() if valid.high]
+    limits = [(dim, valid) for dim, valid in graph.dims.items() if valid.high or valid.low > 1]
     return [
         *[("input", f"{info.name:{room}}  {described(info)}") for info in graph.inputs],
         *[("output", f"{info.name:{room}}  {described(info)}") for info in graph.outputs],
-        *[("limit", f"{dim} from {valid.low} to {valid.high}") for dim, valid in limits],
+        *[("limit", f"{dim} from {valid.low} to {valid.high or 'any'}") for dim, valid in limits],
     ]
 
 

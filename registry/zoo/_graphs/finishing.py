@@ -18,7 +18,12 @@ from zoo._model import GraphInfo, check_dim_names
 
 def load_graphs(infos: Sequence[GraphInfo]) -> dict[str, Graph]:
     return {
-        info.name: Graph(model=load_graph(Path(info.path)), dims=info.dims, values=info.values)
+        info.name: Graph(
+            model=load_graph(Path(info.path)),
+            dims=info.dims,
+            values=info.values,
+            thresholds=info.thresholds,
+        )
         for info in infos
     }
 
@@ -40,12 +45,14 @@ def finish(
 ) -> dict[str, Graph]:
     """Pin each dimension in the graphs that have it, then run the passes on all."""
     symbolic = {name: _symbolic_dims(graph) for name, graph in graphs.items()}
-    check_dim_names(dims, {dim for names in symbolic.values() for dim in names})
+    # A dimension that tracing fixed can still be pinned to that size.
+    fixed = {d for graph in graphs.values() for d, r in graph.dims.items() if r.low == r.high}
+    check_dim_names(dims.keys() - fixed, {dim for names in symbolic.values() for dim in names})
     finished = {}
     for name, graph in graphs.items():
         model = graph.model
+        check_sizes(dims, graph)
         if pins := {dim: size for dim, size in dims.items() if dim in symbolic[name]}:
-            check_sizes(pins, graph)
             model = run_pass(model, pinning(pins)).model
         for choice in passes:
             progress(f"running the pass {choice}")

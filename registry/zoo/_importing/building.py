@@ -6,11 +6,12 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from zoo._catalog.entry import Entry
 from zoo._catalog.lock import LockedCase, LockedValues
 from zoo._contract.backends import Session
-from zoo._contract.importers import ImportRequest
+from zoo._contract.importers import Graph, ImportRequest
 from zoo._contract.specs import PassSpec
 from zoo._errors import Unavailable, ZooError
 from zoo._events import collected_notes, note, progress
@@ -51,6 +52,7 @@ class Build:
         main = self._accepted.plan.files[0]
         self._assets, self._bundle = files_beside(snapshot, main, tokenizer=tokenizer is None)
         self._tokenizer = SuppliedTokenizer.at(tokenizer) if tokenizer else None
+        self._witnesses: dict[str, list[dict[str, Any]]] = {}
 
     def resolve(self) -> Resolved:
         plan = self._accepted.plan
@@ -95,6 +97,7 @@ class Build:
                 repairs |= {spec.name: spec.description for spec in applied}
                 graphs[name] = replace(graph, model=model)
             declare_inputs(next(iter(graphs.values())).model, self._entry.inputs)
+            graphs = {name: self._narrowed(name, graph) for name, graph in graphs.items()}
             base = save_graphs(graphs, base_folder) if base_folder else None
             infos = save_graphs(finish(graphs, dims, passes), folder, f"writing {self._entry.name}")
             self._write_assets(folder / "assets", conversion.assets)
@@ -118,10 +121,19 @@ class Build:
         from zoo._verification.references import add_computed
 
         for graph in graphs:
-            session, name = self._original(graph)
+            session, name = self._original(graph.name)
             progress(f"running {self._entry.name} in {name}")
+            witnesses = self._witnesses.get(graph.name, ())
             try:
-                add_computed(cases, graph, pins, session, origin="original", reference=name)
+                add_computed(
+                    cases,
+                    graph,
+                    pins,
+                    session,
+                    origin="original",
+                    reference=name,
+                    witnesses=witnesses,
+                )
             except ZooError as error:
                 raise ZooError(f"{name} cannot run it: {error.message}") from error
 
@@ -134,18 +146,31 @@ class Build:
         cases: list[LockedCase] = []
         name = ""
         for graph in graphs:
-            session, name = self._original(graph)
+            session, name = self._original(graph.name)
             progress(f"running {self._entry.name} in {name}")
             cases += locked_cases(graph, session)
         return LockedValues(reference=name, cases=tuple(cases))
 
-    def _original(self, graph: GraphInfo) -> tuple[Session, str]:
+    def _narrowed(self, name: str, graph: Graph) -> Graph:
+        if not graph.traced_at or not self.has_original():
+            return graph
+        from zoo._importing.traced import narrowed
+
+        try:
+            original, _ = self._original(name)
+        except ZooError as error:
+            note(f"its ranges of sizes are untried: {error.message}")
+            return graph
+        graph, self._witnesses[name] = narrowed(name, graph, original)
+        return graph
+
+    def _original(self, graph: str) -> tuple[Session, str]:
         accepted = self._accepted
         original = getattr(accepted.importer, "original", None)
         if original is None:
             raise Unavailable(f"the {accepted.choice} importer cannot run the original")
         progress("loading the original")
-        session = original(accepted.request, accepted.plan, graph.name)
+        session = original(accepted.request, accepted.plan, graph)
         return session, str(getattr(session, "name", f"the original ({accepted.choice})"))
 
     def _write_assets(self, folder: Path, extra: Mapping[str, bytes]) -> None:

@@ -1,7 +1,7 @@
 """Finding made-up inputs that a running reference takes, and what it computes from them."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +11,11 @@ from zoo._errors import ZooError
 from zoo._events import note
 from zoo._model import GraphInfo
 from zoo._running.loading import cause_of
+from zoo._verification.branches import branching_inputs
 from zoo._verification.case_files import dim_sizes
 from zoo._verification.compare import compare
-from zoo._verification.inputs import draw, long_inputs
+from zoo._verification.edges import far_shapes, first_step
+from zoo._verification.inputs import draw
 from zoo._verification.shapes import FALLBACKS, USUAL, Shapes, input_shapes
 
 
@@ -24,7 +26,11 @@ class Computed(NamedTuple):
 
 
 def computed_cases(
-    graph: GraphInfo, pins: Mapping[str, int], session: Session, is_original: bool
+    graph: GraphInfo,
+    pins: Mapping[str, int],
+    session: Session,
+    is_original: bool,
+    witnesses: Sequence[dict[str, Any]] = (),
 ) -> Iterator[Computed]:
     """Raises if the reference takes none. A note tells of a dimension that took only one size."""
     search = _Search(graph, session, is_original)
@@ -40,11 +46,19 @@ def computed_cases(
                 if (case := search.drawn(shapes, seed)) is None:
                     break
                 yield case
-    if not search.taken:
+    further = [case for inputs in witnesses if (case := search.given(inputs))]
+    if not search.taken and not further:
         raise ZooError(search.refusals[0].cause)
-    longest = long_inputs(graph, pins) if is_original else None
-    if longest and (case := search.given(longest)):
-        yield case._replace(transient=True)
+    yield from (case._replace(transient=bool(search.taken)) for case in further)
+    if is_original:
+        if (shapes := first_step(graph, pins)) and (case := search.drawn(shapes, seed=3)):
+            yield case
+        for inputs in branching_inputs(graph, pins):
+            if case := search.given(inputs):
+                yield case
+        for shapes in far_shapes(graph, pins):
+            if case := search.given(draw(graph, shapes, seed=99, positive=search.positive)):
+                yield case._replace(transient=True)
     search.note_fixed_dims()
 
 

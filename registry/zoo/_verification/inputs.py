@@ -13,8 +13,6 @@ from zoo._model import GraphInfo, TensorInfo, ValueRange
 from zoo._verification.compare import Array
 from zoo._verification.shapes import USUAL, Shapes, input_shapes
 
-_LONGEST = 512
-_LONG_CASE_ELEMENTS = 2**24
 _MAX_ELEMENTS = 2**28
 _CONTAINER = re.compile(r"(seq|optional|map)\((.*)\)")
 
@@ -23,20 +21,6 @@ def drawn_inputs(graph: GraphInfo, pins: Mapping[str, int]) -> Iterator[dict[str
     """The same inputs each time. A graph of fixed shapes gets other values in each."""
     for seed, sizes in enumerate(USUAL):
         yield draw(graph, input_shapes(graph, sizes, pins), seed)
-
-
-def long_inputs(graph: GraphInfo, pins: Mapping[str, int]) -> dict[str, Any] | None:
-    """One row near the model's length limit, where there is one, for what short rows miss."""
-    limits = {name: r.high for name, r in graph.dims.items() if r.high and name not in pins}
-    if not limits:
-        return None
-    widths = [
-        math.prod(dim for dim in output.shape or () if isinstance(dim, int))
-        for output in graph.outputs
-    ]
-    longest = min(_LONGEST, _LONG_CASE_ELEMENTS // max(1, sum(widths)))
-    sizes = {name: max(graph.dims[name].low, min(high, longest)) for name, high in limits.items()}
-    return draw(graph, input_shapes(graph, USUAL[0], sizes | dict(pins)), seed=99)
 
 
 def value_range(graph: GraphInfo, info: TensorInfo) -> ValueRange:

@@ -69,9 +69,11 @@ def add_computed(
     origin: Origin,
     reference: str | None,
     computed_by: str | None = None,
+    witnesses: Sequence[dict[str, Any]] = (),
 ) -> None:
     """Cases from a running reference. Made-up inputs that it refuses are passed over."""
-    for inputs, outputs, transient in computed_cases(graph, pins, session, origin == "original"):
+    cases = computed_cases(graph, pins, session, origin == "original", witnesses)
+    for inputs, outputs, transient in cases:
         add_case(
             folder,
             graph,

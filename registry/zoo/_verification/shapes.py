@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal
 
 from zoo._model import DimRange, GraphInfo, TensorInfo
 
 Shapes = dict[str, tuple[int, ...]]
-Role = Literal["batch", "length", "past", "total", "channels", "picture"]
+Role = Literal[
+    "batch", "length", "past", "total", "encoded", "samples", "frames", "channels", "picture"
+]
 
 _MADE_UP_NAME = re.compile(r".*_(dim|dynamic_axes_)\d+_*")
 _CACHE = re.compile(r"past|cache", re.IGNORECASE)
@@ -17,6 +19,7 @@ _ROLES_BY_NAME: dict[Role, str] = {
     "total": r"total|past.*\+|\+.*past",
     "past": r"past|cache",
     "channels": r"channel",
+    "encoded": r"encoder",
     "length": r"seq|len|time|token",
     "picture": r"height|width",
 }
@@ -34,9 +37,18 @@ class Sizes:
     alike: bool = False
     """The past and the new tokens do not add up: every length is `length`."""
 
-    @property
-    def total(self) -> int:
-        return self.length if self.alike else self.past + self.length
+    def by_role(self) -> dict[Role, int]:
+        return {
+            "batch": self.batch,
+            "length": self.length,
+            "past": self.past,
+            "total": self.past + self.length,
+            "encoded": self.length if self.alike else self.length + 3,
+            "samples": self.length if self.alike else self.length * 601,
+            "frames": self.length if self.alike else self.length * 9,
+            "channels": self.channels,
+            "picture": self.picture,
+        }
 
 
 USUAL = (Sizes(1, 7, 4, 64), Sizes(3, 13, 9, 96), Sizes(2, 29, 5, 128))
@@ -54,32 +66,59 @@ FALLBACKS = (
 )
 
 
-def input_shapes(graph: GraphInfo, sizes: Sizes, pins: Mapping[str, int]) -> Shapes:
+def dim_roles(graph: GraphInfo) -> dict[str, Role]:
+    """What each named dimension of the inputs measures."""
     roles: dict[str, Role] = {}
     for info in graph.inputs:
         for axis, dim in enumerate(info.shape or ()):
             if isinstance(dim, str):
                 roles.setdefault(dim, _role(graph, info, axis))
-    # Dimensions that are named apart, such as the batches of two inputs, follow a pinned one.
-    pinned: dict[str, Any] = {role: pins[dim] for dim, role in roles.items() if dim in pins}
-    pinned.pop("total", None)
-    sizes = replace(sizes, **pinned)
+    return roles
+
+
+def input_shapes(graph: GraphInfo, sizes: Sizes, pins: Mapping[str, int]) -> Shapes:
+    roles = dim_roles(graph)
+    by_role = _fitted(graph, roles, sizes, pins)
 
     def size_of(info: TensorInfo, axis: int, dim: int | str | None) -> int:
         if isinstance(dim, int):
             return dim
-        size: int = getattr(sizes, _role(graph, info, axis) if dim is None else roles[dim])
         if dim is None:
-            return size
-        valid = graph.dims.get(dim, DimRange())
-        return pins.get(dim, max(valid.low, min(size, valid.high or size)))
+            return by_role[_role(graph, info, axis)]
+        return pins.get(dim, _clamped(by_role[roles[dim]], graph.dims.get(dim)))
 
     return {
-        info.name: (sizes.batch, sizes.length)
+        info.name: (by_role["batch"], by_role["length"])
         if info.shape is None
         else tuple(size_of(info, axis, dim) for axis, dim in enumerate(info.shape))
         for info in graph.inputs
     }
+
+
+def _fitted(
+    graph: GraphInfo, roles: Mapping[str, Role], sizes: Sizes, pins: Mapping[str, int]
+) -> dict[Role, int]:
+    """Each role's size within its limits, with the past and the new tokens adding up."""
+    valid = {role: graph.dims[dim] for dim, role in roles.items() if dim in graph.dims}
+    # Dimensions that are named apart, such as the batches of two inputs, follow a pinned one.
+    valid |= {role: DimRange(pins[dim], pins[dim]) for dim, role in roles.items() if dim in pins}
+    by_role = sizes.by_role()
+    for role, limits in valid.items():
+        # Counting on from the least size keeps the cases apart, where clamping would not.
+        size = by_role[role]
+        by_role[role] = _clamped(size if size >= limits.low else limits.low + size - 1, limits)
+    if sizes.alike:
+        return by_role | {"total": by_role["length"]}
+    total = _clamped(by_role["past"] + by_role["length"], valid.get("total"))
+    past = _clamped(total - by_role["length"], valid.get("past", DimRange(0)))
+    length = _clamped(total - past, valid.get("length", DimRange()))
+    return by_role | {"past": past, "length": length, "total": past + length}
+
+
+def _clamped(size: int, valid: DimRange | None) -> int:
+    if valid is None:
+        return size
+    return max(valid.low, size if valid.high is None else min(size, valid.high))
 
 
 def _role(graph: GraphInfo, info: TensorInfo, axis: int) -> Role:
@@ -92,6 +131,9 @@ def _role(graph: GraphInfo, info: TensorInfo, axis: int) -> Role:
         for role, pattern in _ROLES_BY_NAME.items():
             if re.search(pattern, name):
                 return role
+        # On the first axis these count the rows of a table, or the pictures of a film.
+        if axis and len(shape) < 4 and name in ("samples", "frames"):
+            return "samples" if name == "samples" else "frames"
     if _CACHE.search(info.name) and len(shape) >= 3:
         return "batch" if axis == 0 or (axis == free[0] and len(free) > 1) else "past"
     if axis == 0:
