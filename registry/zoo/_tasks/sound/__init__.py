@@ -1,0 +1,1 @@
+"""From sound to a model's inputs, and from CTC scores to text."""
