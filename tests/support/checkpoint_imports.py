@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -54,6 +55,13 @@ def original(folder, **fields):
 
 
 def run(conversion, inputs):
+    with loaded(conversion) as run_graph:
+        return run_graph(inputs)
+
+
+@contextmanager
+def loaded(conversion):
+    """A function that runs the graph on onnxruntime."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
         ir.save(conversion.graphs["model"].model, path, external_data="model.data")
@@ -61,7 +69,7 @@ def run(conversion, inputs):
         options.intra_op_num_threads = 1
         session = onnxruntime.InferenceSession(path, options)
         names = [output.name for output in session.get_outputs()]
-        return dict(zip(names, session.run(None, inputs), strict=True))
+        yield lambda inputs: dict(zip(names, session.run(None, inputs), strict=True))
 
 
 def sample_inputs(conversion, length=9):

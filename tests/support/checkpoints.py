@@ -21,6 +21,7 @@ AUTO_CLASSES = {
     "text-classification": "AutoModelForSequenceClassification",
     "token-classification": "AutoModelForTokenClassification",
     "question-answering": "AutoModelForQuestionAnswering",
+    "text-generation": "AutoModelForCausalLM",
     "pretraining": "AutoModelForPreTraining",
 }
 
@@ -36,6 +37,7 @@ _SIZES = {
     "albert": {**_BERT, "embedding_size": 16},
     "flaubert": _XLM,
     "xlm": _XLM,
+    "gpt2": {"n_embd": 32, "n_layer": 2, "n_head": 4},
 }
 
 

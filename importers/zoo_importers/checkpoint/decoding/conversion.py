@@ -34,7 +34,6 @@ def convert_decoder(snapshot: Snapshot, survey: DecoderSurvey) -> Conversion:
             "total_sequence": DimRange(1, longest),
         },
         values=value_ranges(config, _INPUTS),
-        # A long past crosses a window as a long prompt does, at a fraction of the cost.
-        thresholds={"past_sequence": windows} if windows else {},
+        thresholds={"total_sequence": windows} if windows else {},
     )
     return Conversion(graphs={"model": graph})

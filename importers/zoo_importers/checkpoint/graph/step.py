@@ -52,9 +52,11 @@ class Step:
         """[batch, sequence]: the count of unmasked tokens before each, or a masked one's index."""
         op, const = self._net.op, self._net.constant
         with op.scope("positions"):
-            counts = op.CumSum(op.Cast(self._kept, to=ir.DataType.INT64), const(1))
+            # tract takes a cast to int64 for a symbolic size, which it cannot sum.
+            ones = op.Cast(self._kept, to=ir.DataType.INT32)
+            counts = op.Sub(op.CumSum(ones, const(1)), ones)
             counts, kept = (op.Gather(x, self._query_places, axis=1) for x in (counts, self._kept))
-            return op.Where(kept, op.Sub(counts, const(1)), self._query_places)
+            return op.Where(kept, counts, op.Cast(self._query_places, to=ir.DataType.INT32))
 
     def attend(
         self,
