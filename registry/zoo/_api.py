@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from zoo._catalog.catalog import builtin_catalog, project_catalog
 from zoo._errors import UsageError, ZooError
@@ -131,14 +131,24 @@ class Zoo:
         *,
         backend: str | None = None,
         text: str | Sequence[str] | None = None,
+        image: Any = None,
+        audio: Any = None,
         inputs: StrPath | None = None,
         output: StrPath | None = None,
+        labels: Sequence[str] | None = None,
         top_k: int = 5,
+        max_new_tokens: int | None = None,
+        on_text: Callable[[str], object] | None = None,
     ) -> RunResult:
-        """Run a model once in a worker, on text or on an .npz. `output` gets the raw outputs."""
+        """Run a model once in a worker: as `Session.predict` does, or on the .npz of `inputs`.
+
+        `output` gets the raw outputs.
+        """
         from zoo._running.commands import run_model
 
-        return run_model(*self._find(model), backend, text, _path(inputs), _path(output), top_k)
+        asked = {"text": text, "image": image, "audio": audio, "labels": labels}
+        asked |= {"top_k": top_k, "max_new_tokens": max_new_tokens}
+        return run_model(*self._find(model), backend, asked, _path(inputs), _path(output), on_text)
 
     def coverage(
         self, models: Iterable[Reference] | None = None, *, backends: Iterable[str] | None = None

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 
 class Event(NamedTuple):
-    kind: Literal["progress", "note", "warning"]
+    kind: Literal["progress", "note", "warning", "text"]
     text: str
     done: int | None = None
     total: int | None = None
@@ -47,8 +47,12 @@ def listen_to_every_thread(listener: Listener) -> None:
     _last_resort = listener
 
 
+def current_listener() -> Listener:
+    return _listener.get(_last_resort)
+
+
 def emit(event: Event) -> None:
-    _listener.get(_last_resort)(event)
+    current_listener()(event)
 
 
 def progress(step: str, done: int | None = None, total: int | None = None) -> None:
@@ -74,11 +78,30 @@ def listening(listener: Listener) -> Iterator[None]:
         _listener.reset(token)
 
 
+def send_text(piece: str) -> None:
+    """For a worker: hand a piece of generated text to the caller's `receiving_text` block."""
+    emit(Event("text", piece))
+
+
+@contextmanager
+def receiving_text(on_text: Callable[[str], object] | None) -> Iterator[None]:
+    outer = current_listener()
+
+    def receive(event: Event) -> None:
+        if event.kind != "text":
+            outer(event)
+        elif on_text is not None:
+            on_text(event.text)
+
+    with listening(receive):
+        yield
+
+
 @contextmanager
 def collected_notes() -> Iterator[list[str]]:
     """Gather the notes made inside the block. Other events go on to the outer listener."""
     notes: list[str] = []
-    outer = _listener.get(_last_resort)
+    outer = current_listener()
 
     def collect(event: Event) -> None:
         if event.kind != "note":

@@ -60,7 +60,7 @@ class LockResult(Struct, frozen=True, kw_only=True):
 
 class RunResult(Struct, frozen=True, kw_only=True):
     result: Any
-    """The task's answer for text. For tensors, every output by name."""
+    """The task's answer. For tensors, every output by name."""
     task: str | None
     """The task that gave the answer, or None for tensors."""
     outputs: tuple[TensorInfo, ...] = ()

@@ -81,11 +81,10 @@ def write_sentencepiece(path, **options) -> None:
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter((ENGLISH + FRENCH + ENGLISH.lower()).strip().splitlines()),
             model_writer=file,
-            vocab_size=120,
             hard_vocab_limit=False,
             num_threads=1,
             minloglevel=2,
-            **options,
+            **{"vocab_size": 120} | options,
         )
 
 

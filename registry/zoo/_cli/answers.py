@@ -10,13 +10,14 @@ _SHOWN_VALUES = 6
 _SHOWN_TOKENS = 8
 _UNBOUNDED = ("text-ranking", "text-classification")
 """Tasks whose scores may be raw logits, for which a bar means nothing."""
+_NOTHING = {"token-classification": "no entities found", "object-detection": "no objects found"}
 
 
 def answer_lines(task: str | None, result: Any) -> list[str]:
     if isinstance(result, str):
         return result.splitlines()
     if not result:
-        return ["no entities found" if task == "token-classification" else "no answer"]
+        return [_NOTHING.get(task or "", "no answer")]
     first = result[0]
     if isinstance(first, dict):
         return _prediction_lines(task, result)
@@ -43,6 +44,10 @@ def _prediction_lines(task: str | None, predictions: list[dict[str, Any]]) -> li
         kinds = _aligned([each["label"] for each in predictions], room // 2)
         words = _aligned([each["word"] for each in predictions], room - _cells(kinds[0]) - 2)
         columns = [words, kinds]
+    elif "box" in predictions[0]:
+        boxes = _aligned([_corners(each["box"]) for each in predictions], room // 2)
+        names = _aligned([each["label"] for each in predictions], room - _cells(boxes[0]) - 2)
+        columns = [names, boxes]
     columns.append([score.rjust(score_width) for score in scores])
     if has_bars:
         columns.append(["#" * round(each["score"] * _BAR) for each in predictions])
@@ -50,6 +55,10 @@ def _prediction_lines(task: str | None, predictions: list[dict[str, Any]]) -> li
     if task == "question-answering" and _cells(best := _one_line(predictions[0]["label"])) > room:
         return [best, "", *lines]
     return lines
+
+
+def _corners(box: dict[str, float]) -> str:
+    return "({xmin:.0f}, {ymin:.0f}) to ({xmax:.0f}, {ymax:.0f})".format_map(box)
 
 
 def _matrix_lines(vectors: list[list[float]]) -> list[str]:

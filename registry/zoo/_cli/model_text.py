@@ -83,6 +83,7 @@ def _signature(graph: GraphInfo) -> list[tuple[str, str]]:
 
 def _first_run(model: Model) -> str:
     from zoo._tasks.files import has_tokenizer
+    from zoo._tasks.names import input_kind
 
     texts = {
         "fill-mask": ["Paris is the [MASK] of France."],
@@ -90,8 +91,13 @@ def _first_run(model: Model) -> str:
         "text-ranking": ["Who sings?", "Ada sings."],
         "sentence-similarity": ["A cat.", "A kitten."],
         "token-classification": ["Ada lives in London."],
+        "text-generation": ["Once upon a time"],
+        "text2text-generation": ["translate English to German: What a fine day."],
+        "translation": ["translate English to German: What a fine day."],
     }.get(model.task or "", ["What a fine day."])
     command = f"zoo run {shlex.quote(model.name)}"
-    if model.task and has_tokenizer(lambda name: (model.assets / name).exists()):
+    if (kind := input_kind(model.task)) in ("image", "audio"):
+        return f"{command} --{kind} FILE"
+    if kind and has_tokenizer(lambda name: (model.assets / name).exists()):
         return command + "".join(f' --text "{text}"' for text in texts)
     return f"{command} --inputs FILE.npz"

@@ -22,7 +22,9 @@ def showing_progress() -> Iterator[None]:
     display = _LiveLine() if sys.stderr.isatty() else _Log()
 
     def listen(event: Event) -> None:
-        if event.kind == "progress":
+        if event.kind == "text":  # The answer is about to be written where the live line is.
+            display.clear()
+        elif event.kind == "progress":
             display.show(event)
         else:
             display.clear()

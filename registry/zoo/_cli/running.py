@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from zoo import RunResult, UsageError
+from zoo import RunResult
 from zoo._cli.answers import answer_lines
 from zoo._cli.invocation import Invocation, command
-from zoo._cli.progress import showing_progress
+from zoo._cli.streaming import streaming
 from zoo._cli.terminal import plain, show, show_json, tell, width
 
 
@@ -16,29 +16,52 @@ from zoo._cli.terminal import plain, show, show_json, tell, width
     "run",
     'zoo run bert-base-cased --text "Paris is the [MASK] of France."',
     'zoo run distilbert-squad --text "Who sings?" --text "Ada sings."',
+    'zoo run distilgpt2 --text "Once upon a time" --max-new-tokens 40',
+    "zoo run resnet-50 --image cat.jpg",
+    "zoo run whisper-tiny --audio talk.mp3",
     "zoo run my-model --inputs in.npz --output out.npz",
     workers=True,
 )
 @click.argument("name")
 @click.option("--text", multiple=True, metavar="T", help="The task's input. A question goes first.")
+@click.option("--image", metavar="FILE", help="A picture, for a task that looks.")
+@click.option("--audio", metavar="FILE", help="A sound, for a task that listens.")
 @click.option("--inputs", metavar="IN.npz", help="One array for each input, by name.")
 @click.option("--output", "-o", metavar="OUT.npz", help="Write the graph's outputs here.")
 @click.option("--backend", metavar="B", help="The runtime. [default: onnxruntime]")
 @click.option(
     "--top-k", type=click.IntRange(1), default=5, metavar="N", help="Answers to show. [default: 5]"
 )
-def run(invocation: Invocation, name: str, text: tuple[str, ...], **options: Any) -> None:
-    """Run a model on text, or on arrays."""
-    if bool(text) == bool(options["inputs"]):
-        raise UsageError("give either --text or --inputs", "`zoo show NAME` shows task and inputs")
-    with showing_progress():
-        result = invocation.zoo.run(name, text=text or None, **options)
+@click.option(
+    "--max-new-tokens",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Write at most this many tokens. [default: the model's own, or 256]",
+)
+@click.option(
+    "--label", "labels", multiple=True, metavar="L", help="A class for zero-shot-classification."
+)
+def run(
+    invocation: Invocation,
+    name: str,
+    text: tuple[str, ...],
+    labels: tuple[str, ...],
+    **options: Any,
+) -> None:
+    """Run a model on text, a picture, a sound or arrays."""
+    with streaming() as write:
+        on_text = None if invocation.json else write
+        result = invocation.zoo.run(
+            name, text=text or None, labels=labels or None, on_text=on_text, **options
+        )
     if invocation.json:
         show_json({"result": result.result, "task": result.task, "outputs": result.outputs})
-    else:
-        show(
-            *map(plain, answer_lines(result.task, result.result) if text else _array_lines(result))
-        )
+    elif result.task is None:
+        show(*map(plain, _array_lines(result)))
+    elif not isinstance(result.result, str):
+        show(*map(plain, answer_lines(result.task, result.result)))
+    elif not result.result:
+        tell("note", "the model wrote no text")
     if options["output"]:
         tell("note", f"wrote {options['output']}")
 

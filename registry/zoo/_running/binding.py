@@ -10,6 +10,7 @@ import numpy as np
 
 from zoo._errors import ZooError
 from zoo._model import GraphInfo, TensorInfo, described
+from zoo._tasks.cache import empty_cache, is_cache
 
 Array = np.ndarray[Any, Any]
 
@@ -21,6 +22,7 @@ _USUAL_VALUES = {
 
 def bind(graph: GraphInfo, given: Mapping[str, Any]) -> dict[str, Any]:
     """The graph's inputs in its own types. Outputs are passed over, so an io.npz can be fed."""
+    given = _with_cache(graph, given)
     _check_names(graph, given)
     bound = {}
     dims: dict[str, tuple[int, str]] = {}
@@ -60,6 +62,16 @@ def shape_fits(info: TensorInfo, shape: tuple[int, ...]) -> bool:
     return len(shape) == len(info.shape) and all(
         size == dim or not isinstance(dim, int) for dim, size in zip(info.shape, shape, strict=True)
     )
+
+
+def _with_cache(graph: GraphInfo, given: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A decoder's cache is empty if it is left out whole."""
+    first = next((info for info in graph.inputs if not is_cache(info.name)), None)
+    if first is None or first.name not in given or not any(is_cache(i.name) for i in graph.inputs):
+        return given
+    rows = _as_array(given[first.name], first).shape[:1]
+    empty = empty_cache(graph, rows[0] if rows else 1)
+    return given if any(name in given for name in empty) else {**given, **empty}
 
 
 def _as_array(value: Any, info: TensorInfo) -> Array:

@@ -1,12 +1,13 @@
 """Opening a stored model on a backend, for a session or for one answer."""
 
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from zoo._contract.specs import BackendSpec
 from zoo._errors import UsageError, ZooError
+from zoo._events import receiving_text
 from zoo._host.targets import Choice, choose
 from zoo._host.worker import WorkerDied
 from zoo._model import Model
@@ -14,6 +15,7 @@ from zoo._results import RunResult
 from zoo._running.session import Session
 from zoo._store.integrity import intact_model
 from zoo._store.record import Record
+from zoo._tasks.request import OnText, Request, make_request
 from zoo._workspace import DEFAULT_BACKEND, Workspace
 
 
@@ -32,21 +34,30 @@ def run_model(
     workspace: Workspace,
     record: Record,
     backend: str | None,
-    text: str | Sequence[str] | None,
+    asked: Mapping[str, Any],
     inputs: Path | None,
     output: Path | None,
-    top_k: int,
+    on_text: OnText | None,
 ) -> RunResult:
-    if (text is None) == (inputs is None):
-        raise UsageError("give either text or a file of inputs")
+    """`asked` holds the arguments of `Session.predict`."""
+    if any(asked[kind] is not None for kind in ("text", "image", "audio")) == (inputs is not None):
+        raise UsageError(
+            "give one of --text, --image, --audio and --inputs",
+            f"`zoo show {record.model.name}` shows its task and inputs",
+        )
+    if inputs and (asked["labels"] or asked["max_new_tokens"]):
+        raise UsageError(
+            "--inputs runs the graph once, so it takes no --label or --max-new-tokens",
+            "leave them out, or give --text",
+        )
     model, choice = intact_model(record), choose(BackendSpec, backend or DEFAULT_BACKEND)
-    texts = [text] if isinstance(text, str) else text
-    with workspace.worker() as worker:
+    request = None if inputs else make_request(model, **asked)
+    with workspace.worker() as worker, receiving_text(on_text):
         try:
             result: RunResult = worker.call(
                 f"running {model.name} on {choice}",
                 "zoo._running.once:run_once",
-                *(model, choice, texts, inputs, output, top_k),
+                *(model, choice, request, inputs, output),
             )
         except WorkerDied as death:
             if death.status == "timeout":
@@ -72,5 +83,6 @@ class _IsolatedSession:
     def run(self, inputs: Mapping[str, Any], graph: str | None) -> dict[str, Any]:
         return dict(self._worker.ask(self._doing, "run", dict(inputs), graph))
 
-    def predict(self, text: str | Sequence[str], top_k: int) -> Any:
-        return self._worker.ask(self._doing, "predict", text, top_k)
+    def predict(self, request: Request, on_text: OnText | None) -> Any:
+        with receiving_text(on_text):
+            return self._worker.ask(self._doing, "predict", request)

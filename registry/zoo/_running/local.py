@@ -1,7 +1,7 @@
 """A stored model loaded in this process: the caller's, or a worker's."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import ExitStack, nullcontext
 from functools import cached_property
 from pathlib import Path
@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from zoo._contract.specs import BackendSpec
 from zoo._errors import Unavailable, UsageError, ZooError
+from zoo._events import send_text
 from zoo._host.targets import Choice
 from zoo._model import Model
 from zoo._running.binding import bind
 from zoo._running.loading import Runtime, cause_of
+from zoo._tasks.request import OnText, Request
 
 if TYPE_CHECKING:
     from zoo._tasks.predictor import Predictor
@@ -41,15 +43,18 @@ class LocalSession:
         info = self._model.graphs[0] if graph is None else self._graphs.get(graph)
         if info is None:
             raise UsageError(f"there is no graph {graph}", f"choose from {', '.join(self._graphs)}")
-        bound = bind(info, inputs)
+        return self.run_unchecked(info.name, bind(info, inputs))
+
+    def run_unchecked(self, graph: str, inputs: Mapping[str, Any]) -> dict[str, Any]:
         try:
             with self._turn:
-                return dict(self._loaded[info.name].run(bound))
+                return dict(self._loaded[graph].run(inputs))
         except Exception as error:
             raise self._refusal("run", error) from error
 
-    def predict(self, text: str | Sequence[str], top_k: int) -> Any:
-        return self._predictor.predict(text=text, top_k=top_k)
+    def predict(self, request: Request, on_text: OnText | None = send_text) -> Any:
+        """By default, which is for a worker, text goes to the caller as it is written."""
+        return self._predictor.answer(request, on_text)
 
     def close(self) -> None:
         self._cleanup.close()
@@ -58,7 +63,9 @@ class LocalSession:
     def _predictor(self) -> "Predictor":
         from zoo._tasks.predictor import Predictor
 
-        return Predictor(self._model, lambda graph, inputs: self.run(inputs, graph))
+        return Predictor(
+            self._model, lambda graph, inputs: self.run(inputs, graph), self.run_unchecked
+        )
 
     def _refusal(self, verb: str, error: Exception) -> ZooError:
         name = self._model.name

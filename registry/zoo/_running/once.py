@@ -1,26 +1,28 @@
 """`zoo run`: load a model, answer once, and leave. Runs in a worker."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from zoo._contract.specs import BackendSpec
-from zoo._events import progress
+from zoo._events import progress, send_text
 from zoo._host.targets import Choice
 from zoo._model import Model, TensorInfo
 from zoo._npz import as_arrays, read_npz, write_npz
 from zoo._results import RunResult
 from zoo._running.binding import bind
 from zoo._running.local import LocalSession
+from zoo._tasks.request import Request
+
+_Run = Callable[[str, Mapping[str, Any]], Mapping[str, Any]]
 
 
 def run_once(
     model: Model,
     backend: Choice[BackendSpec],
-    text: Sequence[str] | None,
+    request: Request | None,
     inputs: Path | None,
     output: Path | None,
-    top_k: int,
 ) -> RunResult:
     # A wrong name or shape is told before the wait for the model.
     bound = bind(model.graphs[0], read_npz(inputs)) if inputs else {}
@@ -29,22 +31,27 @@ def run_once(
     progress(f"running {model.name}")
     outputs: dict[str, Any] = {}
 
-    def run(graph: str | None, values: Mapping[str, Any]) -> Mapping[str, Any]:
-        outputs.update(session.run(values, graph))
-        return dict(outputs)
+    def keeping(run: _Run) -> _Run:
+        def kept(graph: str, values: Mapping[str, Any]) -> Mapping[str, Any]:
+            outputs.update(latest := run(graph, values))
+            return latest
 
-    if text is None:
-        result = run(None, bound)
+        return kept
+
+    if request is None:
+        result = outputs = session.run(bound)
     else:
         from zoo._tasks.predictor import Predictor
 
-        result = Predictor(model, run).predict(text=text, top_k=top_k)
+        checked = keeping(lambda graph, values: session.run(values, graph))
+        predictor = Predictor(model, checked, keeping(session.run_unchecked))
+        result = predictor.answer(request, send_text)
     arrays = as_arrays(outputs)
     if output is not None:
         output.parent.mkdir(parents=True, exist_ok=True)
         write_npz(output, arrays)
     return RunResult(
         result=result,
-        task=None if text is None else model.task,
+        task=None if request is None else model.task,
         outputs=tuple(TensorInfo(name, a.dtype.name, a.shape) for name, a in arrays.items()),
     )

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from zoo._errors import UsageError
+from zoo._tasks.request import OnText, Request, make_request
 
 if TYPE_CHECKING:
     from zoo._model import Model
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 class Engine(Protocol):
     def run(self, inputs: Mapping[str, Any], graph: str | None) -> dict[str, Any]: ...
 
-    def predict(self, text: str | Sequence[str], top_k: int) -> Any: ...
+    def predict(self, request: Request, on_text: OnText | None) -> Any: ...
 
     def close(self) -> None: ...
 
@@ -39,10 +40,32 @@ class Session:
         with self._in_use() as engine:
             return engine.run(inputs, graph)
 
-    def predict(self, *, text: str | Sequence[str], top_k: int = 5) -> Any:
-        """The answer of the model's task, as `zoo run --json` gives it."""
+    def predict(
+        self,
+        *,
+        text: str | Sequence[str] | None = None,
+        image: Any = None,
+        audio: Any = None,
+        labels: Sequence[str] | None = None,
+        top_k: int = 5,
+        max_new_tokens: int | None = None,
+        on_text: Callable[[str], object] | None = None,
+    ) -> Any:
+        """The answer of the model's task, as `zoo run --json` gives it.
+
+        Where the answer is text, `on_text` is called with each piece as it is written.
+        """
         with self._in_use() as engine:
-            return engine.predict(text, top_k)
+            request = make_request(
+                self.model,
+                text=text,
+                image=image,
+                audio=audio,
+                labels=labels,
+                top_k=top_k,
+                max_new_tokens=max_new_tokens,
+            )
+            return engine.predict(request, on_text)
 
     def close(self) -> None:
         """Free the runtime, once the calls that other threads have under way are answered."""

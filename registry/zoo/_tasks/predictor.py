@@ -1,24 +1,28 @@
-"""Answers a model's task: text in, plain values out."""
+"""Answers a model's task: text, a picture or sound in, plain values out."""
+
+from __future__ import annotations
 
 import importlib
 import threading
 from collections.abc import Sequence
-from typing import Any, Protocol, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 import numpy as np
 
-from zoo._errors import UsageError, ZooError
+from zoo._errors import ZooError
 from zoo._events import listening
 from zoo._model import Model
-from zoo._tasks.names import TASKS
+from zoo._tasks.names import TEXT_TASKS, WRITING_TASKS
+from zoo._tasks.request import OnText, Request, make_request
 from zoo._tasks.text_model import Run, TextModel, open_text_model
 from zoo._tasks.tokenizing.tokenizer import Row
 
-_LONGEST_TEXT = 1_000_000
+if TYPE_CHECKING:
+    from zoo._tasks.generating.writer import Writer
 
 
 class TextTask(Protocol):
-    """The module of a task that reads text."""
+    """The module of a task that reads text and scores it."""
 
     SAMPLE: Sequence[str]
 
@@ -28,41 +32,77 @@ class TextTask(Protocol):
         """The row that the model is given first for these texts."""
 
 
-class Predictor:
-    """Threads can share one. The tokenizer is loaded when it is first needed."""
+class MediaTask(Protocol):
+    """The module of a task that scores a picture or a sound."""
 
-    def __init__(self, model: Model, run: Run) -> None:
+    def predict(self, model: Model, run: Run, medium: Any, top_k: int) -> Any: ...
+
+
+class Predictor:
+    """Threads can share one. The tokenizer is loaded when it is first needed.
+
+    `run_unchecked` serves the later steps of generation, whose inputs the graph itself gave.
+    """
+
+    def __init__(self, model: Model, run: Run, run_unchecked: Run | None = None) -> None:
         self._model = model
         self._run = run
+        self._run_unchecked = run_unchecked or run
         self._lock = threading.Lock()
         self._opened: TextModel | None = None
 
-    def predict(self, *, text: str | Sequence[str], top_k: int = 5) -> Any:
-        texts = _checked(text)
-        if not isinstance(top_k, int) or top_k < 1:
-            raise UsageError(f"top_k is {top_k!r}", "ask for a whole number of answers, 1 or more")
-        return self._task().predict(self._text_model(), texts, top_k)
+    def predict(self, *, on_text: OnText | None = None, **asked: Any) -> Any:
+        return self.answer(make_request(self._model, **asked), on_text)
+
+    def answer(self, request: Request, on_text: OnText | None = None) -> Any:
+        task = self._model.task
+        if task in WRITING_TASKS:
+            from zoo._tasks.text_generation import generate
+
+            return generate(self._writer(request, on_text), request.texts)
+        if task == "image-to-text":
+            from zoo._tasks.image_to_text import describe
+
+            return describe(self._writer(request, on_text), request.medium)
+        if task == "automatic-speech-recognition":
+            return self._transcribe(request, on_text)
+        if request.labels:
+            from zoo._tasks.zero_shot_classification import choose
+
+            return choose(self._text_model(), request.texts, request.labels, request.top_k)
+        if request.kind == "text":
+            text_task = cast(TextTask, _module(task))
+            return text_task.predict(self._text_model(), request.texts, request.top_k)
+        media_task = cast(MediaTask, _module(task))
+        return media_task.predict(self._model, self._run, request.medium, request.top_k)
 
     def sample(self) -> tuple[list[str], dict[str, np.ndarray]] | None:
         """Texts that suit the task, and the graph's inputs for them. None if it reads no text."""
+        if self._model.task not in (*TEXT_TASKS, *WRITING_TASKS):
+            return None
         try:
             with listening(lambda event: None):
-                task, model = self._task(), self._text_model()
+                task, model = cast(TextTask, _module(self._model.task)), self._text_model()
                 return list(task.SAMPLE), model.arrays(task.encode(model, task.SAMPLE))
         except ZooError:
             return None
 
-    def _task(self) -> TextTask:
-        name, task = self._model.name, self._model.task
-        if task not in TASKS:
-            raise ZooError(
-                f"{name} has no task, so text means nothing to it"
-                if task is None
-                else f"zoo cannot answer {name}'s task, {task}",
-                "run it on arrays with `--inputs FILE.npz`, or import it again with `--task` "
-                f"and one of {', '.join(TASKS)}",
-            )
-        return cast(TextTask, importlib.import_module(f"zoo._tasks.{task.replace('-', '_')}"))
+    def _transcribe(self, request: Request, on_text: OnText | None) -> str:
+        if any(graph.name == "decoder" for graph in self._model.graphs):
+            from zoo._tasks.automatic_speech_recognition import transcribe
+
+            return transcribe(self._writer(request, on_text), request.medium)
+        from zoo._tasks.sound import ctc
+
+        text: str = ctc.transcribe(self._model, self._run, request.medium)
+        if on_text and text:
+            on_text(text)
+        return text
+
+    def _writer(self, request: Request, on_text: OnText | None) -> Writer:
+        from zoo._tasks.generating.writer import Writer
+
+        return Writer(self._text_model(), self._run_unchecked, request.max_new_tokens, on_text)
 
     def _text_model(self) -> TextModel:
         with self._lock:
@@ -71,23 +111,6 @@ class Predictor:
             return self._opened
 
 
-def _checked(text: object) -> list[str]:
-    texts: list[Any] = (
-        list(text) if isinstance(text, Sequence) and not isinstance(text, str) else [text]
-    )
-    if not texts or not all(isinstance(each, str) for each in texts):
-        raise UsageError("text has to be a string, or a list of them", 'pass text="Some words."')
-    for each in texts:
-        if len(each) > _LONGEST_TEXT:
-            raise UsageError(
-                f"the text has {len(each):,} characters, and the limit is {_LONGEST_TEXT:,}",
-                "split it into passages",
-            )
-        try:
-            each.encode()
-        except UnicodeEncodeError as error:
-            raise UsageError(
-                f"the text is not valid Unicode at character {error.start + 1}",
-                "convert it to UTF-8, and check the terminal's encoding",
-            ) from error
-    return texts
+def _module(task: str | None) -> object:
+    name = "text-generation" if task in WRITING_TASKS else str(task)
+    return importlib.import_module(f"zoo._tasks.{name.replace('-', '_')}")

@@ -1,13 +1,14 @@
 """Feeds rows of tokens to a graph, whatever its exporter called and shaped the tensors."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from zoo._errors import ZooError
 from zoo._model import DimRange, GraphInfo, TensorInfo
+from zoo._tasks.cache import carried, is_cache
 from zoo._tasks.tokenizing.tokenizer import Row
 
 INPUTS_HINT = "run it on arrays with `--inputs FILE.npz`"
@@ -36,7 +37,7 @@ _WITHOUT_SEGMENTS = ("flaubert", "xlm")
 def input_roles(graph: GraphInfo) -> dict[str, TensorInfo]:
     """Each input by what it holds."""
     roles: dict[str, TensorInfo] = {}
-    for tensor in graph.inputs:
+    for tensor in _text_inputs(graph):
         name = tensor.name.lower()
         role = next((role for part, role in _ROLE_BY_NAME.items() if part in name), None)
         if len(graph.inputs) == 1 and "int" in tensor.dtype:
@@ -53,11 +54,17 @@ def input_roles(graph: GraphInfo) -> dict[str, TensorInfo]:
 
 def sizes(graph: GraphInfo, axis: int) -> DimRange:
     """The sizes that the inputs allow for the batch (axis 0) or the sequence (axis 1)."""
+    return common_sizes(_text_inputs(graph), graph.dims, axis)
+
+
+def common_sizes(
+    tensors: Iterable[TensorInfo], dims: Mapping[str, DimRange], axis: int
+) -> DimRange:
     ranges = [DimRange()]
-    for tensor in graph.inputs:
+    for tensor in tensors:
         size = tensor.shape[axis] if tensor.shape and axis < len(tensor.shape) else None
         if isinstance(size, str):
-            ranges.append(graph.dims.get(size, DimRange()))
+            ranges.append(dims.get(size, DimRange()))
         elif size and size > 0:
             ranges.append(DimRange(size, size))
     highs = [allowed.high for allowed in ranges if allowed.high]
@@ -105,6 +112,12 @@ def arrays_for(
         tensor.name: np.array([contents[role]] * batch).astype(tensor.dtype)
         for role, tensor in input_roles(graph).items()
     }
+
+
+def _text_inputs(graph: GraphInfo) -> list[TensorInfo]:
+    """A cache is left out, and so starts empty."""
+    has_cache = bool(carried(graph))
+    return [info for info in graph.inputs if not (has_cache and is_cache(info.name))]
 
 
 def _is_numeric(tensor: TensorInfo) -> bool:

@@ -64,8 +64,7 @@ class TextModel:
             f"the text is too long for {self.model.name}: cut from {length} tokens to {kept}{where}"
         )
 
-    def arrays(self, row: Row) -> dict[str, np.ndarray]:
-        """The graph's inputs for a row."""
+    def check(self, row: Row) -> None:
         if not row.ids:
             raise UsageError("the text is empty", "give some words with `--text`")
         size = self.vocabulary_size()
@@ -75,7 +74,11 @@ class TextModel:
                 f"{size} tokens: they do not belong together",
                 "import the model again with `--tokenizer SOURCE`, naming its own",
             )
-        padding = self.tokenizer.special_id("pad_token")
+
+    def arrays(self, row: Row) -> dict[str, np.ndarray]:
+        """The graph's inputs for a row."""
+        self.check(row)
+        size, padding = self.vocabulary_size(), self.tokenizer.special_id("pad_token")
         if padding is None or (size and padding >= size):
             padding = 0  # The mask hides it.
         return text_graph.arrays_for(row, self.graph, self.config, padding)
@@ -107,7 +110,7 @@ class TextModel:
         values = np.asarray(values, dtype=np.float64)
         if np.isnan(values).any() or np.isposinf(values).any():
             raise ZooError(
-                f"{self.model.name} gave NaN or infinity for this text",
+                f"{self.model.name} gave NaN or infinity for this input",
                 f"check it with `zoo verify {self.model.name}`, or try another backend",
             )
         return values
@@ -142,7 +145,7 @@ class TextModel:
 def open_text_model(model: Model, run: Run) -> TextModel:
     if not has_tokenizer(lambda name: (model.assets / name).is_file()):
         raise ZooError(
-            f"{model.name} has no tokenizer, so it cannot read text",
+            f"{model.name} has no tokenizer, so it cannot read or write text",
             f"run `zoo import {model.source} --tokenizer SOURCE`, or {text_graph.INPUTS_HINT}",
         )
     graph = next((graph for graph in model.graphs if graph.name == "model"), model.graphs[0])

@@ -10,7 +10,7 @@ from support.text_models import stored_model
 from support.tokenizers import write_bert_tokenizer, write_flaubert_tokenizer, write_json
 from zoo._errors import UsageError, ZooError
 from zoo._model import DimRange, ValueRange
-from zoo._tasks.names import TASKS
+from zoo._tasks.names import TEXT_TASKS, WRITING_TASKS
 from zoo._tasks.predictor import Predictor
 
 
@@ -101,7 +101,7 @@ def test_threads_share_a_predictor_and_get_plain_values(tmp_path, ids):
     assert [answer[0]["label"] for answer in json.loads(json.dumps(answers))] == words
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", [*TEXT_TASKS, *WRITING_TASKS])
 def test_the_sample_comes_with_its_inputs(tmp_path, ids, task):
     texts, inputs = Predictor(stored_model(tmp_path, task), None).sample()
     tokens = [list(ids)[index] for index in inputs["input_ids"][0]]
@@ -116,7 +116,7 @@ def test_the_sample_comes_with_its_inputs(tmp_path, ids, task):
         ("fill-mask", "", r"no \[MASK\]"),
         ("fill-mask", "caf\udce9 [MASK]", "not valid Unicode at character 4"),
         ("fill-mask", [], "has to be a string"),
-        ("fill-mask", None, "has to be a string"),
+        ("fill-mask", None, "takes text for fill-mask, and was given nothing"),
         pytest.param("fill-mask", "a" * 1_000_001, "limit", id="huge"),
         ("text-classification", ["a", "b", "c"], "one text or a pair"),
         ("text-ranking", "a query", "then the passages"),

@@ -2,7 +2,7 @@
 
 import codecs
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -34,7 +34,8 @@ class CompiledCodec:
         self._library: Any = loaded.compile() if hasattr(loaded, "compile") else loaded
         self._added = {token["id"]: token["content"] for token in numbered}
         self._unknown = model.get("unk_id", self.id_of(model.get("unk_token") or ""))
-        is_word_piece = model_kind({"model": model}) == "WordPiece"
+        self.kind = model_kind({"model": model})
+        is_word_piece = self.kind == "WordPiece"
         self._prefix = model.get("continuing_subword_prefix") if is_word_piece else None
         self._suffix = model.get("end_of_word_suffix") or ""
         self._byte_level = b'"ByteLevel"' in msgspec.json.encode(
@@ -77,6 +78,10 @@ class CompiledCodec:
         if self._byte_level and token_id not in self._added:
             return bytes(_BYTES.get(c, 32) for c in token).decode(errors="replace").strip()
         return str(token.removesuffix(self._suffix).replace("▁", " ").strip())
+
+    def decode(self, ids: Sequence[int]) -> str:
+        known = [token_id for token_id in ids if self._library.id_to_token(token_id) is not None]
+        return str(self._library.decode(known, skip_special_tokens=True))
 
     def id_of(self, token: str) -> int | None:
         token_id: int | None = self._library.token_to_id(token)

@@ -8,7 +8,7 @@ from zoo._errors import ZooError
 from zoo._tasks.tokenizing.compiled import CompiledCodec
 from zoo._tasks.tokenizing.families import LibraryFamily, MosesFamily, family_of, gives_segments
 from zoo._tasks.tokenizing.moses import MosesCodec
-from zoo._tasks.tokenizing.settings import read_settings, serialized_tokens
+from zoo._tasks.tokenizing.settings import Settings, read_settings, serialized_tokens
 from zoo._tasks.tokenizing.tokenizer import Codec, Role, Slot, Tokenizer
 
 _HINT = "import the model again with `--force`, and `--tokenizer SOURCE` to supply a whole one"
@@ -48,8 +48,14 @@ def _assemble(folder: Path, config: Mapping[str, Any]) -> Tokenizer:
         single, pair = (_slots(text, codec, special) for text in (family.single, family.pair))
     elif isinstance(family, LibraryFamily):
         steps, extras = family.pipeline(settings, special)
-        codec = CompiledCodec(steps, numbered + settings.unnumbered(tokens, extras))
-        single, pair = (_slots(text, codec, special) for text in (family.single, family.pair))
+        saved = None if family.single else settings.serialized.get("post_processor")
+        added = numbered + settings.unnumbered(tokens, extras)
+        codec = compiled = CompiledCodec(steps | {"post_processor": saved}, added)
+        if saved:
+            single, pair = compiled.template(1), compiled.template(2)
+        else:
+            templates = _templates(family, settings, special)
+            single, pair = (_slots(text, codec, special) for text in templates)
     else:
         own = [token for _, token in sorted(serialized_tokens(settings.serialized).items())]
         known = {token.content for token in own}
@@ -66,12 +72,32 @@ def _assemble(folder: Path, config: Mapping[str, Any]) -> Tokenizer:
         special=special,
         max_length=int(limit) if limit and 0 < limit < _NO_REAL_LIMIT else None,
         cuts_left=settings.options.get("truncation_side") == "left",
+        cleans_up=bool(settings.options.get("clean_up_tokenization_spaces"))
+        and not (isinstance(codec, CompiledCodec) and codec.kind == "BPE"),
     )
 
 
+def _templates(
+    family: LibraryFamily, settings: Settings, special: Mapping[Role, str]
+) -> tuple[str, str]:
+    if family.single:
+        return family.single, family.pair
+    options = {} if settings.serialized else settings.options
+    start, end = (
+        role if options.get(f"add_{role}_token") and f"{role}_token" in special else ""
+        for role in ("bos", "eos")
+    )
+    return f"{start} text {end}", f"{start} text {end} {start} text {end}"
+
+
 def _slots(template: str, codec: Codec, special: Mapping[Role, str]) -> list[Slot]:
-    return [
-        Slot(None if name == "text" else codec.id_of(special[f"{name}_token"]), segment)
-        for segment, names in enumerate(template.split("|"))
-        for name in names.split()
-    ]
+    """A name in the template is `text`, a role, or a token as it is written."""
+    slots, segment = [], 0
+    for name in template.split():
+        if name == "|":
+            segment = 1
+        elif name == "text":
+            slots.append(Slot(None, segment))
+        elif (token_id := codec.id_of(special.get(f"{name}_token", name))) is not None:
+            slots.append(Slot(token_id, segment))
+    return slots

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 
 from zoo._errors import UsageError
@@ -83,6 +83,12 @@ class MosesCodec:
 
     def word(self, token_id: int) -> str:
         return self._tokens.get(token_id, f"<{token_id}>").removesuffix(_WORD_END)
+
+    def decode(self, ids: Sequence[int]) -> str:
+        special = {content for content, token in self._added.items() if token.special}
+        tokens = (self._tokens.get(token_id, "") for token_id in ids)
+        text = "".join(token for token in tokens if token not in special)
+        return text.replace(_WORD_END, " ").strip()
 
     def id_of(self, token: str) -> int | None:
         return self._ids.get(token)

@@ -8,18 +8,22 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from zoo._tasks.tokenizing import vocabularies
-from zoo._tasks.tokenizing.settings import Settings
+from zoo._tasks.tokenizing.settings import AddedToken, Settings
 from zoo._tasks.tokenizing.tokenizer import Role
 
 Step = dict[str, Any]
 Special = Mapping[Role, str]
 
 _CAMEMBERT_UNUSED = ("<s>NOTUSED", "</s>NOTUSED", "<unk>NOTUSED")
+_QWEN_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*"
+    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 
 
 class Pipeline(NamedTuple):
     steps: dict[str, Step | None]
-    extra_tokens: Sequence[str] = ()
+    extra_tokens: Sequence[str | AddedToken] = ()
     """Special tokens without a role, unless the settings list their own."""
 
 
@@ -44,14 +48,42 @@ def word_piece(settings: Settings, special: Special) -> Pipeline:
 
 
 def byte_level(settings: Settings, special: Special) -> Pipeline:
-    vocabulary, merges = vocabularies.byte_pairs(settings)
-    as_bytes = {
-        "type": "ByteLevel",
-        "add_prefix_space": bool(settings.options.get("add_prefix_space")),
-        "trim_offsets": True,
-    }
-    model = {"type": "BPE", "vocab": vocabulary, "merges": merges}
-    return Pipeline(_steps([], [as_bytes], model, as_bytes))
+    return _byte_level(settings, [], None)
+
+
+def gpt_neox(settings: Settings, special: Special) -> Pipeline:
+    return _byte_level(settings, [{"type": "NFC"}], None)
+
+
+def qwen2(settings: Settings, special: Special) -> Pipeline:
+    return _byte_level(settings, [{"type": "NFC"}], _split({"Regex": _QWEN_WORDS}, "Isolated"))
+
+
+def llama(settings: Settings, special: Special) -> Pipeline:
+    model, reserved = _pairs_with_bytes(settings)
+    has_prefix = settings.options.get("add_prefix_space") is not False
+    prepend = "always" if settings.options.get("legacy") else "first"
+    spaces = _metaspace(prepend if has_prefix else "never") | {"split": False}
+    strip = [{"type": "Strip", "content": " ", "start": 1, "stop": 0}] if has_prefix else []
+    return Pipeline(_steps([], [spaces], model, _joining_bytes(strip)), reserved)
+
+
+def gemma(settings: Settings, special: Special) -> Pipeline:
+    model, reserved = _pairs_with_bytes(settings)
+    model["unk_token"] = special["unk_token"]
+    steps = _steps([_replace({"String": " "}, "▁")], [], model, _joining_bytes([]))
+    return Pipeline(steps, reserved)
+
+
+def t5(settings: Settings, special: Special) -> Pipeline:
+    found = vocabularies.scored_pieces(settings)
+    blanks = [f"<extra_id_{number}>" for number in range(settings.options.get("extra_ids", 100))]
+    pieces = found.pieces
+    if found.controls is not None:
+        pieces = [*pieces, *((blank, 0.0) for blank in reversed(blanks))]
+    spaces, model = _metaspace("always"), {"type": "Unigram", "vocab": pieces, "unk_id": 2}
+    steps = _steps(_precompiled(found), [{"type": "WhitespaceSplit"}, spaces], model, spaces)
+    return Pipeline(steps, blanks)
 
 
 def albert(settings: Settings, special: Special) -> Pipeline:
@@ -102,18 +134,45 @@ def deberta_v2(settings: Settings, special: Special) -> Pipeline:
     return Pipeline(_steps(normalizers, [*splits, spaces], model, spaces), found.controls or ())
 
 
+def _byte_level(settings: Settings, normalizers: list[Step], words: Step | None) -> Pipeline:
+    """Without a step for `words`, they are split as GPT-2 splits them."""
+    vocabulary, merges = vocabularies.byte_pairs(settings)
+    as_bytes = {
+        "type": "ByteLevel",
+        "add_prefix_space": bool(settings.options.get("add_prefix_space")),
+        "trim_offsets": True,
+        "use_regex": words is None,
+    }
+    model = {"type": "BPE", "vocab": vocabulary, "merges": merges}
+    return Pipeline(
+        _steps(normalizers, [words, as_bytes] if words else [as_bytes], model, as_bytes)
+    )
+
+
+def _pairs_with_bytes(settings: Settings) -> tuple[Step, list[AddedToken]]:
+    """SentencePiece's BPE, which spells a character that it lacks in bytes."""
+    reserved: list[AddedToken] = []
+    if settings.serialized:
+        vocabulary, merges = vocabularies.byte_pairs(settings)
+    else:
+        path = settings.folder / "tokenizer.model"
+        vocabulary, merges, reserved = vocabularies.sentencepiece_pairs(path)
+    model = {"type": "BPE", "vocab": vocabulary, "merges": merges}
+    return model | {"fuse_unk": True, "byte_fallback": True}, reserved
+
+
+def _joining_bytes(then: list[Step]) -> Step:
+    steps = [_replace({"String": "▁"}, " "), {"type": "ByteFallback"}, {"type": "Fuse"}, *then]
+    return {"type": "Sequence", "decoders": steps}
+
+
 def _unigram(
     settings: Settings, normalizers: list[Step], pieces: list[tuple[str, float]], unknown: int
 ) -> dict[str, Step | None]:
     splitter = spaces = _metaspace("always")
     if not settings.options.get("add_prefix_space", True):
         # All that Metaspace still does then. Release 1 refuses it after a WhitespaceSplit.
-        splitter = {
-            "type": "Split",
-            "pattern": {"String": "▁"},
-            "behavior": "MergedWithNext",
-            "invert": False,
-        }
+        splitter = _split({"String": "▁"}, "MergedWithNext")
     model = {"type": "Unigram", "vocab": pieces, "unk_id": unknown}
     return _steps(normalizers, [{"type": "WhitespaceSplit"}, splitter], model, spaces)
 
@@ -142,6 +201,10 @@ def _precompiled(found: vocabularies.ScoredPieces) -> list[Step]:
 
 def _replace(pattern: dict[str, str], content: str) -> Step:
     return {"type": "Replace", "pattern": pattern, "content": content}
+
+
+def _split(pattern: dict[str, str], behavior: str) -> Step:
+    return {"type": "Split", "pattern": pattern, "behavior": behavior, "invert": False}
 
 
 def _metaspace(prepend: str) -> Step:

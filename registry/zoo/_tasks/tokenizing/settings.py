@@ -46,7 +46,7 @@ class Settings:
         }
 
     def unnumbered(
-        self, special: Mapping[Role, AddedToken], default_extras: Sequence[str]
+        self, special: Mapping[Role, AddedToken], default_extras: Sequence[str | AddedToken]
     ) -> list[AddedToken]:
         """The special tokens that are still to be added."""
         extras = self.options.get("extra_special_tokens")

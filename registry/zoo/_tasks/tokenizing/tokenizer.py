@@ -7,6 +7,8 @@ from typing import NamedTuple, Protocol
 Role = str
 """The part that a special token plays, as tokenizer_config.json names it: `mask_token`."""
 
+_SPACED = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
+
 
 class Piece(NamedTuple):
     """One token, as far as it can be read without the text that it came from."""
@@ -28,6 +30,9 @@ class Codec(Protocol):
 
     def word(self, token_id: int) -> str:
         """One token as a person would write it."""
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """The text of some ids, without the special tokens among them."""
 
     def id_of(self, token: str) -> int | None: ...
 
@@ -57,6 +62,15 @@ class Tokenizer:
     max_length: int | None
     cuts_left: bool
     """Whether too long a text loses its start, not its end."""
+    cleans_up: bool = False
+    """Whether decoded text loses the spaces before punctuation and English clitics."""
+
+    def decode(self, ids: Sequence[int]) -> str:
+        named = {self.special_id(role) for role in self.special}
+        text = self.codec.decode([token_id for token_id in ids if token_id not in named])
+        for spaced in _SPACED if self.cleans_up else ():
+            text = text.replace(spaced, spaced.strip())
+        return text
 
     def special_id(self, role: Role) -> int | None:
         return self.codec.id_of(self.special[role]) if role in self.special else None

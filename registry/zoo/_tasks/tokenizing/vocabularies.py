@@ -8,9 +8,9 @@ from typing import Any
 from google.protobuf import descriptor_pb2, message_factory  # type: ignore[import-untyped, unused-ignore]
 
 from zoo._tasks.files import SENTENCEPIECE_FILES
-from zoo._tasks.tokenizing.settings import Settings, read_json
+from zoo._tasks.tokenizing.settings import AddedToken, Settings, read_json
 
-_CONTROL_PIECE = 3
+_CONTROL_PIECE, _USER_PIECE = 3, 4
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,20 @@ def byte_pairs(settings: Settings) -> tuple[dict[str, int], list[list[str]]]:
         lines = _lines(settings.folder / "merges.txt")
         merges = [line.removesuffix("\r") for line in lines if not line.startswith("#version")]
     return vocabulary, [merge.split(" ") if isinstance(merge, str) else merge for merge in merges]
+
+
+def sentencepiece_pairs(path: Path) -> tuple[dict[str, int], list[list[str]], list[AddedToken]]:
+    """A BPE model's vocabulary, merges and reserved tokens. A merge ranks as its result."""
+    pieces = _sentencepiece_message().FromString(path.read_bytes()).pieces
+    vocabulary = {piece.text: index for index, piece in enumerate(pieces)}
+    halves = ([text[:at], text[at:]] for text in vocabulary for at in range(1, len(text)))
+    merges = [pair for pair in halves if pair[0] in vocabulary and pair[1] in vocabulary]
+    reserved = [
+        AddedToken(piece.text, special=piece.kind == _CONTROL_PIECE, normalized=False)
+        for piece in pieces
+        if piece.kind in (_CONTROL_PIECE, _USER_PIECE)
+    ]
+    return vocabulary, merges, reserved
 
 
 def vocab_json(folder: Path) -> dict[str, int]:

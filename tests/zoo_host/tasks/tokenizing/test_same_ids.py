@@ -53,6 +53,16 @@ def fairseq_pieces(folder):
     write_sentencepiece(folder / "sentencepiece.bpe.model")
 
 
+def t5_pieces(folder):
+    write_sentencepiece(folder / "spiece.model", pad_id=0, eos_id=1, unk_id=2, bos_id=-1)
+
+
+def llama_pieces(folder):
+    options = {"model_type": "bpe", "byte_fallback": True, "vocab_size": 400}
+    write_sentencepiece(folder / "tokenizer.model", user_defined_symbols="<ent>", **options)
+
+
+LLAMA = {"tokenizer_class": "LlamaTokenizer", "add_bos_token": True}
 SEEDED = {
     "bert": ("bert", write_bert_tokenizer, {}),
     "bert-cased": ("bert", write_bert_tokenizer, {"do_lower_case": False, "strip_accents": True}),
@@ -65,6 +75,14 @@ SEEDED = {
     "roberta-lstrip": ("roberta", write_roberta_tokenizer, {"mask_token": STRIPPING_MASK}),
     "deberta": ("deberta", write_roberta_tokenizer, {}),
     "gpt2": ("gpt2", write_roberta_tokenizer, {}),
+    "opt": ("opt", write_roberta_tokenizer, {"add_bos_token": True, "bos_token": "</s>"}),
+    "gpt-neox": ("gpt_neox", write_roberta_tokenizer, {}),
+    "qwen2": ("qwen2", write_roberta_tokenizer, {"tokenizer_class": "LlamaTokenizer"}),
+    "llama": ("llama", llama_pieces, LLAMA),
+    "llama-legacy": ("llama", llama_pieces, LLAMA | {"legacy": True}),
+    "llama-no-prefix": ("llama", llama_pieces, LLAMA | {"add_prefix_space": False}),
+    "gemma": ("gemma", llama_pieces, {"add_bos_token": True}),
+    "t5": ("t5", t5_pieces, {"clean_up_tokenization_spaces": True}),
     "albert": ("albert", albert_pieces, {}),
     "albert-accents": ("albert", albert_pieces, {"keep_accents": True, "add_prefix_space": False}),
     "xlm-roberta": ("xlm-roberta", fairseq_pieces, {}),
@@ -75,6 +93,10 @@ SEEDED = {
     "xlm": ("xlm", write_flaubert_tokenizer, {}),
     "xlm-cased": ("xlm", write_flaubert_tokenizer, {"do_lowercase_and_remove_accent": False}),
 }
+WRITERS = [
+    f"{name}Tokenizer"
+    for name in ("Bert", "Gemma", "GPT2", "GPTNeoX", "Llama", "Qwen2", "Roberta", "T5", "Whisper")
+]
 REAL = (
     "albert/albert-base-v2",
     "cross-encoder/ms-marco-MiniLM-L6-v2",
@@ -82,7 +104,14 @@ REAL = (
     "dslim/bert-base-NER",
     "FacebookAI/roberta-base",
     "FacebookAI/xlm-roberta-base",
+    "facebook/bart-large-mnli",
+    "distilbert/distilgpt2",
+    "google/flan-t5-small",
     "google-bert/bert-base-cased",
+    "google-t5/t5-small",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "openai/whisper-tiny",
+    "sentence-transformers/all-mpnet-base-v2",
     "Xenova/all-MiniLM-L6-v2",
 )
 
@@ -96,7 +125,7 @@ def seeded(folder, name):
     return folder
 
 
-def assert_same_ids(source, stored=None):
+def assert_same_ids(source, stored=None, decodes=True):
     stored = stored or source
     theirs = transformers.AutoTokenizer.from_pretrained(source)
     ours = load_tokenizer(stored, read_json(stored / "config.json"))
@@ -108,6 +137,9 @@ def assert_same_ids(source, stored=None):
         if type(theirs).__name__ == "AlbertTokenizer":
             expected = theirs(*texts, return_token_type_ids=True)
         assert row.segments == expected.get("token_type_ids", [0] * len(row.ids))
+        if decodes and type(theirs).__name__ in WRITERS:
+            for ids in (row.ids, row.ids[::-2]):
+                assert ours.decode(ids) == theirs.decode(ids, skip_special_tokens=True)
 
     compare(EVERYTHING)
     compare("C'est « l'été »", "Où est le chat ?")
@@ -119,11 +151,14 @@ def test_vocabulary_files_give_the_same_ids(tmp_path, name):
     assert_same_ids(seeded(tmp_path, name))
 
 
-@pytest.mark.parametrize("name", ["bert", "roberta", "albert", "camembert", "flaubert"])
+@pytest.mark.parametrize(
+    "name", ["bert", "roberta", "albert", "camembert", "flaubert", "llama", "opt", "t5"]
+)
 def test_a_tokenizer_saved_with_new_tokens_and_padding_gives_the_same_ids(tmp_path, name):
     tokenizer = transformers.AutoTokenizer.from_pretrained(seeded(tmp_path, name))
     tokenizer.add_tokens(["Covid19"])
     tokenizer.add_special_tokens({"additional_special_tokens": ["<ent>"]})
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     tokenizer("a b c", padding="max_length", truncation=True, max_length=4)
     tokenizer.save_pretrained(tmp_path)
     assert_same_ids(tmp_path)
@@ -135,7 +170,7 @@ def test_the_older_files_of_added_tokens_are_read(tmp_path, name):
     seeded(tmp_path, name)
     write_json(tmp_path / "added_tokens.json", {"<ent>": size + 1, "covid19": size})
     write_json(tmp_path / "special_tokens_map.json", {"additional_special_tokens": ["<ent>"]})
-    assert_same_ids(tmp_path)
+    assert_same_ids(tmp_path, decodes=False)  # transformers forgets here that <ent> is special.
 
 
 @pytest.mark.parametrize(
@@ -148,6 +183,8 @@ def test_the_older_files_of_added_tokens_are_read(tmp_path, name):
         ("roberta", {"add_prefix_space": True, "tokenizer_class": "TokenizersBackend"}),
         ("roberta", {"added_tokens_decoder": {"407": STRIPPING_MASK | {"special": True}}}),
         ("albert", {"do_lower_case": False}),
+        ("llama", {"add_bos_token": False, "add_eos_token": True}),
+        ("gpt2", {"tokenizer_class": "LlamaTokenizer"}),
     ],
 )
 def test_settings_that_contradict_tokenizer_json_are_resolved_alike(tmp_path, name, change):

@@ -1,0 +1,1 @@
+"""Greedy generation: text that a decoder writes token by token."""

@@ -1,0 +1,126 @@
+"""Whisper's transcription: its opening tokens, and its way through sound longer than it hears."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from zoo._errors import ZooError
+from zoo._tasks.generating.languages import language_token
+from zoo._tasks.generating.rules import Scores
+from zoo._tasks.generating.settings import Settings
+from zoo._tasks.generating.writer import Writer
+from zoo._tasks.tokenizing.settings import read_json
+
+_HOPS_IN_A_TIMESTAMP = 2
+_REPAIR_HINT = "give it the generation_config.json of its base model, and import it again"
+
+
+def transcribe(
+    writer: Writer, samples: np.ndarray, features: Callable[[np.ndarray], Mapping[str, Any]]
+) -> str:
+    """Each window starts where the last whole sentence of the one before ended."""
+    sound = read_json(writer.model.model.assets / "preprocessor_config.json")
+    seconds = sound.get("chunk_length", 30)
+    window = int(seconds * sound.get("sampling_rate", 16_000))
+    tick = _HOPS_IN_A_TIMESTAMP * sound.get("hop_length", 160)
+    is_long = len(samples) > window
+    if is_long and writer.settings.no_timestamps_token_id is None:
+        raise ZooError(
+            f"sound longer than {seconds} s needs timestamps, and {writer.model.model.name}'s "
+            "settings have no no_timestamps_token_id",
+            f"split the sound, or {_REPAIR_HINT}",
+        )
+    timed = is_long or writer.settings.return_timestamps
+    prompt: list[int] = []
+    at = 0
+    while at < len(samples):
+        context = writer.encode(features(samples[at : at + window]))
+        prompt = prompt or _opening(writer, context, timed)
+        at += _write_window(writer, context, prompt, timed) * tick or window
+    return writer.stream.finish()
+
+
+def _opening(writer: Writer, context: Mapping[str, Any], timed: bool) -> list[int]:
+    """The tokens for the start, the language, the task and whether to leave timestamps out."""
+    settings, start = writer.settings, writer.start_token()
+    slots: list[int | None] = []
+    if settings.language is None and settings.task is None:
+        forced = settings.forced_decoder_ids or []
+        slots = [token for place, (at, token) in enumerate(forced, 1) if at == place]
+    if settings.language is not None:
+        slots = [_named(settings.lang_to_id, language_token(settings.language))]
+    elif settings.lang_to_id and (not slots or slots[0] is None):
+        scores = writer.decoder(context).scores([start])
+        known = [token for token in sorted(settings.lang_to_id.values()) if token < len(scores)]
+        slots[:1] = [max(known, key=scores.__getitem__, default=None)]
+    if settings.task is not None or (settings.language is not None and settings.task_to_id):
+        slots.append(_named(settings.task_to_id, settings.task or "transcribe"))
+    untimed = settings.no_timestamps_token_id
+    tokens = [start, *(token for token in slots if token not in (None, untimed))]
+    return [token for token in (*tokens, None if timed else untimed) if token is not None]
+
+
+def _named(tokens: Mapping[str, int], name: str) -> int:
+    if name not in tokens:
+        raise ZooError(f"the model's settings ask for {name}, but give it no token", _REPAIR_HINT)
+    return tokens[name]
+
+
+def _write_window(
+    writer: Writer, context: Mapping[str, Any], prompt: list[int], timed: bool
+) -> int:
+    """Gives the timestamp from which the window has to be heard again, or 0 if it is done."""
+    settings = writer.settings
+    untimed = settings.no_timestamps_token_id
+
+    def is_time(token: int) -> bool:
+        return untimed is not None and token > untimed
+
+    rules = (
+        [] if untimed is None or not timed else [partial(_timing, settings, untimed, len(prompt))]
+    )
+    longest = settings.max_length and settings.max_length + len(prompt)
+    heard: list[int] = []
+    unfinished: list[int] = []
+    resume: int | None = None
+    for token in writer.tokens(
+        writer.decoder(context), prompt, max_length=longest, last_rules=rules
+    ):
+        if token in settings.end_tokens:
+            break
+        if not is_time(token):
+            unfinished.append(token)
+        elif untimed is not None and heard and is_time(heard[-1]):
+            resume = heard[-1] - untimed - 1  # Two timestamps in a row end a sentence.
+        if resume is None or (is_time(token) and is_time(heard[-1])):
+            writer.stream.add(unfinished)
+            unfinished = []
+        heard.append(token)
+    if resume and [is_time(token) for token in heard[-2:]] != [False, True]:
+        return resume
+    writer.stream.add(unfinished)
+    return 0
+
+
+def _timing(
+    settings: Settings, untimed: int, start: int, scores: Scores, tokens: list[int]
+) -> None:
+    """Timestamps open the text, stand in pairs between sentences, and never go back."""
+    first, new = untimed + 1, tokens[start:]
+    scores[untimed:first] = -np.inf
+    closes = len(new) > 1 and new[-1] >= first > new[-2]
+    if closes:
+        scores[: min(settings.end_tokens, default=0)] = -np.inf
+    elif new and new[-1] >= first:
+        scores[first:] = -np.inf
+    if times := [token for token in new if token >= first]:
+        scores[first : times[-1] + (not closes)] = -np.inf
+    if not new:
+        scores[:first] = -np.inf
+        if settings.max_initial_timestamp_index is not None:
+            scores[first + settings.max_initial_timestamp_index + 1 :] = -np.inf
+    # The chance of a timestamp is spread over many tokens, so they are weighed together.
+    if np.logaddexp.reduce(scores[first:]) > scores[:first].max():
+        scores[:first] = -np.inf

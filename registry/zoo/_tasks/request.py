@@ -1,0 +1,130 @@
+"""What a model is asked. It is checked in the caller's process, and may travel to a worker."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from zoo._errors import UsageError, ZooError
+from zoo._model import Model
+from zoo._tasks.names import TASKS, input_kind
+
+OnText = Callable[[str], object]
+"""Is given each further piece of a text that is being written."""
+
+_LONGEST_TEXT = 1_000_000
+_MOST_LABELS = 1_000
+_EXAMPLES = {"text": '--text "Some words."', "image": "--image FILE", "audio": "--audio FILE"}
+_NOUNS = {"text": "text", "image": "an image", "audio": "audio"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    kind: str
+    """`text`, `image` or `audio`."""
+    texts: Sequence[str] = ()
+    medium: Any = None
+    """The picture or the sound."""
+    labels: Sequence[str] = ()
+    top_k: int = 5
+    max_new_tokens: int | None = None
+
+
+def make_request(
+    model: Model,
+    *,
+    text: str | Sequence[str] | None = None,
+    image: Any = None,
+    audio: Any = None,
+    labels: Sequence[str] | None = None,
+    top_k: int = 5,
+    max_new_tokens: int | None = None,
+) -> Request:
+    """Refuses what the model's task cannot take, before the wait for the model."""
+    inputs = {"text": text, "image": image, "audio": audio}
+    given = [kind for kind, value in inputs.items() if value is not None]
+    kind = _kind_of(model, given)
+    _check_count("top_k", top_k, "answers")
+    if max_new_tokens is not None:
+        _check_count("max_new_tokens", max_new_tokens, "tokens")
+    return Request(
+        kind=kind,
+        texts=_texts(text, "text") if kind == "text" else (),
+        medium=None if kind == "text" else _portable(inputs[kind]),
+        labels=() if labels is None else _labels(model, labels),
+        top_k=top_k,
+        max_new_tokens=max_new_tokens,
+    )
+
+
+def _kind_of(model: Model, given: Sequence[str]) -> str:
+    name, task = model.name, model.task
+    nouns = " and ".join(_NOUNS[kind] for kind in given)
+    if (kind := input_kind(task)) is None:
+        raise ZooError(
+            f"{name} has no task, so {nouns or 'text'} means nothing to it"
+            if task is None
+            else f"zoo cannot answer {name}'s task, {task}",
+            "run it on arrays with `--inputs FILE.npz`, or import it again with `--task` "
+            f"and one of {', '.join(TASKS)}",
+        )
+    if list(given) != [kind]:
+        raise UsageError(
+            f"{name} takes {_NOUNS[kind]} for {task}, and was given {nouns or 'nothing'}",
+            f"give `{_EXAMPLES[kind]}`, or in Python `{kind}=`",
+        )
+    return kind
+
+
+def _check_count(name: str, count: object, of: str) -> None:
+    if not hasattr(count, "__index__") or count.__index__() < 1:
+        raise UsageError(f"{name} is {count!r}", f"ask for a whole number of {of}, 1 or more")
+
+
+def _portable(medium: Any) -> Any:
+    """The same for a worker, which has a working directory of its own and no open files."""
+    if isinstance(medium, os.PathLike) or (isinstance(medium, str) and "://" not in medium):
+        return Path(os.path.expanduser(medium)).absolute()  # noqa: PTH111 - it never raises
+    return medium.read() if hasattr(medium, "read") else medium
+
+
+def _labels(model: Model, labels: Sequence[str]) -> list[str]:
+    if model.task not in ("zero-shot-classification", "text-classification"):
+        raise UsageError(
+            f"labels are for zero-shot-classification, and {model.name}'s task is {model.task}",
+            "leave them out",
+        )
+    unique = list(dict.fromkeys(label.strip() for label in _texts(labels, "labels")))
+    if "" in unique:
+        raise UsageError("a label is empty", "name each class in words: `--label sport`")
+    if len(unique) > _MOST_LABELS:
+        raise UsageError(
+            f"there are {len(unique):,} labels, and the limit is {_MOST_LABELS:,}",
+            "choose among broad labels first",
+        )
+    return unique
+
+
+def _texts(value: object, name: str) -> list[str]:
+    texts: list[Any] = (
+        list(value) if isinstance(value, Sequence) and not isinstance(value, str) else [value]
+    )
+    if not texts or not all(isinstance(each, str) for each in texts):
+        raise UsageError(
+            f"{name} has to be a string, or a list of them", f'pass {name}="Some words"'
+        )
+    for each in texts:
+        if len(each) > _LONGEST_TEXT:
+            raise UsageError(
+                f"the text has {len(each):,} characters, and the limit is {_LONGEST_TEXT:,}",
+                "split it into passages",
+            )
+        try:
+            each.encode()
+        except UnicodeEncodeError as error:
+            raise UsageError(
+                f"the text is not valid Unicode at character {error.start + 1}",
+                "convert it to UTF-8, and check the terminal's encoding",
+            ) from error
+    return texts

@@ -1,0 +1,57 @@
+"""Chooses among the user's own labels, by how strongly the text entails each."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from zoo._errors import UsageError
+from zoo._events import warn
+from zoo._tasks.scores import Prediction, best_first, softmax
+from zoo._tasks.text_classification import SAMPLE, class_logits, encode, predict
+from zoo._tasks.text_model import TextModel
+
+__all__ = ["SAMPLE", "choose", "encode", "predict"]  # Without labels it is a plain classifier.
+
+_HYPOTHESIS = "This example is {}."
+
+
+def choose(
+    model: TextModel, texts: Sequence[str], labels: Sequence[str], top_k: int
+) -> list[Prediction]:
+    if len(texts) != 1:
+        raise UsageError(
+            f"labels are chosen for one text, not {len(texts)}", "run it once for each text"
+        )
+    codec = model.tokenizer.codec
+    hypotheses = [codec.encode(_HYPOTHESIS.format(label)) for label in labels]
+    premise, room = codec.encode(texts[0]), model.room(2)
+    if room is not None and (least := room - max(map(len, hypotheses))) < len(premise):
+        if least < 1:
+            raise UsageError(f"a label is too long for {model.model.name}", "use fewer words")
+        model.warn_of_cut(len(premise), least)
+    rows = (
+        model.tokenizer.join(premise[: room - len(hypothesis)] if room else premise, hypothesis)
+        for hypothesis in hypotheses
+    )
+    logits = np.array([class_logits(model, row) for row in rows])
+    entailment = _entailment(model, logits.shape[1])
+    if len(labels) == 1:
+        contradiction = -1 if entailment == 0 else 0
+        scores = softmax(logits[:, [contradiction, entailment]])[:, 1]
+    else:
+        scores = softmax(logits[:, entailment])
+    return [{"label": labels[at], "score": float(scores[at])} for at in best_first(scores, top_k)]
+
+
+def _entailment(model: TextModel, count: int) -> int:
+    classes = model.labels(count)
+    for index, name in enumerate(classes):
+        if name.lower().startswith("entail"):
+            return index
+    if model.model.task != "zero-shot-classification" or count < 2:
+        raise UsageError(
+            f"{model.model.name} has no class for entailment, so it cannot judge other labels",
+            "leave the labels out, or use a model trained on MNLI, such as bart-large-mnli",
+        )
+    warn(f"{model.model.name} names no class for entailment: taking the last, {classes[-1]}")
+    return count - 1
