@@ -19,3 +19,9 @@ def zoo_register_importers() -> Iterator[ImporterSpec]:
         description="ONNX files from any producer",
         priority=50,
     )
+    yield ImporterSpec(
+        name="transformers",
+        target="zoo_importers.transformers.importer:TransformersImporter",
+        description="any other transformers model, traced through torch",
+        priority=10,
+    )

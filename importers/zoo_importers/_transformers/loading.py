@@ -1,8 +1,8 @@
-"""Loading a transformers model from files that are already here. It never runs their code."""
+"""Loading a transformers model from files that are already here."""
 
 import gc
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -53,8 +53,10 @@ def cannot_be_reference(reason: str) -> ZooError:
 
 
 @contextmanager
-def running_transformers() -> Iterator[None]:
-    """Keep transformers quiet, and report whatever it raises as a reference that is lacking."""
+def running_transformers(
+    failure: Callable[[str], ZooError] = cannot_be_reference,
+) -> Iterator[None]:
+    """Keep transformers quiet, and report whatever it raises as the reason for a `failure`."""
     # The collector would go through torch's modules again and again while they are imported.
     collecting = gc.isenabled()
     gc.disable()
@@ -70,7 +72,7 @@ def running_transformers() -> Iterator[None]:
         raise
     except Exception as error:
         summary = " ".join(str(error).split())[:300]
-        raise cannot_be_reference(f"it raised {type(error).__name__}: {summary}") from error
+        raise failure(f"it raised {type(error).__name__}: {summary}") from error
     finally:
         if collecting:
             gc.enable()
@@ -91,26 +93,31 @@ def read_state(files: Sequence[Path]) -> dict[str, Any]:
 
 
 def load_model(config: Mapping[str, Any], files: Sequence[Path], task: str) -> LoadedModel:
-    """The model in float32, with eager attention.
-
-    It is given the weights and no folder, so it reads exactly the files that were imported.
-    """
+    """The class that transformers has for a task. A repository's own code never runs."""
     with running_transformers():
-        import torch
         import transformers
 
         settings = transformers.CONFIG_MAPPING[config["model_type"]].from_dict(dict(config))
         model_class = getattr(transformers, _MODEL_MAPPINGS[task])[type(settings)]
-        model, report = model_class.from_pretrained(
-            None,
-            config=settings,
-            state_dict=read_state(files),
-            dtype=torch.float32,
-            attn_implementation="eager",
-            ignore_mismatched_sizes=True,
-            output_loading_info=True,
-        )
-        invented = [*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])]
-        return LoadedModel(
-            model.float().eval(), sorted(invented), sorted(report["unexpected_keys"])
-        )
+        return load_state(model_class, settings, read_state(files))
+
+
+def load_state(model_class: Any, settings: Any, state: dict[str, Any]) -> LoadedModel:
+    """The model in float32, with eager attention and experts.
+
+    It is given the weights and no folder, so it reads exactly the files that were imported.
+    """
+    import torch
+
+    model, report = model_class.from_pretrained(
+        None,
+        config=settings,
+        state_dict=state,
+        dtype=torch.float32,
+        attn_implementation="eager",
+        experts_implementation="eager",
+        ignore_mismatched_sizes=True,
+        output_loading_info=True,
+    )
+    invented = [*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])]
+    return LoadedModel(model.float().eval(), sorted(invented), sorted(report["unexpected_keys"]))

@@ -1,0 +1,66 @@
+"""The `transformers` importer. Only converting and running the original import torch."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from zoo.plugin import Conversion, Decline, ImportRequest, Plan, Session, ZooError, progress
+from zoo_importers._transformers.loading import reference_name, running_transformers
+from zoo_importers.checkpoint.documents import Declined
+from zoo_importers.transformers.survey import survey
+
+if TYPE_CHECKING:
+    from zoo_importers.transformers.subject import Subject
+
+
+class TransformersImporter:
+    def __init__(self) -> None:
+        self._subject: Subject | None = None
+
+    def inspect(self, request: ImportRequest) -> Plan | Decline:
+        self._subject = None
+        try:
+            found = survey(request)
+        except Declined as declined:
+            return Decline(
+                reason=declined.message, hint=declined.hint, recognised=declined.recognised
+            )
+        return Plan(files=found.files, task=found.task)
+
+    def convert(self, request: ImportRequest, plan: Plan) -> Conversion:
+        subject = self._loaded(request)
+        with running_transformers(_cannot_run):
+            from zoo_importers.transformers.conversion import convert
+
+            return convert(subject, request.snapshot, request.scratch)
+
+    def original(self, request: ImportRequest, plan: Plan, graph: str) -> Session:
+        subject = self._loaded(request)
+        with running_transformers():
+            from zoo_importers.transformers.reference import reference_session
+
+            return reference_session(subject, request.snapshot, graph)
+
+    def _loaded(self, request: ImportRequest) -> Subject:
+        if self._subject is None:
+            found = survey(request)
+            progress(f"loading {found.class_name}")
+            with running_transformers(_cannot_load):
+                from zoo_importers.transformers.subject import load_subject
+
+                self._subject = load_subject(request.snapshot, found)
+        return self._subject
+
+
+def _cannot_load(reason: str) -> ZooError:
+    return ZooError(
+        f"{reference_name()} cannot load the model: {reason}",
+        "check that `from_pretrained` loads it here; it may need another package or release",
+    )
+
+
+def _cannot_run(reason: str) -> ZooError:
+    return ZooError(
+        f"{reference_name()} cannot run the model on made-up inputs: {reason}",
+        "export it with torch.export or torch.jit.trace and inputs of your own, and import that",
+    )

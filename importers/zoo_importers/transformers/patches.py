@@ -1,0 +1,99 @@
+"""What has to change in a model while it is traced. The reference runs with none of it."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from unittest import mock
+
+import torch
+from transformers import masking_utils
+
+from zoo_importers.transformers.calls import Call, Tensors, reads_end_token, with_end_token
+from zoo_importers.transformers.subject import Subject
+
+
+def plain_call(subject: Subject, call: Call, inputs: Tensors) -> Tensors:
+    """The model as it is, and as if this were its first call."""
+    with torch.no_grad(), _attention_restored(subject.model):
+        if not reads_end_token(subject):
+            return call(subject, inputs)
+        # transformers refuses rows that differ in their count of end tokens.
+        count = len(inputs["input_ids"])
+        rows = [call(subject, {n: x[i : i + 1] for n, x in inputs.items()}) for i in range(count)]
+        return {name: torch.cat([row[name] for row in rows]) for name in rows[0]}
+
+
+def patched_call(subject: Subject, call: Call, inputs: Tensors) -> Tensors:
+    with ExitStack() as stack:
+        stack.enter_context(_attention_restored(subject.model))
+        stack.enter_context(mock.patch.object(masking_utils, "_vmap_expansion_sdpa", _broadcast))
+        for module in subject.model.modules():
+            if hasattr(module, "has_gate") and hasattr(module, "is_transposed"):
+                forward = {"forward": _all_experts.__get__(module)}
+                stack.enter_context(mock.patch.dict(vars(module), forward))
+        if reads_end_token(subject):
+            inputs = inputs | {"input_ids": with_end_token(subject, inputs)}
+            stack.enter_context(_last_end_token_only(subject, inputs["input_ids"]))
+        return call(subject, inputs)
+
+
+@contextmanager
+def _attention_restored(model: Any) -> Iterator[None]:
+    """BigBird gives up sparse attention for good when it sees one short input."""
+    switching = [
+        (module, module.attention_type)
+        for module in model.modules()
+        if hasattr(module, "set_attention_type") and hasattr(module, "attention_type")
+    ]
+    try:
+        yield
+    finally:
+        for module, attention_type in switching:
+            module.set_attention_type(attention_type)
+            module.eval()
+
+
+def _broadcast(mask_function: Any) -> Any:
+    """In place of vmap, which cannot be traced."""
+
+    def mask(*ranges: Any) -> Any:
+        grid = masking_utils._non_vmap_expansion_sdpa(*ranges)
+        return mask_function(*grid).expand(*(axis.shape[0] for axis in ranges))
+
+    return mask
+
+
+def _all_experts(experts: Any, tokens: Any, chosen: Any, shares: Any) -> Any:
+    """Every expert reads every token. A trace of the usual loop keeps only those that it met."""
+
+    def project(x: Any, name: str) -> Any:
+        weight = getattr(experts, name)
+        y = x @ weight if experts.is_transposed else (weight @ x.mT).mT
+        return y + getattr(experts, f"{name}_bias")[:, None] if experts.has_bias else y
+
+    count = len(experts.down_proj)
+    numbers = torch.arange(count)[:, None]
+    inner = project(tokens[None], "gate_up_proj" if experts.has_gate else "up_proj").flatten(0, 1)
+    inner = experts._apply_gate(inner) if experts.has_gate else experts.act_fn(inner)
+    outputs = project(inner.reshape(count, -1, inner.shape[-1]), "down_proj")
+    if experts.has_post_expert_norm:
+        owners = numbers.expand(count, tokens.shape[0]).flatten()
+        outputs = experts._apply_post_expert_norm(outputs.flatten(0, 1), owners).view_as(outputs)
+    weights = ((chosen == numbers[:, None]).to(shares.dtype) * shares).sum(-1, keepdim=True)
+    return (outputs * weights).sum(0)
+
+
+@contextmanager
+def _last_end_token_only(subject: Subject, ids: Any) -> Iterator[None]:
+    """The head gathers all end tokens, and would mix up rows that have unequal counts of them."""
+    model = subject.model
+    is_end = ids == model.config.eos_token_id
+    is_last = is_end & (is_end.long().cumsum(1) == is_end.long().sum(1, keepdim=True))
+    real_eq = torch.Tensor.eq
+
+    def eq(tensor: Any, other: Any) -> Any:
+        asks_for_ends = type(other) is int and other == model.config.eos_token_id
+        return is_last if asks_for_ends and tensor.shape == ids.shape else real_eq(tensor, other)
+
+    with mock.patch.object(torch.Tensor, "eq", eq):
+        yield
