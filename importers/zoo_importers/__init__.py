@@ -25,3 +25,9 @@ def zoo_register_importers() -> Iterator[ImporterSpec]:
         description="any other transformers model, traced through torch",
         priority=10,
     )
+    yield ImporterSpec(
+        name="torchscript",
+        target="zoo_importers.torchscript.importer:TorchScriptImporter",
+        description="traced and scripted TorchScript archives, and .pt2",
+        priority=5,
+    )

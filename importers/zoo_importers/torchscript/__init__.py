@@ -1,0 +1,1 @@
+"""The `torchscript` importer: traced and scripted archives, and `.pt2`."""

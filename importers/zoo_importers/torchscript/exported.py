@@ -1,0 +1,179 @@
+"""A `.pt2`: a program from `torch.export`, with its own example inputs and ranges."""
+
+import warnings
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import onnx_ir as ir
+import torch
+from torch.utils import _pytree as pytree
+from torch.utils._sympy.value_ranges import bound_sympy
+
+from zoo.plugin import DimRange, UsageError, ValueRange, ZooError
+from zoo_importers.torchscript.examples import (
+    check_names,
+    described,
+    dim_name,
+    with_declared,
+    working_example,
+)
+from zoo_importers.torchscript.modes import check_mode, is_always_random
+from zoo_importers.torchscript.runner import Example, Runner
+from zoo_importers.torchscript.signature import Signature
+from zoo_importers.torchscript.trees import Slot, Tree, leaves, mapped, slots
+from zoo_plugins._graphs.shapes import shaped_values
+
+_OPSET = 18
+
+
+class ExportedSource:
+    def __init__(self, path: Path, file: str) -> None:
+        self._file = file
+        with warnings.catch_warnings(action="ignore"), path.open("rb") as stream:
+            self._program = program = torch.export.load(stream)
+            calls = _operator_calls(program)
+            for node in calls:
+                check_mode(node.target.name(), _arguments_of(node), file)
+            # Only a program without in-place operators lists the buffers that it changes.
+            if any(node.target._schema.is_mutable for node in calls):
+                self._program = program.run_decompositions({})
+            self._module = program.module()
+        listed = self._program.graph_signature
+        state = [*listed.buffers_to_mutate.values(), *listed.parameters_to_mutate.values()]
+        self.runner = Runner(self._module, self._call, state)
+        self.random_operator = next((n.target.name() for n in calls if _is_random(n)), None)
+        self.dims: dict[str, DimRange] = {}
+        self.values: dict[str, ValueRange] = {}
+        self._placeholders: dict[str, str] = {}
+        """The input that each placeholder of the program is."""
+        self._symbols: dict[str, str] = {}
+        self._keywords: list[str] = []
+
+    def example(self, declared: dict[str, Slot]) -> Example:
+        sizes: dict[str, int] = {}
+
+        def slot_of(name: str, node: Any) -> Any:
+            fake = node.meta["val"]
+            if not isinstance(fake, torch.Tensor | torch.SymInt):
+                return fake
+            self._placeholders[node.name] = name
+            if isinstance(fake, torch.SymInt):
+                value = self._example_size(fake)
+                self.values[name] = ValueRange(value, value)
+                return Slot(name, torch.int64, is_number=True)
+            slot = Slot(name, fake.dtype, (0,) * fake.ndim)
+            shape = (self._dim(slot, axis, size, sizes) for axis, size in enumerate(fake.shape))
+            return replace(slot, shape=tuple(shape))
+
+        arguments = mapped(self._argument_nodes(), slot_of)
+        check_names(declared, arguments, [])
+        for slot in slots(arguments):
+            self._narrow(slot, declared.get(slot.name, slot))
+        example = with_declared(Example(arguments, sizes), declared)
+        numbers = {name: [valid.low] for name, valid in self.values.items()}
+        return working_example(self.runner, example, numbers, self._file)
+
+    def export(self, signature: Signature) -> ir.Model:
+        with warnings.catch_warnings(action="ignore"):
+            # The optimiser would fold the state into constants, and drop what is written to it.
+            exported = torch.onnx.export(
+                self._program, dynamo=True, optimize=False, verbose=False, opset_version=_OPSET
+            )
+            graph, listed = exported.model.graph, exported.exported_program.graph_signature
+            values = ir.convenience.create_value_mapping(graph, include_subgraphs=False)
+            written = listed.buffers_to_mutate | listed.parameters_to_mutate
+            written = {path: values[name] for name, path in written.items()}
+            for value in graph.inputs:
+                value.name = self._placeholders[value.name]
+            for path, slot in signature.state.inputs.items():
+                value = graph.initializers.pop(path)
+                value.name, value.const_value = slot.name, None
+                graph.inputs.append(value)
+                graph.outputs.append(written[path])
+            exported.optimize()
+        model: ir.Model = exported.model
+        _rename_symbols(model, signature)
+        return model
+
+    def _call(self, arguments: dict[str, Tree]) -> Tree:
+        positional = (tree for name, tree in arguments.items() if name not in self._keywords)
+        return self._module(*positional, **{name: arguments[name] for name in self._keywords})
+
+    def _argument_nodes(self) -> dict[str, Tree]:
+        program = self._program
+        kinds = (spec.kind.name for spec in program.graph_signature.input_specs)
+        placeholders = zip(program.graph.find_nodes(op="placeholder"), kinds, strict=True)
+        nodes = [node for node, kind in placeholders if kind == "USER_INPUT"]
+        positional, keywords = pytree.tree_unflatten(nodes, program.call_spec.in_spec)
+        self._keywords = list(keywords)
+        names = program.module_call_graph[0].signature.forward_arg_names
+        names = names or [f"input_{at}" for at in range(len(positional))]
+        arguments = dict(zip(names, positional, strict=False)) | keywords
+        for name, leaf in leaves(arguments):
+            if not isinstance(leaf, torch.fx.Node):
+                raise ZooError(
+                    f"{self._file} takes {name} as a {type(leaf).__name__}",
+                    "export a wrapper that takes tensors, or tuples, lists and dicts of them",
+                )
+        return arguments
+
+    def _dim(self, slot: Slot, axis: int, size: Any, sizes: dict[str, int]) -> int | str:
+        if isinstance(size, int) or size.node.expr.is_number:
+            return int(size)
+        symbol = str(size.node.expr)
+        if symbol not in self._symbols:
+            self._symbols[symbol] = name = dim_name(slot, axis, sizes)
+            sizes[name] = self._example_size(size)
+            valid = bound_sympy(size.node.expr, self._program.range_constraints)
+            high = int(valid.upper) if valid.upper.is_Integer else None
+            # torch reasons as if a free size were 2 or more, and runs it with 1 all the same.
+            low = 1 if high is None and valid.lower <= 2 else max(1, int(valid.lower))
+            self.dims[name] = DimRange(low, high)
+        return self._symbols[symbol]
+
+    def _example_size(self, size: Any) -> int:
+        if size.node.hint is not None:
+            return int(size.node.hint)
+        return max(2, int(bound_sympy(size.node.expr, self._program.range_constraints).lower))
+
+    def _narrow(self, own: Slot, given: Slot) -> None:
+        """`--input` may fix or rename a dimension that the program left free."""
+        fits = own.dtype == given.dtype and len(own.shape) == len(given.shape)
+        pairs = list(zip(own.shape, given.shape, strict=False))
+        if not fits or any(isinstance(old, int) and old != new for old, new in pairs):
+            raise UsageError(
+                f"{own.name} is {described(own)} in {self._file}, not {described(given)}",
+                "a .pt2 keeps its shapes: export it again with `dynamic_shapes` to free a size",
+            )
+        for old, new in pairs:
+            if isinstance(old, str) and isinstance(new, str):
+                self.dims[new] = self.dims[old]
+
+
+def _rename_symbols(model: ir.Model, signature: Signature) -> None:
+    """Give the outputs the inputs' dimensions. The program's other symbols mean nothing here."""
+    shapes = {slot.name: slot.shape for slot in signature.inputs}
+    names = {
+        str(old): new
+        for value in model.graph.inputs
+        for old, new in zip(value.shape or (), shapes[value.name or ""], strict=False)
+    }
+    for value in shaped_values(model):
+        dims = value.shape or ()
+        value.shape = ir.Shape([d if isinstance(d, int) else names.get(str(d)) for d in dims])
+
+
+def _operator_calls(program: Any) -> list[Any]:
+    graphs = (module.graph for module in program.graph_module.modules() if hasattr(module, "graph"))
+    return [node for graph in graphs for node in graph.nodes if hasattr(node.target, "_schema")]
+
+
+def _arguments_of(node: Any) -> dict[str, Any]:
+    names = (argument.name for argument in node.target._schema.arguments)
+    return dict(zip(names, node.args, strict=False)) | dict(node.kwargs)
+
+
+def _is_random(node: Any) -> bool:
+    names = [argument.name for argument in node.target._schema.arguments]
+    return is_always_random(torch.Tag.nondeterministic_seeded in node.target.tags, names)

@@ -1,0 +1,50 @@
+"""From what torch's exporters give to a graph with exactly the signature's inputs and outputs."""
+
+import onnx_ir as ir
+from onnx_ir.passes import common
+
+from zoo_importers.torchscript.signature import Signature
+from zoo_importers.torchscript.trees import Slot
+from zoo_plugins._graphs.shapes import infer_shapes
+from zoo_plugins._graphs.traversal import all_graphs
+
+_TYPES = {dtype.numpy().name: dtype for dtype in ir.DataType if 0 < dtype <= ir.DataType.BFLOAT16}
+
+
+def finish(model: ir.Model, signature: Signature) -> ir.Model:
+    """Inputs are matched by name, since an exporter drops those that are unused, outputs by place."""
+    graph = model.graph
+    kept = {value.name: value for value in graph.inputs}
+    graph.inputs.clear()
+    for slot in signature.inputs:
+        value = kept.get(slot.name) or ir.Value(name=slot.name)
+        value.type, value.shape = _type_of(slot), ir.Shape(slot.shape)
+        graph.inputs.append(value)
+    names = [slot.name for slot in signature.outputs]
+    for place, (value, slot) in enumerate(zip(list(graph.outputs), signature.outputs, strict=True)):
+        # An input, a weight or a second use of one value cannot take the output's name.
+        if value.producer() is None or value in graph.outputs[:place]:
+            graph.append(copy := ir.node("Identity", [value]))
+            graph.outputs[place] = value = copy.outputs[0]
+        value.type = _type_of(slot)
+    common.LiftConstantsToInitializersPass(size_limit=256)(model)
+    common.LiftSubgraphInitializersToMainGraphPass()(model)
+    common.RemoveUnusedNodesPass()(model)
+    for value, name in zip(graph.outputs, names, strict=True):
+        value.name = name
+    common.NameFixPass()(model)
+    return model
+
+
+def infer_shapes_again(model: ir.Model) -> None:
+    """The TorchScript exporter fills what it cannot infer with the sizes of its example."""
+    for graph in all_graphs(model):
+        inner_inputs = () if graph is model.graph else graph.inputs[2:]
+        for value in (*inner_inputs, *(value for node in graph for value in node.outputs)):
+            value.shape = None
+    infer_shapes(model)
+
+
+def _type_of(slot: Slot) -> ir.TypeProtocol:
+    tensor = ir.TensorType(_TYPES[str(slot.dtype).removeprefix("torch.")])
+    return ir.SequenceType(tensor) if slot.is_sequence else tensor

@@ -1,0 +1,131 @@
+"""A loaded archive of either format: its signature, its graph and its reference."""
+
+import io
+from typing import Protocol
+
+import numpy as np
+import onnx_ir as ir
+import torch
+
+from zoo.plugin import (
+    Conversion,
+    DimRange,
+    Graph,
+    ImportRequest,
+    Session,
+    ValueRange,
+    ZooError,
+    note,
+    progress,
+)
+from zoo_importers.onnx.config import Config
+from zoo_importers.onnx.value_ranges import value_ranges
+from zoo_importers.torchscript.archive import Archive
+from zoo_importers.torchscript.examples import declared_slot, unnamed
+from zoo_importers.torchscript.exported import ExportedSource
+from zoo_importers.torchscript.failures import reported
+from zoo_importers.torchscript.finishing import finish
+from zoo_importers.torchscript.original import OriginalSession, to_numpy
+from zoo_importers.torchscript.portable import loadable_path
+from zoo_importers.torchscript.runner import Example, Runner
+from zoo_importers.torchscript.scripts.source import ScriptSource
+from zoo_importers.torchscript.signature import Signature, find_signature
+from zoo_importers.torchscript.trees import Slot
+
+_INITIAL_STATE = "initial_state.npz"
+
+
+class Source(Protocol):
+    runner: Runner
+    random_operator: str | None
+    dims: dict[str, DimRange]
+    """The ranges that the archive itself guarantees, once `example` has named them."""
+    values: dict[str, ValueRange]
+    """For number inputs, the values that `example` found the module to take."""
+
+    def example(self, declared: dict[str, Slot]) -> Example: ...
+
+    def export(self, signature: Signature) -> ir.Model: ...
+
+
+class Program:
+    def __init__(self, archive: Archive, request: ImportRequest) -> None:
+        self._file = file = archive.file
+        self._declared = request.inputs
+        declared = {info.name: declared_slot(info) for info in request.inputs}
+        progress(f"loading {file}")
+        with reported(
+            f"torch {torch.__version__} cannot load {file}",
+            "fetch it again if it is damaged; if a newer torch saved it, upgrade torch",
+        ):
+            path = loadable_path(archive, request.scratch)
+            self._source: Source = (
+                ExportedSource(path, file)
+                if archive.format == "pt2"
+                else ScriptSource(path, archive, request.scratch)
+            )
+        progress(f"trying inputs on {file}")
+        with reported(f"{file} fails when it is called", "check the shapes given with --input"):
+            example = self._source.example(declared)
+            self._signature = find_signature(self._source.runner, example, file)
+
+    def convert(self) -> Conversion:
+        signature, state = self._signature, self._signature.state
+        progress(f"exporting {self._file}")
+        with reported(
+            f"{self._file} cannot be written as ONNX",
+            "write that part with other operators, or save the model in the other format: "
+            "`torch.jit.trace` and `torch.export` convert differently",
+        ):
+            model = finish(self._source.export(signature), signature)
+        # The host takes the name from a dimension that was declared as `?`.
+        nameless = {
+            unnamed(info.name, axis)
+            for info in self._declared
+            for axis, dim in enumerate(info.shape or ())
+            if dim is None
+        }
+        settled = nameless | self._source.dims.keys()
+        sizes = {**signature.example.sizes, **state.sizes}
+        graph = Graph(
+            model=model,
+            dims=self._source.dims | dict.fromkeys(state.sizes, DimRange(0)),
+            values=self._value_ranges(model),
+            traced_at={dim: size for dim, size in sizes.items() if dim not in settled},
+        )
+        return Conversion(graphs={"model": graph}, assets=self._state_assets())
+
+    def original(self) -> Session:
+        if operator := self._source.random_operator:
+            raise ZooError(
+                f"{self._file} draws random numbers ({operator}), so no two runs agree",
+                "let `forward` take the noise as an argument, and save the model again",
+            )
+        return OriginalSession(self._source.runner, self._signature)
+
+    def _value_ranges(self, model: ir.Model) -> dict[str, ValueRange]:
+        ranges = value_ranges(model, Config())
+        for slot in self._signature.inputs:
+            # torch's own masks are true where a token is left out.
+            if slot.dtype == torch.bool and "padding_mask" in slot.name:
+                ranges[slot.name] = ValueRange(0, 0, padding=1)
+        switches = {slot.name for slot in self._signature.inputs if slot.dtype == torch.bool}
+        for name, value in self._signature.example.fills.items():
+            if name not in switches:
+                ranges[name] = ValueRange(value, value)
+        return ranges | self._signature.state.values | self._source.values
+
+    def _state_assets(self) -> dict[str, bytes]:
+        initial = self._signature.state.initial
+        if not initial:
+            return {}
+        is_zero = not any(tensor.any() for tensor in initial.values())
+        note(
+            f"the module's state is now explicit: {', '.join(initial)}. Start from "
+            f"{'zeros' if is_zero else f'the values in assets/{_INITIAL_STATE}'}, and feed each "
+            "next_state output to its state input on the next call"
+        )
+        np.savez(
+            saved := io.BytesIO(), **{name: to_numpy(value) for name, value in initial.items()}
+        )
+        return {_INITIAL_STATE: saved.getvalue()}
