@@ -1,6 +1,7 @@
 """The characters or phonemes that a CTC model writes with."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,10 +21,11 @@ class Alphabet:
     options: Mapping[str, Any]
     """The tokenizer's settings."""
 
-    def text(self, ids: Sequence[int]) -> str:
-        """The text of ids whose repeats are merged already."""
+    def text(self, ids: Iterable[int]) -> str:
+        """The text of one id for each frame: repeats are merged, then blanks dropped."""
         unknown, blank = self.special("unk_token", "<unk>"), self.special("pad_token", "<pad>")
-        tokens = [token for index in ids if (token := self.tokens.get(index, unknown)) != blank]
+        frames = (self.tokens.get(index, unknown) for index in ids)
+        tokens = [token for token, _ in itertools.groupby(frames) if token != blank]
         if self.options.get("tokenizer_class") == _PHONEMES:
             delimiter = self.special("word_delimiter_token", "")
             return " ".join(token for token in tokens if token != delimiter).strip()

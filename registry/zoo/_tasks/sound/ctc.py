@@ -22,8 +22,7 @@ _USUAL_FRAME = 320
 
 def transcribe(model: Model, run: Run, audio: Any) -> str:
     alphabet = read_alphabet(model)
-    frames = _best_ids(model, run, load_sound(model, audio))
-    return alphabet.text([index for index, _ in itertools.groupby(frames)])
+    return alphabet.text(_best_ids(model, run, load_sound(model, audio)))
 
 
 def _best_ids(model: Model, run: Run, samples: Samples) -> Iterator[int]:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from zoo._errors import Unavailable, UsageError, ZooError
 from zoo._events import warn
 from zoo._tasks.media_files import opened
+from zoo._tasks.sound import mp3
 
 Samples = NDArray[np.float32]
 
@@ -22,6 +23,9 @@ _MOST_HOURS = 6
 _MOST_CHANNELS = 64
 _BLOCK = 2**16
 _UNKNOWN_LENGTH = 2**62
+_UNRECOGNISED_FORMAT = 1
+_CONTAINERS = (b"RIFF", b"RIFX", b"RF64", b"riff", b"fLaC", b"OggS", b"FORM", b"caff", b".snd")
+_MATROSKA = b"\x1a\x45\xdf\xa3"
 _ARRAY_HINT = "give (samples, rate), with floats from -1 to 1 or with 16-bit integers"
 
 
@@ -57,29 +61,40 @@ def _from_file(file: IO[bytes], name: str, rate: int) -> Samples:
         def seekable(self) -> bool:
             return False
 
-    start = file.read(12)
-    file.seek(0)
+    start, parts, seconds = file.read(12), [], 0.0
     try:
-        sound = Stream(file)
-    except (soundfile.SoundFileError, TypeError) as error:
-        is_video_format = start[4:8] == b"ftyp" or start.startswith(b"\x1a\x45\xdf\xa3")
-        kind = "MP4, M4A or WebM, which zoo cannot read" if is_video_format else None
+        for recording in _recordings(file, start):
+            with Stream(recording) as sound:
+                is_stated = sound.format != "MP3" and sound.frames < _UNKNOWN_LENGTH
+                _check_size(sound.frames if is_stated else 0, sound.samplerate, name)
+                parts.append(_joined(_blocks(sound, name, seconds), sound.samplerate, rate, name))
+                seconds += len(parts[-1]) / rate
+    except soundfile.LibsndfileError as error:
+        if error.code != _UNRECOGNISED_FORMAT:
+            raise ZooError(
+                f"{name} is cut short or damaged: {error.error_string}", "copy or download it again"
+            ) from error
+        kind = "MP4, M4A or WebM, so it is " if _is_video_format(start) else ""
         raise ZooError(
-            f"{name} is {kind or 'no sound file, or is damaged'}",
+            f"{name} is {kind}no sound file that zoo reads",
             "convert it to WAV, FLAC or MP3: `ffmpeg -i FILE sound.flac`",
         ) from error
-    with sound:
-        _check_size(sound.frames if sound.frames < _UNKNOWN_LENGTH else 0, sound.samplerate, name)
-        try:
-            return _joined(_blocks(sound, name), sound.samplerate, rate, name)
-        except soundfile.SoundFileError as error:
-            raise ZooError(
-                f"{name} is cut short or damaged: {error}", "copy or download it again"
-            ) from error
+    return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
 
-def _blocks(sound: Any, name: str) -> Iterator[np.ndarray]:
-    count = 0
+def _recordings(file: IO[bytes], start: bytes) -> Iterator[mp3.Tail]:
+    is_container = start.startswith(_CONTAINERS) or _is_video_format(start)
+    found = iter(()) if is_container else mp3.recordings(file)
+    yield next(found, None) or mp3.Tail(file)
+    yield from found
+
+
+def _is_video_format(start: bytes) -> bool:
+    return start[4:8] == b"ftyp" or start.startswith(_MATROSKA)
+
+
+def _blocks(sound: Any, name: str, seconds_before: float) -> Iterator[np.ndarray]:
+    count = round(seconds_before * sound.samplerate)
     while len(block := sound.read(_BLOCK, "float32", always_2d=True)):
         count += len(block)
         _check_size(count, sound.samplerate, name)

@@ -5,6 +5,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 KALDI_FRAME, KALDI_HOP = 400, 160
 
+_FRAMES_AT_ONCE = 2048
+"""An hour's frames at once would take gigabytes."""
 _KALDI_FFT = 512
 _KALDI_LOWEST_HERTZ = 20
 _PREEMPHASIS = 0.97
@@ -15,13 +17,15 @@ def whisper_spectrum(
     samples: np.ndarray, *, rate: int, bands: int, frame: int, hop: int
 ) -> np.ndarray:
     """[frames, bands], within 80 dB of the loudest and scaled to about -1 to 1."""
-    centred = np.pad(samples.astype(np.float64), frame // 2, mode="reflect")
-    frames = sliding_window_view(centred, frame)[::hop][:-1]
-    power = np.abs(np.fft.rfft(frames * np.hanning(frame + 1)[:-1])) ** 2
+    frames = sliding_window_view(np.pad(samples, frame // 2, mode="reflect"), frame)[::hop][:-1]
+    window = np.hanning(frame + 1)[:-1]
     edges = _slaney_edges(bands + 2, _WHISPER_HIGHEST_HERTZ)
-    filters = _triangles(np.linspace(0, rate // 2, power.shape[1]), edges)
+    filters = _triangles(np.linspace(0, rate // 2, frame // 2 + 1), edges)
     filters *= 2 / (edges[2:] - edges[:-2])
-    levels = np.log10(np.maximum(power @ filters, 1e-10))
+    levels = np.empty((len(frames), bands), np.float32)
+    for at in range(0, len(frames), _FRAMES_AT_ONCE):
+        power = np.abs(np.fft.rfft(frames[at : at + _FRAMES_AT_ONCE] * window)) ** 2
+        levels[at : at + _FRAMES_AT_ONCE] = np.log10(np.maximum(power @ filters, 1e-10))
     scaled: np.ndarray = (np.maximum(levels, levels.max() - 8) + 4) / 4
     return scaled
 
@@ -51,7 +55,7 @@ def _kaldi_mel(hertz: np.ndarray) -> np.ndarray:
 
 
 def _slaney_edges(count: int, highest: float) -> np.ndarray:
-    """Evenly spaced on Slaney's scale: linear up to 15 mel at 1 kHz, then 27 mel a factor of 6.4."""
+    """Even steps on Slaney's scale: linear to 15 mel at 1 kHz, then 27 mel a factor of 6.4."""
     step = np.log(6.4) / 27
     mels = np.linspace(0, 15 + np.log(highest / 1000) / step, count)
     return np.where(mels < 15, mels * 1000 / 15, 1000 * np.exp((mels - 15) * step))
