@@ -1,0 +1,59 @@
+"""Inputs shaped as a tokenizer shapes them, and what plain transformers computes from them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+Arrays = dict[str, Any]
+
+_USUAL_TOKENS = {"pad": 0, "bos": 1, "eos": 2, "unk": 3, "mask": 4}
+
+
+def vocabulary_size(config: Any) -> int:
+    return getattr(config.get_text_config(), "vocab_size", None) or 200
+
+
+def special_tokens(config: Any) -> dict[str, int]:
+    text = config.get_text_config()
+    found = {role: getattr(text, f"{role}_token_id", None) for role in _USUAL_TOKENS}
+    return {
+        role: index if type(index) is int and index < vocabulary_size(config) else usual
+        for (role, usual), index in zip(_USUAL_TOKENS.items(), found.values(), strict=True)
+    }
+
+
+class Texts:
+    def __init__(self, config: Any, random: np.random.Generator) -> None:
+        self._random = random
+        self._special = special_tokens(config)
+        reserved = [v for key, v in vars(config).items() if "_token_i" in key and type(v) is int]
+        reserved += self._special.values()
+        self._words = np.setdiff1d(np.arange(vocabulary_size(config)), reserved)
+
+    def draw(self, batch: int, length: int, padding: str | None = None) -> Arrays:
+        """With `padding`, each row is shorter than the one before, on the "left" or "right"."""
+        ids = np.full((batch, length), self._special["pad"], np.int64)
+        mask, segments = np.zeros_like(ids), np.zeros_like(ids)
+        for row in range(batch):
+            used = max(1, length - length * row // batch) if padding else length
+            start = length - used if padding == "left" else 0
+            end = start + used
+            ids[row, start:end] = self._random.choice(self._words, used)
+            ids[row, end - 1] = self._special["eos"] if used > 1 else ids[row, end - 1]
+            mask[row, start:end] = 1
+            segments[row, start + used // 2 : end] = 1
+        return {"input_ids": ids, "attention_mask": mask, "token_type_ids": segments}
+
+
+def tensors(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: torch.tensor(value) for name, value in inputs.items()}
+
+
+def logits_of(model: Any, inputs: Mapping[str, Any]) -> Arrays:
+    with torch.no_grad():
+        outputs = model(**tensors(inputs))
+    names = [name for name in ("logits", "start_logits", "end_logits") if name in outputs]
+    # PP-LCNet gives its logits another name.
+    return {name: outputs[name].numpy() for name in names} or {"logits": outputs[0].numpy()}
