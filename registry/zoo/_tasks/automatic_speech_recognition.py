@@ -11,5 +11,5 @@ def transcribe(writer: Writer, audio: Any) -> str:
     model, encoder = writer.model.model, writer.graph("encoder")
     samples = load_sound(model, audio)
     if writer.model.config.get("model_type") == "whisper":
-        return whisper.transcribe(writer, samples, lambda part: sound_inputs(model, encoder, part))
+        return whisper.transcribe(writer, samples)
     return writer.answer(sound_inputs(model, encoder, samples))

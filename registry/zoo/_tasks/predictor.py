@@ -69,7 +69,7 @@ class Predictor:
         if request.labels:
             from zoo._tasks.zero_shot_classification import choose
 
-            return choose(self._text_model(), request.texts, request.labels, request.top_k)
+            return choose(self._text_model(), request.texts, request.labels)
         if request.kind == "text":
             text_task = cast(TextTask, _module(task))
             return text_task.predict(self._text_model(), request.texts, request.top_k)

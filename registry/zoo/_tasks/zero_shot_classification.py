@@ -15,9 +15,7 @@ __all__ = ["SAMPLE", "choose", "encode", "predict"]  # Without labels it is a pl
 _HYPOTHESIS = "This example is {}."
 
 
-def choose(
-    model: TextModel, texts: Sequence[str], labels: Sequence[str], top_k: int
-) -> list[Prediction]:
+def choose(model: TextModel, texts: Sequence[str], labels: Sequence[str]) -> list[Prediction]:
     if len(texts) != 1:
         raise UsageError(
             f"labels are chosen for one text, not {len(texts)}", "run it once for each text"
@@ -40,7 +38,7 @@ def choose(
         scores = softmax(logits[:, [contradiction, entailment]])[:, 1]
     else:
         scores = softmax(logits[:, entailment])
-    return [{"label": labels[at], "score": float(scores[at])} for at in best_first(scores, top_k)]
+    return [{"label": labels[at], "score": float(scores[at])} for at in best_first(scores)]
 
 
 def _entailment(model: TextModel, count: int) -> int:

@@ -35,3 +35,10 @@ def test_vectors_are_summarised():
     assert lines[0] == "100 vectors of 768 values"
     assert len(lines) == 10
     assert max(map(len, lines)) <= 80
+
+
+def test_a_detection_shows_its_corners():
+    box = {"xmin": 4, "ymin": 8, "xmax": 120, "ymax": 64}
+    lines = answer_lines("object-detection", [{"label": "cat", "score": 0.25, "box": box}])
+    assert lines == ["cat  (4, 8) to (120, 64)  0.2500  #####"]
+    assert answer_lines("object-detection", []) == ["no objects found"]

@@ -1,6 +1,6 @@
 """Whisper's transcription: its opening tokens, and its way through sound longer than it hears."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -11,35 +11,59 @@ from zoo._tasks.generating.languages import language_token
 from zoo._tasks.generating.rules import Scores
 from zoo._tasks.generating.settings import Settings
 from zoo._tasks.generating.writer import Writer
-from zoo._tasks.tokenizing.settings import read_json
+from zoo._tasks.media_graph import content_and_mask
+from zoo._tasks.sound.extractors import Whisper, extractor_of
+from zoo._tasks.sound.features import sound_inputs
+from zoo._tasks.sound.reading import Samples
+from zoo._tasks.sound.spectra import whisper_spectrum
 
-_HOPS_IN_A_TIMESTAMP = 2
+_FRAMES_IN_A_TIMESTAMP = 2
+_FRAMES_IN_A_BLOCK = 256
+_LEVELS_RANGE = 2
 _REPAIR_HINT = "give it the generation_config.json of its base model, and import it again"
 
 
-def transcribe(
-    writer: Writer, samples: np.ndarray, features: Callable[[np.ndarray], Mapping[str, Any]]
-) -> str:
+def transcribe(writer: Writer, samples: Samples) -> str:
     """Each window starts where the last whole sentence of the one before ended."""
-    sound = read_json(writer.model.model.assets / "preprocessor_config.json")
-    seconds = sound.get("chunk_length", 30)
-    window = int(seconds * sound.get("sampling_rate", 16_000))
-    tick = _HOPS_IN_A_TIMESTAMP * sound.get("hop_length", 160)
-    is_long = len(samples) > window
-    if is_long and writer.settings.no_timestamps_token_id is None:
-        raise ZooError(
-            f"sound longer than {seconds} s needs timestamps, and {writer.model.model.name}'s "
-            "settings have no no_timestamps_token_id",
-            f"split the sound, or {_REPAIR_HINT}",
-        )
+    model, encoder = writer.model.model, writer.graph("encoder")
+    sound, name = extractor_of(model), content_and_mask(encoder, "sound")[0].name
+    inputs = sound_inputs(model, encoder, samples[: sound.longest()])
+    spectrum, window = inputs[name], inputs[name].shape[-1]
+    is_long = len(samples) > sound.longest()
+    if is_long:
+        if writer.settings.no_timestamps_token_id is None or not isinstance(sound, Whisper):
+            raise ZooError(
+                f"sound longer than {sound.longest() / sound.sampling_rate:g} s needs timestamps, "
+                f"and {model.name}'s settings have no no_timestamps_token_id",
+                f"split the sound, or {_REPAIR_HINT}",
+            )
+        spectrum = _whole_spectrum(sound, samples)
     timed = is_long or writer.settings.return_timestamps
     prompt: list[int] = []
     at = 0
-    while at < len(samples):
-        context = writer.encode(features(samples[at : at + window]))
+    while at < spectrum.shape[-1]:
+        part, features = spectrum[..., at : at + window], np.zeros_like(inputs[name])
+        features[..., : part.shape[-1]] = part
+        context = writer.encode(inputs | {name: features})
         prompt = prompt or _opening(writer, context, timed)
-        at += _write_window(writer, context, prompt, timed) * tick or window
+        at += _write_window(writer, context, prompt, timed) * _FRAMES_IN_A_TIMESTAMP or window
     return writer.stream.finish()
+
+
+def _whole_spectrum(sound: Whisper, samples: Samples) -> np.ndarray:
+    """One spectrum for all windows, since its floor follows the loudest moment of the sound."""
+    hop, blocks = sound.hop(), []
+    margin = sound.n_fft // hop + 1
+    # An hour at once would take gigabytes.
+    for first in range(0, len(samples) // hop, _FRAMES_IN_A_BLOCK):
+        before = min(first, margin)
+        part = samples[(first - before) * hop : (first + _FRAMES_IN_A_BLOCK + margin) * hop]
+        levels = whisper_spectrum(
+            part, rate=sound.sampling_rate, bands=sound.feature_size, frame=sound.n_fft, hop=hop
+        )
+        blocks.append(levels[before:][:_FRAMES_IN_A_BLOCK].astype(np.float32))
+    spectrum = np.concatenate(blocks).T
+    return spectrum.clip(spectrum.max() - _LEVELS_RANGE, None, out=spectrum)
 
 
 def _opening(writer: Writer, context: Mapping[str, Any], timed: bool) -> list[int]:

@@ -79,6 +79,10 @@ class CompiledCodec:
             return bytes(_BYTES.get(c, 32) for c in token).decode(errors="replace").strip()
         return str(token.removesuffix(self._suffix).replace("▁", " ").strip())
 
+    def token(self, token_id: int) -> str:
+        """One token as the vocabulary writes it."""
+        return str(self._library.id_to_token(token_id))
+
     def decode(self, ids: Sequence[int]) -> str:
         known = [token_id for token_id in ids if self._library.id_to_token(token_id) is not None]
         return str(self._library.decode(known, skip_special_tokens=True))

@@ -31,6 +31,11 @@ class MosesFamily(Family):
     words: Callable[[Settings], Callable[[str], list[str]]]
 
 
+@dataclass(frozen=True)
+class MarianFamily(Family):
+    pass
+
+
 def _roles(**tokens: str | AddedToken) -> dict[Role, str | AddedToken]:
     return {f"{role}_token": token for role, token in tokens.items()}
 
@@ -69,6 +74,7 @@ _FAMILIES: dict[str, Family] = {
     "GPT2": LibraryFamily(_GPT2, *_AS_SAVED, "BPE", pipelines.byte_level),
     "GPTNeoX": LibraryFamily(_NEOX, "text", "text text", "BPE", pipelines.gpt_neox),
     "Llama": LibraryFamily(_LLAMA, *_AS_SAVED, "BPE", pipelines.llama),
+    "Marian": MarianFamily(_T5, "text eos", "text text eos"),
     "MPNet": LibraryFamily(_MPNET, *_TWO_SEPARATORS, "WordPiece", pipelines.word_piece),
     "Qwen2": LibraryFamily(_QWEN2, *_AS_SAVED, "BPE", pipelines.qwen2),
     "Roberta": LibraryFamily(_ANGLES, *_TWO_SEPARATORS, "BPE", pipelines.byte_level),
@@ -98,6 +104,7 @@ MODEL_TYPES = {
     "Gemma": "gemma gemma2 gemma3 gemma3_text gemma3n gemma3n_text recurrent_gemma t5gemma",
     "GPT2": "codegen dbrx gpt2 gpt_neo gptj opt phi starcoder2",
     "GPTNeoX": "falcon_mamba gpt_neox mamba mamba2 mpt olmo olmoe rwkv xlstm",
+    "Marian": "marian",
     "MPNet": "mpnet",
     "Qwen2": "qwen2 qwen2_moe qwen3 qwen3_moe qwen3_next",
     "Roberta": "bart data2vec-text ibert led longformer mvp roberta roberta-prelayernorm",

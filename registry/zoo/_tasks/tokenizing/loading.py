@@ -6,7 +6,14 @@ from typing import Any
 
 from zoo._errors import ZooError
 from zoo._tasks.tokenizing.compiled import CompiledCodec
-from zoo._tasks.tokenizing.families import LibraryFamily, MosesFamily, family_of, gives_segments
+from zoo._tasks.tokenizing.families import (
+    LibraryFamily,
+    MarianFamily,
+    MosesFamily,
+    family_of,
+    gives_segments,
+)
+from zoo._tasks.tokenizing.marian import MarianCodec
 from zoo._tasks.tokenizing.moses import MosesCodec
 from zoo._tasks.tokenizing.settings import Settings, read_settings, serialized_tokens
 from zoo._tasks.tokenizing.tokenizer import Codec, Role, Slot, Tokenizer
@@ -45,6 +52,10 @@ def _assemble(folder: Path, config: Mapping[str, Any]) -> Tokenizer:
     if isinstance(family, MosesFamily):
         unnumbered = settings.unnumbered(tokens, _MOSES_EXTRAS)
         codec = MosesCodec(settings, family.words(settings), unnumbered, special["unk_token"])
+        single, pair = (_slots(text, codec, special) for text in (family.single, family.pair))
+    elif isinstance(family, MarianFamily):
+        added = numbered + settings.unnumbered(tokens, ())
+        codec = MarianCodec(settings, added, special["unk_token"])
         single, pair = (_slots(text, codec, special) for text in (family.single, family.pair))
     elif isinstance(family, LibraryFamily):
         steps, extras = family.pipeline(settings, special)

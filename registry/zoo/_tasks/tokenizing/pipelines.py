@@ -81,9 +81,15 @@ def t5(settings: Settings, special: Special) -> Pipeline:
     pieces = found.pieces
     if found.controls is not None:
         pieces = [*pieces, *((blank, 0.0) for blank in reversed(blanks))]
-    spaces, model = _metaspace("always"), {"type": "Unigram", "vocab": pieces, "unk_id": 2}
-    steps = _steps(_precompiled(found), [{"type": "WhitespaceSplit"}, spaces], model, spaces)
-    return Pipeline(steps, blanks)
+    return Pipeline(_words_in_pieces(found, pieces, unknown=2), blanks)
+
+
+def marian(
+    source: vocabularies.ScoredPieces, characters: Sequence[str], unknown: str
+) -> dict[str, Step | None]:
+    lowest = min(score for _, score in source.pieces)
+    pieces = [*source.pieces, *((character, lowest) for character in characters)]
+    return _words_in_pieces(source, pieces, _index(pieces, unknown))
 
 
 def albert(settings: Settings, special: Special) -> Pipeline:
@@ -164,6 +170,13 @@ def _pairs_with_bytes(settings: Settings) -> tuple[Step, list[AddedToken]]:
 def _joining_bytes(then: list[Step]) -> Step:
     steps = [_replace({"String": "▁"}, " "), {"type": "ByteFallback"}, {"type": "Fuse"}, *then]
     return {"type": "Sequence", "decoders": steps}
+
+
+def _words_in_pieces(
+    found: vocabularies.ScoredPieces, pieces: list[tuple[str, float]], unknown: int
+) -> dict[str, Step | None]:
+    spaces, model = _metaspace("always"), {"type": "Unigram", "vocab": pieces, "unk_id": unknown}
+    return _steps(_precompiled(found), [{"type": "WhitespaceSplit"}, spaces], model, spaces)
 
 
 def _unigram(

@@ -73,7 +73,7 @@ def vocab_json(folder: Path) -> dict[str, int]:
 def scored_pieces(settings: Settings) -> ScoredPieces:
     if not settings.serialized:
         paths = [settings.folder / name for name in SENTENCEPIECE_FILES]
-        return _read_sentencepiece(next(filter(Path.is_file, paths), paths[0]))
+        return read_sentencepiece(next(filter(Path.is_file, paths), paths[0]))
     normalizer = settings.serialized.get("normalizer") or {}
     steps = normalizer.get("normalizers", [normalizer])
     tables = (step["precompiled_charsmap"] for step in steps if step.get("type") == "Precompiled")
@@ -85,7 +85,7 @@ def _lines(path: Path) -> list[str]:
     return path.read_bytes().decode().removesuffix("\n").split("\n")
 
 
-def _read_sentencepiece(path: Path) -> ScoredPieces:
+def read_sentencepiece(path: Path) -> ScoredPieces:
     model = _sentencepiece_message().FromString(path.read_bytes())
     return ScoredPieces(
         [(piece.text, piece.score) for piece in model.pieces],

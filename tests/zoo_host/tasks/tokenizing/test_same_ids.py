@@ -18,6 +18,7 @@ from support.tokenizers import (
 from zoo._tasks.files import preprocessing_files
 from zoo._tasks.tokenizing.loading import load_tokenizer
 from zoo._tasks.tokenizing.settings import read_json
+from zoo._tasks.tokenizing.vocabularies import read_sentencepiece
 from zoo._tasks.tokenizing.words import find_words
 
 transformers = pytest.importorskip("transformers")
@@ -209,6 +210,26 @@ def test_words_are_found_where_the_library_places_their_tokens(tmp_path, name):
         assert letters("".join(text[word.start : word.end] for word in words)) == letters(text)
 
     compare()
+
+
+@pytest.mark.filterwarnings("ignore:Recommended")
+def test_marian_splits_by_its_source_language_and_numbers_by_both(tmp_path):
+    write_sentencepiece(tmp_path / "source.spm")
+    write_sentencepiece(tmp_path / "target.spm", vocab_size=80)
+    pieces = [text for text, _ in read_sentencepiece(tmp_path / "source.spm").pieces[3:]]
+    tokens = ["</s>", "<unk>", *sorted(pieces), ">>fra<<", "ß", "東", "▁Straße", "<pad>"]
+    write_json(tmp_path / "vocab.json", {token: index for index, token in enumerate(tokens)})
+    write_json(tmp_path / "config.json", config := {"model_type": "marian"})
+    theirs = transformers.AutoTokenizer.from_pretrained(tmp_path)
+    ours = load_tokenizer(tmp_path, config)
+
+    def compare(text):
+        ids = ours.join(ours.codec.encode(text)).ids
+        assert ids == theirs(text)["input_ids"]
+        assert ours.decode(ids[::-1]) == theirs.decode(ids[::-1], skip_special_tokens=True)
+
+    compare(">>fra<< Straße 東 " + " ".join(VISIBLE) + "".join(VISIBLE) + "</s> a")
+    given(st.lists(st.sampled_from(VISIBLE), max_size=12).map("".join))(compare)()
 
 
 def letters(text):
