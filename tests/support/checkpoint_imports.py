@@ -80,6 +80,7 @@ def sample_inputs(conversion, length=9):
     return {
         name: np.where(mask, random.integers(valid.low, valid.high + 1, mask.shape), valid.padding)
         for name, valid in conversion.graphs["model"].values.items()
+        if valid.padding is not None
     }
 
 

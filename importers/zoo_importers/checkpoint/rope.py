@@ -63,7 +63,7 @@ class Rope(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         """Radians for each position, for each pair of a head's numbers."""
         # Rounded where transformers rounds: far positions multiply the last bit into a real angle.
         exponents = np.arange(0, head_size, 2, dtype=np.float32) / np.float32(head_size)
-        plain = 1 / (self.rope_theta ** exponents.astype(np.float64)).astype(np.float32)
+        plain = np.reciprocal((self.rope_theta ** exponents.astype(np.float64)).astype(np.float32))
         slowed = _SLOWED_SHARES[self.rope_type](self, plain)
         return np.asarray(plain / self.factor * slowed + plain * (1 - slowed), np.float32)
 

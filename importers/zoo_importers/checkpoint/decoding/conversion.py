@@ -1,6 +1,6 @@
 """From a surveyed decoder to its graph, which serves the prompt and every later step."""
 
-from zoo.plugin import Conversion, DimRange, Graph, Snapshot, note
+from zoo.plugin import Conversion, DimRange, Graph, Snapshot, ValueRange, note
 from zoo_importers.checkpoint.conversion import value_ranges
 from zoo_importers.checkpoint.decoding.survey import DecoderSurvey
 from zoo_importers.checkpoint.graph.network import Network, named
@@ -10,6 +10,8 @@ from zoo_importers.checkpoint.weights.collection import open_weights
 _INPUTS = ("input_ids", "attention_mask")
 # A classifier's head, and the value head that training by reinforcement leaves.
 _OTHER_HEADS = r"(score|v_head\.summary)\.(weight|bias)"
+# About the size of real keys. After a fainter past, a trained model magnifies rounding many times.
+_PAST_VALUES = ValueRange(-4, 4)
 
 
 def convert_decoder(snapshot: Snapshot, survey: DecoderSurvey) -> Conversion:
@@ -33,7 +35,7 @@ def convert_decoder(snapshot: Snapshot, survey: DecoderSurvey) -> Conversion:
             "past_sequence": DimRange(0, longest - 1),
             "total_sequence": DimRange(1, longest),
         },
-        values=value_ranges(config, _INPUTS),
+        values=dict.fromkeys(net.inputs, _PAST_VALUES) | value_ranges(config, _INPUTS),
         thresholds={"total_sequence": windows} if windows else {},
     )
     return Conversion(graphs={"model": graph})
