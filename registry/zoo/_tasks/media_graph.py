@@ -1,6 +1,6 @@
 """Runs a graph on one picture or sound, and reads its outputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,11 @@ from zoo._tasks.media_settings import bad_settings, model_config, stored_setting
 from zoo._tasks.scores import Floats, Prediction, best_first, sigmoid, softmax
 from zoo._tasks.text_graph import INPUTS_HINT
 
-_ACTIVATIONS = {"softmax": softmax, "sigmoid": sigmoid, "none": np.asarray}
+_ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
+    "softmax": softmax,
+    "sigmoid": sigmoid,
+    "none": np.asarray,
+}
 
 
 def main_graph(model: Model) -> GraphInfo:

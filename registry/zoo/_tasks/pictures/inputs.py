@@ -72,7 +72,8 @@ def _inputs(model: Model, layout: _Layout, picture: Image.Image) -> dict[str, np
 
 
 def _normalised(model: Model, pixels: np.ndarray, settings: PictureSettings) -> np.ndarray:
-    values = (pixels * (settings.rescale_factor if settings.do_rescale else 1.0)).astype(np.float32)
+    factor = settings.rescale_factor if settings.do_rescale else 1.0
+    values: np.ndarray = (pixels * factor).astype(np.float32)
     if settings.do_rescale and settings.rescale_offset:
         values -= 1
 

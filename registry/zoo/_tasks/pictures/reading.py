@@ -115,7 +115,7 @@ def _as_bytes(array: np.ndarray, name: str) -> np.ndarray:
             f"{name} has values from {low:g} to {high:g}, which are no pixels", _ARRAY_HINT
         )
     if is_whole and (high > 255 or (array.dtype.kind, array.itemsize) == ("u", 2)):
-        return (array >> 8).astype(np.uint8)
-    scale = 255.0 if not is_whole and high <= 1 else 1.0
-    levels: np.ndarray = np.rint(array * scale).astype(np.uint8)
-    return levels
+        levels: np.ndarray = array >> 8
+    else:
+        levels = np.rint(array * (255.0 if not is_whole and high <= 1 else 1.0))
+    return levels.astype(np.uint8)

@@ -58,4 +58,5 @@ def _slaney_edges(count: int, highest: float) -> np.ndarray:
     """Even steps on Slaney's scale: linear to 15 mel at 1 kHz, then 27 mel a factor of 6.4."""
     step = np.log(6.4) / 27
     mels = np.linspace(0, 15 + np.log(highest / 1000) / step, count)
-    return np.where(mels < 15, mels * 1000 / 15, 1000 * np.exp((mels - 15) * step))
+    hertz: np.ndarray = np.where(mels < 15, mels * 1000 / 15, 1000 * np.exp((mels - 15) * step))
+    return hertz

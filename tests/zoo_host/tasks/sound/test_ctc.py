@@ -66,6 +66,16 @@ def test_decoding_is_the_tokenizers_in_one_window_or_many(tmp_path, options, len
     assert transcribe(model, spell, sound_of(ids)) == tokenizer.decode(ids)
 
 
+def test_phonemes_stand_apart(tmp_path):
+    model = spelling_model(tmp_path)
+    tokenizer = transformers.Wav2Vec2PhonemeCTCTokenizer(
+        model.assets / "vocab.json", do_phonemize=False, word_delimiter_token="|"
+    )
+    tokenizer.save_pretrained(model.assets)
+    ids = [0, 0, 6, 0, 2, 1, 1]
+    assert transcribe(model, spell, sound_of(ids)) == tokenizer.decode(ids) == "A A B"
+
+
 def test_long_sound_is_heard_in_windows(tmp_path):
     lengths = []
 
