@@ -16,6 +16,7 @@ from zoo._verification.case_files import dim_sizes
 from zoo._verification.compare import compare
 from zoo._verification.edges import far_shapes, first_step
 from zoo._verification.inputs import draw
+from zoo._verification.past import with_own_past
 from zoo._verification.shapes import FALLBACKS, USUAL, Shapes, input_shapes
 
 
@@ -89,6 +90,8 @@ class _Search:
 
     def given(self, inputs: dict[str, Any]) -> Computed | None:
         dims = dim_sizes(self.graph, inputs)
+        if self.is_original:
+            inputs = with_own_past(self.graph, inputs, self.session)
         try:
             computed = self._run(inputs)
         except Exception as error:

@@ -59,6 +59,9 @@ def locked_cases(graph: GraphInfo, session: Session) -> Iterator[LockedCase]:
             refusals.append(cause_of(error))
             continue
         tensors = [info.name for info in graph.outputs if "(" not in info.dtype]
+        # The last layer's cache rests on all the others, which would only swell the lock.
+        earlier_layers = [name for name in tensors if name.startswith("present.")][:-2]
+        tensors = [name for name in tensors if name not in earlier_layers]
         samples = {name: sample_of(outputs[name]) for name in tensors}
         if any(set(sample.values) - {"nan"} for sample in samples.values()):
             yield LockedCase(graph=graph.name, inputs=inputs, outputs=samples)

@@ -14,6 +14,7 @@ from zoo._model import DimRange, GraphInfo
 from zoo._verification.compare import compare, scales_of_small, worst
 from zoo._verification.edges import LENGTHS, is_affordable, is_valid, longest, sizes_in
 from zoo._verification.inputs import draw
+from zoo._verification.past import with_own_past
 from zoo._verification.shapes import USUAL, dim_roles, input_shapes
 
 # Up to this many times the tolerance, a difference that other values do not repeat is noise.
@@ -170,6 +171,7 @@ class Narrowing:
 
     def _excess(self, inputs: dict[str, Any]) -> float | None:
         """How many times the tolerance the graph is off by, or 0. None if the original refuses."""
+        inputs = with_own_past(self._graph, inputs, self._original)
         try:
             computed = self._original.run(copy.deepcopy(inputs))
             expected = {info.name: computed[info.name] for info in self._graph.outputs}
