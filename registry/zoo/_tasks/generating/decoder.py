@@ -61,11 +61,12 @@ class Decoder:
         """How many tokens the prompt and the new text may have together."""
         config = decoder_config(self._model.config)
         positions = next((config[key] for key in _POSITION_KEYS if key in config), None)
-        limits = [self._sizes("mask", 1).high]
+        dims = self._graph.dims
+        limits = [self._sizes("mask", 1).high, dims.get("total_sequence", DimRange()).high]
         # With a cache, `sequence` only says how much is read at once.
         if not self._carried:
             limits.append(self._lengths.high)
-        elif past := self._graph.dims.get("past_sequence", DimRange()).high:
+        elif past := dims.get("past_sequence", DimRange()).high:
             limits.append(past + 1)
         if isinstance(positions, int) and positions > 0:
             limits.append(positions - text_graph.first_position(config))
