@@ -5,10 +5,13 @@ import onnx
 from zoo_importers.onnx.config import Config
 
 _TEXT_INPUTS = {"input_ids", "attention_mask", "token_type_ids", "position_ids"}
+_CACHE_INPUTS = ("past_key_values.", "use_cache_branch")
 # The end of an architecture's name, the rank of its logits, and its task.
 _HEADS = (
     ("ForMaskedLM", 3, "fill-mask"),
     ("WithLMHeadModel", 3, "fill-mask"),
+    ("ForCausalLM", 3, "text-generation"),
+    ("GPT2LMHeadModel", 3, "text-generation"),
     ("ForPreTraining", 3, "fill-mask"),
     ("ForTokenClassification", 3, "token-classification"),
     ("ForSequenceClassification", 2, "text-classification"),
@@ -19,7 +22,10 @@ _MOST_LABELS = 2**20
 def infer_task(graph: onnx.GraphProto, config: Config) -> str | None:
     """The graph has the last word: one checkpoint is exported with many heads, or with none."""
     inputs = {value.name for value in graph.input} - {tensor.name for tensor in graph.initializer}
-    if "input_ids" not in inputs or not inputs <= _TEXT_INPUTS:
+    if inputs == {"pixel_values"} or inputs == {"pixel_values", "pixel_mask"}:
+        return _task_of_pictures(graph)
+    others = {name for name in inputs - _TEXT_INPUTS if not name.startswith(_CACHE_INPUTS)}
+    if "input_ids" not in inputs or others:
         return None
     outputs = {value.name for value in graph.output}
     if {"start_logits", "end_logits"} <= outputs:
@@ -52,7 +58,7 @@ def _task_of_head(shape: list[int | None] | None, config: Config) -> str | None:
             continue
         if shape is not None and len(shape) != rank:
             continue
-        if task == "fill-mask":
+        if task in ("fill-mask", "text-generation"):
             if config.vocab_size is not None and width == config.vocab_size:
                 return task
             if width is None and ending != "ForPreTraining":
@@ -65,6 +71,15 @@ def _task_of_head(shape: list[int | None] | None, config: Config) -> str | None:
             return "text-ranking"
         return task
     return None
+
+
+def _task_of_pictures(graph: onnx.GraphProto) -> str | None:
+    outputs = {value.name for value in graph.output}
+    if {"logits", "pred_boxes"} <= outputs:
+        return "object-detection"
+    if "logits" in outputs:
+        return "image-classification" if len(_logits_shape(graph) or ()) == 2 else None
+    return "image-feature-extraction" if "last_hidden_state" in outputs else None
 
 
 def _is_cross_encoder(config: Config) -> bool:

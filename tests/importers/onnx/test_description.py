@@ -31,7 +31,7 @@ def text_model(folder, outputs, more_inputs="", **config):
         ("ForMaskedLM", ["float[B,S,5] logits"], "fill-mask", ()),
         ("ForMaskedLM", ["float[B,S,8] last_hidden_state"], "feature-extraction", ()),
         ("ForMaskedLM", ["float[B,2] logits"], None, ()),
-        ("ForCausalLM", ["float[B,S,5] logits"], None, ()),
+        ("ForCausalLM", ["float[B,S,5] logits"], "text-generation", ()),
         ("ForSequenceClassification", ["float[B,2] logits"], "text-classification", ("no", "yes")),
         ("ForTokenClassification", ["float[B,S,2] logits"], "token-classification", ("no", "yes")),
         ("ForTokenClassification", ["float[B,S,5] logits"], None, ()),
@@ -56,6 +56,27 @@ def test_a_cross_encoder_ranks(tmp_path):
     )
     assert import_folder(tmp_path).plan.task == "text-ranking"
     assert import_folder(tmp_path, task="text-classification").plan.task == "text-classification"
+
+
+def test_a_decoder_with_a_cache_generates(tmp_path):
+    cache = ', float[B, 1, P, 2] "past_key_values.0.key"'
+    text_model(tmp_path, ["float[B,S,5] logits"], cache, architectures=["GPT2LMHeadModel"])
+    assert import_folder(tmp_path).plan.task == "text-generation"
+
+
+@pytest.mark.parametrize(
+    ("output", "task"),
+    [
+        ("float[B,2] logits", "image-classification"),
+        ("float[B,2,H,W] logits", None),
+        ("float[B,9,4] last_hidden_state", "image-feature-extraction"),
+    ],
+)
+def test_a_picture_model_is_told_by_its_outputs(tmp_path, output, task):
+    text = f"""g (float[B, 3, H, W] pixel_values) => ({output}) {{
+        {output.split()[-1]} = acme.Head (pixel_values) }}"""
+    save(parse(text, domains={"acme": 1}), tmp_path / "model.onnx")
+    assert import_folder(tmp_path).plan.task == task
 
 
 def test_a_graph_that_needs_more_than_text_has_no_text_task(tmp_path):
