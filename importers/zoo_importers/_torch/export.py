@@ -13,6 +13,7 @@ import onnx_ir as ir
 import torch
 
 from zoo.plugin import ZooError, load_graph
+from zoo_importers._torch.operands import OpsetTooOld
 from zoo_importers._torch.symbolics import register_symbolics
 from zoo_importers._torch.tidying import attach_weights, tidy
 
@@ -43,7 +44,8 @@ def export(
     """Trace a module, or convert a TorchScript one. Names are for the flattened tensors.
 
     An input that the module never reads is left out. The weights stay where they are, in the
-    module or in `scratch`, until the model is saved.
+    module or in `scratch`, until the model is saved. An operator that needs opset 18 raises
+    `opset` to that.
     """
     register_symbolics()
     path = Path(tempfile.mkdtemp(dir=scratch), "model.onnx")
@@ -70,6 +72,9 @@ def export(
                 # Folding stores a tied weight once more for each way in which it is used.
                 do_constant_folding=False,
             )
+    except OpsetTooOld:
+        names = {"input_names": input_names, "output_names": output_names}
+        return export(module, arguments, scratch, **names, dynamic_axes=dynamic_axes, opset=18)
     except (ZooError, OSError):
         raise
     except Exception as error:

@@ -9,6 +9,7 @@ import torch
 from transformers import masking_utils
 
 from zoo_importers.transformers.calls import Call, Tensors, reads_end_token, with_end_token
+from zoo_importers.transformers.rewriting import Rewriter
 from zoo_importers.transformers.subject import Subject
 
 
@@ -34,7 +35,8 @@ def patched_call(subject: Subject, call: Call, inputs: Tensors) -> Tensors:
         if reads_end_token(subject):
             inputs = inputs | {"input_ids": with_end_token(subject, inputs)}
             stack.enter_context(_last_end_token_only(subject, inputs["input_ids"]))
-        return call(subject, inputs)
+        with Rewriter():
+            return call(subject, inputs)
 
 
 @contextmanager

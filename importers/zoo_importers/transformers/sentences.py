@@ -22,7 +22,7 @@ def add_sentence_embedding(graph: ir.Graph, modules: SentenceModules, snapshot: 
             "import it without --task, and without its modules.json",
         )
     hidden = values["last_hidden_state"]
-    net = Network(Weights("", {}), ())
+    net = Network(Weights({}, ""), ())
     net.inputs["attention_mask"] = values["attention_mask"]
     width = int(str((hidden.shape or ())[-1]))
     pooled = sentence_embedding(net, hidden, width, modules, lambda f: open_weights(snapshot, [f]))

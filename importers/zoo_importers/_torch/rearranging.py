@@ -1,0 +1,157 @@
+"""Symbolics for operators that move values about. torch's own often keep the sizes they saw."""
+
+from typing import Any
+
+import torch
+from torch.onnx._internal.torchscript_exporter import symbolic_helper as helper
+from torch.onnx._internal.torchscript_exporter import (
+    symbolic_opset9,
+    symbolic_opset11,
+    symbolic_opset13,
+)
+
+from zoo_importers._torch.operands import (
+    OpsetTooOld,
+    Symbolic,
+    cast,
+    counting,
+    dtype_of,
+    integer,
+    integers,
+    ints,
+    moved,
+    rank_of,
+    size_of,
+    unsqueezed,
+)
+
+
+def _permute(g: Any, x: Any, dims: Any) -> Any:
+    order = integers(dims)
+    return g.op("Transpose", x, perm_i=[axis % len(order) for axis in order]) if order else x
+
+
+def _movedim(g: Any, x: Any, sources: Any, targets: Any) -> Any:
+    rank = rank_of(x)
+    placed = {t % rank: s % rank for s, t in zip(integers(sources), integers(targets), strict=True)}
+    rest = (axis for axis in range(rank) if axis not in placed.values())
+    return g.op(
+        "Transpose", x, perm_i=[placed[i] if i in placed else next(rest) for i in range(rank)]
+    )
+
+
+def _squeeze(g: Any, x: Any, dim: Any = None) -> Any:
+    """A trace knows whether the axis went. torch's own makes an If, whose rank nothing knows."""
+    node = g.original_node
+    before, after = (helper._get_tensor_rank(v) for v in (node.inputsAt(0), node.output()))
+    if dim is None or before is None or after is None or not helper._is_constant(dim):
+        return symbolic_opset11.squeeze(g, x, dim)
+    if before - after == len(integers(dim)):
+        return g.op("Squeeze", x, ints(g, integers(dim)))
+    return x if before == after else symbolic_opset11.squeeze(g, x, dim)
+
+
+def _copy(g: Any, target: Any, source: Any, _non_blocking: Any = None) -> Any:
+    return g.op("Expand", cast(g, source, dtype_of(target)), g.op("Shape", target))
+
+
+def _repeat_interleave(g: Any, x: Any, repeats: Any, dim: Any = None, size: Any = None) -> Any:
+    is_one_count = helper._get_tensor_rank(repeats) == 0 or helper._get_tensor_sizes(repeats) == [1]
+    if dim is None or not is_one_count:
+        return symbolic_opset13.repeat_interleave(g, x, repeats, dim, size)
+    if helper._is_none(dim):
+        x, dim = g.op("Reshape", x, ints(g, [-1])), 0
+    count = g.op("Reshape", cast(g, repeats, torch.int64), ints(g, []))
+    places = counting(g, g.op("Mul", size_of(g, x, integer(dim)), count))
+    return g.op("Gather", x, g.op("Div", places, count), axis_i=integer(dim))
+
+
+def _unfold(g: Any, x: Any, dim: Any, size: Any, step: Any) -> Any:
+    rank = rank_of(x)
+    axis = integer(dim) % rank
+    end = g.op("Add", g.op("Sub", size_of(g, x, axis), size), ints(g, 1))
+    starts = g.op("Range", ints(g, 0), end, step)
+    places = g.op("Add", unsqueezed(g, starts, 1), counting(g, size))
+    return moved(g, g.op("Gather", x, places, axis_i=axis), rank + 1, axis + 1, -1)
+
+
+def _roll(g: Any, x: Any, shifts: Any, dims: Any) -> Any:
+    axes = integers(dims)
+    rolled = x if axes else g.op("Reshape", x, ints(g, [-1]))
+    for index, axis in enumerate(axes or [0]):
+        length = size_of(g, rolled, axis)
+        places = g.op("Sub", counting(g, length), g.op("Gather", shifts, ints(g, index)))
+        rolled = g.op("Gather", rolled, g.op("Mod", places, length), axis_i=axis)
+    return rolled if axes else g.op("Reshape", rolled, g.op("Shape", x))
+
+
+def _index_add(g: Any, x: Any, dim: Any, index: Any, source: Any, alpha: Any) -> Any:
+    rank = rank_of(x)
+    axis = integer(dim) % rank
+    spread = unsqueezed(g, index, *(other for other in range(rank) if other != axis))
+    places = g.op("Expand", spread, g.op("Shape", source))
+    scaled = g.op("Mul", source, cast(g, alpha, dtype_of(x)))
+    return g.op("ScatterElements", x, places, scaled, axis_i=axis, reduction_s="add")
+
+
+def _adaptive_average(count: int) -> Symbolic:
+    """Windows of any size, even overlapping ones, as a matrix of shares for each axis."""
+
+    def symbolic(g: Any, x: Any, sizes: Any) -> Any:
+        if helper._is_constant(sizes) and set(integers(sizes)) == {1}:
+            return getattr(symbolic_opset9, f"adaptive_avg_pool{count}d")(g, x, sizes)
+        rank = rank_of(x)
+        for axis in range(-count, 0):
+            old, new = size_of(g, x, axis), g.op("Gather", sizes, ints(g, axis))
+            # Scaled by both lengths, a value counts where its span overlaps the window's.
+            value = unsqueezed(g, g.op("Mul", counting(g, old), new), 1)
+            window = g.op("Mul", counting(g, new), old)
+            overlaps = g.op(
+                "And",
+                g.op("Less", value, g.op("Add", window, old)),
+                g.op("Less", window, g.op("Add", value, new)),
+            )
+            ones = cast(g, overlaps, dtype_of(x))
+            shares = g.op("Div", ones, g.op("ReduceSum", ones, ints(g, [0])))
+            x = moved(g, g.op("MatMul", moved(g, x, rank, axis, -1), shares), rank, -1, axis)
+        return x
+
+    return symbolic
+
+
+def _antialiased(mode: str) -> Symbolic:
+    def symbolic(g: Any, x: Any, size: Any, align_corners: Any, *_scales: Any) -> Any:
+        if g.opset < 18:
+            raise OpsetTooOld
+        if helper._is_none(size):
+            raise torch.onnx.errors.SymbolicValueError("it needs a size, not a scale", x)
+        sizes = g.op("Concat", g.op("Shape", x, end_i=2), cast(g, size, torch.int64), axis_i=0)
+        absent = helper._optional_input_placeholder_tensor(g)
+        corners = "align_corners" if integer(align_corners) else "half_pixel"
+        return g.op(
+            "Resize",
+            *(x, absent, absent, sizes),
+            mode_s=mode,
+            antialias_i=1,
+            exclude_outside_i=1,
+            cubic_coeff_a_f=-0.5,
+            coordinate_transformation_mode_s=corners,
+        )
+
+    return symbolic
+
+
+REARRANGING: dict[str, Symbolic] = {
+    **{f"adaptive_avg_pool{count}d": _adaptive_average(count) for count in (1, 2, 3)},
+    "_upsample_bicubic2d_aa": _antialiased("cubic"),
+    "_upsample_bilinear2d_aa": _antialiased("linear"),
+    "copy": _copy,
+    "index_add": _index_add,
+    "movedim": _movedim,
+    "mT": lambda g, x: moved(g, x, rank_of(x), -2, -1),
+    "permute": _permute,
+    "repeat_interleave": _repeat_interleave,
+    "roll": _roll,
+    "squeeze": _squeeze,
+    "unfold": _unfold,
+}

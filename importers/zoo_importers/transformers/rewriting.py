@@ -1,0 +1,76 @@
+"""Calls to torch that the tracer cannot record, and what is traced in their place."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+# The tracer writes a Python bool into these as a type that none of their schemas takes.
+_FILLING = frozenset(
+    {"scatter", "fill", "index_fill", "masked_fill", "new_full", "full_like", "eq", "ne"}
+)
+
+
+@dataclass(frozen=True)
+class _Complex:
+    """ONNX computes with no complex numbers. Rotary positions and FNet need this much of them."""
+
+    real: Any
+    imag: Any
+
+    def __mul__(self, other: Any) -> "_Complex":
+        if not isinstance(other, _Complex):
+            return _Complex(self.real * other, self.imag * other)
+        real = self.real * other.real - self.imag * other.imag
+        return _Complex(real, self.real * other.imag + self.imag * other.real)
+
+    def __getitem__(self, index: Any) -> "_Complex":
+        return _Complex(self.real[index], self.imag[index])
+
+    def unsqueeze(self, dim: int) -> "_Complex":
+        return _Complex(self.real.unsqueeze(dim), self.imag.unsqueeze(dim))
+
+    def to(self, _device: Any) -> Self:
+        return self
+
+    @classmethod
+    def __torch_function__(cls, *_: Any) -> Any:
+        """Having it lets a pair through torch's check of arguments, to reach the rewrites."""
+        return NotImplemented
+
+
+def _fftn(x: Any, dim: Sequence[int]) -> _Complex:
+    real, imag = x, torch.zeros_like(x)
+    for axis in dim:
+        length = x.shape[axis]
+        places = torch.arange(length)
+        angles = ((places[:, None] * places) % length).float() * (-2 * math.pi) / length
+        cos, sin = angles.cos(), angles.sin()
+        a, b = real.transpose(axis, -1), imag.transpose(axis, -1)
+        real, imag = (y.transpose(axis, -1) for y in (a @ cos - b @ sin, a @ sin + b @ cos))
+    return _Complex(real, imag)
+
+
+def _full(size: Any, fill_value: Any, **options: Any) -> Any:
+    if isinstance(fill_value, bool):
+        fill_value, options = int(fill_value), {"dtype": torch.bool} | options
+    return torch.full(size, fill_value, **options)
+
+
+_REWRITES: dict[Any, Callable[..., Any]] = {
+    torch.fft.fftn: _fftn,
+    torch.full: _full,
+    torch.polar: lambda size, angle: _Complex(size * angle.cos(), size * angle.sin()),
+    torch.view_as_complex: lambda x: _Complex(x[..., 0], x[..., 1]),
+    torch.view_as_real: lambda x: torch.stack((x.real, x.imag), -1),
+}
+
+
+class Rewriter(TorchFunctionMode):  # type: ignore[misc]
+    def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(func, "__name__", "").strip("_") in _FILLING:
+            args = [int(x) if isinstance(x, bool) else x for x in args]
+        return _REWRITES.get(func, func)(*args, **(kwargs or {}))
