@@ -47,7 +47,10 @@ def token_ids(config: Any, *size_keys: str) -> Input:
 
 
 def length_limit(module: Any, config: Any, *keys: str) -> int | None:
-    limit = setting(config, *keys, "max_position_embeddings", "max_seq_len")
+    # Past its budget an indexer chooses among the tokens, and runtimes break its ties differently.
+    budget = setting(config, "index_topk", "indexer_budget")
+    positions = setting(config, *keys, "max_position_embeddings", "max_seq_len")
+    limit = min(filter(None, (budget, positions)), default=None)
     for name, part in module.named_modules():
         # RoBERTa's family counts positions from after the padding id.
         skipped = getattr(part, "padding_idx", None)

@@ -1,5 +1,6 @@
 """What has to change in a model while it is traced. The reference runs with none of it."""
 
+import inspect
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -9,6 +10,7 @@ import torch
 from transformers import masking_utils
 
 from zoo_importers.transformers.calls import Call, Tensors, reads_end_token, with_end_token
+from zoo_importers.transformers.recurrences import RECURRENCES
 from zoo_importers.transformers.rewriting import Rewriter
 from zoo_importers.transformers.subject import Subject
 
@@ -32,6 +34,9 @@ def patched_call(subject: Subject, call: Call, inputs: Tensors) -> Tensors:
             if hasattr(module, "has_gate") and hasattr(module, "is_transposed"):
                 forward = {"forward": _all_experts.__get__(module)}
                 stack.enter_context(mock.patch.dict(vars(module), forward))
+        for source in {inspect.getmodule(type(module)) for module in subject.model.modules()}:
+            for name in RECURRENCES.keys() & set(dir(source)):
+                stack.enter_context(mock.patch.object(source, name, RECURRENCES[name]))
         if reads_end_token(subject):
             inputs = inputs | {"input_ids": with_end_token(subject, inputs)}
             stack.enter_context(_last_end_token_only(subject, inputs["input_ids"]))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Self
 
 import torch
@@ -33,6 +34,10 @@ class _Complex:
     def unsqueeze(self, dim: int) -> "_Complex":
         return _Complex(self.real.unsqueeze(dim), self.imag.unsqueeze(dim))
 
+    @property
+    def device(self) -> Any:
+        return self.real.device
+
     def to(self, _device: Any) -> Self:
         return self
 
@@ -60,10 +65,18 @@ def _full(size: Any, fill_value: Any, **options: Any) -> Any:
     return torch.full(size, fill_value, **options)
 
 
+def _tensor_split(x: Any, ends: Any, dim: int = 0) -> Any:
+    if not isinstance(ends, list | tuple):
+        return torch.tensor_split(x, ends, dim)
+    before = (slice(None),) * (dim % x.ndim)
+    return tuple(x[(*before, slice(*span))] for span in pairwise([0, *ends, None]))
+
+
 _REWRITES: dict[Any, Callable[..., Any]] = {
     torch.fft.fftn: _fftn,
     torch.full: _full,
     torch.polar: lambda size, angle: _Complex(size * angle.cos(), size * angle.sin()),
+    torch.tensor_split: _tensor_split,
     torch.view_as_complex: lambda x: _Complex(x[..., 0], x[..., 1]),
     torch.view_as_real: lambda x: torch.stack((x.real, x.imag), -1),
 }
