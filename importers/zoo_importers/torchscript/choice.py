@@ -88,7 +88,7 @@ def _why_not(snapshot: Snapshot, name: str) -> Decline | None:
             )
         case "obsolete":
             return Decline(
-                reason=f"{name} is TorchScript from torch 1.2 or before, which torch no longer loads",
+                reason=f"{name} is TorchScript from before torch 1.3, and no longer loads",
                 hint="load it and save it again with torch 1.13",
                 recognised=True,
             )

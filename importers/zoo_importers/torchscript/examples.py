@@ -1,9 +1,11 @@
 """Finding inputs that the module takes, and which of their sizes may change."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice, product
+from typing import TypeVar
 
 import torch
 
@@ -13,6 +15,7 @@ from zoo_importers.torchscript.runner import Example, Runner
 from zoo_importers.torchscript.trees import Shape, Slot, Tree, leaves, slots, with_slots
 
 Axis = tuple[str, int]
+T = TypeVar("T")
 
 MAX_ELEMENTS = 2**28
 _USUAL_SIZES = (12, 3, 32, 64, 128, 224, 256, 512, 1024, 16000, 1)
@@ -76,7 +79,7 @@ def working_example(
     settings = [dict(zip(numbers, choice, strict=True)) for choice in choices]
     causes: list[str] = []
     tried: list[Example] = []
-    for others, guess, setting in product(({}, whole), guesses, settings):
+    for others, setting, guess in product(({}, whole), settings, guesses):
         example = Example(start.arguments, {**start.sizes, **guess}, {**others, **setting})
         largest = max((math.prod(example.shape(slot)) for slot in inputs), default=0)
         if example in tried or largest > (_MOST_GUESSED_ELEMENTS if tried else MAX_ELEMENTS):
@@ -101,11 +104,26 @@ def described(slot: Slot) -> str:
     return f"{str(slot.dtype).removeprefix('torch.')}[{','.join(map(str, slot.shape))}]"
 
 
-def neighbours(example: Example) -> Iterator[tuple[str, list[Example]]]:
-    """For each dimension, the example at other sizes of it: any of them may be refused."""
+def at_other_sizes(example: Example, run: Callable[[Example], T]) -> list[tuple[Example, T]]:
+    """What `run` gives at up to two other sizes of each dimension, of those that it takes."""
+    results = []
     for dim, size in example.sizes.items():
-        others = dict.fromkeys(other for other in (size + 1, size * 2, size // 2) if other)
-        yield dim, [replace(example, sizes={**example.sizes, dim: other}) for other in others]
+        taken: list[tuple[Example, T]] = []
+        for other in dict.fromkeys((size + 1, size // 2 or 3, size * 2)):
+            if len(taken) < 2:
+                changed = replace(example, sizes={**example.sizes, dim: other})
+                with suppress(Exception):
+                    taken.append((changed, run(changed)))
+        results += taken
+    return results
+
+
+def observed_dim(sizes: Sequence[tuple[Example, int]]) -> int | str | None:
+    """The size that an axis had in every run, or else the dimension that it followed."""
+    first, size = sizes[0]
+    if all(other == size for _, other in sizes):
+        return size
+    return next((dim for dim in first.sizes if all(at.sizes[dim] == n for at, n in sizes)), None)
 
 
 def with_free_dimensions(runner: Runner, traced: Example) -> Example:

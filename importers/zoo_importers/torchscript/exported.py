@@ -45,8 +45,6 @@ class ExportedSource:
         self.random_operator = next((n.target.name() for n in calls if _is_random(n)), None)
         self.dims: dict[str, DimRange] = {}
         self.values: dict[str, ValueRange] = {}
-        self._placeholders: dict[str, str] = {}
-        """The input that each placeholder of the program is."""
         self._symbols: dict[str, str] = {}
         self._keywords: list[str] = []
 
@@ -57,7 +55,6 @@ class ExportedSource:
             fake = node.meta["val"]
             if not isinstance(fake, torch.Tensor | torch.SymInt):
                 return fake
-            self._placeholders[node.name] = name
             if isinstance(fake, torch.SymInt):
                 value = self._example_size(fake)
                 self.values[name] = ValueRange(value, value)
@@ -84,15 +81,15 @@ class ExportedSource:
             values = ir.convenience.create_value_mapping(graph, include_subgraphs=False)
             written = listed.buffers_to_mutate | listed.parameters_to_mutate
             written = {path: values[name] for name, path in written.items()}
-            for value in graph.inputs:
-                value.name = self._placeholders[value.name]
-            for path, slot in signature.state.inputs.items():
+            for path in signature.state.inputs:
                 value = graph.initializers.pop(path)
-                value.name, value.const_value = slot.name, None
+                value.const_value = None
                 graph.inputs.append(value)
                 graph.outputs.append(written[path])
             exported.optimize()
         model: ir.Model = exported.model
+        for value, slot in zip(model.graph.inputs, signature.inputs, strict=True):
+            value.name = slot.name
         _rename_symbols(model, signature)
         return model
 

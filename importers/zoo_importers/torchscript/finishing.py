@@ -4,15 +4,16 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 
 from zoo_importers.torchscript.signature import Signature
-from zoo_importers.torchscript.trees import Slot
+from zoo_importers.torchscript.trees import Slot, slots
 from zoo_plugins._graphs.shapes import infer_shapes
-from zoo_plugins._graphs.traversal import all_graphs
+from zoo_plugins._graphs.traversal import all_graphs, nodes_under
 
+_SHAPED_BY_VALUES = ("NonZero", "Unique", "NonMaxSuppression", "Compress", "Loop")
 _TYPES = {dtype.numpy().name: dtype for dtype in ir.DataType if 0 < dtype <= ir.DataType.BFLOAT16}
 
 
 def finish(model: ir.Model, signature: Signature) -> ir.Model:
-    """Inputs are matched by name, since an exporter drops those that are unused, outputs by place."""
+    """Outputs are matched by place, and inputs by name, since an exporter drops unused ones."""
     graph = model.graph
     kept = {value.name: value for value in graph.inputs}
     graph.inputs.clear()
@@ -33,7 +34,29 @@ def finish(model: ir.Model, signature: Signature) -> ir.Model:
     for value, name in zip(graph.outputs, names, strict=True):
         value.name = name
     common.NameFixPass()(model)
+    _complete_shapes(model, signature)
     return model
+
+
+def _complete_shapes(model: ir.Model, signature: Signature) -> None:
+    """Where inference gives up, take what the runs showed, unless values could change it."""
+    operators = {node.op_type for node in nodes_under(model.graph)}
+    follows_sizes = operators.isdisjoint(_SHAPED_BY_VALUES)
+    has_only_floats = all(slot.dtype.is_floating_point for slot in signature.inputs)
+    believed = (int, str) if has_only_floats and "If" not in operators else (str,)
+    state = {slot.name for slot in slots(signature.state.outputs)}
+    for value in model.graph.outputs:
+        observed = signature.observed_shapes.get(value.name or "")
+        if observed is None or (value.shape is not None and len(value.shape) != len(observed)):
+            continue
+        inferred = [None] * len(observed) if value.shape is None else value.shape.dims
+        seen = [dim if follows_sizes and isinstance(dim, believed) else None for dim in observed]
+        if value.name in state:
+            seen = observed
+        value.shape = ir.Shape(
+            other if dim is None or getattr(dim, "value", dim) is None else dim
+            for dim, other in zip(inferred, seen, strict=True)
+        )
 
 
 def infer_shapes_again(model: ir.Model) -> None:

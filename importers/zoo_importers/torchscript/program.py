@@ -112,7 +112,7 @@ class Program:
         switches = {slot.name for slot in self._signature.inputs if slot.dtype == torch.bool}
         for name, value in self._signature.example.fills.items():
             if name not in switches:
-                ranges[name] = ValueRange(value, value)
+                ranges.setdefault(name, ValueRange(value, value))
         return ranges | self._signature.state.values | self._source.values
 
     def _state_assets(self) -> dict[str, bytes]:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from zoo.plugin import ValueRange, ZooError
-from zoo_importers.torchscript.examples import neighbours, unnamed
+from zoo_importers.torchscript.examples import at_other_sizes, observed_dim, unnamed
 from zoo_importers.torchscript.runner import Example, Runner, State
 from zoo_importers.torchscript.trees import (
     Slot,
@@ -52,22 +52,14 @@ def state_signature(runner: Runner, example: Example, file: str) -> StateSignatu
         _check_steady(path, [state[path] for state in history], file)
     template = mapped(history[-1], slot_for, "state")
     seen = [picked(template, state) for state in history]
-    elsewhere = []
-    for _, others in neighbours(example):
-        for other in others:
-            with suppress(Exception):
-                elsewhere.append((other, picked(template, _history(runner, other)[-1])))
-                break
+    runs = [(example, tensors) for tensors in seen]
+    runs += at_other_sizes(example, lambda other: picked(template, _history(runner, other)[-1]))
     own: dict[str, int] = {}
 
     def dim_of(slot: Slot, axis: int) -> int | str:
-        sizes = [(example, tensors[slot.name].shape[axis]) for tensors in seen]
-        sizes += [(other, tensors[slot.name].shape[axis]) for other, tensors in elsewhere]
-        if len({size for _, size in sizes}) == 1:
-            return slot.shape[axis]
-        for dim in example.sizes:
-            if all(at.sizes[dim] == size for at, size in sizes):
-                return dim
+        dim = observed_dim([(at, tensors[slot.name].shape[axis]) for at, tensors in runs])
+        if dim is not None:
+            return dim
         own[unnamed(slot.name, axis)] = int(slot.shape[axis])
         return unnamed(slot.name, axis)
 
@@ -79,7 +71,7 @@ def state_signature(runner: Runner, example: Example, file: str) -> StateSignatu
     values = {
         slot.name: _range_of(slot, [tensors[slot.name] for tensors in (initial, *seen)])
         for slot in slots(inputs)
-        if slot.dtype != torch.bool and (not slot.dtype.is_complex)
+        if slot.dtype != torch.bool and not slot.dtype.is_complex
     }
     return StateSignature(inputs, initial, seen[-1], own, values)
 

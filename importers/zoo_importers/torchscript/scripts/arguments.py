@@ -139,10 +139,12 @@ class _TypeReader:
 
 
 def _fields(type_: Any) -> list[str]:
-    """Python sees the fields of a named tuple only in its printed type."""
-    if not (text := str(type_)).startswith("NamedTuple("):
+    """Python sees the fields of a named tuple only in a printed graph."""
+    graph = torch.Graph()
+    graph.addInput().setType(type_)
+    if (named := re.match(r"graph\(%\S+ : NamedTuple\((.*)\)\):", str(graph))) is None:
         return []
-    text = text.removeprefix("NamedTuple(")[:-1]
+    text = named[1]
     while (outer := re.sub(r"\([^()]*\)", "", text)) != text:
         text = outer
     return re.findall(r"(\w+) : ", text)

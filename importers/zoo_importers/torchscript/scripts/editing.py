@@ -36,6 +36,16 @@ def schema_of(node: Node) -> Any:
     return None if text == "(no schema)" else torch._C.parse_schema(text)
 
 
+def as_function(graph: Graph) -> Any:
+    """It returns the graph's outputs as a tuple, even if there is one."""
+    outputs = list(graph.outputs())
+    graph.registerOutput(Builder(graph, graph.return_node()).tuple_of(outputs))
+    for _ in outputs:
+        graph.eraseOutput(0)
+    graph.lint()
+    return torch._C._create_function_from_graph("forward", graph)
+
+
 class Builder:
     """Adds nodes in front of one node."""
 
@@ -45,7 +55,10 @@ class Builder:
     def op(self, kind: str, inputs: Sequence[Any], type_: Any = TENSOR) -> Value:
         """An input that is no value of the graph becomes a constant."""
         values = [self.value(one) for one in inputs]
-        return self._graph.create(kind, values).insertBefore(self._before).output().setType(type_)
+        node = self._graph.create(kind, values).insertBefore(self._before)
+        # The exporter matches a write to its view by their source, and crashes without one.
+        node.copyMetadata(self._before)
+        return node.output().setType(type_)
 
     def value(self, value: Any) -> Value:
         if isinstance(value, torch._C.Value):

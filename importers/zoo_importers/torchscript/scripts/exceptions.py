@@ -4,6 +4,7 @@ A check of sizes is left to the graph's recorded shapes. A check of values sets 
 threaded through the graph as state is, and makes the run fail at the end.
 """
 
+import onnx_ir as ir
 import torch
 
 from zoo_importers.torchscript.scripts.editing import (
@@ -60,6 +61,14 @@ def failing_if(build: Builder, raised: Value, tensor: Value) -> Value:
     """The tensor, looked up at an index that is out of range where the module raises."""
     index = build.op("aten::Int", [build.tensor(raised, torch.int64)], INT)
     return build.op("aten::select", [build.op("aten::unsqueeze", [tensor, 0]), 0, index])
+
+
+def name_the_failing_node(model: ir.Model) -> None:
+    """A runtime's error names the node, which is all that can tell the user why."""
+    for node in filter(None, (value.producer() for value in model.graph.outputs)):
+        sources = [value.producer() if value else None for value in node.inputs]
+        if node.op_type == "Gather" and [s and s.op_type for s in sources] == ["Unsqueeze", "Cast"]:
+            node.name = "forward raises an exception for these inputs"
 
 
 def _is_raise(node: Node) -> bool:

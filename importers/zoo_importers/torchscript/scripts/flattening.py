@@ -5,6 +5,8 @@ from typing import Any
 import torch
 
 from zoo_importers.torchscript.scripts.attributes import thread_attributes
+from zoo_importers.torchscript.scripts.branches import guard_control_flow
+from zoo_importers.torchscript.scripts.decompositions import decompose
 from zoo_importers.torchscript.scripts.editing import (
     BOOL,
     FLOAT,
@@ -13,6 +15,7 @@ from zoo_importers.torchscript.scripts.editing import (
     Builder,
     Graph,
     Value,
+    as_function,
 )
 from zoo_importers.torchscript.scripts.exceptions import (
     RAISED,
@@ -20,9 +23,13 @@ from zoo_importers.torchscript.scripts.exceptions import (
     raise_if,
     remove_exceptions,
 )
-from zoo_importers.torchscript.scripts.rewrites import rewrite_for_export, simplify
+from zoo_importers.torchscript.scripts.folding import fold
+from zoo_importers.torchscript.scripts.observing import observe
+from zoo_importers.torchscript.scripts.rewrites import rewrite_for_export
 from zoo_importers.torchscript.signature import Signature
 from zoo_importers.torchscript.trees import Slot, Tree, branches
+
+_DEEPEST_BRANCH = 32
 
 
 def flat_function(forward: Graph, signature: Signature, *, keep_value_checks: bool) -> Any:
@@ -45,13 +52,26 @@ def flat_function(forward: Graph, signature: Signature, *, keep_value_checks: bo
         for tensor in _unpacked(graph, end, template, state[path], check_lengths=False):
             graph.registerOutput(tensor)
     graph.registerOutput(state[RAISED])
-    simplify(graph)
+    fold(graph)
+    # The exporter crashes on an attribute that is left.
+    for node in graph.findAllNodes("prim::SetAttr") + graph.findAllNodes("prim::GetAttr"):
+        raise NotImplementedError(
+            f"`forward` keeps {node.s('name')} in an object that it passes on"
+        )
     if next(graph.inputs()).uses():
-        used = next(graph.inputs()).uses()[0].user
-        name = used.s("name") if used.hasAttribute("name") else "the module itself"
-        raise NotImplementedError(f"`forward` uses {name} as an object, which ONNX cannot hold")
+        raise NotImplementedError("`forward` passes the module itself on")
     graph.eraseInput(0)
+    decompose(graph)
+    tensors = signature.tensors()
+    fold(graph)
+    for _ in range(_DEEPEST_BRANCH):
+        if not observe(graph, [tensors[slot.name] for slot in signature.inputs]):
+            break
+        fold(graph)
 
+    torch._C._jit_pass_lower_all_tuples(graph)
+    rewrite_for_export(graph)
+    guard_control_flow(graph)
     *outputs, raised = graph.outputs()
     if raised.toIValue() is not False:
         place = next(
@@ -60,10 +80,7 @@ def flat_function(forward: Graph, signature: Signature, *, keep_value_checks: bo
         if place is not None:
             graph.return_node().replaceInput(place, failing_if(end, raised, outputs[place]))
     graph.eraseOutput(len(outputs))
-    rewrite_for_export(graph)
-    graph.makeMultiOutputIntoTuple()
-    graph.lint()
-    return torch._C._create_function_from_graph("forward", graph)
+    return as_function(graph)
 
 
 def _packed(graph: Graph, build: Builder, template: Tree, type_: Any = None) -> Value:

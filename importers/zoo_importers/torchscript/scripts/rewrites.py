@@ -17,22 +17,8 @@ from zoo_importers.torchscript.scripts.editing import (
     nodes_under,
 )
 
-_READS_OF_A_DICT = ("__getitem__", "get", "__contains__", "len", "keys", "values", "items")
 _VIEWS = ("aten::select", "aten::slice")
 _IN_PLACE = ("aten::add_", "aten::sub_", "aten::mul_", "aten::div_", "aten::clamp_")
-_ROUNDS = 3
-
-
-def simplify(graph: Graph) -> None:
-    """Fold what is known now that the containers and settings are."""
-    for _ in range(_ROUNDS):
-        torch._C._jit_pass_peephole(graph, True)
-        torch._C._jit_pass_constant_propagation(graph)
-        for node in graph.findAllNodes("prim::DictConstruct"):
-            _fold_dict(graph, node)
-        if graph.findNode("prim::DictConstruct") is not None:
-            torch._C._jit_pass_constant_loop_unrolling(graph)
-    torch._C._jit_pass_dce(graph)
 
 
 def rewrite_for_export(graph: Graph) -> None:
@@ -41,53 +27,6 @@ def rewrite_for_export(graph: Graph) -> None:
         if rewrite and (value := rewrite(Builder(graph, node), node)) is not None:
             node.output().replaceAllUsesWith(value)
             node.destroy()
-
-
-def _fold_dict(graph: Graph, node: Node) -> None:
-    """Play a dictionary's writes and reads in order, as far as the keys are constants."""
-    given = list(node.inputs())
-    if not all(map(is_constant, given[::2])):
-        return
-    entries = {key.toIValue(): value for key, value in zip(given[::2], given[1::2], strict=True)}
-    users = {use.user for use in node.output().uses()}
-    writes = []
-    for user in [one for one in nodes_under(graph) if one in users]:
-        kind, (_, *arguments) = user.kind().removeprefix("aten::"), user.inputs()
-        if kind not in (*_READS_OF_A_DICT, "_set_item") or user.inputsAt(0) != node.output():
-            return
-        known = not arguments or is_constant(arguments[0])
-        if kind == "_set_item":
-            if not known or user.owningBlock() != node.owningBlock():
-                return
-            entries[arguments[0].toIValue()] = arguments[1]
-            writes.append(user)
-        elif known and (read := _read_dict(Builder(graph, user), user, entries)) is not None:
-            user.output().replaceAllUsesWith(read)
-            user.destroy()
-    if len(node.output().uses()) == len(writes):
-        for user in (*writes, node):
-            user.destroy()
-
-
-def _read_dict(build: Builder, node: Node, entries: dict[object, Value]) -> Value:
-    dictionary, *arguments = node.inputs()
-    key = arguments[0].toIValue() if arguments else None
-    key_type, value_type = dictionary.type().containedTypes()
-    match node.kind().removeprefix("aten::"):
-        case "__getitem__":
-            return entries.get(key)
-        case "get":
-            return entries[key] if key in entries else build.value([*arguments, None][1])
-        case "__contains__":
-            return build.value(key in entries)
-        case "len":
-            return build.value(len(entries))
-        case "keys":
-            return build.list_of(list(entries), key_type)
-        case "values":
-            return build.list_of(list(entries.values()), value_type)
-    pairs = [build.tuple_of([build.value(key), value]) for key, value in entries.items()]
-    return build.list_of(pairs, torch.TupleType([key_type, value_type]))
 
 
 # The exporter drops every conversion between numbers, so `int(x / 2)` would not round.
@@ -138,7 +77,8 @@ def _write_to_view(build: Builder, node: Node) -> Value:
     if view.node().kind() not in _VIEWS:
         return None
     computed = build.op(node.kind().removesuffix("_"), list(node.inputs()))
-    return build.op("aten::copy_", [view, computed, False])
+    build.op("aten::copy_", [view, computed, False])
+    return computed
 
 
 def _same_tensor(build: Builder, node: Node) -> Value:

@@ -26,8 +26,11 @@ from zoo_importers.torchscript.scripts.arguments import (
     traced_arguments,
 )
 from zoo_importers.torchscript.scripts.attributes import changed_attributes, inline_unchanged
+from zoo_importers.torchscript.scripts.branches import remove_markers
 from zoo_importers.torchscript.scripts.editing import Node, is_constant, named_inputs, nodes_under
+from zoo_importers.torchscript.scripts.exceptions import name_the_failing_node
 from zoo_importers.torchscript.scripts.flattening import flat_function
+from zoo_importers.torchscript.scripts.recurrent import RECURRENT_LAYERS, check_recurrent_shapes
 from zoo_importers.torchscript.signature import Signature
 from zoo_importers.torchscript.trees import Slot, slots
 
@@ -53,6 +56,13 @@ class ScriptSource:
         nodes = list(nodes_under(self._forward))
         for node in nodes:
             check_mode(node.kind(), _arguments_of(node), self._file)
+            if node.kind().startswith(("quantized::", "prepacked::", "mkldnn_prepacked::")):
+                raise ZooError(
+                    f"{self._file} is quantised or optimised for one device ({node.kind()})",
+                    "import the model as it was before that step",
+                )
+        if any(node.kind() in RECURRENT_LAYERS for node in nodes):
+            check_recurrent_shapes(module)
         self.runner = Runner(module, lambda arguments: module(*arguments.values()), state)
         self.random_operator = next((node.kind() for node in nodes if _is_random(node)), None)
         self.dims: dict[str, DimRange] = {}
@@ -79,6 +89,8 @@ class ScriptSource:
         except ExportError:
             model = self._export(signature, keep_value_checks=False)
             note("the checks that `forward` makes of its inputs' values are not in the graph")
+        remove_markers(model)
+        name_the_failing_node(model)
         infer_shapes_again(model)
         return model
 
