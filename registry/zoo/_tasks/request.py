@@ -8,6 +8,7 @@ from typing import Any
 
 from zoo._errors import UsageError, ZooError
 from zoo._model import Model
+from zoo._tasks.media_files import opened
 from zoo._tasks.names import TASKS, input_kind
 
 OnText = Callable[[str], object]
@@ -15,6 +16,8 @@ OnText = Callable[[str], object]
 
 _LONGEST_TEXT = 1_000_000
 _MOST_LABELS = 1_000
+# Such as /dev/stdin, which is another file in each process.
+_OWN_FILES = ("/dev/std", "/dev/fd/", "/proc/self/")
 _EXAMPLES = {"text": '--text "Some words."', "image": "--image FILE", "audio": "--audio FILE"}
 _NOUNS = {"text": "text", "image": "an image", "audio": "audio"}
 
@@ -51,7 +54,7 @@ def make_request(
     return Request(
         kind=kind,
         texts=_texts(text, "text") if kind == "text" else (),
-        medium=None if kind == "text" else _portable(inputs[kind]),
+        medium=None if kind == "text" else _portable(inputs[kind], kind),
         labels=() if labels is None else _labels(model, labels),
         top_k=top_k,
         max_new_tokens=max_new_tokens,
@@ -82,10 +85,14 @@ def _check_count(name: str, count: object, of: str) -> None:
         raise UsageError(f"{name} is {count!r}", f"ask for a whole number of {of}, 1 or more")
 
 
-def _portable(medium: Any) -> Any:
+def _portable(medium: Any, kind: str) -> Any:
     """The same for a worker, which has a working directory of its own and no open files."""
     if isinstance(medium, os.PathLike) or (isinstance(medium, str) and "://" not in medium):
-        return Path(os.path.expanduser(medium)).absolute()  # noqa: PTH111 - it never raises
+        path = Path(os.path.expanduser(medium)).absolute()  # noqa: PTH111 - it never raises
+        if not str(path).startswith(_OWN_FILES):
+            return path
+        with opened(path, kind) as (file, _):
+            return file.read()
     return medium.read() if hasattr(medium, "read") else medium
 
 

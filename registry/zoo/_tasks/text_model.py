@@ -11,6 +11,7 @@ from zoo._events import warn
 from zoo._model import GraphInfo, Model
 from zoo._tasks import text_graph
 from zoo._tasks.files import has_tokenizer
+from zoo._tasks.media_graph import class_names
 from zoo._tasks.scores import Floats
 from zoo._tasks.tokenizing.loading import load_tokenizer
 from zoo._tasks.tokenizing.settings import read_json
@@ -124,12 +125,7 @@ class TextModel:
 
     def labels(self, count: int) -> list[str]:
         """The names of the classes, in the order of the logits."""
-        if len(self.model.labels) == count:
-            return list(self.model.labels)
-        named = self.config.get("id2label")
-        if not isinstance(named, dict) or len(named) != count:
-            named = {}
-        return [str(named.get(str(index), f"LABEL_{index}")) for index in range(count)]
+        return class_names(self.model, count)
 
     def _warn_of_misread_inputs(self, row: Row) -> None:
         is_padded = len(row.ids) < text_graph.sizes(self.graph, 1).low

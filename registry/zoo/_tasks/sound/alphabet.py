@@ -9,10 +9,10 @@ from zoo._errors import ZooError
 from zoo._model import Model
 from zoo._tasks.text_graph import INPUTS_HINT
 from zoo._tasks.tokenizing.settings import read_json, read_settings
+from zoo._tasks.tokenizing.tokenizer import cleaned_up
 
 _PHONEMES = "Wav2Vec2PhonemeCTCTokenizer"
 _CLASSES = (None, "Wav2Vec2CTCTokenizer", "Wav2Vec2Tokenizer", _PHONEMES)
-_JOINED_TO_THE_LEFT = (".", "?", "!", ",", "n't", "'m", "'s", "'ve", "'re")
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,7 @@ class Alphabet:
         text = "".join(space if token == delimiter else token for token in tokens).strip()
         if self.options.get("do_lower_case"):
             text = text.lower()
-        if self.options.get("clean_up_tokenization_spaces"):
-            text = text.replace(" ' ", "'")
-            for ending in _JOINED_TO_THE_LEFT:
-                text = text.replace(f" {ending}", ending)
-        return text
+        return cleaned_up(text) if self.options.get("clean_up_tokenization_spaces") else text
 
     def special(self, key: str, default: str) -> str:
         token = self.options.get(key)

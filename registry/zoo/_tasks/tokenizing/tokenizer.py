@@ -10,6 +10,13 @@ Role = str
 _SPACED = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
 
 
+def cleaned_up(text: str) -> str:
+    """Without the spaces that joining tokens leaves before punctuation and English endings."""
+    for spaced in _SPACED:
+        text = text.replace(spaced, spaced.strip())
+    return text
+
+
 class Piece(NamedTuple):
     """One token, as far as it can be read without the text that it came from."""
 
@@ -68,9 +75,7 @@ class Tokenizer:
     def decode(self, ids: Sequence[int]) -> str:
         named = {self.special_id(role) for role in self.special}
         text = self.codec.decode([token_id for token_id in ids if token_id not in named])
-        for spaced in _SPACED if self.cleans_up else ():
-            text = text.replace(spaced, spaced.strip())
-        return text
+        return cleaned_up(text) if self.cleans_up else text
 
     def special_id(self, role: Role) -> int | None:
         return self.codec.id_of(self.special[role]) if role in self.special else None
