@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.onnx._internal.torchscript_exporter import registration
 from torch.onnx._internal.torchscript_exporter import symbolic_helper as helper
 from torch.onnx._internal.torchscript_exporter._type_utils import JitScalarType
 
@@ -13,6 +14,12 @@ Symbolic = Callable[..., Any]
 
 class OpsetTooOld(Exception):
     """The operator has no counterpart before opset 18."""
+
+
+def torchs_own(name: str) -> Symbolic:
+    """The symbolic that ours replaces, which it does only from opset 17."""
+    symbolic: Symbolic = registration.registry.get_function_group(f"aten::{name}").get(16)
+    return symbolic
 
 
 def ints(g: Any, values: int | list[int]) -> Any:

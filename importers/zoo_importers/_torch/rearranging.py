@@ -4,11 +4,6 @@ from typing import Any
 
 import torch
 from torch.onnx._internal.torchscript_exporter import symbolic_helper as helper
-from torch.onnx._internal.torchscript_exporter import (
-    symbolic_opset9,
-    symbolic_opset11,
-    symbolic_opset13,
-)
 
 from zoo_importers._torch.operands import (
     OpsetTooOld,
@@ -22,6 +17,7 @@ from zoo_importers._torch.operands import (
     moved,
     rank_of,
     size_of,
+    torchs_own,
     unsqueezed,
 )
 
@@ -45,10 +41,10 @@ def _squeeze(g: Any, x: Any, dim: Any = None) -> Any:
     node = g.original_node
     before, after = (helper._get_tensor_rank(v) for v in (node.inputsAt(0), node.output()))
     if dim is None or before is None or after is None or not helper._is_constant(dim):
-        return symbolic_opset11.squeeze(g, x, dim)
+        return torchs_own("squeeze")(g, x, dim)
     if before - after == len(integers(dim)):
         return g.op("Squeeze", x, ints(g, integers(dim)))
-    return x if before == after else symbolic_opset11.squeeze(g, x, dim)
+    return x if before == after else torchs_own("squeeze")(g, x, dim)
 
 
 def _copy(g: Any, target: Any, source: Any, _non_blocking: Any = None) -> Any:
@@ -58,7 +54,7 @@ def _copy(g: Any, target: Any, source: Any, _non_blocking: Any = None) -> Any:
 def _repeat_interleave(g: Any, x: Any, repeats: Any, dim: Any = None, size: Any = None) -> Any:
     is_one_count = helper._get_tensor_rank(repeats) == 0 or helper._get_tensor_sizes(repeats) == [1]
     if dim is None or not is_one_count:
-        return symbolic_opset13.repeat_interleave(g, x, repeats, dim, size)
+        return torchs_own("repeat_interleave")(g, x, repeats, dim, size)
     if helper._is_none(dim):
         x, dim = g.op("Reshape", x, ints(g, [-1])), 0
     count = g.op("Reshape", cast(g, repeats, torch.int64), ints(g, []))
@@ -99,7 +95,7 @@ def _adaptive_average(count: int) -> Symbolic:
 
     def symbolic(g: Any, x: Any, sizes: Any) -> Any:
         if helper._is_constant(sizes) and set(integers(sizes)) == {1}:
-            return getattr(symbolic_opset9, f"adaptive_avg_pool{count}d")(g, x, sizes)
+            return torchs_own(f"adaptive_avg_pool{count}d")(g, x, sizes)
         rank = rank_of(x)
         for axis in range(-count, 0):
             old, new = size_of(g, x, axis), g.op("Gather", sizes, ints(g, axis))
@@ -114,6 +110,24 @@ def _adaptive_average(count: int) -> Symbolic:
             ones = cast(g, overlaps, dtype_of(x))
             shares = g.op("Div", ones, g.op("ReduceSum", ones, ints(g, [0])))
             x = moved(g, g.op("MatMul", moved(g, x, rank, axis, -1), shares), rank, -1, axis)
+        return x
+
+    return symbolic
+
+
+def _nearest(count: int) -> Symbolic:
+    """Resize divides where torch multiplies, and so takes the neighbouring value at some sizes."""
+
+    def symbolic(g: Any, x: Any, sizes: Any, *scales: Any) -> Any:
+        if helper._is_none(sizes) or not all(map(helper._is_none, scales)):
+            return torchs_own(f"upsample_nearest{count}d")(g, x, sizes, *scales)
+        for axis in range(-count, 0):
+            old, new = size_of(g, x, axis), g.op("Gather", sizes, ints(g, axis))
+            stride = g.op("Div", cast(g, old, torch.float32), cast(g, new, torch.float32))
+            places = cast(
+                g, g.op("Mul", cast(g, counting(g, new), torch.float32), stride), torch.int64
+            )
+            x = g.op("Gather", x, g.op("Min", places, g.op("Sub", old, ints(g, 1))), axis_i=axis)
         return x
 
     return symbolic
@@ -143,6 +157,7 @@ def _antialiased(mode: str) -> Symbolic:
 
 REARRANGING: dict[str, Symbolic] = {
     **{f"adaptive_avg_pool{count}d": _adaptive_average(count) for count in (1, 2, 3)},
+    **{f"upsample_nearest{count}d": _nearest(count) for count in (1, 2, 3)},
     "_upsample_bicubic2d_aa": _antialiased("cubic"),
     "_upsample_bilinear2d_aa": _antialiased("linear"),
     "copy": _copy,

@@ -44,6 +44,10 @@ def with_cache(subject: Subject, plain: Signature, whole: Call, step: Call) -> S
     """`plain` with the cache that `step` fills, if going by steps gives the logits of `whole`."""
     inputs = plain.example(batch=1)
     length = plain.sizes["sequence"] - 1
+    if "attention_mask" in inputs:
+        inputs["attention_mask"][:, :2] = (
+            0  # A batch of prompts is padded on the left.
+        )
     try:
         expected = whole(subject, inputs)["logits"][:, -1]
         start = {n: inputs[n][:, :length] for n in ("input_ids", "attention_mask") if n in inputs}

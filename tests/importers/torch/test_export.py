@@ -55,6 +55,8 @@ FUNCTIONS = {
     "infinities": lambda x: (1 / x.trunc()).isneginf() ^ (1 / x.relu()).isposinf(),
     "isin": lambda x: torch.isin(whole(x), torch.tensor([1, -2]), invert=True),
     "logaddexp": lambda x: torch.logaddexp(x * 100, x.flip(0)),
+    "nearest": lambda x: F.interpolate(x.repeat(1, 1, 16)[None], size=(x.shape[0], 4)),
+    "nearest by a factor": lambda x: F.interpolate(x[None], scale_factor=2.0),
     "negative axes": lambda x: x.permute(0, -1, -2).movedim(-1, 0).mT,
     "repeat_interleave": lambda x: x.repeat_interleave(x.shape[0], dim=-2),
     "rms_norm": lambda x: F.rms_norm(x[..., :4], [4], eps=0.1),
