@@ -18,6 +18,7 @@ from zoo_importers._torch.symbolics import register_symbolics
 from zoo_importers._torch.tidying import attach_weights, tidy
 
 OPSET = 17
+_NEXT_OPSET = 18
 
 _HINT = "export the model to ONNX with its own tools, and import that file"
 
@@ -72,18 +73,29 @@ def export(
                 # Folding stores a tied weight once more for each way in which it is used.
                 do_constant_folding=False,
             )
-    except OpsetTooOld:
-        names = {"input_names": input_names, "output_names": output_names}
-        return export(module, arguments, scratch, **names, dynamic_axes=dynamic_axes, opset=18)
     except (ZooError, OSError):
         raise
     except Exception as error:
-        raise _explained(error) from error
+        if opset >= _NEXT_OPSET or not _is_in_next_opset(error):
+            raise _explained(error) from error
+        return export(
+            module,
+            arguments,
+            scratch,
+            input_names=input_names,
+            output_names=output_names,
+            dynamic_axes=dynamic_axes,
+            opset=_NEXT_OPSET,
+        )
     model = load_graph(path)
     if not copies_weights:
         attach_weights(model.graph, module.state_dict(), input_names)
     tidy(model)
     return model
+
+
+def _is_in_next_opset(error: Exception) -> bool:
+    return isinstance(error, OpsetTooOld) or f"was added in version {_NEXT_OPSET}" in str(error)
 
 
 def _explained(error: Exception) -> ExportError:

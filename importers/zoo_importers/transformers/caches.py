@@ -45,9 +45,7 @@ def with_cache(subject: Subject, plain: Signature, whole: Call, step: Call) -> S
     inputs = plain.example(batch=1)
     length = plain.sizes["sequence"] - 1
     if "attention_mask" in inputs:
-        inputs["attention_mask"][:, :2] = (
-            0  # A batch of prompts is padded on the left.
-        )
+        inputs["attention_mask"][:, :2] = 0  # A batch of prompts is padded on the left.
     try:
         expected = whole(subject, inputs)["logits"][:, -1]
         start = {n: inputs[n][:, :length] for n in ("input_ids", "attention_mask") if n in inputs}

@@ -72,7 +72,22 @@ def _tensor_split(x: Any, ends: Any, dim: int = 0) -> Any:
     return tuple(x[(*before, slice(*span))] for span in pairwise([0, *ends, None]))
 
 
+def _strides(x: Any, dim: int | None = None) -> Any:
+    """As if the tensor were contiguous, and from sizes that the trace follows."""
+    strides = tuple(math.prod(x.shape[axis + 1 :]) for axis in range(x.ndim))
+    return strides if dim is None else strides[dim]
+
+
+def _as_strided(x: Any, size: Any, stride: Any, storage_offset: int | None = None) -> Any:
+    places = torch.tensor(storage_offset or 0)
+    for length, step in zip(size, stride, strict=True):
+        places = places[..., None] + torch.arange(length) * step
+    return x.reshape(-1)[places]
+
+
 _REWRITES: dict[Any, Callable[..., Any]] = {
+    torch.Tensor.as_strided: _as_strided,
+    torch.Tensor.stride: _strides,
     torch.fft.fftn: _fftn,
     torch.full: _full,
     torch.polar: lambda size, angle: _Complex(size * angle.cos(), size * angle.sin()),
@@ -83,7 +98,18 @@ _REWRITES: dict[Any, Callable[..., Any]] = {
 
 
 class Rewriter(TorchFunctionMode):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__()
+        self._experts_in_use: Any = None
+
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        # Older mixtures loop over `torch.greater(counts, 0).nonzero()`, the experts that have
+        # tokens. The trace has to visit the others too.
+        if func is torch.Tensor.nonzero and args[0] is self._experts_in_use:
+            return torch.arange(len(args[0]))[:, None]
         if getattr(func, "__name__", "").strip("_") in _FILLING:
             args = [int(x) if isinstance(x, bool) else x for x in args]
-        return _REWRITES.get(func, func)(*args, **(kwargs or {}))
+        result = _REWRITES.get(func, func)(*args, **(kwargs or {}))
+        if func is torch.greater and result.ndim == 1:
+            self._experts_in_use = result
+        return result

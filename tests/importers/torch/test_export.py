@@ -51,6 +51,7 @@ FUNCTIONS = {
     "diff": lambda x: x.diff(n=2, dim=1, prepend=x[:, :1]),
     "elementwise": lambda x: x.erfc() + x.exp2() + x.sinh() + x.cosh() + x.trunc() + x.asinh(),
     "expm1": lambda x: (x * 1e-6).expm1() * 1e6,
+    "fold": lambda x: F.fold(x[:, :4, :4], (4, 4), 2, stride=2),
     "index_add": lambda x: x.index_add(1, torch.tensor([0, 0, 2]), x[:, :3], alpha=2),
     "infinities": lambda x: (1 / x.trunc()).isneginf() ^ (1 / x.relu()).isposinf(),
     "isin": lambda x: torch.isin(whole(x), torch.tensor([1, -2]), invert=True),

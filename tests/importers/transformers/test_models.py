@@ -138,9 +138,16 @@ def test_a_recurrent_decoder_has_no_cache_and_takes_any_length(class_name, confi
     assert_close(imported.run(**inputs)["logits"], model(**inputs).logits)
 
 
-def test_an_encoder_decoder_goes_step_by_step(tmp_path):
-    sizes = {"d_model": 16, "d_kv": 8, "d_ff": 24, "num_layers": 1, "num_heads": 2}
-    model = built("T5ForConditionalGeneration", vocab_size=99, **sizes)
+@pytest.mark.parametrize(
+    ("family", "config"),
+    [
+        ("T5", {}),
+        ("SwitchTransformers", {"num_experts": 12, "num_sparse_encoder_layers": 1}),
+    ],
+)
+def test_an_encoder_decoder_goes_step_by_step(family, config, tmp_path):
+    sizes = {"d_model": 16, "d_kv": 8, "d_ff": 24, "num_layers": 1, "num_heads": 2, **config}
+    model = built(f"{family}ForConditionalGeneration", vocab_size=99, num_decoder_layers=1, **sizes)
     imported, inputs, answer = Imported(model, tmp_path), text(), text(3, 5)["input_ids"]
     encoded = imported.run("encoder", **inputs)
     context = past_from(encoded) | {
