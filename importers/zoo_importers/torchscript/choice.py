@@ -59,13 +59,16 @@ def _candidates(snapshot: Snapshot) -> list[str]:
 
 def _why_not_among_others(snapshot: Snapshot, name: str) -> Decline | None:
     """A file that is here and cannot be read does not stop the search."""
+    is_usual = _USUAL_NAME.fullmatch(name) is not None
     try:
+        # A folder of data may hold any number of large pickles.
+        if not is_usual and open_archive(snapshot.fetch(name), name) is None:
+            return Decline(reason=f"{name} is no archive")
         return _why_not(snapshot, name)
     except ZooError as error:
         if snapshot.download is not None:
             raise
-        recognised = _USUAL_NAME.fullmatch(name) is not None
-        return Decline(reason=error.message, hint=error.hint, recognised=recognised)
+        return Decline(reason=error.message, hint=error.hint, recognised=is_usual)
 
 
 def _why_not(snapshot: Snapshot, name: str) -> Decline | None:

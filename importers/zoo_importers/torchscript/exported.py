@@ -8,7 +8,7 @@ from typing import Any
 import onnx_ir as ir
 import torch
 from torch.utils import _pytree as pytree
-from torch.utils._sympy.value_ranges import bound_sympy
+from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
 from zoo.plugin import DimRange, UsageError, ValueRange, ZooError
 from zoo_importers.torchscript.examples import (
@@ -18,6 +18,7 @@ from zoo_importers.torchscript.examples import (
     with_declared,
     working_example,
 )
+from zoo_importers.torchscript.failures import reported
 from zoo_importers.torchscript.modes import check_mode, is_always_random
 from zoo_importers.torchscript.runner import Example, Runner
 from zoo_importers.torchscript.signature import Signature
@@ -32,12 +33,15 @@ class ExportedSource:
         self._file = file
         with warnings.catch_warnings(action="ignore"), path.open("rb") as stream:
             self._program = program = torch.export.load(stream)
+            self.is_exact = not _mend_derived_sizes(program)
             calls = _operator_calls(program)
             for node in calls:
                 check_mode(node.target.name(), _arguments_of(node), file)
             # Only a program without in-place operators lists the buffers that it changes.
             if any(node.target._schema.is_mutable for node in calls):
-                self._program = program.run_decompositions({})
+                what = f"what {file} writes in place cannot become an output"
+                with reported(what, "make that tensor a buffer, and export the model again"):
+                    self._program = program.run_decompositions({})
             self._module = program.module()
         listed = self._program.graph_signature
         state = [*listed.buffers_to_mutate.values(), *listed.parameters_to_mutate.values()]
@@ -106,7 +110,7 @@ class ExportedSource:
         self._keywords = list(keywords)
         names = program.module_call_graph[0].signature.forward_arg_names
         names = names or [f"input_{at}" for at in range(len(positional))]
-        arguments = dict(zip(names, positional, strict=False)) | keywords
+        arguments: dict[str, Tree] = dict(zip(names, positional, strict=False)) | keywords
         for name, leaf in leaves(arguments):
             if not isinstance(leaf, torch.fx.Node):
                 raise ZooError(
@@ -122,7 +126,7 @@ class ExportedSource:
         if symbol not in self._symbols:
             self._symbols[symbol] = name = dim_name(slot, axis, sizes)
             sizes[name] = self._example_size(size)
-            valid = bound_sympy(size.node.expr, self._program.range_constraints)
+            valid = self._range_of(size)
             high = int(valid.upper) if valid.upper.is_Integer else None
             # torch reasons as if a free size were 2 or more, and runs it with 1 all the same.
             low = 1 if high is None and valid.lower <= 2 else max(1, int(valid.lower))
@@ -132,7 +136,11 @@ class ExportedSource:
     def _example_size(self, size: Any) -> int:
         if size.node.hint is not None:
             return int(size.node.hint)
-        return max(2, int(bound_sympy(size.node.expr, self._program.range_constraints).lower))
+        return max(2, int(self._range_of(size).lower))
+
+    def _range_of(self, size: Any) -> Any:
+        ranges = self._program.range_constraints
+        return ranges.get(size.node.expr) or bound_sympy(size.node.expr, ranges)
 
     def _narrow(self, own: Slot, given: Slot) -> None:
         """`--input` may fix or rename a dimension that the program left free."""
@@ -159,6 +167,26 @@ def _rename_symbols(model: ir.Model, signature: Signature) -> None:
     for value in shaped_values(model):
         dims = value.shape or ()
         value.shape = ir.Shape([d if isinstance(d, int) else names.get(str(d)) for d in dims])
+
+
+def _mend_derived_sizes(program: Any) -> bool:
+    """Loading files a size such as `4*n` among the symbols, where the exporter trips over it."""
+    inputs = (node.meta.get("val") for node in program.graph.find_nodes(op="placeholder"))
+    sizes = [size for fake in inputs for size in getattr(fake, "shape", ())]
+    nodes = [size.node for size in sizes if isinstance(size, torch.SymInt)]
+    derived = [node for node in nodes if not node.expr.is_Atom]
+    for node in derived:
+        (symbol,), known = node.expr.free_symbols, node.shape_env
+        offset, step = node.expr.subs(symbol, 0), node.expr.coeff(symbol)
+        known.backed_var_to_val.setdefault(symbol, (node.hint - offset) / step)
+        if (valid := known.var_to_range.pop(node.expr, None)) is not None:
+            ends = ((end - offset) // step for end in (valid.lower, valid.upper))
+            known.var_to_range.setdefault(symbol, ValueRanges(*ends))
+    for known in {node.shape_env for node in derived}:
+        for table in (known.var_to_range, known.backed_var_to_val):
+            for key in [key for key in table if not key.is_Symbol]:
+                del table[key]
+    return bool(derived)
 
 
 def _operator_calls(program: Any) -> list[Any]:

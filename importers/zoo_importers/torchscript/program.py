@@ -39,7 +39,9 @@ class Source(Protocol):
     runner: Runner
     random_operator: str | None
     dims: dict[str, DimRange]
-    """The ranges that the archive itself guarantees, once `example` has named them."""
+    """The ranges that the archive itself has, once `example` has named them."""
+    is_exact: bool
+    """Whether the graph is sure to hold at every size in those ranges."""
     values: dict[str, ValueRange]
     """For number inputs, the values that `example` found the module to take."""
 
@@ -85,8 +87,8 @@ class Program:
             for axis, dim in enumerate(info.shape or ())
             if dim is None
         }
-        settled = nameless | self._source.dims.keys()
-        sizes = {**signature.example.sizes, **state.sizes}
+        settled = nameless | set(self._source.dims if self._source.is_exact else ())
+        sizes = signature.example.sizes
         graph = Graph(
             model=model,
             dims=self._source.dims | dict.fromkeys(state.sizes, DimRange(0)),
@@ -120,10 +122,12 @@ class Program:
         if not initial:
             return {}
         is_zero = not any(tensor.any() for tensor in initial.values())
+        growing = ", ".join(self._signature.state.sizes)
         note(
             f"the module's state is now explicit: {', '.join(initial)}. Start from "
             f"{'zeros' if is_zero else f'the values in assets/{_INITIAL_STATE}'}, and feed each "
             "next_state output to its state input on the next call"
+            + (f". {_INITIAL_STATE} has the first size of {growing}" if growing else "")
         )
         np.savez(
             saved := io.BytesIO(), **{name: to_numpy(value) for name, value in initial.items()}

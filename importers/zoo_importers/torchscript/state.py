@@ -45,6 +45,12 @@ class StateSignature:
 
 def state_signature(runner: Runner, example: Example, file: str) -> StateSignature:
     """Watch the state over a few calls, and at other sizes of the inputs."""
+    if not _agree(runner, example, None, None):
+        raise ZooError(
+            f"{file} keeps state in a tensor without a name: a second call gives another result. "
+            "Tracing does that to a tensor that is no buffer",
+            "make that tensor a buffer with `register_buffer`, and save the model again",
+        )
     if not runner.initial_state:
         return StateSignature()
     history = _history(runner, example)
@@ -112,24 +118,26 @@ def _initial(runner: Runner, example: Example, inputs: State, file: str) -> dict
         for name, tensor in start.items()
         if saved.get(name) is None or torch.as_tensor(saved[name]).shape != tensor.shape
     ]
-    if made_up:
-        try:
-            expected, got = (
-                _seeded_run(runner, example, state) for state in (None, filled(inputs, start))
-            )
-            torch.testing.assert_close(got, expected, equal_nan=True)
-        except Exception:
-            paths = ", ".join(name.removeprefix("state.") for name in made_up)
-            why = "is set up by the first call, in a way that no input can stand for"
-            raise unsupported_state(file, paths, why) from None
+    if made_up and not _agree(runner, example, None, filled(inputs, start)):
+        paths = ", ".join(name.removeprefix("state.") for name in made_up)
+        why = "is set up by the first call, in a way that no input can stand for"
+        raise unsupported_state(file, paths, why)
     return start
 
 
-def _seeded_run(runner: Runner, example: Example, state: State | None) -> list[Any]:
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
-        result = runner.run(example.values(), state)
-    return [leaf for _, leaf in leaves(result) if not isinstance(leaf, str)]
+def _agree(runner: Runner, example: Example, *states: State | None) -> bool:
+    """Whether a call from each of two states gives the same results and the same next state."""
+    results = []
+    try:
+        for state in states:
+            with torch.random.fork_rng(devices=[]):
+                torch.manual_seed(0)
+                found = leaves(runner.run(example.values(), state))
+            results.append([leaf for _, leaf in found if not isinstance(leaf, str)])
+        torch.testing.assert_close(*results, equal_nan=True)
+    except Exception:
+        return False
+    return True
 
 
 def _start(slot: Slot, saved: Any, example: Example) -> Any:

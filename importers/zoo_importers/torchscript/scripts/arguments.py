@@ -4,7 +4,7 @@ import io
 import re
 import shlex
 from collections import namedtuple
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -15,12 +15,16 @@ from zoo_importers.checkpoint.weights.unpickler import AllowListUnpickler, Pickl
 from zoo_importers.torchscript.archive import Archive
 from zoo_importers.torchscript.examples import check_names, described
 from zoo_importers.torchscript.scripts.editing import Graph, Value, nodes_under
-from zoo_importers.torchscript.trees import Slot, Tree, below, branches, rebuilt, slots
+from zoo_importers.torchscript.trees import Shape, Slot, Tree, below, branches, rebuilt, slots
 
-_NUMBERS = {"IntType": torch.int64, "FloatType": torch.float32, "BoolType": torch.bool}
-_NUMBERS["NumberType"] = torch.float32
+_NUMBERS = {
+    "IntType": torch.int64,
+    "FloatType": torch.float32,
+    "NumberType": torch.float32,
+    "BoolType": torch.bool,
+}
 # By the first layer that reads a tensor: its type and shape, given the shape of the weight.
-_LAYERS = {
+_LAYERS: dict[str, Callable[[tuple[int, ...]], tuple[Any, Shape]]] = {
     "aten::embedding": lambda weight: (torch.int64, ("batch", "sequence")),
     "aten::linear": lambda weight: (None, ("batch", weight[-1])),
     "aten::conv1d": lambda weight: (None, ("batch", weight[1], "length")),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import reduce
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -17,6 +17,7 @@ from zoo_importers.torchscript.scripts.editing import (
     nodes_under,
     schema_of,
 )
+from zoo_importers.torchscript.trees import leaves
 
 _PACKING = ("prim::ListConstruct", "prim::TupleConstruct", "prim::DictConstruct")
 _STORING = ("aten::append", "aten::insert", "aten::_set_item")
@@ -38,11 +39,27 @@ def changed_attributes(graph: Graph) -> list[str]:
     return list(dict.fromkeys(changed))
 
 
+def written_under_two_names(graph: Graph, module: Any) -> tuple[str, str] | None:
+    """An attribute that is written in place, and another that shares its memory."""
+    reads = [(node, path) for node, path in _accesses(graph) if node.kind() == "prim::GetAttr"]
+    memory = {
+        path: {
+            leaf.untyped_storage().data_ptr()
+            for _, leaf in leaves(attrgetter(path)(module))
+            if torch.is_tensor(leaf) and leaf.numel()
+        }
+        for _, path in reads
+    }
+    written = (path for node, path in reads if _is_written(node.output()))
+    pairs = ((path, other) for path in written for other in memory if other != path)
+    return next(((path, other) for path, other in pairs if memory[path] & memory[other]), None)
+
+
 def inline_unchanged(graph: Graph, module: Any, changed: list[str]) -> None:
     """Freezing spares whatever might be written, which includes many a weight in a list."""
     for node, path in list(_accesses(graph)):
         if path not in changed:
-            found = reduce(getattr, path.split("."), module)
+            found = attrgetter(path)(module)
             found = found.detach() if torch.is_tensor(found) else found
             node.output().replaceAllUsesWith(Builder(graph, node).value(found))
             node.destroy()

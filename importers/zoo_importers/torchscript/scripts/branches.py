@@ -6,6 +6,7 @@ import onnx_ir as ir
 import torch
 
 from zoo_importers.torchscript.scripts.editing import (
+    FIRST_OPSET,
     FLOAT,
     Builder,
     Graph,
@@ -18,12 +19,11 @@ from zoo_plugins._graphs.traversal import nodes_under as onnx_nodes_under
 # It gives back its argument, and no model has a use for it.
 _MARKER = "aten::resolve_neg"
 _DOMAIN = "zoo"
-_FIRST_OPSET = 9
 _ZEROS = {"IntType": 0, "FloatType": 0.0, "BoolType": False, "TensorType": torch.zeros(0)}
 
 
 def guard_control_flow(graph: Graph) -> None:
-    torch.onnx.register_custom_op_symbolic(_MARKER, _merged, _FIRST_OPSET)
+    torch.onnx.register_custom_op_symbolic(_MARKER, _merged, FIRST_OPSET)
     for node in graph.findAllNodes("prim::Uninitialized"):
         _initialise(Builder(graph, node), node)
     for node in nodes_under(graph):

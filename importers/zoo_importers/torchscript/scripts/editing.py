@@ -1,11 +1,17 @@
 """Reading and editing torch's own graphs."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
-Block = Graph = Node = Value = Any
+Block: TypeAlias = Any
+Graph: TypeAlias = Any
+Node: TypeAlias = Any
+Value: TypeAlias = Any
+
+FIRST_OPSET = 9
+"""From which a registered symbolic holds."""
 
 TENSOR = torch.TensorType.get()
 BOOL, INT, FLOAT = torch.BoolType.get(), torch.IntType.get(), torch.FloatType.get()

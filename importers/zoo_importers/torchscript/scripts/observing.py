@@ -14,6 +14,7 @@ from zoo_importers.torchscript.scripts.editing import (
     TENSOR,
     Builder,
     Graph,
+    Node,
     Value,
     as_function,
 )
@@ -64,4 +65,10 @@ def _unknown(graph: Graph) -> tuple[list[Value], list[Value]]:
     tensors = [
         one for one in values if one.type().kind() == "TensorType" and one.type().dim() is None
     ]
-    return tensors, [node.output() for node in nodes if node.kind() in _SETTINGS]
+    return tensors, [node.output() for node in nodes if _is_setting(node)]
+
+
+def _is_setting(node: Node) -> bool:
+    if node.kind() in ("aten::__is__", "aten::__isnot__"):
+        return all(value.type().kind() == "TensorType" for value in node.inputs())
+    return node.kind() in _SETTINGS

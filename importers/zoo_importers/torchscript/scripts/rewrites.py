@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from functools import reduce
+from typing import Any
 
 import torch
 
 from zoo_importers.torchscript.scripts.editing import (
     BOOL,
+    FIRST_OPSET,
     FLOAT,
     INT,
     Builder,
@@ -17,11 +19,14 @@ from zoo_importers.torchscript.scripts.editing import (
     nodes_under,
 )
 
+_SURE_SQUEEZE = "aten::squeeze_copy"
 _VIEWS = ("aten::select", "aten::slice")
+_WHOLE_VIEWS = ("aten::view", "aten::view_as", "aten::unsqueeze")
 _IN_PLACE = ("aten::add_", "aten::sub_", "aten::mul_", "aten::div_", "aten::clamp_")
 
 
 def rewrite_for_export(graph: Graph) -> None:
+    torch.onnx.register_custom_op_symbolic(_SURE_SQUEEZE, _export_sure_squeeze, FIRST_OPSET)
     for node in nodes_under(graph):
         rewrite = _REWRITES.get(node.kind())
         if rewrite and (value := rewrite(Builder(graph, node), node)) is not None:
@@ -72,13 +77,57 @@ def _contains(build: Builder, node: Node) -> Value:
 
 
 def _write_to_view(build: Builder, node: Node) -> Value:
-    """The exporter follows a write to `x[i]` back to `x` only if it is a plain assignment."""
+    """The exporter follows a write back from a view to `x` only if it is `x[i] = y`."""
     view = node.inputsAt(0)
-    if view.node().kind() not in _VIEWS:
+    kind = view.node().kind()
+    is_of_an_input = kind in _WHOLE_VIEWS and view.node().inputsAt(0).node().kind() == "prim::Param"
+    if kind not in _VIEWS and not is_of_an_input:
         return None
     computed = build.op(node.kind().removesuffix("_"), list(node.inputs()))
+    if is_of_an_input:
+        whole = view.node().inputsAt(0)
+        build.op("aten::copy_", [whole, build.op("aten::reshape_as", [computed, whole]), False])
+        view.replaceAllUsesAfterNodeWith(node, computed)
+        return computed
     build.op("aten::copy_", [view, computed, False])
     return computed
+
+
+def _squeeze(build: Builder, node: Node) -> Value:
+    """The exporter puts an If around it, in case the size is not 1, and then knows no rank."""
+    source, *axes = node.inputs()
+    ranks = source.type().dim(), node.output().type().dim()
+    if not axes or type(axes[0].toIValue()) is not int or None in ranks or ranks[0] == ranks[1]:
+        return None
+    return build.op(_SURE_SQUEEZE, [source, axes[0].toIValue() % ranks[0]], node.output().type())
+
+
+def _export_sure_squeeze(g: Any, x: Value, axis: Value) -> Value:
+    return g.op("Squeeze", x, g.op("Constant", value_t=axis.node().t("value").reshape(1)))
+
+
+def _transpose(build: Builder, node: Node) -> Value:
+    """The exporter needs the rank for it, and often loses track of that."""
+    source, *axes = node.inputs()
+    rank = source.type().dim()
+    if not rank or not all(map(is_constant, axes)):
+        return None
+    order, (first, second) = list(range(rank)), (axis.toIValue() for axis in axes)
+    order[first], order[second] = order[second], order[first]
+    return build.op("aten::permute", [source, order], node.output().type())
+
+
+def _unflatten(build: Builder, node: Node) -> Value:
+    """As a reshape to a list of known length, whose rank the exporter can tell."""
+    source, axis, parts = node.inputs()
+    rank = source.type().dim()
+    is_listed = parts.node().kind() == "prim::ListConstruct"
+    if not rank or not is_constant(axis) or not (is_listed or is_constant(parts)):
+        return None
+    sizes = [build.op("aten::size", [source, place], INT) for place in range(rank)]
+    place = axis.toIValue() % rank
+    sizes[place : place + 1] = parts.node().inputs() if is_listed else parts.toIValue()
+    return build.op("aten::reshape", [source, build.list_of(sizes, INT)], node.output().type())
 
 
 def _same_tensor(build: Builder, node: Node) -> Value:
@@ -90,6 +139,9 @@ _REWRITES: dict[str, Callable[[Builder, Node], Value]] = {
     "aten::Int": _to_int,
     "aten::Float": _to_float,
     "aten::__contains__": _contains,
+    "aten::squeeze": _squeeze,
+    "aten::transpose": _transpose,
+    "aten::unflatten": _unflatten,
     "aten::cpu": _same_tensor,
     "prim::data": _same_tensor,
     "aten::detach": _same_tensor,

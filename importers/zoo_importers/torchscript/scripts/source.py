@@ -25,17 +25,24 @@ from zoo_importers.torchscript.scripts.arguments import (
     number_choices,
     traced_arguments,
 )
-from zoo_importers.torchscript.scripts.attributes import changed_attributes, inline_unchanged
+from zoo_importers.torchscript.scripts.attributes import (
+    changed_attributes,
+    inline_unchanged,
+    written_under_two_names,
+)
 from zoo_importers.torchscript.scripts.branches import remove_markers
 from zoo_importers.torchscript.scripts.editing import Node, is_constant, named_inputs, nodes_under
 from zoo_importers.torchscript.scripts.exceptions import name_the_failing_node
 from zoo_importers.torchscript.scripts.flattening import flat_function
 from zoo_importers.torchscript.scripts.recurrent import RECURRENT_LAYERS, check_recurrent_shapes
 from zoo_importers.torchscript.signature import Signature
+from zoo_importers.torchscript.state import unsupported_state
 from zoo_importers.torchscript.trees import Slot, slots
 
 
 class ScriptSource:
+    is_exact = False
+
     def __init__(self, path: Path, archive: Archive, scratch: Path) -> None:
         self._archive, self._file, self._scratch = archive, archive.file, scratch
         with warnings.catch_warnings(action="ignore"):
@@ -51,6 +58,8 @@ class ScriptSource:
         # Freezing inlines calls and weights in a copy. The module itself stays the reference.
         self._frozen = torch._C._freeze_module(module._c)
         self._forward = self._frozen._get_method("forward").graph
+        if shared := written_under_two_names(self._forward, module):
+            raise unsupported_state(self._file, shared[0], f"shares its memory with {shared[1]}")
         state = changed_attributes(self._forward)
         inline_unchanged(self._forward, module, state)
         nodes = list(nodes_under(self._forward))
