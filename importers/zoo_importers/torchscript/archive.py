@@ -68,6 +68,11 @@ class Archive:
                 "keep large data in tensors, and save the model again",
             )
 
+    def check_sums(self) -> None:
+        """torch itself does not, and would be the reference for its own damaged weights."""
+        for name in self.sizes:
+            self.read(name)
+
     def custom_operators(self) -> list[str]:
         """The operators and classes that torch itself does not have."""
         patterns = [_OPERATOR_IN_PROGRAM]

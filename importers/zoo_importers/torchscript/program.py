@@ -56,6 +56,7 @@ class Program:
         self._declared = request.inputs
         declared = {info.name: declared_slot(info) for info in request.inputs}
         progress(f"loading {file}")
+        archive.check_sums()
         with reported(
             f"torch {torch.__version__} cannot load {file}",
             "fetch it again if it is damaged; if a newer torch saved it, upgrade torch",

@@ -83,6 +83,16 @@ def test_an_archive_from_a_gpu_loads():
     import_file(path).check({"x": x}, {"output": module(x)})
 
 
+def test_a_flipped_bit_in_a_weight_is_found():
+    layer = nn.Linear(4, 2)
+    path = traced(layer, noise(1, 4))
+    content = bytearray(path.read_bytes())
+    content[content.index(layer.weight.detach().numpy().tobytes())] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(ZooError, match="truncated or damaged"):
+        import_file(path)
+
+
 @pytest.mark.parametrize("layer", [nn.Dropout(0.5), nn.BatchNorm1d(4)])
 def test_a_trace_of_training_is_refused(layer):
     with pytest.raises(ZooError, match="recorded in training mode"):

@@ -50,7 +50,7 @@ def traced_arguments(archive: Archive, parameters: list[Any]) -> dict[str, Tree]
         recorded = _TraceUnpickler(stream, archive.file).load()["forward"]
         pairs = zip(parameters, recorded, strict=True)
         return {parameter.name: _recorded(tree, parameter.name) for parameter, tree in pairs}
-    except (ZooError, KeyError, ValueError):  # `--input` can still say what the record does not.
+    except Exception:  # `--input` can still say what the record does not.
         return None
 
 
