@@ -31,4 +31,6 @@ lint: .venv-dev/installed
 	$(PYTHON) -m venv .venv-dev
 	$(DEV)/pip install --quiet '$(TORCH)'
 	$(DEV)/pip install --quiet --editable '.[all,dev]'
+	@# A published TorchScript archive with its ONNX twin. Only its files are used.
+	$(DEV)/pip install --quiet --no-deps silero-vad==6.3
 	touch $@

@@ -50,7 +50,7 @@ def find_importer(source: str, request: ImportRequest, only: str | None) -> Acce
     reasons = "".join(f"\n  {name}: {decline.reason}" for name, decline in declines.items())
     raise ZooError(
         f"no importer takes {source}:{reasons}",
-        "give a checkpoint's folder or an ONNX file; `zoo plugins` lists the importers",
+        "give a checkpoint's folder or a model file; `zoo plugins` lists the formats",
     )
 
 

@@ -1,3 +1,5 @@
+from importlib.metadata import distributions
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -5,12 +7,10 @@ import pytest
 from support.torch_archives import import_file
 
 
-def test_silero_vad_follows_its_published_onnx_twin_over_a_stream(corpus):
-    folder = corpus / "torchscript" / "silero_vad"
-    if not folder.is_dir():
-        pytest.skip(
-            "the corpus lacks silero_vad.jit and silero_vad.onnx, of the silero-vad package"
-        )
+def test_silero_vad_follows_its_published_onnx_twin_over_a_stream():
+    if (package := next(iter(distributions(name="silero-vad")), None)) is None:
+        pytest.skip("it needs `pip install --no-deps silero-vad==6.3`")
+    folder = package.locate_file("silero_vad/data")
     model = import_file(folder / "silero_vad.jit", "x=float32[batch,512]")
     twin = onnxruntime.InferenceSession(folder / "silero_vad.onnx")
     time = np.arange(512 * 12) / 16000
