@@ -19,6 +19,7 @@ from zoo_importers._torch.tidying import attach_weights, tidy
 
 OPSET = 17
 _NEXT_OPSET = 18
+_INFER_SHAPES = torch._C._jit_pass_onnx_graph_shape_type_inference
 
 _HINT = "export the model to ONNX with its own tools, and import that file"
 
@@ -58,6 +59,7 @@ def export(
             torch.no_grad(),
             # The exporter turns its log on, and then prints the whole graph when it fails.
             mock.patch.object(torch._C, "_jit_set_onnx_log_enabled"),
+            mock.patch.object(torch._C, "_jit_pass_onnx_graph_shape_type_inference", _infer_shapes),
         ):
             torch.onnx.export(
                 module,
@@ -92,6 +94,12 @@ def export(
         attach_weights(model.graph, module.state_dict(), input_names)
     tidy(model)
     return model
+
+
+def _infer_shapes(graph: Any, weights: Mapping[str, Any], opset: int) -> None:
+    """torch copies every weight that it is given here, and only integers can be part of a shape."""
+    kept = {n: x for n, x in weights.items() if not (torch.is_tensor(x) and x.is_floating_point())}
+    _INFER_SHAPES(graph, kept, opset)
 
 
 def _is_in_next_opset(error: Exception) -> bool:

@@ -24,7 +24,7 @@ def add_sentence_embedding(graph: ir.Graph, modules: SentenceModules, snapshot: 
     hidden = values["last_hidden_state"]
     net = Network(Weights({}, ""), ())
     net.inputs["attention_mask"] = values["attention_mask"]
-    width = int(str((hidden.shape or ())[-1]))
+    width = int(str(list(hidden.shape or ())[-1]))
     pooled = sentence_embedding(net, hidden, width, modules, lambda f: open_weights(snapshot, [f]))
     for value in net.op.tape.initializers:
         graph.register_initializer(value)
