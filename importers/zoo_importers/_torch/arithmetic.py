@@ -25,6 +25,7 @@ from zoo_importers._torch.operands import (
 )
 
 _END = 2**63 - 1
+_REDUCTIONS = {"sum": "add", "mean": "add", "prod": "mul", "amax": "max", "amin": "min"}
 
 
 def _unary(op_type: str) -> Symbolic:
@@ -142,6 +143,31 @@ def _sort(g: Any, x: Any, *options: Any) -> Any:
     return (cast(g, values, torch.bool) if helper._is_bool(x) else values), places
 
 
+def _scatter_reduce(g: Any, x: Any, dim: Any, index: Any, source: Any, how: Any, own: Any) -> Any:
+    """`own` says whether a place's own value takes part, beside those that are sent to it."""
+    name = helper._parse_arg(how, "s")
+    if name in ("amax", "amin") and g.opset < 18:
+        raise OpsetTooOld
+
+    def scattered(into: Any, values: Any, reduction: str) -> Any:
+        return g.op(
+            "ScatterElements", into, index, values, axis_i=integer(dim), reduction_s=reduction
+        )
+
+    def filled(other: Any, number: int) -> Any:
+        return g.op("Expand", like(g, x, number), g.op("Shape", other))
+
+    if not integer(own):
+        # Any of the values that a place gets can start its maximum or minimum.
+        start = source if name in ("amax", "amin") else filled(index, int(name == "prod"))
+        x = scattered(x, start, "none")
+    result = scattered(x, source, _REDUCTIONS[name])
+    if name != "mean":
+        return result
+    counts = scattered(filled(x, integer(own)), filled(index, 1), "add")
+    return g.op("Div", result, g.op("Max", counts, like(g, x, 1)))
+
+
 # The exporter looks an operator up without the last underscore of its name.
 ARITHMETIC: dict[str, Symbolic] = {
     **dict.fromkeys(("__and_", "__iand_", "bitwise_and"), _logical("And")),
@@ -162,6 +188,7 @@ ARITHMETIC: dict[str, Symbolic] = {
     "isposinf": lambda g, x: g.op("IsInf", x, detect_negative_i=0),
     "logaddexp": _logaddexp,
     "rms_norm": _rms_norm,
+    "scatter_reduce": _scatter_reduce,
     "searchsorted": _searchsorted,
     "sort": _sort,
     "trunc": lambda g, x: g.op("Mul", g.op("Sign", x), g.op("Floor", g.op("Abs", x))),

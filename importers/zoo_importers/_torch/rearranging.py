@@ -90,6 +90,13 @@ def _index_add(g: Any, x: Any, dim: Any, index: Any, source: Any, alpha: Any) ->
     return g.op("ScatterElements", x, places, scaled, axis_i=axis, reduction_s="add")
 
 
+def _fold(g: Any, x: Any, size: Any, kernel: Any, dilation: Any, padding: Any, stride: Any) -> Any:
+    if g.opset < 18:
+        raise OpsetTooOld
+    steps = {"dilations_i": integers(dilation), "strides_i": integers(stride)}
+    return g.op("Col2Im", x, size, kernel, pads_i=integers(padding) * 2, **steps)
+
+
 def _adaptive_average(count: int) -> Symbolic:
     """Windows of any size, even overlapping ones, as a matrix of shares for each axis."""
 
@@ -160,6 +167,7 @@ REARRANGING: dict[str, Symbolic] = {
     **{f"upsample_nearest{count}d": _nearest(count) for count in (1, 2, 3)},
     "_upsample_bicubic2d_aa": _antialiased("cubic"),
     "_upsample_bilinear2d_aa": _antialiased("linear"),
+    "col2im": _fold,
     "copy": _copy,
     "index_add": _index_add,
     "movedim": _movedim,

@@ -90,5 +90,6 @@ def _encoder_and_decoder(subject: Subject, scratch: Path) -> dict[str, Graph]:
 def _labels(subject: Subject) -> list[str]:
     if not (head_of(subject.survey.task) or "").endswith(_LABELLED):
         return []
-    names = subject.model.config.id2label
-    return [str(names.get(index, f"LABEL_{index}")) for index in range(len(names))]
+    config = subject.model.config
+    names = config.id2label or {}
+    return [str(names.get(index, f"LABEL_{index}")) for index in range(config.num_labels)]

@@ -69,12 +69,10 @@ def _texts(subject: Subject, module: Any) -> Iterator[Signature]:
         inputs["attention_mask"] = integers(_TOKENS, MASK)
     segments = setting(config, "type_vocab_size")
     writes = subject.survey.task == "text-generation"
-    if "token_type_ids" in produced and takes(module, "token_type_ids") and not writes:
-        if columns := getattr(config, "type_vocab_sizes", None):  # A table's cells, in TAPAS.
-            inputs["token_type_ids"] = integers((*_TOKENS, len(columns)), ValueRange(0, 1))
-        else:
-            values = ValueRange(0, (segments or 2) - 1, padding=0)
-            inputs["token_type_ids"] = integers(_TOKENS, values)
+    if columns := getattr(config, "type_vocab_sizes", None):  # A table's cells, in TAPAS.
+        inputs["token_type_ids"] = integers((*_TOKENS, len(columns)), ValueRange(0, 1))
+    elif "token_type_ids" in produced and takes(module, "token_type_ids") and not writes:
+        inputs["token_type_ids"] = integers(_TOKENS, ValueRange(0, (segments or 2) - 1, padding=0))
     limit = length_limit(module, config, "max_encoder_position_embeddings")
     plain = Signature(
         inputs,

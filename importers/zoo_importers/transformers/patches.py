@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 from unittest import mock
 
@@ -29,7 +29,8 @@ def plain_call(subject: Subject, call: Call, inputs: Tensors) -> Tensors:
 def patched_call(subject: Subject, call: Call, inputs: Tensors) -> Tensors:
     with ExitStack() as stack:
         stack.enter_context(_attention_restored(subject.model))
-        stack.enter_context(mock.patch.object(masking_utils, "_vmap_expansion_sdpa", _broadcast))
+        without_vmap = {"_vmap_expansion_sdpa": _broadcast, "TransformGetItemToIndex": nullcontext}
+        stack.enter_context(mock.patch.dict(vars(masking_utils), without_vmap))
         for module in subject.model.modules():
             if hasattr(module, "has_gate") and hasattr(module, "is_transposed"):
                 forward = {"forward": _all_experts.__get__(module)}

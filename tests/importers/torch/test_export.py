@@ -38,6 +38,12 @@ def whole(x):
     return (x * 3).long()
 
 
+def scattered(x):
+    ways = [(how, own) for how in ("sum", "mean", "prod", "amax") for own in (False, True)]
+    places = whole(x).abs().clamp(max=3)
+    return torch.cat([x.scatter_reduce(1, places, -x, how, include_self=own) for how, own in ways])
+
+
 FUNCTIONS = {
     "adaptive pooling": lambda x: F.adaptive_avg_pool2d(x[None], (3, 4)),
     "antialiased cubic": lambda x: resized(x, "bicubic"),
@@ -62,6 +68,7 @@ FUNCTIONS = {
     "repeat_interleave": lambda x: x.repeat_interleave(x.shape[0], dim=-2),
     "rms_norm": lambda x: F.rms_norm(x[..., :4], [4], eps=0.1),
     "roll": lambda x: x.roll((-1, x.shape[0]), (1, 2)).roll(3),
+    "scatter_reduce": scattered,
     "searchsorted": lambda x: torch.searchsorted(whole(x).sort().values, whole(x), right=True),
     "squeeze": lambda x: x[:, :1].squeeze(1).squeeze(0).transpose(-1, -2),
     "unfold": lambda x: x.unfold(1, 3, 2),
