@@ -69,6 +69,7 @@ _ADJUSTMENTS: dict[str, dict[str, Any]] = {
     "hrm_text": {"num_layers_per_stack": 1, "num_hidden_layers": 8},
     "focalnet": {"embed_dim": 24},
     "hiera": {"embed_dim": 24},
+    "levit": {"depths": [1, 1, 1]},
     "bit": {"num_groups": 4},
     "regnet": {"groups_width": 16},
     "efficientnet": {"width_coefficient": 0.5, "depth_coefficient": 0.5, "hidden_dim": 640},

@@ -3,6 +3,7 @@
 It shares no code with zoo, and uses shapes and inputs of its own.
 """
 
+import copy
 import inspect
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 import torch
+from transformers import DynamicCache
 
 from .building import load
 from .results import Recheck, StoredGraph
@@ -106,14 +108,11 @@ class _Check:
             positions = np.maximum(inputs["attention_mask"].cumsum(1) - 1, 0)
             calls.append(inputs | {"position_ids": positions})
         for call in calls:
-            whole = logits_of(self.model, call)
+            # A copy, since a call may change the model: BigBird gives up sparse attention for good.
+            whole = logits_of(copy.deepcopy(self.model), call)
             yield {name: value[:, cached:] for name, value in whole.items()}
-            if cached:
-                with torch.no_grad():
-                    before = {name: value[:, :cached] for name, value in call.items()}
-                    cache = self.model(**tensors(before), use_cache=True).past_key_values
-                    step = self.model(**tensors(_after(call, cached)), past_key_values=cache)
-                yield {"logits": step.logits.numpy()}
+            if self.graph.has_cache:
+                yield {"logits": _stepped(copy.deepcopy(self.model), call, cached)}
 
     def _compare(
         self, inputs: Arrays, answers: Iterator[Arrays], past: Arrays | None = None
@@ -157,6 +156,14 @@ class _Check:
 
     def _allows(self, **sizes: int) -> bool:
         return all(self._within(d, n) == n for d, n in sizes.items() if d in self.graph.dims)
+
+
+def _stepped(model: Any, inputs: Arrays, cached: int) -> Any:
+    options = {"past_key_values": DynamicCache(config=model.config), "use_cache": True}
+    with torch.no_grad():
+        if cached:
+            model(**tensors({name: x[:, :cached] for name, x in inputs.items()}), **options)
+        return model(**tensors(_after(inputs, cached)), **options).logits.numpy()
 
 
 def _after(inputs: Arrays, cached: int) -> Arrays:

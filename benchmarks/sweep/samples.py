@@ -44,7 +44,8 @@ class Texts:
             ids[row, end - 1] = self._special["eos"] if used > 1 else ids[row, end - 1]
             mask[row, start:end] = 1
             segments[row, start + used // 2 : end] = 1
-        return {"input_ids": ids, "attention_mask": mask, "token_type_ids": segments}
+        boxes = np.sort(self._random.integers(0, 1000, (batch, length, 4)))
+        return {"input_ids": ids, "attention_mask": mask, "token_type_ids": segments, "bbox": boxes}
 
 
 def tensors(inputs: Mapping[str, Any]) -> dict[str, Any]:

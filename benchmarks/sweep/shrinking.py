@@ -15,8 +15,8 @@ _MOST_KINDS = 4
 # The first pattern that matches a key gives its upper limit.
 _LIMITS = {
     r"(?!type_).*vocab_size(_per_layer_input|_base)?|.*byte_group_vocab|vocab_offset": VOCABULARY,
-    r"max_(\w+_)?position_embeddings|n_positions|n_ctx|max_seq_len|context_length": 256,
-    r"(\w+_)?max_position_embeddings|model_max_length|max_target_positions": 256,
+    r"max_((en|de)coder_)?position_embeddings|n_positions|n_ctx|max_seq_len|context_length": 256,
+    r"original_max_position_embeddings|model_max_length|max_target_positions": 256,
     # Windows shrink with the lengths, so that short inputs still cross them.
     r"sliding_window(_size)?|attention_window(_size)?|local_attention(_window_len)?": 32,
     r"(attention_|mamba_)?chunk_size|keep_window_size|index_topk|indexer_budget|rel_extent": 32,

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tempfile
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from .forking import StepFailed, forked
 from .rechecking import recheck
 from .results import Result, StoredGraph
 from .subjects import Subject
+
+_POSITIONS = r"(max_(encoder_|target_)?|n_)position\w+|max_seq_len|(context|model_max)_length"
 
 
 def build_once(subject: Subject, work: Path) -> Result | None:
@@ -63,8 +66,7 @@ def _judged(subject: Subject, folder: Path, home: Path, log: Path) -> Result:
 def _positions(folder: Path) -> int | None:
     config = json.loads((folder / "config.json").read_text())
     config = config.get("text_config") or config
-    keys = ("max_position_embeddings", "n_positions", "max_seq_len", "context_length")
-    return next((config[key] for key in keys if key in config), None)
+    return next((size for key, size in config.items() if re.fullmatch(_POSITIONS, key)), None)
 
 
 def _log(subject: Subject, work: Path) -> Path:
