@@ -138,6 +138,8 @@ def _wanted(subject: Subject, result: Mapping[str, Any]) -> Tensors:
         tensors.pop("pooler_output", None)
     if answers := {name: tensors[name] for name in _ANSWERS if name in tensors}:
         return answers
+    if (subject.survey.task or "").endswith("classification") and len(tensors) == 1:
+        return {"logits": next(iter(tensors.values()))}  # PP-LCNet gives them another name.
     if subject.survey.task == "sentence-similarity":
         return {"last_hidden_state": tensors["last_hidden_state"]}
     return {

@@ -1,7 +1,7 @@
 """What has to change in a model while it is traced. The reference runs with none of it."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 from unittest import mock
@@ -12,6 +12,7 @@ from transformers import masking_utils
 from zoo_importers.transformers.calls import Call, Tensors, reads_end_token, with_end_token
 from zoo_importers.transformers.recurrences import RECURRENCES
 from zoo_importers.transformers.rewriting import Rewriter
+from zoo_importers.transformers.sparse_attention import attends_in_blocks, masked_into_blocks
 from zoo_importers.transformers.subject import Subject
 
 
@@ -31,18 +32,30 @@ def patched_call(subject: Subject, call: Call, inputs: Tensors) -> Tensors:
         stack.enter_context(_attention_restored(subject.model))
         without_vmap = {"_vmap_expansion_sdpa": _broadcast, "TransformGetItemToIndex": nullcontext}
         stack.enter_context(mock.patch.dict(vars(masking_utils), without_vmap))
-        for module in subject.model.modules():
-            if hasattr(module, "has_gate") and hasattr(module, "is_transposed"):
-                forward = {"forward": _all_experts.__get__(module)}
-                stack.enter_context(mock.patch.dict(vars(module), forward))
-        for source in {inspect.getmodule(type(module)) for module in subject.model.modules()}:
-            for name in RECURRENCES.keys() & set(dir(source)):
-                stack.enter_context(mock.patch.object(source, name, RECURRENCES[name]))
+        stack.enter_context(mock.patch.object(torch.autograd.Function, "apply", _forward_only))
+        for owner, name, replacement in list(_replacements(subject.model)):
+            stack.enter_context(mock.patch.object(owner, name, replacement))
         if reads_end_token(subject):
             inputs = inputs | {"input_ids": with_end_token(subject, inputs)}
             stack.enter_context(_last_end_token_only(subject, inputs["input_ids"]))
         with Rewriter():
             return call(subject, inputs)
+
+
+def _replacements(model: Any) -> Iterator[tuple[Any, str, Any]]:
+    """The functions and methods that a trace would keep one path through, and their stand-ins."""
+    modules = list(model.modules())
+    sources = {inspect.getmodule(type(module)) for module in modules}
+    for name, replacement in RECURRENCES.items():
+        owners = (owner for owner in (*sources, *modules) if hasattr(owner, name))
+        yield from ((owner, name, replacement) for owner in owners)
+    for module in modules:
+        if hasattr(module, "has_gate") and hasattr(module, "is_transposed"):
+            yield module, "forward", _all_experts.__get__(module)
+        elif type(module).__name__.endswith("Experts") and hasattr(module, "num_experts"):
+            yield module, "forward", _visiting_every_expert(module)
+        elif attends_in_blocks(module):
+            yield module, "forward", masked_into_blocks(module)
 
 
 @contextmanager
@@ -71,6 +84,13 @@ def _broadcast(mask_function: Any) -> Any:
     return mask
 
 
+@classmethod  # type: ignore[misc]
+def _forward_only(function: Any, *args: Any, **kwargs: Any) -> Any:
+    """A function with a gradient of its own hides the sizes and weights that it reads."""
+    has_context = function.setup_context is torch.autograd.Function.setup_context
+    return function.forward(*[mock.Mock()] * has_context, *args, **kwargs)
+
+
 def _all_experts(experts: Any, tokens: Any, chosen: Any, shares: Any) -> Any:
     """Every expert reads every token. A trace of the usual loop keeps only those that it met."""
 
@@ -89,6 +109,22 @@ def _all_experts(experts: Any, tokens: Any, chosen: Any, shares: Any) -> Any:
         outputs = experts._apply_post_expert_norm(outputs.flatten(0, 1), owners).view_as(outputs)
     weights = ((chosen == numbers[:, None]).to(shares.dtype) * shares).sum(-1, keepdim=True)
     return (outputs * weights).sum(0)
+
+
+def _visiting_every_expert(experts: Any) -> Callable[..., Any]:
+    """For a loop of a model's own over the experts that have tokens. It gets the idle ones too."""
+    forward, real_nonzero = experts.forward, torch.Tensor.nonzero
+
+    def nonzero(x: Any, **options: Any) -> Any:
+        lists_experts = x.ndim == 1 and not options and len(x) - experts.num_experts in (0, 1)
+        every = torch.arange(experts.num_experts)[:, None]
+        return every if lists_experts else real_nonzero(x, **options)
+
+    def visit(*args: Any, **kwargs: Any) -> Any:
+        with mock.patch.object(torch.Tensor, "nonzero", nonzero):
+            return forward(*args, **kwargs)
+
+    return visit
 
 
 @contextmanager

@@ -98,10 +98,17 @@ def _weighted_values(decay: Any, bonus: Any, key: Any, value: Any, **_: Any) -> 
     return (before + (key + bonus - earlier).sigmoid() * (value - before)).transpose(0, 1), None
 
 
+def _gated_scan(hidden_states: Any, recurrent_gate: Any, reset: Any, **_: Any) -> tuple[Any, None]:
+    """Griffin's, in RecurrentGemma."""
+    steps = (x.transpose(0, 1) for x in (recurrent_gate.masked_fill(reset, 0), hidden_states))
+    return _scripted(_linear_loop)(*steps).transpose(0, 1), None
+
+
 RECURRENCES: dict[str, Callable[..., Any]] = {
     "mamba_selective_scan": _selective_scan,
     "torch_chunk_gated_delta_rule": _delta_rule,
     "chunk_kimi_delta_attention": _delta_rule,
     "rwkv_linear_attention": _weighted_values,
+    "_rnn_scan": _gated_scan,
 }
 """They hold for a call without a cache, which is the only kind that such a model is traced with."""

@@ -9,6 +9,7 @@ from typing import Any, Self
 import torch
 from torch.overrides import TorchFunctionMode
 
+_FAR = 2**31
 # The tracer writes a Python bool into these as a type that none of their schemas takes.
 _FILLING = frozenset(
     {"scatter", "fill", "index_fill", "masked_fill", "new_full", "full_like", "eq", "ne"}
@@ -85,31 +86,56 @@ def _as_strided(x: Any, size: Any, stride: Any, storage_offset: int | None = Non
     return x.reshape(-1)[places]
 
 
+def _tolist(x: Any) -> Any:
+    """Counts, such as each expert's tokens, stay in the graph as tensors."""
+    return list(x.unbind()) if x.ndim == 1 and x.dtype == torch.int64 else x.tolist()
+
+
+def _unflatten(x: Any, dim: int, sizes: Sequence[Any]) -> Any:
+    """The exporter loses track of this one's shape, and goes on with the sizes that it saw."""
+    axis = dim % x.ndim
+    return x.reshape(*x.shape[:axis], *sizes, *x.shape[axis + 1 :])
+
+
+def _getitem(x: Any, index: Any) -> Any:
+    """`x[:-padding]` follows an `if padding > 0`, which the trace forgets. With none, it is `x`."""
+
+    def kept(part: Any) -> Any:
+        if isinstance(part, slice) and torch.is_tensor(part.stop) and part.stop < 0:
+            return slice(part.start, part.stop + (part.stop == 0) * _FAR, part.step)
+        return part
+
+    return x[tuple(map(kept, index)) if isinstance(index, tuple) else kept(index)]
+
+
+def _setitem(x: Any, index: Any, value: Any) -> None:
+    """The exporter would deal one row out over the masked places, and not repeat it in each."""
+    is_mask = torch.is_tensor(index) and index.dtype == torch.bool
+    if is_mask and torch.is_tensor(value) and 0 < value.ndim <= x.ndim - index.ndim:
+        x.copy_(torch.where(index[(..., *[None] * (x.ndim - index.ndim))], value, x))
+    else:
+        x[index] = value
+
+
 _REWRITES: dict[Any, Callable[..., Any]] = {
+    torch.Tensor.__getitem__: _getitem,
+    torch.Tensor.__setitem__: _setitem,
     torch.Tensor.as_strided: _as_strided,
     torch.Tensor.stride: _strides,
     torch.fft.fftn: _fftn,
     torch.full: _full,
     torch.polar: lambda size, angle: _Complex(size * angle.cos(), size * angle.sin()),
     torch.tensor_split: _tensor_split,
+    torch.Tensor.tolist: _tolist,
+    torch.Tensor.unflatten: _unflatten,
+    torch.unflatten: _unflatten,
     torch.view_as_complex: lambda x: _Complex(x[..., 0], x[..., 1]),
     torch.view_as_real: lambda x: torch.stack((x.real, x.imag), -1),
 }
 
 
 class Rewriter(TorchFunctionMode):  # type: ignore[misc]
-    def __init__(self) -> None:
-        super().__init__()
-        self._experts_in_use: Any = None
-
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        # Older mixtures loop over `torch.greater(counts, 0).nonzero()`, the experts that have
-        # tokens. The trace has to visit the others too.
-        if func is torch.Tensor.nonzero and args[0] is self._experts_in_use:
-            return torch.arange(len(args[0]))[:, None]
         if getattr(func, "__name__", "").strip("_") in _FILLING:
             args = [int(x) if isinstance(x, bool) else x for x in args]
-        result = _REWRITES.get(func, func)(*args, **(kwargs or {}))
-        if func is torch.greater and result.ndim == 1:
-            self._experts_in_use = result
-        return result
+        return _REWRITES.get(func, func)(*args, **(kwargs or {}))

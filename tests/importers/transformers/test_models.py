@@ -25,6 +25,12 @@ SEQ2SEQ = {
     "init_std": 0.3,
 }
 SPARSE = {"block_size": 4, "num_random_blocks": 1, "max_position_embeddings": 64}
+SPLIT_EXPERTS = {"num_key_value_heads": 2, "kv_channels": 8, "intermediate_size": 24}
+LOOPED_EXPERTS = {
+    "attn_config": {"rope_theta": 1e4, "clip_qkv": 8},
+    "ffn_config": {"hidden_size": 16, "ffn_hidden_size": 24, "moe_num_experts": 24},
+    "initializer_range": 0.3,
+}
 
 
 def built(class_name, **config):
@@ -195,14 +201,33 @@ def test_the_original_stays_sparse_after_a_short_input(tmp_path):
     assert_close(logits, model(**inputs).logits)
 
 
-def test_big_bird_is_verified_up_to_its_sparse_attention_and_refuses_more(tmp_path):
+def test_big_bird_is_verified_with_full_and_with_sparse_attention(tmp_path):
     zoo = Zoo()
-    model = zoo.import_model(save_checkpoint(tmp_path, "big_bird", **SPARSE, num_hidden_layers=1))
+    folder = save_checkpoint(tmp_path, "big_bird", **SPARSE, num_hidden_layers=1)
+    model = zoo.import_model(folder)
     assert (model.importer, model.verification.status) == ("transformers", "verified")
-    # Two global blocks, three sliding ones, and the random one with as much to spare.
-    assert model.graphs[0].dims["sequence"] == DimRange(1, 7 * 4)
-    with zoo.session(model) as session, pytest.raises(ZooError, match="28"):
-        session.run({name: x.numpy() for name, x in text(1, 29).items()})
+    assert model.graphs[0].dims["sequence"] == DimRange(1, 64)
+    with zoo.session(model) as session:
+        for length in (28, 29, 50):  # It turns sparse above seven blocks.
+            inputs = text(2, length)
+            logits = session.run({name: x.numpy() for name, x in inputs.items()})["logits"]
+            fresh = transformers.AutoModelForMaskedLM.from_pretrained(folder)
+            assert_close(logits, fresh(**inputs).logits)
+
+
+@pytest.mark.parametrize(
+    ("class_name", "config"),
+    [
+        ("JetMoeForCausalLM", {"hidden_size": 16, "num_hidden_layers": 1, **SPLIT_EXPERTS}),
+        ("DbrxForCausalLM", {"d_model": 16, "n_layers": 1, "n_heads": 2, **LOOPED_EXPERTS}),
+        ("RecurrentGemmaForCausalLM", {**LAYERS, "num_hidden_layers": 3, "intermediate_size": 24}),
+    ],
+    ids=["counts of tokens", "idle experts", "gated recurrence"],
+)
+def test_a_decoders_own_loop_holds_for_other_tokens(class_name, config, tmp_path):
+    model = built(class_name, vocab_size=99, **config)
+    imported, inputs = Imported(model, tmp_path), text(3, 25)
+    assert_close(imported.run(**inputs)["logits"], model(**inputs, use_cache=False).logits)
 
 
 def test_a_head_that_the_files_lack_is_named(tmp_path):
