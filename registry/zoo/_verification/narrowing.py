@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import enum
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
@@ -15,10 +16,11 @@ from zoo._verification.compare import compare, scales_of_small, worst
 from zoo._verification.edges import LENGTHS, is_affordable, is_valid, longest, sizes_in
 from zoo._verification.inputs import draw
 from zoo._verification.past import with_own_past
-from zoo._verification.shapes import USUAL, dim_roles, input_shapes
+from zoo._verification.shapes import USUAL, Shapes, dim_roles, input_shapes
 
 # Up to this many times the tolerance, a difference that other values do not repeat is noise.
 _NOISE = 5
+_OTHER_SEEDS = range(48, 56)
 _LONGEST_WALK = 32
 _LARGEST_PICTURE = 640
 
@@ -44,6 +46,7 @@ class Narrowing:
         self._sizes = dataclasses.replace(USUAL[0], past=pasts[0]) if pasts else USUAL[0]
         self._scales: dict[str, float] = {}
         self._tried: dict[tuple[tuple[str, int], ...], _Trial] = {}
+        self._held: dict[tuple[str, int], Shapes] = {}
 
     def dims(self) -> dict[str, DimRange]:
         """The graph's ranges, cut to what holds. One that is wrong as traced keeps them all."""
@@ -67,6 +70,8 @@ class Narrowing:
             within = start <= threshold < (high or declared.high or threshold + 1)
             if within and self._varied(dim, traced, threshold + 1) is not _Trial.HOLDS:
                 high = threshold
+        if high and high not in self._graph.thresholds.get(dim, ()):
+            self._doubt_the_limit(dim, high)
         if self._roles[dim] == "total":
             return DimRange(declared.low, high or declared.high)
         below = [size for size in reversed(others) if size < start]
@@ -75,6 +80,13 @@ class Narrowing:
         inside = (n for n in others if found.low <= n <= (found.high or n) and n != start)
         proven = any(self._varied(dim, traced, size) is _Trial.HOLDS for size in inside)
         return found if proven else DimRange(start, start)
+
+    def _doubt_the_limit(self, dim: str, size: int) -> None:
+        """Longer inputs hold more rare values, so a fault in values can pass for a limit."""
+        if shapes := self._held.get((dim, size)):
+            others = (draw(self._graph, shapes, seed) for seed in _OTHER_SEEDS)
+            wrong = (inputs for inputs in others if (self._excess(inputs) or 0) > _NOISE)
+            self.witnesses += islice(wrong, 1)
 
     def _candidates(self, dim: str, start: int) -> set[int]:
         role, least = self._roles[dim], self._graph.dims.get(dim, DimRange()).low
@@ -150,6 +162,8 @@ class Narrowing:
         if key not in self._tried:
             affordable = as_traced or is_affordable(graph, shapes)
             self._tried[key] = self._judged(shapes, as_traced) if affordable else _Trial.UNTRIED
+        if dim and self._tried[key] is _Trial.HOLDS:
+            self._held[dim, sizes[dim]] = shapes
         return self._tried[key]
 
     def _judged(self, shapes: dict[str, tuple[int, ...]], as_traced: bool) -> _Trial:
