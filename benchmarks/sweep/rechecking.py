@@ -5,7 +5,8 @@ It shares no code with zoo, and uses shapes and inputs of its own.
 
 import copy
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -85,22 +86,23 @@ class _Check:
         for batch, *steps in _GENERATIONS:
             whole = self._taken(texts.draw(batch, sum(steps), "left"))
             past: Arrays = {}
-            done = 0
+            ends = [0]
             for step in steps:
+                done = ends[-1]
                 sizes = {"sequence": step, "past_sequence": done, "total_sequence": done + step}
                 if not self._allows(batch=batch, **sizes):
                     break
                 seen = {name: value[:, : done + step] for name, value in whole.items()}
-                outputs = self._compare(_after(seen, done), self._answers(seen, done), past)
+                outputs = self._compare(_after(seen, done), self._answers(seen, ends), past)
                 past = {
                     name.replace("present", "past_key_values", 1): value
                     for name, value in outputs.items()
                     if name.startswith("present")
                 }
-                done += step
+                ends.append(done + step)
 
-    def _answers(self, inputs: Arrays, cached: int = 0) -> Iterator[Arrays]:
-        """What transformers gives for the tokens after the cached ones, in each way to call it."""
+    def _answers(self, inputs: Arrays, starts: Sequence[int] = (0,)) -> Iterator[Arrays]:
+        """The last step's logits, in each way to call transformers. Steps begin at `starts`."""
         calls = [inputs]
         takes_positions = "position_ids" in inspect.signature(self.model.forward).parameters
         if takes_positions and self.model.can_generate() and "attention_mask" in inputs:
@@ -110,9 +112,9 @@ class _Check:
         for call in calls:
             # A copy, since a call may change the model: BigBird gives up sparse attention for good.
             whole = logits_of(copy.deepcopy(self.model), call)
-            yield {name: value[:, cached:] for name, value in whole.items()}
+            yield {name: value[:, starts[-1] :] for name, value in whole.items()}
             if self.graph.has_cache:
-                yield {"logits": _stepped(copy.deepcopy(self.model), call, cached)}
+                yield {"logits": _stepped(copy.deepcopy(self.model), call, starts)}
 
     def _compare(
         self, inputs: Arrays, answers: Iterator[Arrays], past: Arrays | None = None
@@ -158,12 +160,13 @@ class _Check:
         return all(self._within(d, n) == n for d, n in sizes.items() if d in self.graph.dims)
 
 
-def _stepped(model: Any, inputs: Arrays, cached: int) -> Any:
+def _stepped(model: Any, inputs: Arrays, starts: Sequence[int]) -> Any:
     options = {"past_key_values": DynamicCache(config=model.config), "use_cache": True}
     with torch.no_grad():
-        if cached:
-            model(**tensors({name: x[:, :cached] for name, x in inputs.items()}), **options)
-        return model(**tensors(_after(inputs, cached)), **options).logits.numpy()
+        for start, end in pairwise([*starts, None]):
+            seen = {name: value[:, :end] for name, value in inputs.items()}
+            logits = model(**tensors(_after(seen, start)), **options).logits
+    return logits.numpy()
 
 
 def _after(inputs: Arrays, cached: int) -> Arrays:

@@ -28,6 +28,7 @@ class Texts:
     def __init__(self, config: Any, random: np.random.Generator) -> None:
         self._random = random
         self._special = special_tokens(config)
+        self._columns = len(getattr(config, "type_vocab_sizes", ()))  # TAPAS's table.
         reserved = [v for key, v in vars(config).items() if "_token_i" in key and type(v) is int]
         reserved += self._special.values()
         self._words = np.setdiff1d(np.arange(vocabulary_size(config)), reserved)
@@ -44,6 +45,8 @@ class Texts:
             ids[row, end - 1] = self._special["eos"] if used > 1 else ids[row, end - 1]
             mask[row, start:end] = 1
             segments[row, start + used // 2 : end] = 1
+        if self._columns:
+            segments = np.stack([segments] * self._columns, -1)
         boxes = np.sort(self._random.integers(0, 1000, (batch, length, 4)))
         return {"input_ids": ids, "attention_mask": mask, "token_type_ids": segments, "bbox": boxes}
 
