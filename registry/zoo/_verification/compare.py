@@ -18,6 +18,8 @@ _COARSEST_NOISE = 0.15
 _TAIL_SHARE, _TAIL_FACTOR, _BODY_TO_TAIL = 0.01, 5.0, 10
 # So few values have no telling median. Among them, one of the size of a logit is never "huge".
 _FEW_VALUES, _ORDINARY_SIZE = 64, 10.0
+# A probability carries the noise of its logit, times at most this slope.
+_STEEPEST_SIGMOID = 0.25
 _SAMPLE_SIZE = 40
 
 
@@ -140,7 +142,8 @@ def scale_of(expected: Array) -> float:
         return 0.0
     sizes = np.abs(flat)
     if flat.min() >= 0 and flat.max() <= 1:
-        return float(flat.max())  # Probabilities: most are next to nothing, and none is huge.
+        # Probabilities: most are next to nothing, and none is huge.
+        return _STEEPEST_SIGMOID * _ORDINARY_SIZE * float(flat.max())
     return float(min(sizes.max(), 8 * np.quantile(sizes, 0.5, method="lower")))
 
 

@@ -52,7 +52,7 @@ def computed_cases(
         raise ZooError(search.refusals[0].cause)
     yield from (case._replace(transient=bool(search.taken)) for case in further)
     if is_original:
-        if (shapes := first_step(graph, pins)) and (case := search.drawn(shapes, seed=3)):
+        if (prompts := first_step(graph, pins)) and (case := search.drawn(prompts, seed=3)):
             yield case
         for inputs in branching_inputs(graph, pins):
             if case := search.given(inputs):

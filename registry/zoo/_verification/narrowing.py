@@ -66,7 +66,11 @@ class Narrowing:
         start = sizes_in(self._graph, input_shapes(self._graph, self._sizes, traced))[dim]
         others = sorted(self._candidates(dim, start))
         high = self._last_that_holds(dim, traced, start, [n for n in others if n > start])
-        for threshold in self._graph.thresholds.get(dim, ()):
+        thresholds = self._graph.thresholds.get(dim, ())
+        if high is not None:
+            # Just past a threshold little changes, and lucky values would put the edge too far.
+            high = max((at for at in thresholds if start <= at <= high), default=high)
+        for threshold in thresholds:
             within = start <= threshold < (high or declared.high or threshold + 1)
             if within and self._varied(dim, traced, threshold + 1) is not _Trial.HOLDS:
                 high = threshold
@@ -76,6 +80,8 @@ class Narrowing:
             return DimRange(declared.low, high or declared.high)
         below = [size for size in reversed(others) if size < start]
         low = self._last_that_holds(dim, traced, start, below)
+        if low is not None:
+            low = min((at + 1 for at in thresholds if low <= at + 1 <= start), default=low)
         found = DimRange(declared.low if low is None else low, high or declared.high)
         inside = (n for n in others if found.low <= n <= (found.high or n) and n != start)
         proven = any(self._varied(dim, traced, size) is _Trial.HOLDS for size in inside)

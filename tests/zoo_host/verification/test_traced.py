@@ -103,6 +103,11 @@ def test_a_size_past_a_threshold_is_refused_when_run(imported):
         session.run({"x": np.ones((1, 801), np.float32)})
 
 
+def test_a_range_ends_at_the_threshold_before_the_first_difference(imported):
+    fields = {"traced_at": TRACED, "thresholds": {"sequence": [32]}}
+    assert limits(imported(NEGATION, "-x if n <= 54 else x", **fields), "sequence") == (1, 32)
+
+
 def test_a_length_that_was_baked_in_is_fixed(imported):
     model = imported(NEGATION, "-x * n / 11", {"dims": {"sequence": 11}}, traced_at=TRACED)
     assert model.verification.status == "verified"
