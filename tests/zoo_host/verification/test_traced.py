@@ -126,13 +126,20 @@ def test_a_window_bounds_the_past_and_the_new_tokens_together(imported):
     ("graph", "original", "fields"),
     [
         (NEGATION, "x", {"traced_at": TRACED}),
-        (NEGATION, "-x if (x > 0.98).sum() < 3 else x", {"traced_at": TRACED}),
+        (NEGATION, "-x if (x > 0).sum() < 80 else x", {"traced_at": TRACED}),
         (NEGATION, "-x if n <= 704 else x", {"thresholds": {"sequence": [704]}}),
         (DECODER, "np.hstack([past, x]) * mask * (past.size > 0)", {}),
         (DECODER, "np.hstack([past, x]) * mask * (n > 1)", {}),
         (BRANCHING, "x * 2 if x.max() > 2 else -x", {}),
     ],
-    ids=["as traced", "rare values", "threshold", "empty past", "one token", "other branch"],
+    ids=[
+        "as traced",
+        "values that pass for a length",
+        "threshold",
+        "empty past",
+        "one token",
+        "other branch",
+    ],
 )
 def test_a_fault_that_short_cases_miss_fails_the_import(imported, graph, original, fields):
     with pytest.raises(ZooError, match="differs from"):
