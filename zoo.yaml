@@ -62,3 +62,65 @@ models:
     file: onnx/model.onnx
     task: feature-extraction
     description: MiniLM as a ready ONNX file
+  all-mpnet-base-v2:
+    source: sentence-transformers/all-mpnet-base-v2
+    task: sentence-similarity
+    importer: transformers
+    description: Sentence embeddings of 768 values
+  distilgpt2:
+    source: distilbert/distilgpt2
+    task: text-generation
+    description: GPT-2 distilled to six layers
+  gpt2:
+    source: openai-community/gpt2
+    task: text-generation
+    description: Continues an English text
+  SmolLM2-135M-Instruct:
+    source: HuggingFaceTB/SmolLM2-135M-Instruct
+    task: text-generation
+    description: A small chat model of the Llama family
+  t5-small:
+    source: google-t5/t5-small
+    task: text2text-generation
+    importer: transformers
+    description: Translates and summarises
+  flan-t5-small:
+    source: google/flan-t5-small
+    task: text2text-generation
+    importer: transformers
+    description: T5 that follows instructions
+  bart-large-mnli:
+    source: facebook/bart-large-mnli
+    task: zero-shot-classification
+    importer: transformers
+    description: Sorts a text under labels of your own
+  resnet-50:
+    source: microsoft/resnet-50
+    task: image-classification
+    importer: transformers
+    description: ImageNet classes, by convolutions
+  vit-base-patch16-224:
+    source: google/vit-base-patch16-224
+    task: image-classification
+    importer: transformers
+    description: ImageNet classes, by attention
+  dinov2-small:
+    source: facebook/dinov2-small
+    task: image-feature-extraction
+    importer: transformers
+    description: Picture embeddings of 384 values
+  detr-resnet-50:
+    source: facebook/detr-resnet-50
+    task: object-detection
+    importer: transformers
+    description: Finds objects and their boxes
+  whisper-tiny:
+    source: openai/whisper-tiny
+    task: automatic-speech-recognition
+    importer: transformers
+    description: Transcribes speech in many languages
+  wav2vec2-base-960h:
+    source: facebook/wav2vec2-base-960h
+    task: automatic-speech-recognition
+    importer: transformers
+    description: Transcribes English speech
