@@ -97,15 +97,13 @@ def _unflatten(x: Any, dim: int, sizes: Sequence[Any]) -> Any:
     return x.reshape(*x.shape[:axis], *sizes, *x.shape[axis + 1 :])
 
 
-def _getitem(x: Any, index: Any) -> Any:
+def _keeping_all(index: Any) -> Any:
     """`x[:-padding]` follows an `if padding > 0`, which the trace forgets. With none, it is `x`."""
-
-    def kept(part: Any) -> Any:
-        if isinstance(part, slice) and torch.is_tensor(part.stop) and part.stop < 0:
-            return slice(part.start, part.stop + (part.stop == 0) * _FAR, part.step)
-        return part
-
-    return x[tuple(map(kept, index)) if isinstance(index, tuple) else kept(index)]
+    if isinstance(index, tuple):
+        return tuple(map(_keeping_all, index))
+    if isinstance(index, slice) and torch.is_tensor(index.stop) and index.stop < 0:
+        return slice(index.start, index.stop + (index.stop == 0) * _FAR, index.step)
+    return index
 
 
 def _setitem(x: Any, index: Any, value: Any) -> None:
@@ -118,7 +116,6 @@ def _setitem(x: Any, index: Any, value: Any) -> None:
 
 
 _REWRITES: dict[Any, Callable[..., Any]] = {
-    torch.Tensor.__getitem__: _getitem,
     torch.Tensor.__setitem__: _setitem,
     torch.Tensor.as_strided: _as_strided,
     torch.Tensor.stride: _strides,
@@ -138,4 +135,7 @@ class Rewriter(TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         if getattr(func, "__name__", "").strip("_") in _FILLING:
             args = [int(x) if isinstance(x, bool) else x for x in args]
+        if func is torch.Tensor.__getitem__:
+            args = args[0], _keeping_all(args[1])
+        # The exporter sees a write through `x[...].copy_(y)` only if one line makes both calls.
         return _REWRITES.get(func, func)(*args, **(kwargs or {}))

@@ -29,7 +29,15 @@ def unflattened(x):
     return y.reshape(y.shape[0], 1, -1)
 
 
-@pytest.mark.parametrize("function", [padded_to_blocks, masked_rows_replaced, unflattened])
+def written_through_a_view(x):
+    y = torch.zeros_like(x)
+    y[..., :2].copy_(x[..., 4:])
+    return y
+
+
+@pytest.mark.parametrize(
+    "function", [padded_to_blocks, masked_rows_replaced, unflattened, written_through_a_view]
+)
 def test_a_rewritten_call_holds_at_other_sizes_and_values(function, tmp_path):
     class Rewritten(torch.nn.Module):
         def forward(self, x):
