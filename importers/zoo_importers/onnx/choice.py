@@ -17,6 +17,15 @@ _VARIANT = re.compile(
 _MOST_LISTED = 30
 
 
+def exported_pair(request: ImportRequest) -> dict[str, str]:
+    """By graph, the files of an encoder-decoder that `zoo export` wrote. Empty for any other."""
+    snapshot, graphs = request.snapshot, ("encoder", "decoder")
+    written = (f"{graph}.{suffix}" for graph in graphs for suffix in ("onnx", "io.npz"))
+    if request.file or snapshot.file or not all(name in snapshot.files for name in written):
+        return {}
+    return {graph: f"{graph}.onnx" for graph in graphs}
+
+
 def choose_file(request: ImportRequest) -> str | Decline:
     snapshot = request.snapshot
     if (given := request.file or snapshot.file) is not None:

@@ -1,11 +1,12 @@
 """Takes an ONNX file as it is, with its sidecars and what its neighbours say about it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import onnx
 
 from zoo.plugin import Conversion, Decline, Graph, ImportRequest, Plan, Snapshot, progress
-from zoo_importers.onnx.choice import choose_file
+from zoo_importers.onnx.choice import choose_file, exported_pair
 from zoo_importers.onnx.config import find_config, read_config
 from zoo_importers.onnx.dimensions import dimension_limits, name_free_dimensions
 from zoo_importers.onnx.loading import load_model
@@ -22,36 +23,43 @@ class OnnxImporter:
         self._parsed: dict[tuple[Path, str], onnx.ModelProto] = {}
 
     def inspect(self, request: ImportRequest) -> Plan | Decline:
-        file = choose_file(request)
-        if isinstance(file, Decline):
-            return file
+        pair = exported_pair(request)
         snapshot = request.snapshot
-        proto = _parse(snapshot, file)
-        self._parsed = {(snapshot.root, file): proto}
-        sidecars = find_sidecars(proto, file, snapshot)
-        config_file = find_config(snapshot, file)
+        self._parsed = {}
+        files: list[str] = []
+        for file in pair.values() or [choose_file(request)]:
+            if isinstance(file, Decline):
+                return file
+            proto = self._parsed[snapshot.root, file] = _parse(snapshot, file)
+            files += [file, *find_sidecars(proto, file, snapshot).values()]
+        main = self._parsed[snapshot.root, files[0]]
+        config_file = find_config(snapshot, files[0])
         config = read_config(snapshot, config_file)
-        files = [file, *sidecars.values(), *([config_file] if config_file else [])]
-        task = request.task or _stamp(proto, file).task or infer_task(proto.graph, config)
+        task = request.task or _stamp(main, files[0]).task or infer_task(main.graph, config)
+        files += [config_file] if config_file else []
+        # `convert` sees only the planned files, and knows a pair by its bundles.
+        files += [f"{graph}.io.npz" for graph in pair]
         return Plan(files=tuple(dict.fromkeys(files)), task=task)
 
     def convert(self, request: ImportRequest, plan: Plan) -> Conversion:
-        snapshot, file = request.snapshot, plan.files[0]
-        proto = self._parsed.pop((snapshot.root, file), None) or _parse(snapshot, file)
-        sidecars = find_sidecars(proto, file, snapshot)
-        paths = {location: snapshot.fetch(name) for location, name in sidecars.items()}
-        config = read_config(snapshot, find_config(snapshot, file))
-        stamp = _stamp(proto, file)
-
-        model = load_model(proto, file, paths)
-        name_free_dimensions(model)
-        graph = Graph(
-            model=model,
-            dims=dimension_limits(model.graph, config, stamp.dims),
-            values=value_ranges(model, config),
-        )
-        labels = stamp.labels or class_labels(proto.graph, config, plan.task)
-        return Conversion(graphs={"model": graph}, labels=labels, already_onnx=True)
+        snapshot = request.snapshot
+        config = read_config(snapshot, find_config(snapshot, plan.files[0]))
+        graphs = {}
+        labels: Sequence[str] = ()
+        for name, file in (exported_pair(request) or {"model": plan.files[0]}).items():
+            proto = self._parsed.pop((snapshot.root, file), None) or _parse(snapshot, file)
+            sidecars = find_sidecars(proto, file, snapshot)
+            paths = {location: snapshot.fetch(each) for location, each in sidecars.items()}
+            stamp = _stamp(proto, file)
+            model = load_model(proto, file, paths)
+            name_free_dimensions(model)
+            graphs[name] = Graph(
+                model=model,
+                dims=dimension_limits(model.graph, config, stamp.dims),
+                values=value_ranges(model, config),
+            )
+            labels = labels or stamp.labels or class_labels(proto.graph, config, plan.task)
+        return Conversion(graphs=graphs, labels=labels, already_onnx=True)
 
 
 def _parse(snapshot: Snapshot, file: str) -> onnx.ModelProto:

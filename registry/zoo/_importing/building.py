@@ -49,8 +49,8 @@ class Build:
                 trust_code=entry.trust,
             )
             self._accepted = find_importer(source.location.source, request, entry.importer)
-        main = self._accepted.plan.files[0]
-        self._assets, self._bundle = files_beside(snapshot, main, tokenizer=tokenizer is None)
+        taken = list(self._accepted.plan.files)
+        self._assets, self._bundle = files_beside(snapshot, taken, tokenizer=tokenizer is None)
         self._tokenizer = SuppliedTokenizer.at(tokenizer) if tokenizer else None
         self._witnesses: dict[str, list[dict[str, Any]]] = {}
 

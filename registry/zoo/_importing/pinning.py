@@ -76,8 +76,8 @@ def local_files_match(job: Job, pin: Pin) -> bool:
 
         snapshot = source.snapshot()
         if source is job.source:
-            main = next(iter(pin.model_files), "")
-            assets, bundle = files_beside(snapshot, main, tokenizer=job.tokenizer is None)
+            taken = list(pin.model_files)
+            assets, bundle = files_beside(snapshot, taken, tokenizer=job.tokenizer is None)
             if not {*assets.values(), *bundle} <= files.keys():
                 return False
         for name, digest in files.items():

@@ -55,11 +55,15 @@ def find_importer(source: str, request: ImportRequest, only: str | None) -> Acce
 
 
 def files_beside(
-    snapshot: Snapshot, main: str, *, tokenizer: bool
+    snapshot: Snapshot, files: list[str], *, tokenizer: bool
 ) -> tuple[dict[str, str], list[str]]:
     """What the host takes besides the importer's files: preprocessing files, and test data."""
+    main = next(iter(files), "")
     assets = preprocessing_beside(snapshot, main, tokenizer=tokenizer)
-    return assets, bundle_names(snapshot.files.__contains__, posixpath.dirname(main))
+    # The export of a model with several graphs has a bundle for each.
+    own = [f"{name.removesuffix('.onnx')}.io.npz" for name in files if name.endswith(".onnx")]
+    shared = bundle_names(snapshot.files.__contains__, posixpath.dirname(main))
+    return assets, [name for name in own if name in snapshot.files] or shared
 
 
 def preprocessing_beside(snapshot: Snapshot, main: str, *, tokenizer: bool) -> dict[str, str]:

@@ -28,10 +28,13 @@ from zoo._verification.locked_values import locked_inputs
 def add_evidence(folder: Path, graphs: Sequence[GraphInfo], evidence: Evidence) -> None:
     """Cases from what was written down earlier: a bundle, the lock, and published values."""
     main = graphs[0]
-    for bundle in read_bundles(evidence.bundle, main):
-        name = "test_data_set_N" if bundle.name.startswith("test_data_set_") else bundle.name
-        reference = f"the bundle {name}"
-        add_case(folder, main, bundle.inputs, bundle.outputs, origin="bundle", reference=reference)
+    owners = {f"{graph.name}.io.npz": graph for graph in graphs}
+    for graph in graphs:
+        files = [path for path in evidence.bundle if owners.get(path.name, main) is graph]
+        for each in read_bundles(files, graph):
+            name = "test_data_set_N" if each.name.startswith("test_data_set_") else each.name
+            reference = f"the bundle {name}"
+            add_case(folder, graph, each.inputs, each.outputs, origin="bundle", reference=reference)
     if evidence.locked is not None:
         reference = f"zoo.lock ({evidence.locked.reference})"
         for graph in graphs:

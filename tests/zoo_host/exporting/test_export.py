@@ -106,3 +106,19 @@ def test_an_output_that_is_no_tensor_goes_out_too(corpus, tmp_path):
     model = Zoo().import_model(corpus / "onnx/skl2onnx_lr_mnist")
     Zoo().export(model, tmp_path / "out")
     assert "bundle" in Zoo().import_model(tmp_path / "out").verification.reference
+
+
+def test_an_encoder_and_its_decoder_import_again_each_with_its_proof(tmp_path):
+    folder, x = tmp_path / "pair", np.float32([[1, -2]])
+    folder.mkdir()
+    for name, operator, y in (("encoder", "Neg", -x), ("decoder", "Abs", abs(x))):
+        graph = parse(f"g (float[batch, 2] x) => (float[batch, 2] y) {{ y = {operator} (x) }}")
+        save(graph, folder / f"{name}.onnx")
+        np.savez(folder / f"{name}.io.npz", x=x, y=y)
+    Zoo().export(Zoo().import_model(folder), tmp_path / "out")
+    again = Zoo().import_model(tmp_path / "out")
+    assert [graph.name for graph in again.graphs] == ["encoder", "decoder"]
+    assert again.verification.status == "verified"
+    np.savez(folder / "decoder.io.npz", x=x, y=x)
+    with pytest.raises(ZooError, match="differs from"):
+        Zoo().import_model(folder, force=True)
