@@ -1,7 +1,7 @@
 """Inputs that send a graph down both branches of the Ifs that look at values."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,9 @@ from zoo._workspace import DEFAULT_BACKEND
 
 _REALS = ((-1, -0.1), (0.1, 1), (-30, -3), (3, 30), (-1e-3, 1e-3), (0, 0), (-300, 300))
 _WHOLES = ((0, 0), (1, 1), (2, 2), (5, 5), (-1, -1), (0, 3), (11, 11))
+_COMPARISONS = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Equal")
+_WIDE_TYPES = ("float32", "float64", "int32", "int64")
+_MOST_LIMITS = 6
 
 Inputs = dict[str, Any]
 
@@ -33,7 +36,8 @@ def branching_inputs(graph: GraphInfo, pins: Mapping[str, int]) -> list[Inputs]:
     conditions, nested = _conditions(model.graph, varying)
     if not conditions and not nested:
         return []
-    candidates = list(_other_values(graph, pins))
+    limits = sorted(set(_compared_numbers(model.graph, {})), key=abs)[-_MOST_LIMITS:]
+    candidates = [*_other_values(graph, pins), *([] if nested else _around(limits, graph, pins))]
     # A condition inside a branch or a loop cannot be given out, so any input may be the one.
     if nested:
         return candidates
@@ -78,6 +82,40 @@ def _conditions(graph: onnx.GraphProto, varying: set[str]) -> tuple[set[str], bo
         if varies and node.op_type not in ("Shape", "Size"):
             varying.update(node.output)
     return conditions, nested
+
+
+def _compared_numbers(
+    graph: onnx.GraphProto, outer: Mapping[str, onnx.TensorProto]
+) -> Iterator[float]:
+    """The constants that the graph compares something with."""
+    constants = {**outer, **{tensor.name: tensor for tensor in graph.initializer}}
+    for node in graph.node:
+        if node.op_type == "Constant" and node.attribute[0].HasField("t"):
+            constants[node.output[0]] = node.attribute[0].t
+        elif node.op_type in ("Cast", "Identity") and node.input[0] in constants:
+            constants[node.output[0]] = constants[node.input[0]]
+        elif node.op_type in _COMPARISONS:
+            for tensor in (constants[name] for name in node.input if name in constants):
+                if set(tensor.dims) <= {1} and not tensor.external_data:
+                    number = onnx.numpy_helper.to_array(tensor).item()
+                    if isinstance(number, int | float) and 0 < abs(number) < 2**24:
+                        yield float(number)
+        for body in (attribute.g for attribute in node.attribute if attribute.HasField("g")):
+            yield from _compared_numbers(body, constants)
+
+
+def _around(limits: Sequence[float], graph: GraphInfo, pins: Mapping[str, int]) -> Iterator[Inputs]:
+    """Inputs past each limit, and at it. The usual ones are mostly on its near side."""
+    free = [
+        info.name
+        for info in graph.inputs
+        if info.name not in graph.values and info.dtype in _WIDE_TYPES
+    ]
+    shapes = input_shapes(graph, USUAL[0], pins)
+    for limit in limits if free else ():
+        for ends in (sorted((limit * 1.5, limit * 3)), (limit, limit)):
+            values = {**graph.values, **dict.fromkeys(free, ValueRange(*ends))}
+            yield draw(replace(graph, values=values), shapes, seed=0)
 
 
 def _other_values(graph: GraphInfo, pins: Mapping[str, int]) -> Iterator[Inputs]:

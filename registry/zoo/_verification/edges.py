@@ -36,9 +36,9 @@ def first_step(graph: GraphInfo, pins: Mapping[str, int]) -> Shapes | None:
 def far_shapes(graph: GraphInfo, pins: Mapping[str, int]) -> Iterator[Shapes]:
     """Single rows that are too large to keep as cases."""
     seen = [input_shapes(graph, USUAL[0], pins)]
-    for sizes in (*_long_rows(graph), *_around_thresholds(graph, pins)):
+    for sizes in (*_long_rows(graph, pins), *_around_thresholds(graph, pins)):
         shapes = input_shapes(graph, USUAL[0], sizes | dict(pins))
-        if shapes not in seen and is_affordable(graph, shapes):
+        if shapes not in seen and is_affordable(graph, shapes) and _adds_up(graph, shapes):
             seen.append(shapes)
             yield shapes
 
@@ -68,12 +68,21 @@ def is_valid(graph: GraphInfo, dim: str, size: int) -> bool:
     return valid.low <= size and (valid.high is None or size <= valid.high)
 
 
+def _adds_up(graph: GraphInfo, shapes: Shapes) -> bool:
+    """A pin can leave a decoder's total apart from its past and its new tokens."""
+    sizes = sizes_in(graph, shapes)
+    parts = {role: sizes[dim] for dim, role in dim_roles(graph).items()}
+    if not {"total", "past", "length"} <= parts.keys():
+        return True
+    return parts["total"] == parts["past"] + parts["length"]
+
+
 def _empty_past(graph: GraphInfo) -> dict[str, int]:
     roles = dim_roles(graph)
     return {dim: 0 for dim, role in roles.items() if role == "past" and is_valid(graph, dim, 0)}
 
 
-def _long_rows(graph: GraphInfo) -> Iterator[dict[str, int]]:
+def _long_rows(graph: GraphInfo, pins: Mapping[str, int]) -> Iterator[dict[str, int]]:
     roles, length = dim_roles(graph), longest(graph)
 
     def limit(dim: str) -> int:
@@ -90,7 +99,8 @@ def _long_rows(graph: GraphInfo) -> Iterator[dict[str, int]]:
     tokens = [dim for dim, role in roles.items() if role == "length"]
     yield stretched | {dim: min([limit(dim), *totals]) for dim in tokens} | _empty_past(graph)
     if pasts := [dim for dim, role in roles.items() if role == "past"]:
-        step = {dim: min([limit(dim), *totals]) - 1 for dim in pasts} | dict.fromkeys(tokens, 1)
+        new = max((pins.get(dim, 1) for dim in tokens), default=1)
+        step = {dim: min([limit(dim), *totals]) - new for dim in pasts} | dict.fromkeys(tokens, new)
         yield {dim: size for dim, size in step.items() if is_valid(graph, dim, size)}
 
 

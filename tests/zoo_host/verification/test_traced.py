@@ -131,6 +131,7 @@ def test_a_window_bounds_the_past_and_the_new_tokens_together(imported):
         (DECODER, "np.hstack([past, x]) * mask * (past.size > 0)", {}),
         (DECODER, "np.hstack([past, x]) * mask * (n > 1)", {}),
         (BRANCHING, "x * 2 if x.max() > 2 else -x", {}),
+        (BRANCHING.replace("2.0", "5000.0"), "x * 2 if x.max() > 5000 else -x", {}),
     ],
     ids=[
         "as traced",
@@ -139,6 +140,7 @@ def test_a_window_bounds_the_past_and_the_new_tokens_together(imported):
         "empty past",
         "one token",
         "other branch",
+        "branch past a large limit",
     ],
 )
 def test_a_fault_that_short_cases_miss_fails_the_import(imported, graph, original, fields):
@@ -146,7 +148,14 @@ def test_a_fault_that_short_cases_miss_fails_the_import(imported, graph, origina
         imported(graph, original, **fields)
 
 
-@pytest.mark.parametrize(("limit", "detail"), [("2.0", None), ("1000.0", "took 1 of the 2")])
+def test_a_decoder_with_a_pinned_step_is_checked_at_sizes_that_add_up(imported):
+    original, sizes = "np.hstack([past, x]) * mask", TRACED | {"past_sequence": 3}
+    short = f"{original} if mask.shape[1] <= 40 else mask"
+    model = imported(DECODER, short, {"dims": {"sequence": 8}}, traced_at=sizes)
+    assert model.verification.status == "verified"
+
+
+@pytest.mark.parametrize(("limit", "detail"), [("2.0", None), ("1e30", "took 1 of the 2")])
 def test_a_branch_that_no_input_took_is_told(imported, limit, detail):
     original = f"np.maximum(x, 0) if x.max() > {limit} else -x"
     verification = imported(BRANCHING.replace("2.0", limit), original).verification
