@@ -35,6 +35,7 @@ from zoo_importers.torchscript.scripts.editing import Node, is_constant, named_i
 from zoo_importers.torchscript.scripts.exceptions import name_the_failing_node
 from zoo_importers.torchscript.scripts.flattening import flat_function
 from zoo_importers.torchscript.scripts.recurrent import RECURRENT_LAYERS, check_recurrent_shapes
+from zoo_importers.torchscript.scripts.views import check_writes_in_branches
 from zoo_importers.torchscript.signature import Signature
 from zoo_importers.torchscript.state import unsupported_state
 from zoo_importers.torchscript.trees import Slot, slots
@@ -62,6 +63,7 @@ class ScriptSource:
             raise unsupported_state(self._file, shared[0], f"shares its memory with {shared[1]}")
         state = changed_attributes(self._forward)
         inline_unchanged(self._forward, module, state)
+        check_writes_in_branches(self._forward, self._file)
         nodes = list(nodes_under(self._forward))
         for node in nodes:
             check_mode(node.kind(), _arguments_of(node), self._file)
