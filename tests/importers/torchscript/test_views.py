@@ -4,7 +4,6 @@ import torch
 from support.torch_archives import import_file
 from zoo.plugin import ZooError
 
-
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
 
