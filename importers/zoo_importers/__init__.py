@@ -23,7 +23,7 @@ def zoo_register_importers() -> Iterator[ImporterSpec]:
         name="transformers",
         target="zoo_importers.transformers.importer:TransformersImporter",
         description="any other transformers model, traced through torch",
-        priority=10,
+        priority=75,
     )
     yield ImporterSpec(
         name="torchscript",

@@ -36,6 +36,17 @@ def _movedim(g: Any, x: Any, sources: Any, targets: Any) -> Any:
     )
 
 
+def _split(g: Any, x: Any, sizes: Any, dim: Any, _outputs: int | None = None) -> Any:
+    """torch's own takes the last part of a free axis to be as long as the others."""
+    size = helper._maybe_get_const(sizes, "t")
+    if _outputs is None or not torch.is_tensor(size) or size.dim():
+        return torchs_own("split")(g, x, sizes, dim, _outputs=_outputs)
+    axis, whole = integer(dim), [int(size)] * (_outputs - 1)
+    last = g.op("Sub", unsqueezed(g, size_of(g, x, axis), 0), ints(g, [sum(whole)]))
+    parts = g.op("Concat", ints(g, whole), last, axis_i=0)
+    return g.op("Split", x, parts, axis_i=axis, outputs=_outputs)
+
+
 def _squeeze(g: Any, x: Any, dim: Any = None) -> Any:
     """A trace knows whether the axis went. torch's own makes an If, whose rank nothing knows."""
     node = g.original_node
@@ -175,6 +186,7 @@ REARRANGING: dict[str, Symbolic] = {
     "permute": _permute,
     "repeat_interleave": _repeat_interleave,
     "roll": _roll,
+    "split": _split,
     "squeeze": _squeeze,
     "unfold": _unfold,
 }

@@ -36,14 +36,14 @@ def reference_session(snapshot: Snapshot, survey: Survey) -> TransformersSession
     names = _output_names(loaded, survey)
     sentence = survey.sentence
     with running_transformers():
-        steps = [_step(snapshot, step) for step in sentence.steps] if sentence else []
+        steps = [torch_step(snapshot, step) for step in sentence.steps] if sentence else []
 
     def forward(**inputs: Any) -> dict[str, Any]:
         result = loaded.model(**inputs)
         outputs = {name: result[name] for name in names}
         if sentence is not None:
             rows = zip(result["last_hidden_state"], inputs["attention_mask"], strict=True)
-            x = torch.stack([_pool_row(tokens, mask, sentence.pooling) for tokens, mask in rows])
+            x = torch.stack([pool_row(tokens, mask, sentence.pooling) for tokens, mask in rows])
             for step in steps:
                 x = step(x)
             outputs["sentence_embedding"] = x
@@ -87,7 +87,7 @@ def _output_names(loaded: LoadedModel, survey: Survey) -> tuple[str, ...]:
     return ("last_hidden_state",)
 
 
-def _pool_row(tokens: Any, mask: Any, modes: tuple[str, ...]) -> Any:
+def pool_row(tokens: Any, mask: Any, modes: tuple[str, ...]) -> Any:
     places = mask.nonzero()[:, 0]
     if not len(places):
         return tokens.new_zeros(len(modes) * tokens.shape[1])
@@ -103,7 +103,7 @@ def _pool_row(tokens: Any, mask: Any, modes: tuple[str, ...]) -> Any:
     return torch.cat([pooled[mode] for mode in modes])
 
 
-def _step(snapshot: Snapshot, step: Step) -> Any:
+def torch_step(snapshot: Snapshot, step: Step) -> Any:
     functional = torch.nn.functional
     if isinstance(step, Normalize):
         return functional.normalize

@@ -25,6 +25,11 @@ class TransformersImporter:
             return Decline(
                 reason=declined.message, hint=declined.hint, recognised=declined.recognised
             )
+        except ZooError as error:
+            # A ready graph beside the weights is the `onnx` importer's, and needs no torch.
+            if request.file is None and any(n.endswith(".onnx") for n in request.snapshot.files):
+                return Decline(reason=error.message, hint=error.hint)
+            raise
         return Plan(files=found.files, task=found.task)
 
     def convert(self, request: ImportRequest, plan: Plan) -> Conversion:

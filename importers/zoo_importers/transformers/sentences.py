@@ -9,7 +9,7 @@ import torch
 from zoo.plugin import Snapshot, ZooError
 from zoo_importers.checkpoint.graph.network import Network
 from zoo_importers.checkpoint.graph.pooling import sentence_embedding
-from zoo_importers.checkpoint.reference import _pool_row, _step
+from zoo_importers.checkpoint.reference import pool_row, torch_step
 from zoo_importers.checkpoint.sentence_modules import SentenceModules
 from zoo_importers.checkpoint.weights.collection import Weights, open_weights
 
@@ -34,12 +34,10 @@ def add_sentence_embedding(graph: ir.Graph, modules: SentenceModules, snapshot: 
 
 def sentence_embedder(modules: SentenceModules, snapshot: Snapshot) -> Callable[[Any, Any], Any]:
     """The same in torch, from the hidden states and the mask."""
-    steps = [_step(snapshot, step) for step in modules.steps]
+    steps = [torch_step(snapshot, step) for step in modules.steps]
 
     def embed(hidden: Any, mask: Any) -> Any:
-        x = torch.stack(
-            [_pool_row(*row, modules.pooling) for row in zip(hidden, mask, strict=True)]
-        )
+        x = torch.stack([pool_row(*row, modules.pooling) for row in zip(hidden, mask, strict=True)])
         for step in steps:
             x = step(x)
         return x

@@ -1,10 +1,11 @@
 """A model and its verdict as lines of text."""
 
+import re
 import shlex
 
 from zoo import Model, Verification
 from zoo._cli.terminal import counted, fields, plain, size, styled, wrapped
-from zoo._model import GraphInfo, described
+from zoo._model import GraphInfo, TensorInfo, described
 
 
 def verdict_lines(model: Model) -> list[str]:
@@ -75,9 +76,26 @@ def _signature(graph: GraphInfo) -> list[tuple[str, str]]:
     room = min(32, max((len(info.name) for info in (*graph.inputs, *graph.outputs)), default=0))
     limits = [(dim, valid) for dim, valid in graph.dims.items() if valid.high or valid.low > 1]
     return [
-        *[("input", f"{info.name:{room}}  {described(info)}") for info in graph.inputs],
-        *[("output", f"{info.name:{room}}  {described(info)}") for info in graph.outputs],
+        *[("input", f"{name:{room}}  {kind}") for name, kind in _by_layer(graph.inputs)],
+        *[("output", f"{name:{room}}  {kind}") for name, kind in _by_layer(graph.outputs)],
         *[("limit", f"{dim} from {valid.low} to {valid.high or 'any'}") for dim, valid in limits],
+    ]
+
+
+def _by_layer(tensors: tuple[TensorInfo, ...]) -> list[tuple[str, str]]:
+    """Names and types, with the like layers of a cache on one line: `present.0-11.key`."""
+    layers: dict[tuple[str, str, str], list[str]] = {}
+    for info in tensors:
+        match = re.fullmatch(r"(past_key_values\.|present\.)(\d+)(\..+)", info.name)
+        head, layer, tail = match.groups() if match else (info.name, "", "")
+        layers.setdefault((head, tail, described(info)), []).append(layer)
+
+    def spanned(numbers: list[str]) -> str:
+        whole = len(numbers) > 1 and numbers == [str(n) for n in range(len(numbers))]
+        return f"0-{numbers[-1]}" if whole else ",".join(numbers)
+
+    return [
+        (head + spanned(numbers) + tail, kind) for (head, tail, kind), numbers in layers.items()
     ]
 
 

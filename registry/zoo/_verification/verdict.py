@@ -54,10 +54,15 @@ def judge(worker: Worker, subject: Subject) -> Verification:
 
 def failure(name: str, reference: str | None, outcome: Outcome) -> VerificationError:
     what = "differs from" if outcome.status == "mismatch" else "fails on a case from"
+    doubt = (
+        "the conversion is wrong for this model, which is worth a bug report"
+        if outcome.case is not None and outcome.case.origin == "original"
+        else "check that the reference is of this very model"
+    )
     return VerificationError(
         f"{name} {what} {reference or 'the graph that it was made from'} on {outcome.backend}: "
         f"{outcome.detail}",
-        "check that the reference is of this very model; --no-verify imports it unchecked",
+        f"{doubt}; --no-verify imports it unchecked",
     )
 
 

@@ -70,6 +70,7 @@ FUNCTIONS = {
     "roll": lambda x: x.roll((-1, x.shape[0]), (1, 2)).roll(3),
     "scatter_reduce": scattered,
     "searchsorted": lambda x: torch.searchsorted(whole(x).sort().values, whole(x), right=True),
+    "split": lambda x: torch.cat(x.split(4, 2)[::-1], 2),
     "squeeze": lambda x: x[:, :1].squeeze(1).squeeze(0).transpose(-1, -2),
     "unfold": lambda x: x.unfold(1, 3, 2),
 }

@@ -74,6 +74,8 @@ def test_without_torch_the_error_says_how_to_install_it(tmp_path, monkeypatch):
     with pytest.raises(Unavailable, match="needs torch") as raised:
         inspect(repository(tmp_path, "mpnet", "MPNetModel"))
     assert raised.value.hint.startswith("pip install torch transformers")
+    (tmp_path / "model.onnx").touch()
+    assert not inspect(tmp_path).recognised
 
 
 def test_other_files_are_declined(tmp_path):
