@@ -1,0 +1,1 @@
+"""Core ML models: ML Programs, neural networks, pipelines and classical models."""
