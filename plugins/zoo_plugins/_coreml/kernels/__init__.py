@@ -1,0 +1,13 @@
+"""ML Program operations in numpy: those that coremltools cannot compute, or computes wrongly."""
+
+from zoo_plugins._coreml.kernels import (  # noqa: F401
+    activations,
+    containers,
+    indexing,
+    layout,
+    normalization,
+    windows,
+)
+from zoo_plugins._coreml.kernels.table import KERNELS
+
+__all__ = ["KERNELS"]
