@@ -1,0 +1,1 @@
+"""Core ML's pipelines, linear models, tree ensembles and feature engineering."""
