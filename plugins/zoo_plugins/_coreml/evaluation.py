@@ -104,7 +104,9 @@ class Evaluation:
         try:
             results = _several(_compute(op, arguments))
             return [self._as_declared(*pair) for pair in zip(results, op.outputs, strict=True)]
-        except (ArithmeticError, LookupError, NotImplementedError, TypeError, ValueError) as error:
+        except NotImplementedError as error:
+            raise Unavailable(f"only Core ML itself can compute {op.op_type}: {error}") from error
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
             raise ZooError(f"{op.op_type} {op.name!r} could not be computed: {error}") from error
 
     def _as_declared(self, value: Any, var: Any) -> Any:

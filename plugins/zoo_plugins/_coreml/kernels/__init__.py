@@ -6,6 +6,8 @@ from zoo_plugins._coreml.kernels import (  # noqa: F401
     indexing,
     layout,
     normalization,
+    recurrent,
+    resizing,
     windows,
 )
 from zoo_plugins._coreml.kernels.table import KERNELS

@@ -149,11 +149,11 @@ def _overhang(
     padded: Array, margins: Margins, extents: Array, strides: Array
 ) -> Iterator[tuple[int, int]]:
     """Room for one more window, unless it would start in the padding."""
-    for size, (_, after), extent, stride in zip(
+    for size, (before, after), extent, stride in zip(
         padded.shape[2:], margins, extents, strides, strict=True
     ):
         extra = (extent - size) % stride
-        starts_in_padding = after > 0 and size + extra - extent >= size - after
+        starts_in_padding = before + after > 0 and size + extra - extent >= size - after
         yield 0, 0 if starts_in_padding else extra
 
 
