@@ -22,7 +22,7 @@ _USUAL_VALUES = {
 
 def bind(graph: GraphInfo, given: Mapping[str, Any]) -> dict[str, Any]:
     """The graph's inputs in its own types. Outputs are passed over, so an io.npz can be fed."""
-    given = _with_cache(graph, given)
+    given = _with_keys(graph, _with_cache(graph, given))
     _check_names(graph, given)
     bound = {}
     dims: dict[str, tuple[int, str]] = {}
@@ -30,7 +30,7 @@ def bind(graph: GraphInfo, given: Mapping[str, Any]) -> dict[str, Any]:
         if "(" in info.dtype:  # A sequence, map or optional value, which the runtime checks.
             bound[info.name] = given.get(info.name)
             continue
-        array = _as_array(given[info.name], info)
+        array = _as_rows(_as_array(given[info.name], info), info)
         _check_shape(graph, info, array.shape, dims)
         if (cast := cast_losslessly(array, info.dtype)) is None:
             raise _wrong_type(info, array)
@@ -74,6 +74,28 @@ def _with_cache(graph: GraphInfo, given: Mapping[str, Any]) -> Mapping[str, Any]
     return given if any(name in given for name in empty) else {**given, **empty}
 
 
+def _with_keys(graph: GraphInfo, given: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Where a graph takes `name` and `name.keys`, a dictionary or a list of them gives both."""
+    names = {info.name for info in graph.inputs}
+    spread = {}
+    for name, value in given.items():
+        if f"{name}.keys" not in names:
+            continue
+        rows = value if isinstance(value, list | tuple) else [value]
+        if rows and all(isinstance(row, Mapping) for row in rows):
+            keys = list(dict.fromkeys(key for row in rows for key in row))
+            spread[name] = [[row.get(key, 0) for key in keys] for row in rows]
+            spread[f"{name}.keys"] = keys
+    return {**given, **spread} if spread else given
+
+
+def _as_rows(array: Array, info: TensorInfo) -> Array:
+    """One row of a table needs no batch axis: a lone value, or a vector of doubles."""
+    shape = info.shape or ()
+    is_table = shape[:1] == ("batch",) and (len(shape) == 1 or info.dtype == "float64")
+    return array[None] if is_table and array.ndim == len(shape) - 1 else array
+
+
 def _as_array(value: Any, info: TensorInfo) -> Array:
     try:
         array = np.asarray(value)
@@ -87,7 +109,7 @@ def _as_array(value: Any, info: TensorInfo) -> Array:
 
 
 def _as_strings(array: Array) -> Array | None:
-    if array.dtype.kind not in "OUST":
+    if array.dtype.kind not in "OUST" and array.size:
         return None
     try:
         items = [
@@ -131,6 +153,8 @@ def _check_names(graph: GraphInfo, given: Mapping[str, Any]) -> None:
         raise ZooError(f"the model has no input called {unknown[0]}", advice + takes)
     if missing:
         advice = "".join(_USUAL_VALUES.get(name, "") for name in missing)
+        if any(name.endswith(".keys") for name in missing):
+            advice += "a dictionary is its values as NAME and its keys as NAME.keys; "
         raise ZooError(f"no value is given for {', '.join(missing)}", advice + takes)
 
 

@@ -82,3 +82,35 @@ def test_a_wrong_name_or_shape_is_explained(changes, message, hint):
 def test_outputs_are_passed_over_so_that_a_bundle_can_be_fed():
     given = {"logits": IDS, "attention_mask": IDS, "input_ids": IDS}
     assert list(bind(TEXT, given)) == ["input_ids", "attention_mask"]
+
+
+TABLE = GraphInfo(
+    name="model",
+    path="",
+    inputs=(
+        TensorInfo("age", "float64", ("batch",)),
+        TensorInfo("words", "float64", ("batch", "entries")),
+        TensorInfo("words.keys", "string", ("entries",)),
+    ),
+    outputs=(),
+)
+
+
+@pytest.mark.parametrize(
+    ("given", "ages", "counts", "keys"),
+    [
+        ({"age": 0.1, "words": {"a": 2, "b": 0.5}}, [0.1], [[2, 0.5]], ["a", "b"]),
+        ({"age": 3, "words": {}}, [3], [[]], []),
+        ({"age": [1, 2], "words": [{"a": 2}, {"b": 3}]}, [1, 2], [[2, 0], [0, 3]], ["a", "b"]),
+        ({"age": np.array(1), "words": np.ones(1), "words.keys": ["a"]}, [1], [[1]], ["a"]),
+    ],
+)
+def test_a_table_takes_lone_values_and_dictionaries(given, ages, counts, keys):
+    found = {name: array.tolist() for name, array in bind(TABLE, given).items()}
+    assert found == {"age": ages, "words": counts, "words.keys": keys}
+
+
+def test_values_without_their_keys_are_explained():
+    with pytest.raises(ZooError) as raised:
+        bind(TABLE, {"age": 1, "words": [[1]]})
+    assert "its keys as NAME.keys" in raised.value.hint
