@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import onnx_ir as ir
 
+from zoo.plugin import DimRange
 from zoo_importers.coreml.classical import linear, support_vectors, transforms, trees, vectorizing
 from zoo_importers.coreml.classical.refusals import refusal, unsupported_settings
 from zoo_importers.coreml.classical.stage import (
@@ -61,7 +62,8 @@ def declare_inputs(spec: Message) -> Signature:
     own = {feature.name: _declared(feature, tabular) for feature in spec.description.input}
     others = declare_all(feature for feature in spec.description.input if not own[feature.name])
     values = [value for name, found in own.items() for value in found or [others.inputs[name]]]
-    return Signature({str(value.name): value for value in values}, others.dims)
+    entries = {_entries(name): DimRange(0) for name, found in own.items() if len(found) > 1}
+    return Signature({str(value.name): value for value in values}, others.dims | entries)
 
 
 def convert(op: Builder, spec: Message, inputs: Values, convert_any: ConvertAny) -> Values:
@@ -122,7 +124,7 @@ def _declared(feature: Message, tabular: bool) -> list[ir.Value]:
     """Nothing for a feature that is declared as a neural network's would be."""
     name, kind = feature.name, kind_of(feature)
     if kind == "dictionaryType":
-        entries = f"{name}_entries"
+        entries = _entries(name)
         key_type = STRING if vectorizing.has_text_keys(feature) else INT64
         return [
             ir.val(name, DOUBLE, ir.Shape(["batch", entries])),
@@ -135,6 +137,10 @@ def _declared(feature: Message, tabular: bool) -> list[ir.Value]:
         dtype = DOUBLE if is_double else element_type(feature)
         return [typed(ir.val(name), dtype, *array_shape(feature))]
     return []
+
+
+def _entries(dictionary: str) -> str:
+    return f"{dictionary}_entries"
 
 
 def _type(spec: Message) -> str:
