@@ -6,6 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from zoo_importers.coreml.classical.stage import DOUBLE, INT64, STRING, Stage, Values, typed
+from zoo_importers.coreml.features import kind_of
 
 
 def classes_of(stage: Stage) -> list[int] | list[str]:
@@ -29,9 +30,10 @@ def classified(
     else:
         dtype, table = INT64, op.constant(classes)
     outputs = {description.predictedFeatureName: typed(op.Gather(table, best), dtype)}
-    if probabilities is not None and description.predictedProbabilitiesName:
+    tables = (each.name for each in description.output if kind_of(each) == "dictionaryType")
+    name = description.predictedProbabilitiesName or next(tables, None)
+    if probabilities is not None and name:
         rounded = op.Cast(probabilities, to=ir.DataType.FLOAT)
-        name = description.predictedProbabilitiesName
         outputs[name] = typed(rounded, ir.DataType.FLOAT, len(classes))
     return outputs
 

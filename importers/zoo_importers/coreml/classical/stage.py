@@ -148,7 +148,9 @@ class Stage:
         return result
 
     def _only(self, features: Sequence[Message], side: str) -> Message:
-        self.require(len(features) == 1, f"it has {len(features)} {side}s, not one")
+        # Turi Create, the library under Create ML, may list a feature twice.
+        count = len({feature.name for feature in features})
+        self.require(count == 1, f"it has {count} {side}s, not one")
         return features[0]
 
 
