@@ -189,6 +189,7 @@ class Zoo:
         opset: int | None = None,
         dims: Mapping[str, int | str | tuple[int, int]] | None = None,
         force: bool = False,
+        verify: bool = True,
     ) -> ExportResult:
         """Write a checked folder that works without zoo. A dimension takes a size or a range.
 
@@ -196,7 +197,9 @@ class Zoo:
         """
         from zoo._exporting.export import ExportOptions, export_model
 
-        options = ExportOptions(to=to, backend=backend, opset=opset, dims=dims, force=force)
+        options = ExportOptions(
+            to=to, backend=backend, opset=opset, dims=dims, force=force, verify=verify
+        )
         return export_model(
             self._workspace(), _text(model), Path(folder).expanduser().absolute(), options
         )

@@ -12,3 +12,10 @@ def zoo_register_exporters() -> Iterator[ExporterSpec]:
         target="zoo_plugins.exporters.onnx:OnnxExporter",
         description="one ONNX file, with a sidecar only above 2 GB",
     )
+    yield ExporterSpec(
+        name="coreml",
+        target="zoo_plugins.exporters.coreml.exporter:CoreMLExporter",
+        description="an ML Program for iOS and macOS, in float16 unless told otherwise",
+        requires=("coremltools>=9.0",),
+        fixed_sizes=True,
+    )

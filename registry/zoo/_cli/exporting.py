@@ -16,17 +16,23 @@ from zoo._cli.terminal import fields, plain, show, show_json
     "zoo export bert-base-cased -o bert",
     "zoo export fused.onnx -o plain --for tract",
     "zoo export bert-base-cased -o bert --dim batch=1 --dim sequence=1..128",
+    "zoo export distilgpt2 -o ios --to coreml --dim sequence=64",
     workers=True,
 )
 @click.argument("name", metavar="NAME|FILE")
 @click.option("--output", "-o", "folder", required=True, metavar="DIR", help="The folder to write.")
-@click.option("--to", default="onnx", metavar="FORMAT", help="The exporter. [default: onnx]")
+@click.option(
+    "--to", default="onnx", metavar="FORMAT", help="The exporter: onnx or coreml. [default: onnx]"
+)
 @click.option(
     "--for", "backend", metavar="BACKEND", help="Apply the fewest passes that make it run there."
 )
 @click.option("--opset", type=click.IntRange(1), metavar="N", help="Convert it to this opset.")
 @click.option(
     "--dim", "dims", multiple=True, metavar="NAME=SIZE|LOW..HIGH", help="Pin or bound a dimension."
+)
+@click.option(
+    "--no-verify", "verify", flag_value=False, default=True, help="Do not run the written files."
 )
 @click.option("--force", is_flag=True, help="Overwrite files that are from no earlier export.")
 def export(

@@ -17,7 +17,10 @@ class ExportRequest:
     name: str = "model"
     """The graph's role, which is the stem of the file to write."""
     dims: Mapping[str, DimRange] = field(default_factory=dict)
-    """The sizes that the dimensions which are still symbolic have to cover."""
+    """The sizes that the dimensions which are still symbolic have to cover.
+
+    With `fixed_sizes`, one that has no name is called `INPUT_dimAXIS`.
+    """
     task: str | None = None
     labels: Sequence[str] = ()
 
@@ -28,5 +31,8 @@ class Exporter(Protocol):
 
         The host runs an `.onnx` file on a backend before it hands the folder over. For another
         format it calls the exporter's `evaluate(path) -> Session`, if there is one, and names
-        that session's `name` as what checked the export.
+        that session's `name` as what checked the export. The session's `precision`, if it has one
+        (float16, int8), widens the tolerance. Where the file's inputs and outputs are not the
+        graph's, `signature(path) -> Mapping[str, TensorInfo]` gives those that it has, by the
+        graph's names for them, and the session takes and gives the file's own.
         """

@@ -57,3 +57,7 @@ class BackendSpec(Spec):
 @dataclass(frozen=True, kw_only=True)
 class ExporterSpec(Spec):
     """Registers an `Exporter`."""
+
+    fixed_sizes: bool = False
+    """The format wants every size fixed or bounded. `zoo export` then chooses those that the user
+    left open, and passes them all in `ExportRequest.dims` without pinning the graph."""

@@ -11,9 +11,10 @@ from msgspec import structs
 from zoo._catalog.notation import parse_dim_range
 from zoo._contract.specs import BackendSpec, ExporterSpec, PassSpec
 from zoo._coverage.subjects import means_a_file
-from zoo._errors import VerificationError, ZooError
+from zoo._errors import UsageError, VerificationError, ZooError
 from zoo._events import collected_notes, note, progress
 from zoo._exporting.folder import deliver, workroom
+from zoo._exporting.sizing import bounded_dims, with_named_dims
 from zoo._exporting.targeting import Asked, remedy_for
 from zoo._fixing.remedy import Remedy
 from zoo._host.targets import Choice, choose
@@ -33,7 +34,7 @@ from zoo._workspace import REFERENCE_BACKEND, Workspace, proving_backend
 CONSERVATIVE_OPSET = 17
 """The first with LayerNormalization, and one that runtimes have had since 2022."""
 
-_WRITING = "zoo._exporting.writing"
+_WRITING, _EVALUATING = "zoo._exporting.writing", "zoo._exporting.evaluating"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +44,7 @@ class ExportOptions:
     opset: int | None = None
     dims: Mapping[str, int | str | tuple[int, int]] | None = None
     force: bool = False
+    verify: bool = True
 
 
 def export_model(
@@ -51,18 +53,30 @@ def export_model(
     exporter, dims = choose(ExporterSpec, options.to), _ranges(options.dims or {})
     backend = choose(BackendSpec, options.backend) if options.backend else None
     passes = [f"opset:version={options.opset}"] if options.opset else []
+    if backend is not None and (exporter.spec.fixed_sizes or not options.verify):
+        other = f"--to {exporter.spec.name}" if options.verify else "--no-verify"
+        raise UsageError(f"--for runs an ONNX file, and does not go with {other}", "leave one out")
     with workroom(target) as room, workspace.worker() as worker:
         record = _stored_or_file(workspace, reference, room)
         model = intact_model(record)
+        if exporter.spec.fixed_sizes:
+            model = with_named_dims(model)
         shapes = (info.shape or () for graph in model.graphs for info in graph.inputs)
         check_dim_names(dims, {dim for shape in shapes for dim in shape if isinstance(dim, str)})
-        export = _Export(worker, record, room, exporter, dims, backend)
         with collected_notes() as notes:
+            if exporter.spec.fixed_sizes:
+                dims = bounded_dims(model, dims)
+            record = structs.replace(record, model=model)
+            export = _Export(worker, record, room, exporter, dims, backend, options.verify)
             if backend is not None:
                 remedy = remedy_for(workspace, worker, record, backend, export.asked(passes), room)
                 passes += remedy.passes
                 export.pin(remedy.dims)
             graphs, checked_by, passes = export.write_checked(passes)
+            written = tuple(
+                worker.call("reading the export", f"{_EVALUATING}:as_written", exporter, graph)
+                for graph in graphs
+            )
         result = ExportResult(
             name=model.name,
             path=str(target),
@@ -72,7 +86,7 @@ def export_model(
             passes=tuple(passes),
             notes=tuple(notes),
         )
-        arguments = (model, graphs, export.folder, export.cases, result)
+        arguments = (model, graphs, written, export.folder, export.cases, result)
         worker.call("writing the folder", f"{_WRITING}:write_companions", *arguments)
         files = deliver(export.folder, target, "export", force=options.force)
         return structs.replace(result, files=files)
@@ -101,13 +115,15 @@ class _Export:
         exporter: Choice[ExporterSpec],
         dims: Mapping[str, DimRange],
         backend: Choice[BackendSpec] | None,
+        verify: bool,
     ) -> None:
         self.worker, self.record, self.model, self.room = worker, record, record.model, room
-        self.exporter, self.dims = exporter, dict(dims)
+        self.exporter, self.dims, self.verify = exporter, dict(dims), verify
         self.cases, self.folder = room / "cases", room / "export"
         self.demanded = backend is not None
         self.backend = backend or choose(BackendSpec, proving_backend(self.model))
-        self._gather_cases()
+        if not exporter.spec.fixed_sizes:
+            self._gather_cases()
 
     def asked(self, passes: Sequence[str]) -> Asked:
         pins = {dim: size.low for dim, size in self.dims.items() if size.low == size.high}
@@ -146,8 +162,23 @@ class _Export:
             self.cases.mkdir()
         elif keep_cases(Path(shutil.copytree(stored, self.cases)), self._fits):
             return
-        sizes = {dim: size.high or size.low for dim, size in self.dims.items()}
-        reference = self.model.verification.reference if stored else None
+        if self.verify:
+            sizes = {dim: size.high or size.low for dim, size in self.dims.items()}
+            self._compute_cases(sizes, self.model.verification.reference if stored else None)
+
+    def _cases_at_both_ends(self) -> None:
+        """The stored graph's results at the least and the largest sizes. No array is empty."""
+        shutil.rmtree(self.cases, ignore_errors=True)
+        self.cases.mkdir()
+        proof = self.model.verification.reference if self.record.cases else None
+        reference = proof and f"the stored graph, itself checked by {proof}"
+        largest = {dim: size.high or size.low for dim, size in self.dims.items()}
+        least = {dim: size.low for dim, size in self.dims.items()}
+        self._compute_cases(largest, reference)
+        if least != largest and all(least[dim] or not size for dim, size in largest.items()):
+            self._compute_cases(least, reference)
+
+    def _compute_cases(self, sizes: Mapping[str, int], reference: str | None) -> None:
         names = [proving_backend(self.model), REFERENCE_BACKEND]
         # A backend that is on trial does not supply the answers, if another can.
         for name in sorted(names, key=lambda name: self.demanded and name == str(self.backend)):
@@ -174,6 +205,11 @@ class _Export:
         return written
 
     def _check(self, graphs: tuple[GraphInfo, ...]) -> str | None:
+        if not self.verify:
+            note("--no-verify: nothing has run the written files")
+            return None
+        if self.exporter.spec.fixed_sizes:
+            self._cases_at_both_ends()
         cases = read_index(self.cases)
         if not cases:
             note("nothing here runs the model, so the export is unchecked and has no io.npz")
@@ -181,7 +217,7 @@ class _Export:
         progress("checking the export")
         if not all(graph.path.endswith(".onnx") for graph in graphs):
             arguments = (self.exporter, graphs, self.cases)
-            name: str | None = self.worker.call("checking", f"{_WRITING}:evaluate", *arguments)
+            name: str | None = self.worker.call("checking", f"{_EVALUATING}:evaluate", *arguments)
             return name
         outcome = check(self.worker, self.backend, graphs, self.cases, cases)
         if not (outcome.loaded or self.demanded or references_of(cases)):

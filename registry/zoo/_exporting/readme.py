@@ -28,6 +28,8 @@ def readme(model: Model, result: ExportResult, sample: Sample | None) -> str:
         lines = [f"text: {json.dumps(each, ensure_ascii=False)}" for each in texts]
         lines += [f"{name}: {value.tolist()}" for name, value in inputs.items()]
         blocks += ["## A sample", fenced("\n".join(lines))]
+    if result.notes:
+        blocks += ["## Notes", "\n".join(f"- {text(note)}" for note in result.notes)]
     return "\n\n".join([*blocks, "## How it was checked", _proof(result)]) + "\n"
 
 

@@ -12,9 +12,10 @@ from msgspec import structs
 from zoo._contract.exporters import ExportRequest
 from zoo._contract.importers import Graph
 from zoo._contract.specs import ExporterSpec, PassSpec
-from zoo._errors import VerificationError, ZooError
+from zoo._errors import ZooError
 from zoo._events import note
 from zoo._exporting.readme import readme
+from zoo._exporting.sizing import with_named_dims
 from zoo._graphs.finishing import check_sizes, finish, load_graphs, save_graphs
 from zoo._graphs.rewriting import run_pass
 from zoo._host.targets import Choice, choose
@@ -25,7 +26,6 @@ from zoo._tasks.predictor import Predictor
 from zoo._verification.bundle_files import UNPROVEN
 from zoo._verification.case_files import case_inputs, case_outputs
 from zoo._verification.case_index import CaseInfo, read_index
-from zoo._verification.checking import compare_case
 
 
 def write_graphs(
@@ -43,12 +43,16 @@ def write_graphs(
         check_sizes({dim: size.low for dim, size in dims.items()}, graph)
         check_sizes({dim: size.high for dim, size in dims.items() if size.high}, graph)
     pins = {dim: size.low for dim, size in dims.items() if size.low == size.high}
+    if exporter.spec.fixed_sizes:
+        pins = {}
     graphs = finish(graphs, pins, passes)
     older = {name: _at_most(graph, newest_opset) for name, graph in graphs.items()}
     lowered = any(older[name] is not graph for name, graph in graphs.items())
     infos = save_graphs(older, room / "rewritten") if pins or passes or lowered else model.graphs
     exported = []
     for info in infos:
+        if exporter.spec.fixed_sizes:
+            info = with_named_dims(structs.replace(model, graphs=(info,))).graphs[0]
         symbolic = {dim for tensor in info.inputs for dim in tensor.shape or ()}
         sizes = {dim: size for dim, size in (info.dims | dict(dims)).items() if dim in symbolic}
         request = ExportRequest(
@@ -64,29 +68,18 @@ def write_graphs(
     return tuple(exported), lowered
 
 
-def evaluate(
-    exporter: Choice[ExporterSpec], graphs: Sequence[GraphInfo], cases: Path
-) -> str | None:
-    """Check files that no backend loads, by the exporter's own means if it has any."""
-    load = getattr(exporter.create(), "evaluate", None)
-    if load is None:
-        return None
-    name = str(exporter)
-    for graph in graphs:
-        session = load(Path(graph.path))
-        name = getattr(session, "name", name)
-        for case in read_index(cases):
-            if case.graph == graph.name:
-                outputs = session.run(case_inputs(cases, case))
-                if difference := compare_case(case, case_outputs(cases, case), outputs).difference:
-                    raise VerificationError(f"the export differs from the model: {difference}")
-    return name
-
-
 def write_companions(
-    model: Model, graphs: tuple[GraphInfo, ...], folder: Path, cases: Path, result: ExportResult
+    model: Model,
+    graphs: tuple[GraphInfo, ...],
+    written: tuple[GraphInfo, ...],
+    folder: Path,
+    cases: Path,
+    result: ExportResult,
 ) -> None:
-    """io.npz, the preprocessing files, the labels and the README."""
+    """io.npz, the preprocessing files, the labels and the README.
+
+    `written` is `graphs` with the inputs and outputs that their files have.
+    """
     for graph in graphs:
         own = [case for case in read_index(cases) if case.graph == graph.name]
         name = "io.npz" if len(graphs) == 1 else f"{graph.name}.io.npz"
@@ -98,8 +91,11 @@ def write_companions(
     if model.labels:
         lines = "".join(f"{' '.join(label.splitlines())}\n" for label in model.labels)
         (folder / "labels.txt").write_text(lines, encoding="utf-8")
-    exported = structs.replace(model, graphs=graphs)
-    sample = Predictor(exported, lambda *_: {}).sample()
+    sample = Predictor(structs.replace(model, graphs=graphs), lambda *_: {}).sample()
+    exported = structs.replace(model, graphs=written)
+    if sample is not None and written != graphs:
+        taken = {info.name for graph in exported.graphs for info in graph.inputs}
+        sample = sample[0], {name: ids for name, ids in sample[1].items() if name in taken}
     files = sorted(path.name for path in folder.iterdir())
     text = readme(exported, structs.replace(result, files=tuple(files)), sample)
     (folder / "README.md").write_text(text, encoding="utf-8")

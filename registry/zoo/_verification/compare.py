@@ -12,7 +12,7 @@ from zoo._catalog.lock import Sample
 Array = np.ndarray[Any, Any]
 
 # The error allowed, as a share of the tensor's scale, for each precision.
-_NOISE = {"float64": 1e-6, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
+_NOISE = {"float64": 1e-6, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2, "int8": 0.1}
 _COARSEST_NOISE = 0.15
 # A deep model amplifies rounding on some inputs, and the tail of that noise may cross the limit.
 _TAIL_SHARE, _TAIL_FACTOR, _BODY_TO_TAIL = 0.01, 5.0, 10

@@ -1,0 +1,1 @@
+"""The `coreml` exporter: an ONNX graph as an ML Program."""
