@@ -109,7 +109,7 @@ def _for_network(op: Builder, feature: Message, value: ir.Value) -> ir.Value:
     value, sizes = op.Cast(value, to=expected.dtype), sizes_of(feature)
     if sizes and all(size.low == size.high for size in sizes):
         value = op.Reshape(value, op.constant([size.low for size in sizes]))
-    value.dtype, value.shape = expected.dtype, expected.shape if sizes else None
+    value.type, value.shape = expected.type, expected.shape if sizes else None
     return value
 
 
