@@ -31,3 +31,9 @@ def zoo_register_importers() -> Iterator[ImporterSpec]:
         description="traced and scripted TorchScript archives, and .pt2",
         priority=5,
     )
+    yield ImporterSpec(
+        name="coreml",
+        target="zoo_importers.coreml.importer:CoreMlImporter",
+        description="Core ML: ML Programs, neural networks, pipelines, linear models and trees",
+        priority=40,
+    )

@@ -1,0 +1,78 @@
+"""Which file of a snapshot describes the model: an .mlmodel, alone or inside its package."""
+
+import posixpath
+
+import msgspec
+
+from zoo.plugin import Decline, ImportRequest, Snapshot, ZooError
+
+MANIFEST = "Manifest.json"
+_COMPILED = "coremldata.bin"
+_MOST_LISTED = 30
+
+
+class _Item(msgspec.Struct):
+    path: str
+
+
+class _Manifest(msgspec.Struct, rename="camel"):
+    root_model_identifier: str
+    item_info_entries: dict[str, _Item]
+
+
+def choose_file(request: ImportRequest) -> str | Decline:
+    snapshot = request.snapshot
+    given = request.file or snapshot.file
+    names = list(snapshot.files) if given is None else [given]
+    folders = {name.partition("Data/com.apple.CoreML/")[0] for name in snapshot.files if not given}
+    models = list(dict.fromkeys(filter(None, (_model(snapshot, name, folders) for name in names))))
+    if len(models) > 1:
+        listed = ", ".join(models[:_MOST_LISTED]) + (", ..." if len(models) > _MOST_LISTED else "")
+        return Decline(
+            reason=f"it holds {len(models)} Core ML models: {listed}",
+            hint=f"choose one, as in `--file {models[0]}`",
+            recognised=True,
+        )
+    if models:
+        return _root_model(snapshot, models[0]) if models[0].endswith(MANIFEST) else models[0]
+    for name in names:
+        if posixpath.basename(name) == _COMPILED or ".mlmodelc/" in f"{snapshot.root.name}/{name}":
+            stem, found, _ = f"{snapshot.root.name}/{name}".partition(".mlmodelc/")
+            what = f"{posixpath.basename(stem)}.mlmodelc" if found else "it"
+            return Decline(
+                reason=f"{what} is a compiled Core ML model, which only Apple's runtime reads",
+                hint="import the .mlpackage or .mlmodel that this .mlmodelc was compiled from",
+                recognised=True,
+            )
+    return Decline(reason="it has no .mlmodel or .mlpackage")
+
+
+def package_of(file: str) -> str | None:
+    """The folder of the package that holds the file, with its slash, or "" for the top."""
+    folder, found, _ = f"/{file}".rpartition("/Data/com.apple.CoreML/")
+    return f"{folder}/".removeprefix("/") if found else None
+
+
+def _model(snapshot: Snapshot, name: str, folders: set[str]) -> str | None:
+    """The name that stands for the model of which this file is the manifest or the description."""
+    if posixpath.basename(name) == MANIFEST:
+        folder = name.removesuffix(MANIFEST)
+        is_named = f"{snapshot.root.name}/{folder}".lower().endswith(".mlpackage/")
+        return name if is_named or folder in folders else None
+    if not name.lower().endswith(".mlmodel") or posixpath.basename(name).startswith("._"):
+        return None
+    package = package_of(name)
+    has_manifest = package is not None and package + MANIFEST in snapshot.files
+    return f"{package}{MANIFEST}" if has_manifest and folders else name
+
+
+def _root_model(snapshot: Snapshot, name: str) -> str:
+    try:
+        manifest = msgspec.json.decode(snapshot.fetch(name).read_bytes(), type=_Manifest)
+        path = manifest.item_info_entries[manifest.root_model_identifier].path
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, KeyError) as error:
+        raise ZooError(
+            f"{name} is damaged, and names no model: {error}",
+            "copy or download the whole package again",
+        ) from None
+    return snapshot.referenced(posixpath.join("Data", path), by=name)

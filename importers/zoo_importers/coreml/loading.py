@@ -1,0 +1,61 @@
+"""Reading a model's description, and finding its weight files."""
+
+from pathlib import Path
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from zoo.plugin import Snapshot, ZooError, note, progress
+from zoo_importers.coreml.dispatch import stages_of, type_of
+from zoo_importers.coreml.features import Message
+from zoo_importers.coreml.program.constants import Array, WeightFiles, weight_file_names
+from zoo_importers.coreml.program.conversion import main_block
+from zoo_plugins._coreml.library import coremltools
+
+
+def read_spec(snapshot: Snapshot, file: str) -> Message:
+    spec = coremltools().proto.Model_pb2.Model()
+    path = snapshot.fetch(file)
+    progress(f"reading {file}")
+    try:
+        spec.ParseFromString(path.read_bytes())
+    except DecodeError:
+        spec.Clear()
+    _describe_default_function(spec.description)
+    if not spec.specificationVersion or not spec.description.output or not spec.WhichOneof("Type"):
+        raise ZooError(
+            f"{file} is truncated or damaged, or is no Core ML model that coremltools knows",
+            "copy or download it again",
+        )
+    return spec
+
+
+def weight_files(spec: Message, file: str, snapshot: Snapshot) -> dict[str, str]:
+    """The snapshot's name for each file that the programs refer to."""
+    programs = (stage for stage in stages_of(spec) if type_of(stage) == "mlProgram")
+    names = sorted({name for each in programs for name in weight_file_names(main_block(each))})
+    return {name: snapshot.referenced(name.removeprefix("@model_path/"), by=file) for name in names}
+
+
+def mapped_weights(spec: Message, file: str, snapshot: Snapshot) -> WeightFiles:
+    found = weight_files(spec, file, snapshot)
+    return {name: _mapped(snapshot.fetch(each)) for name, each in found.items()}
+
+
+def _mapped(path: Path) -> Array:
+    if path.stat().st_size == 0:
+        return np.zeros(0, np.uint8)
+    return np.asarray(np.memmap(path, np.uint8, mode="r"))
+
+
+def _describe_default_function(description: Message) -> None:
+    """A package of several functions describes each of them apart, and itself not at all."""
+    for function in description.functions:
+        if function.name != description.defaultFunctionName or description.output:
+            continue
+        description.input.extend(function.input)
+        description.output.extend(function.output)
+        description.predictedFeatureName = function.predictedFeatureName
+        description.predictedProbabilitiesName = function.predictedProbabilitiesName
+        if len(description.functions) > 1:
+            note(f"of its {len(description.functions)} functions, only {function.name} is imported")
