@@ -31,3 +31,11 @@ def zoo_register_backends() -> Iterator[BackendSpec]:
         description="OpenVINO on the CPU, in float32",
         requires=("openvino>=2026.5",),
     )
+    yield BackendSpec(
+        name="coreml",
+        target="zoo_plugins.backends.coreml:CoreMLBackend",
+        description="Apple's Core ML, on macOS",
+        # Elsewhere, installing coremltools would not help.
+        requires=('coremltools>=9.0; sys_platform == "darwin"',),
+        exporter="coreml",
+    )

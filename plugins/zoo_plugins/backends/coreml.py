@@ -1,0 +1,77 @@
+"""Apple's Core ML, which runs the package that the `coreml` exporter makes of a graph."""
+
+import platform
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import onnx_ir as ir
+
+from zoo.plugin import Unavailable, ZooError
+from zoo_plugins._coreml.library import coremltools
+from zoo_plugins._coreml.metadata import graph_names, read_outputs
+
+
+class CoreMLBackend:
+    """`units` says where Core ML may compute. It shares the work out among them as it likes."""
+
+    def __init__(
+        self, units: Literal["cpu_only", "cpu_and_gpu", "cpu_and_ne", "all"] = "cpu_only"
+    ) -> None:
+        if (system := platform.system()) != "Darwin":
+            raise Unavailable(
+                f"Core ML runs only on macOS, and this is {system}",
+                "`zoo export NAME --to coreml` writes a package and checks it without a Mac",
+            )
+        self._units = coremltools().ComputeUnit[units.upper()]
+        # The runtime is a part of the system, and has its version.
+        self.version = platform.mac_ver()[0]
+        self.device = units.removesuffix("_only")
+
+    def load(self, model: Path) -> "CoreMLSession":
+        return CoreMLSession(coremltools().models.MLModel(str(model), compute_units=self._units))
+
+
+class CoreMLSession:
+    """Takes and gives values as the graph has them, whatever the package's features are."""
+
+    def __init__(self, model: Any) -> None:
+        description = model.get_spec().description
+        self._model = model
+        self._renamed = graph_names(description.metadata.userDefined)
+        self._outputs = read_outputs(description.metadata.userDefined)
+        self._features = {
+            self._renamed.get(each.name, each.name): each for each in description.input
+        }
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        if missing := [name for name in self._features if name not in inputs]:
+            raise ZooError(f"no value was given for the input {', '.join(missing)}")
+        # Core ML has no empty arrays, so the exporter leaves out an input that is always empty.
+        if unknown := [n for n in inputs if n not in self._features and np.size(inputs[n])]:
+            raise ZooError(f"the package takes no input called {', '.join(unknown)}")
+        results = self._model.predict(
+            {
+                each.name: _entering(name, inputs[name], each)
+                for name, each in self._features.items()
+            }
+        )
+        named = {self._renamed.get(feature, feature): value for feature, value in results.items()}
+        return {name: self._leaving(name, np.asarray(value)) for name, value in named.items()}
+
+    def _leaving(self, name: str, array: np.ndarray) -> np.ndarray:
+        if (output := self._outputs.get(name)) is None:
+            return array
+        array = array.astype(ir.DataType[output.dtype].numpy(), copy=False)
+        return array.reshape(()) if output.scalar else array
+
+
+def _entering(name: str, value: Any, feature: Any) -> np.ndarray:
+    declared = feature.type.multiArrayType
+    if declared.dataType != declared.INT32:
+        return np.ascontiguousarray(value, np.float32)
+    array = np.ascontiguousarray(np.asarray(value).astype(np.int32))
+    if not np.array_equal(array, np.atleast_1d(value)):
+        raise ZooError(f"the input {name} has values beyond int32, which is all that Core ML has")
+    return array
