@@ -137,7 +137,7 @@ def _compute(op: Any, arguments: Mapping[str, Any]) -> Any:
 
 def _is_supported(op: Any) -> bool:
     if op.op_type in KERNELS:
-        return op.inputs.keys() <= inspect.signature(KERNELS[op.op_type]).parameters.keys()
+        return set(op.inputs) <= set(inspect.signature(KERNELS[op.op_type]).parameters)
     return op.op_type in _BUILT_IN or can_infer(op)
 
 

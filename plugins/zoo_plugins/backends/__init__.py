@@ -33,7 +33,7 @@ def zoo_register_backends() -> Iterator[BackendSpec]:
     )
     yield BackendSpec(
         name="coreml",
-        target="zoo_plugins.backends.coreml:CoreMLBackend",
+        target="zoo_plugins.backends.coreml_runtime.backend:CoreMLBackend",
         description="Apple's Core ML, on macOS",
         # Elsewhere, installing coremltools would not help.
         requires=('coremltools>=9.0; sys_platform == "darwin"',),

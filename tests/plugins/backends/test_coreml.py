@@ -17,7 +17,7 @@ from zoo.plugin import ZooError, load_graph
 from zoo_plugins._coreml.evaluation import evaluate
 from zoo_plugins._coreml.library import coremltools
 from zoo_plugins._coreml.metadata import write_outputs
-from zoo_plugins.backends.coreml import CoreMLSession
+from zoo_plugins.backends.coreml_runtime.session import CoreMLSession
 
 GRAPH = """
     g (float[2] "x:0", int64[2] ids, bool on) => (float[2] "y/0", int64[2] next, bool still) {
@@ -58,8 +58,8 @@ def mac(monkeypatch):
         ComputeUnit=coremltools().ComputeUnit, models=SimpleNamespace(MLModel=StandIn)
     )
     system = SimpleNamespace(system=lambda: "Darwin", mac_ver=lambda: ("15.1", (), "arm64"))
-    monkeypatch.setattr("zoo_plugins.backends.coreml.coremltools", lambda: library)
-    monkeypatch.setattr("zoo_plugins.backends.coreml.platform", system)
+    monkeypatch.setattr("zoo_plugins.backends.coreml_runtime.backend.coremltools", lambda: library)
+    monkeypatch.setattr("zoo_plugins.backends.coreml_runtime.backend.platform", system)
     return loaded
 
 

@@ -51,7 +51,7 @@ def gather_nd(
     x: Array, indices: Array, batch_dims: int = 0, validate_indices: bool = False
 ) -> Array:
     batches = np.indices(indices.shape[:-1], sparse=True)[:batch_dims]
-    return x[(*batches, *np.moveaxis(indices, -1, 0))]
+    return np.asarray(x[(*batches, *np.moveaxis(indices, -1, 0))])
 
 
 @kernel
@@ -76,7 +76,7 @@ def scatter_along_axis(
     validate_indices: bool = False,
 ) -> Array:
     # coremltools ignores the mode.
-    index = list(np.indices(indices.shape, sparse=True))
+    index: list[Array] = list(np.indices(indices.shape, sparse=True))
     index[axis] = indices
     return _scattered(data, tuple(index), updates, mode)
 
@@ -106,7 +106,7 @@ def one_hot(
     off_value: Any = 0,
 ) -> Array:
     hot = np.expand_dims(indices, -1) == np.arange(one_hot_vector_size)
-    return np.moveaxis(np.where(hot, on_value, off_value), -1, axis)
+    return np.asarray(np.moveaxis(np.where(hot, on_value, off_value), -1, axis))
 
 
 @kernel

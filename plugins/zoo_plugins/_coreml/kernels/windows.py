@@ -1,7 +1,7 @@
 """Convolutions and pools."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ def conv(
     rank = x.ndim - 2
     extents = (np.array(weight.shape[2:]) - 1) * dilations + 1
     padded = _padded(x, _margins(x.shape[2:], extents, strides, pad_type, pad))
-    taps = _windows(padded, extents, strides)[(..., *_every(dilations))]
+    taps = _windows(padded, extents, strides)[_last(_every(dilations))]
     # [batch, channel, *tap, *position], so that a group's channels and taps lie together.
     taps = np.moveaxis(taps, range(-rank, 0), range(2, 2 + rank))
     filters = weight.reshape(groups, len(weight) // groups, -1)
@@ -76,8 +76,8 @@ def conv_transpose(
         mixing = weight[(..., *tap)].reshape(groups, -1, weight.shape[1]).swapaxes(1, 2)
         first = np.array(tap) * dilations
         spots = map(slice, first, first + reach, strides)
-        canvas[(..., *spots)] += (mixing @ grouped).reshape(len(x), channels, *sizes)
-    return _biased(canvas[(..., *map(slice, start, start + wanted))], bias)
+        canvas[_last(spots)] += (mixing @ grouped).reshape(len(x), channels, *sizes)
+    return _biased(canvas[_last(map(slice, start, start + wanted))], bias)
 
 
 @kernel
@@ -180,6 +180,11 @@ def _windows(x: Array, extents: Array, strides: Array) -> Array:
     return sliding_window_view(x, tuple(extents), axes)[
         (slice(None), slice(None), *_every(strides))
     ]
+
+
+def _last(slices: Iterable[slice]) -> Any:
+    """The index that cuts the last axes."""
+    return (..., *slices)
 
 
 def _every(steps: Array) -> list[slice]:

@@ -1,36 +1,13 @@
-"""Apple's Core ML, which runs the package that the `coreml` exporter makes of a graph."""
+"""A package that Core ML has loaded."""
 
-import platform
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
-from zoo.plugin import Unavailable, ZooError
-from zoo_plugins._coreml.library import coremltools
+from zoo.plugin import ZooError
 from zoo_plugins._coreml.metadata import graph_names, read_outputs
-
-
-class CoreMLBackend:
-    """`units` says where Core ML may compute. It shares the work out among them as it likes."""
-
-    def __init__(
-        self, units: Literal["cpu_only", "cpu_and_gpu", "cpu_and_ne", "all"] = "cpu_only"
-    ) -> None:
-        if (system := platform.system()) != "Darwin":
-            raise Unavailable(
-                f"Core ML runs only on macOS, and this is {system}",
-                "`zoo export NAME --to coreml` writes a package and checks it without a Mac",
-            )
-        self._units = coremltools().ComputeUnit[units.upper()]
-        # The runtime is a part of the system, and has its version.
-        self.version = platform.mac_ver()[0]
-        self.device = units.removesuffix("_only")
-
-    def load(self, model: Path) -> "CoreMLSession":
-        return CoreMLSession(coremltools().models.MLModel(str(model), compute_units=self._units))
 
 
 class CoreMLSession:

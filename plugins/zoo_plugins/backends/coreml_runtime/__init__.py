@@ -1,0 +1,1 @@
+"""The backend on Apple's Core ML."""
