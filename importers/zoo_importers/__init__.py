@@ -37,3 +37,9 @@ def zoo_register_importers() -> Iterator[ImporterSpec]:
         description="Core ML: ML Programs, neural networks, pipelines, linear models and trees",
         priority=40,
     )
+    yield ImporterSpec(
+        name="mxnet",
+        target="zoo_importers.mxnet.importer:MXNetImporter",
+        description="MXNet symbol files with their .params, without MXNet",
+        priority=30,
+    )

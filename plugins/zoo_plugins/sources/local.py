@@ -10,7 +10,13 @@ from urllib.parse import unquote, urlsplit
 from zoo.plugin import Location, Snapshot, ZooError
 from zoo_plugins.sources.folder import FolderFiles
 from zoo_plugins.sources.hub import REPOSITORY_ID
-from zoo_plugins.sources.naming import default_name, has_model_suffix, is_archive, stem
+from zoo_plugins.sources.naming import (
+    PREFIX_ENDINGS,
+    default_name,
+    has_model_suffix,
+    is_archive,
+    stem,
+)
 
 _PATH_START = re.compile(r"[./~]|[A-Za-z]:[\\/]")
 _ADDRESS_START = re.compile(r"[a-z][a-z0-9+.-]+:|(www\.)?(huggingface|hf)\.co/", re.IGNORECASE)
@@ -23,7 +29,7 @@ class LocalSource:
         if source.lower().startswith("file://"):
             source = _file_url_path(source)
         path = _absolute(source, base)
-        if not os.path.lexists(path):
+        if not os.path.lexists(path) and not _named_by_prefix(path):
             # A stored model is still found by its source once the file is gone.
             if not _reads_as_path(source, base):
                 return None
@@ -37,6 +43,8 @@ class LocalSource:
                 f"{path} is on this machine, so it has no revision {location.revision}",
                 "leave the revision out: a local model follows the content of its files",
             )
+        if not os.path.lexists(path):
+            path = _named_by_prefix(path) or path
         try:
             mode = path.stat().st_mode
         except (FileNotFoundError, NotADirectoryError):
@@ -55,6 +63,12 @@ class LocalSource:
 
         root = unpacked_copy(snapshot.fetch(path.name))
         return Snapshot(root=root, files=FolderFiles(root))
+
+
+def _named_by_prefix(prefix: Path) -> Path | None:
+    """The main file of a model whose files are known by the start of their names."""
+    paths = (Path(f"{prefix}{ending}") for ending in PREFIX_ENDINGS)
+    return next((path for path in paths if os.path.lexists(path)), None)
 
 
 def _file_url_path(url: str) -> str:

@@ -1,5 +1,6 @@
 """What a file's name says: whether it is a model or an archive, and what to call the model."""
 
+import re
 from collections.abc import Sequence
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
@@ -9,6 +10,9 @@ MODEL_SUFFIXES = (
     *(".onnx", ".safetensors", ".bin", ".pt", ".pth", ".pt2", ".torchscript", ".jit", ".ckpt"),
     *(".mlmodel", ".mlpackage", ".params", ".json", ".npz", *ARCHIVE_SUFFIXES),
 )
+
+PREFIX_ENDINGS = ("-symbol.json",)
+"""What follows the prefix in the name of a main file, where a format names models by a prefix."""
 
 _GENERIC = {"model", "config", "pytorch_model", "weights", "onnx", "download", ""}
 
@@ -29,6 +33,7 @@ def default_name(parts: Sequence[str]) -> str:
 
 
 def stem(name: str) -> str:
+    name = re.sub(r"(-symbol\.json|-\d{4,}\.params)$", "", name)
     while suffix := next((s for s in (*MODEL_SUFFIXES, ".index") if name.lower().endswith(s)), ""):
         name = name[: -len(suffix)]
     return "".join(filter(str.isprintable, name))[:120].strip()

@@ -1,0 +1,1 @@
+"""The `mxnet` importer: a symbol file and its .params, read without MXNet."""
