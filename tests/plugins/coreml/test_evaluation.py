@@ -122,6 +122,15 @@ def test_everything_that_cannot_be_computed_is_named(tmp_path):
         evaluate(save_program(tmp_path, build, X))
 
 
+def test_a_result_that_contradicts_its_declared_shape_is_refused(tmp_path):
+    def build(x):
+        # coremltools declares this a scalar, since it does not look at the condition's shape.
+        return mb.add(x=x, y=mb.select(cond=mb.less(x=x, y=0.0), a=1.0, b=2.0))
+
+    with pytest.raises(ZooError, match=r"select .* shape is \(2, 8\), and the program says \(\)"):
+        evaluate(save_program(tmp_path, build, X)).run(X)
+
+
 def test_inputs_that_core_ml_would_not_take_are_refused(tmp_path):
     ids = np.array([1, 2])
     session = evaluate(save_program(tmp_path, lambda ids: ids, {"ids": ids.astype(np.int32)}))

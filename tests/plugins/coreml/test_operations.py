@@ -389,24 +389,44 @@ def test_resizing(check):
 
 
 def test_resampling(check):
+    in_torch, matrices = {"constant": "zeros", "symmetric": "reflection"}, normal(2, 2, 3)
+
+    def affine(x):
+        return mb.affine(
+            x=x,
+            transform_matrix=matrices.reshape(2, 6),
+            output_height=3,
+            output_width=5,
+            sampling_mode="bilinear",
+            padding_mode="constant",
+            padding_value=0.0,
+            coordinates_mode="normalized_minus_one_to_one",
+            align_corners=True,
+        )
+
+    grid = F.affine_grid(T(matrices), [2, 4, 3, 5], align_corners=True)
+
     def pair(mode, padding, aligned):
         return (
             lambda x: mb.resample(
                 x=x,
                 coordinates=GRID,
                 sampling_mode=mode,
-                padding_mode=padding.replace("zeros", "constant"),
+                padding_mode=padding,
                 padding_value=0.0,
                 coordinates_mode="normalized_minus_one_to_one",
                 align_corners=aligned,
             ),
-            lambda x: F.grid_sample(x, T(GRID), mode, padding, aligned),
+            lambda x: F.grid_sample(x, T(GRID), mode, in_torch.get(padding, padding), aligned),
         )
 
     check(
-        pair("bilinear", "zeros", False),
+        (affine, lambda x: F.grid_sample(x, grid, align_corners=True)),
+        pair("bilinear", "reflection", True),
+        pair("bilinear", "symmetric", False),
+        pair("bilinear", "constant", False),
         pair("bilinear", "border", True),
-        pair("nearest", "zeros", True),
+        pair("nearest", "constant", True),
     )
 
 

@@ -47,6 +47,12 @@ def slice_by_size(x: Array, begin: Array, size: Array) -> Array:
 
 
 @kernel
+def select(cond: Array, a: Array, b: Array) -> Array:
+    # coremltools fails where both choices are scalars.
+    return np.where(cond, a, b)
+
+
+@kernel
 def gather_nd(
     x: Array, indices: Array, batch_dims: int = 0, validate_indices: bool = False
 ) -> Array:

@@ -79,8 +79,6 @@ def resample(
     coordinates_mode: str,
     align_corners: bool,
 ) -> Array:
-    if padding_mode not in ("constant", "border"):
-        raise NotImplementedError(f"the padding {padding_mode}")
     sizes = np.array([x.shape[3], x.shape[2]])
     points = coordinates.astype(np.float64)
     if coordinates_mode != "unnormalized":
@@ -93,12 +91,43 @@ def resample(
     pictures = np.arange(len(x)).reshape(-1, 1, 1)
     for corner in itertools.product((0, 1), repeat=2):
         pixel = np.floor(points).astype(np.int64) + corner
-        inside = np.clip(pixel, 0, sizes - 1)
+        inside = _brought_inside(pixel, sizes, padding_mode)
         values = x[pictures, :, inside[..., 1], inside[..., 0]]
         if padding_mode == "constant":
             values = np.where((pixel == inside).all(-1, keepdims=True), values, padding_value)
         result += values * (1 - abs(points - pixel)).prod(-1, keepdims=True)
     return np.moveaxis(result, -1, 1)
+
+
+@kernel
+def affine(
+    x: Array,
+    transform_matrix: Array,
+    output_height: int,
+    output_width: int,
+    sampling_mode: str,
+    padding_mode: str,
+    padding_value: float,
+    coordinates_mode: str,
+    align_corners: bool,
+) -> Array:
+    # coremltools builds it only with aligned corners, and coordinates from -1 to 1.
+    sides = np.meshgrid(np.linspace(-1, 1, output_width), np.linspace(-1, 1, output_height))
+    grid = np.stack([*sides, np.ones_like(sides[0])], axis=-1)
+    matrices = np.broadcast_to(transform_matrix.reshape(-1, 2, 3), (len(x), 2, 3))
+    points = np.einsum("bij,hwj->bhwi", matrices, grid)
+    return resample(
+        x, points, sampling_mode, padding_mode, padding_value, coordinates_mode, align_corners
+    )
+
+
+def _brought_inside(pixel: Array, sizes: Array, padding_mode: str) -> Array:
+    if padding_mode == "symmetric":
+        pixel = np.minimum(pixel % (2 * sizes), (-1 - pixel) % (2 * sizes))
+    elif padding_mode == "reflection":
+        period = np.maximum(2 * sizes - 2, 1)
+        pixel = np.minimum(pixel % period, -pixel % period)
+    return np.asarray(np.clip(pixel, 0, sizes - 1))
 
 
 def _scaled(x: Array, height: float, width: float) -> list[int]:
