@@ -6,10 +6,10 @@ import onnx_ir as ir
 import onnxruntime
 from google.protobuf.json_format import ParseDict
 
-from zoo_importers.coreml.classical.conversion import declare_inputs
-from zoo_importers.coreml.dispatch import convert_any, unsupported_any
+from zoo_importers.coreml.dispatch import unsupported_any
+from zoo_importers.coreml.graph import build_graph
+from zoo_importers.onnx.config import Config
 from zoo_plugins._coreml.library import coremltools
-from zoo_plugins._graphs.builder import Builder
 
 DOUBLE, INTEGER, TEXT = {"doubleType": {}}, {"int64Type": {}}, {"stringType": {}}
 BY_TEXT = {"dictionaryType": {"stringKeyType": {}}}
@@ -43,23 +43,15 @@ def message(described):
 
 
 def run(described, inputs):
-    spec, op = message(described), Builder()
+    spec = message(described)
     assert unsupported_any(spec) == []
-    declared = declare_inputs(spec).inputs
-    outputs = convert_any(op, spec, dict(declared))
-    graph = ir.Graph(
-        list(declared.values()),
-        list(outputs.values()),
-        nodes=op.nodes,
-        initializers=op.tape.initializers,
-        opset_imports={"": 17, "ai.onnx.ml": 3},
-        name="table",
-    )
-    proto = ir.to_proto(ir.Model(graph, ir_version=8))
+    converted = build_graph(spec, {}, Config()).model
+    proto = ir.to_proto(converted)
     onnx.checker.check_model(proto, full_check=True)
     session = onnxruntime.InferenceSession(proto.SerializeToString())
-    feed = {name: np.array(inputs[name], value.dtype.numpy()) for name, value in declared.items()}
-    return dict(zip(outputs, session.run(None, feed), strict=True))
+    graph = converted.graph
+    feed = {value.name: np.array(inputs[value.name], value.dtype.numpy()) for value in graph.inputs}
+    return dict(zip((value.name for value in graph.outputs), session.run(None, feed), strict=True))
 
 
 def sigmoid(x):

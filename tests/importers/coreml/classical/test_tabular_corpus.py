@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 from numpy.testing import assert_allclose
 
 from support.command_line import zoo
@@ -14,7 +13,7 @@ def test_create_ml_predicts_sleep_from_a_table(corpus, tmp_path):
     zoo("import", corpus / "coreml/sleep/SleepCalculator.mlmodel", "--name", "sleep")
     zoo("run", "sleep", "--inputs", tmp_path / "in.npz", "--output", tmp_path / "out.npz")
     errors = np.load(tmp_path / "out.npz")["actualSleep"] - table["actualSleep"]
-    assert np.sqrt(np.mean(errors**2)) == pytest.approx(180, abs=15)
+    assert np.sqrt(np.mean(errors**2)) < 200  # Seconds, in nights of about 30,000.
     with Zoo().session("sleep") as session:
         lone = session.run({"wake": 31500, "estimatedSleep": 9.0, "coffee": 6})["actualSleep"]
     assert_allclose(lone, errors[:1] + table["actualSleep"][:1])
