@@ -4,9 +4,10 @@ import posixpath
 
 import msgspec
 
-from zoo.plugin import Decline, ImportRequest, Snapshot, ZooError
+from zoo.plugin import Decline, ImportRequest, Plan, Snapshot, ZooError
 
-MANIFEST = "Manifest.json"
+_MANIFEST = "Manifest.json"
+_BUNDLE = "io.npz"
 _COMPILED = "coremldata.bin"
 _MOST_LISTED = 30
 
@@ -34,7 +35,7 @@ def choose_file(request: ImportRequest) -> str | Decline:
             recognised=True,
         )
     if models:
-        return _root_model(snapshot, models[0]) if models[0].endswith(MANIFEST) else models[0]
+        return _root_model(snapshot, models[0]) if models[0].endswith(_MANIFEST) else models[0]
     for name in names:
         if posixpath.basename(name) == _COMPILED or ".mlmodelc/" in f"{snapshot.root.name}/{name}":
             stem, found, _ = f"{snapshot.root.name}/{name}".partition(".mlmodelc/")
@@ -47,7 +48,19 @@ def choose_file(request: ImportRequest) -> str | Decline:
     return Decline(reason="it has no .mlmodel or .mlpackage")
 
 
-def package_of(file: str) -> str | None:
+def leading_files(snapshot: Snapshot, file: str) -> list[str]:
+    """The host looks for a bundle beside a plan's first file, and that of a package is outside."""
+    if (package := _package_of(file)) is None:
+        return []
+    names = (posixpath.join(posixpath.dirname(package.rstrip("/")), _BUNDLE), package + _MANIFEST)
+    return [name for name in names if name in snapshot.files]
+
+
+def planned_file(plan: Plan) -> str:
+    return next(name for name in plan.files if posixpath.basename(name) not in (_BUNDLE, _MANIFEST))
+
+
+def _package_of(file: str) -> str | None:
     """The folder of the package that holds the file, with its slash, or "" for the top."""
     folder, found, _ = f"/{file}".rpartition("/Data/com.apple.CoreML/")
     return f"{folder}/".removeprefix("/") if found else None
@@ -55,15 +68,15 @@ def package_of(file: str) -> str | None:
 
 def _model(snapshot: Snapshot, name: str, folders: set[str]) -> str | None:
     """The name that stands for the model of which this file is the manifest or the description."""
-    if posixpath.basename(name) == MANIFEST:
-        folder = name.removesuffix(MANIFEST)
+    if posixpath.basename(name) == _MANIFEST:
+        folder = name.removesuffix(_MANIFEST)
         is_named = f"{snapshot.root.name}/{folder}".lower().endswith(".mlpackage/")
         return name if is_named or folder in folders else None
     if not name.lower().endswith(".mlmodel") or posixpath.basename(name).startswith("._"):
         return None
-    package = package_of(name)
-    has_manifest = package is not None and package + MANIFEST in snapshot.files
-    return f"{package}{MANIFEST}" if has_manifest and folders else name
+    package = _package_of(name)
+    has_manifest = package is not None and package + _MANIFEST in snapshot.files
+    return f"{package}{_MANIFEST}" if has_manifest and folders else name
 
 
 def _root_model(snapshot: Snapshot, name: str) -> str:

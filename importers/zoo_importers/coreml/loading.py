@@ -1,14 +1,11 @@
 """Reading a model's description, and finding its weight files."""
 
-from pathlib import Path
-
-import numpy as np
 from google.protobuf.message import DecodeError
 
 from zoo.plugin import Snapshot, ZooError, note, progress
 from zoo_importers.coreml.dispatch import stages_of, type_of
 from zoo_importers.coreml.features import Message
-from zoo_importers.coreml.program.constants import Array, WeightFiles, weight_file_names
+from zoo_importers.coreml.program.constants import weight_file_names
 from zoo_importers.coreml.program.conversion import main_block
 from zoo_plugins._coreml.library import coremltools
 
@@ -35,17 +32,6 @@ def weight_files(spec: Message, file: str, snapshot: Snapshot) -> dict[str, str]
     programs = (stage for stage in stages_of(spec) if type_of(stage) == "mlProgram")
     names = sorted({name for each in programs for name in weight_file_names(main_block(each))})
     return {name: snapshot.referenced(name.removeprefix("@model_path/"), by=file) for name in names}
-
-
-def mapped_weights(spec: Message, file: str, snapshot: Snapshot) -> WeightFiles:
-    found = weight_files(spec, file, snapshot)
-    return {name: _mapped(snapshot.fetch(each)) for name, each in found.items()}
-
-
-def _mapped(path: Path) -> Array:
-    if path.stat().st_size == 0:
-        return np.zeros(0, np.uint8)
-    return np.asarray(np.memmap(path, np.uint8, mode="r"))
 
 
 def _describe_default_function(description: Message) -> None:

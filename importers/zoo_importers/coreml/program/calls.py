@@ -94,7 +94,7 @@ class Call:
         return [operand.in_graph(self.root) for operand in self.operands(name)]
 
     def optional(self, name: str) -> ir.Value | None:
-        return self[name] if name in self else None
+        return self[name] if name in self.arguments else None
 
     def cast(self, name: str, dtype: ir.DataType = INT64) -> ir.Value:
         operand = self.operand(name)

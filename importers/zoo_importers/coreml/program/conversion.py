@@ -43,14 +43,15 @@ _CONVERTERS: dict[str, Converter] = {
     **windows.CONVERTERS,
 }
 OPERATIONS = {**_CONVERTERS, **compression.CONSTANTS}
-# The first is iOS 15's, and the last iOS 26's, which changed no operation.
+# The first is iOS 15's, and the last iOS 26's.
 _OPSETS = ("CoreML5", "CoreML6", "CoreML7", "CoreML8", "CoreML9")
+_AGAIN = "copy or convert the model again"
 
 
 def main_function(spec: Message) -> Message:
     name = spec.description.defaultFunctionName or "main"
     if name not in spec.mlProgram.functions:
-        raise ZooError(f"the ML Program has no function {name}", "convert the model again")
+        raise ZooError(f"the ML Program has no function {name}", _AGAIN)
     return spec.mlProgram.functions[name]
 
 
@@ -83,9 +84,11 @@ def class_labels(spec: Message) -> list[str]:
 def convert(
     op: Builder, spec: Message, inputs: dict[str, ir.Value], weights: WeightFiles
 ) -> dict[str, ir.Value]:
-    walk = _Walk(op, weights, "CoreML7" <= main_function(spec).opset, [])
+    walk = _Walk(op, weights, main_function(spec).opset >= "CoreML7", [])
     scope: ChainMap[str, Operand] = ChainMap()
     for declared in main_function(spec).inputs:
+        if declared.name not in inputs:
+            raise ZooError(f"the program's input {declared.name} is no feature", _AGAIN)
         scope[declared.name] = _received(op, inputs[declared.name], _stated(declared.type))
     block = main_block(spec)
     outputs = walk.block(block, scope, op, ())
@@ -116,15 +119,18 @@ class _Walk:
             scope[declared.name].value = value
         for operation in block.operations:
             names = [output.name for output in operation.outputs]
+            name = next(iter(names), "")
             try:
-                with op.scope(names[0]):
+                with op.scope(name):
                     scope.update(zip(names, self._operation(operation, scope, op), strict=True))
             except (LookupError, ValueError, ArithmeticError) as error:
                 what = f"{error} is missing" if isinstance(error, KeyError) else error
                 raise ZooError(
-                    f"the operation {operation.type} that gives {', '.join(names)} is damaged: {what}",
-                    "copy or convert the model again",
+                    f"the operation {name} ({operation.type}) is damaged: {what}",
+                    _AGAIN,
                 ) from error
+        if missing := [name for name in block.outputs if name not in scope]:
+            raise ZooError(f"no operation gives {', '.join(missing)}", _AGAIN)
         return [scope[name].in_graph(self.root) for name in block.outputs]
 
     def _operation(
