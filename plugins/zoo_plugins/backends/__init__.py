@@ -37,5 +37,6 @@ def zoo_register_backends() -> Iterator[BackendSpec]:
         description="Apple's Core ML, on macOS",
         # Elsewhere, installing coremltools would not help.
         requires=('coremltools>=9.0; sys_platform == "darwin"',),
-        exporter="coreml",
+        exporter="coreml:precision=float32",
+        system="Darwin",
     )

@@ -52,6 +52,9 @@ class BackendSpec(Spec):
     device: str = "cpu"
     exporter: str | None = None
     """An exporter that the host runs first. `load` then gets the file that it wrote."""
+    system: str | None = None
+    """The only system that has it, as `platform.system()` writes it. Elsewhere, a report calls
+    it unavailable without starting a worker."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,6 @@
 """Whether a backend works on this machine: it has to run a graph of one node."""
 
+import platform
 from pathlib import Path
 
 from zoo._contract.specs import BackendSpec
@@ -24,6 +25,9 @@ def describe_backends(workspace: Workspace) -> list[BackendInfo]:
 
 
 def describe_backend(worker: Worker, choice: Choice[BackendSpec]) -> BackendInfo:
+    if (system := choice.spec.system) not in (None, here := platform.system()):
+        needed = "macOS" if system == "Darwin" else system
+        return _unavailable(choice, ZooError(f"it runs only on {needed}, and this is {here}"))
     try:
         check_requirements(choice.spec)
         info: BackendInfo = worker.call(f"starting {choice}", f"{__name__}:try_backend", choice)
