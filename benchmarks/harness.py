@@ -62,12 +62,16 @@ def prepare(home: Path) -> None:
 
 def optimum_cli(venv: Path) -> Path:
     """optimum needs an older transformers, and so a venv of its own."""
-    command = venv / "bin" / "optimum-cli"
-    if not command.exists():
+    return peer_venv(venv, "optimum-onnx[onnxruntime]") / "optimum-cli"
+
+
+def peer_venv(venv: Path, *requirements: str) -> Path:
+    """The `bin` folder of a venv that has torch and these. It is made if it is not there."""
+    if not venv.exists():
         subprocess.run([sys.executable, "-m", "venv", venv], check=True)
-        for requirement in ("torch==2.13.0", "optimum-onnx[onnxruntime]"):
-            subprocess.run([venv / "bin" / "pip", "install", "--quiet", requirement], check=True)
-    return command
+    for group in (("torch==2.13.0",), requirements):
+        subprocess.run([venv / "bin" / "pip", "install", "--quiet", *group], check=True)
+    return venv / "bin"
 
 
 def report(measure: str, figures: str, ratio: float, target: str, met: bool) -> None:

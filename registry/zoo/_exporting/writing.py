@@ -84,7 +84,7 @@ def write_companions(
         own = [case for case in read_index(cases) if case.graph == graph.name]
         name = "io.npz" if len(graphs) == 1 else f"{graph.name}.io.npz"
         if own:
-            case = max(own, key=_rows)
+            case = max(own, key=_rows) if written == graphs else max(own[::-1], key=_extent)
             write_case(folder / name, cases, case, proven=case.reference is not None)
     if model.assets.exists():
         shutil.copytree(model.assets, folder, dirs_exist_ok=True)
@@ -116,6 +116,11 @@ def _at_most(graph: Graph, opset: int | None) -> Graph:
 def _rows(case: CaseInfo) -> int:
     """A case of several rows has padding, and so tests the most."""
     return next(iter(case.dims.values()), 1)
+
+
+def _extent(case: CaseInfo) -> int:
+    """Of cases that have one row and one size, the later ones have padding."""
+    return sum(case.dims.values())
 
 
 def write_case(path: Path, cases: Path, case: CaseInfo, *, proven: bool) -> None:

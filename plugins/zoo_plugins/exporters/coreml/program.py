@@ -77,8 +77,6 @@ class Program:
     def named(self, value: Value, dtype: str, name: str) -> Value:
         """An output of the program."""
         value = self.cast(value, dtype)
-        if is_constant(value) or dtype_of(value).name == dtype:
-            value = self._add("const", val=value) if is_constant(value) else value
         return mil.Builder.identity(x=value, name=name)
 
     def weight(self, array: Array) -> Value:

@@ -67,6 +67,24 @@ def power(site: Site) -> Value:
     )
 
 
+def where(site: Site) -> Value:
+    condition, a, b = site.inputs
+    if not _spans(a, condition) and not _spans(b, condition):
+        # coremltools takes the result's shape from the two choices alone.
+        if dtype_of(a).kind == "b":
+            a = site.emit("logical_and", x=condition, y=a)
+        else:
+            ones = site.cast(condition, site.program.float_type if is_float(a) else "int32")
+            zeros = site.emit("mul", x=ones, y=0.0 if is_float(a) else 0)
+            a = site.emit("add", x=a, y=zeros)
+    return site.emit("select", cond=condition, a=a, b=b)
+
+
+def _spans(value: Value, other: Value) -> bool:
+    pairs = zip(value.shape[::-1], other.shape[::-1], strict=False)
+    return len(value.shape) >= len(other.shape) and all(size in (1, own) for own, size in pairs)
+
+
 def clip(site: Site) -> Value:
     result = site.x
     for index, name, operation in ((1, "min", "maximum"), (2, "max", "minimum")):
@@ -143,5 +161,5 @@ OPERATORS: dict[str, Converter] = {
     "Pow": power,
     "PRelu": prelu,
     "Reciprocal": lambda site: site.emit("real_div", x=1.0, y=site.x),
-    "Where": lambda site: site.emit("select", cond=site.x, a=site.inputs[1], b=site.inputs[2]),
+    "Where": where,
 }

@@ -85,7 +85,7 @@ def resize(site: Site) -> Value:
             continue
         [size] = site.fixed_shape([axis])
         goal = np.array([size if by_size else 1, target], wanted.dtype)
-        unused = np.zeros(0, np.float32)
+        unused = np.zeros(0, np.float32) if site.opset < 13 else None
         settings = [goal] if is_old else [unused, unused, goal] if by_size else [unused, goal]
         [weights] = fold(site.node, [np.eye(size, dtype=np.float32), *settings], site.opset)
         result = _mixed(site, result, axis, weights)
