@@ -89,8 +89,7 @@ def convert(
             with _blaming(f"the output {feature.name}"):
                 blob = blobs.get(feature.name, short=boundary.has_five_axes(network))
                 outputs[feature.name] = boundary.output_feature(net, network, feature, blob)
-    # An output needs a value of its own, where layers such as `copy` hand their input on.
-    return {f.name: net.Identity(outputs[f.name]) for f in spec.description.output}
+    return {f.name: outputs[f.name] for f in spec.description.output}
 
 
 def unsupported(spec: Message, unsupported_any: Callable[[Message], list[str]]) -> list[str]:

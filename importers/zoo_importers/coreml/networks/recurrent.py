@@ -22,6 +22,8 @@ _SATURATING = {
     "scaledTanh": "ScaledTanh",
 }
 _ACTIVATIONS = {**_SATURATING, "ReLU": "Relu", "linear": "Affine"}
+# The only alpha and beta that a recurrent layer can have, so coremltools leaves them unset.
+_FIXED = {"sigmoidHard": (0.2, 0.5), "scaledTanh": (1.7159, 2 / 3), "linear": (1.0, 0.0)}
 # Core ML limits what goes into each activation. Only those that do not saturate show it.
 _GATE_LIMIT = 50.0
 _DEFAULT_CELL_LIMIT = 50.0
@@ -119,6 +121,15 @@ def _kinds(activations: Sequence[Params]) -> list[str]:
     return kinds
 
 
+def _filled_in(given: Params) -> Params:
+    (kind,) = _kinds([given])
+    setting = getattr(given, kind)
+    if kind not in _FIXED or setting.alpha:
+        return given
+    alpha, beta = _FIXED[kind]
+    return type(given)(**{kind: {"alpha": alpha, "beta": beta}})
+
+
 def _operator(
     net: Network,
     op_type: str,
@@ -131,7 +142,7 @@ def _operator(
 ) -> list[Value]:
     """One of ONNX's recurrent operators. Gives every step's output, and then the last states."""
     kinds = _kinds(activations)
-    settings = [getattr(given, kind) for given, kind in zip(activations, kinds, strict=True)]
+    settings = [getattr(_filled_in(a), kind) for a, kind in zip(activations, kinds, strict=True)]
     tuned = [setting for setting in settings if hasattr(setting, "alpha")]
     attributes: dict[str, Any] = {
         "hidden_size": p.outputVectorSize,
@@ -189,7 +200,7 @@ def _lstm_step(
     shapes = {"hidden": [1, None, size], "cell": [1, None, size], "gates": [None, 4 * size]}
     inputs = [ir.val(f"{name}/{key}", FLOAT, ir.Shape(sizes)) for key, sizes in shapes.items()]
     hidden, cell, gates = inputs
-    of_gate, of_block, of_cell = activations
+    of_gate, of_block, of_cell = map(_filled_in, activations)
     sums = net.Add(gates, net.MatMul(hidden, recursion))
     entering, leaving, staying, block = net.node("Split", sums, axis=-1, outputs=4)
     looks = None if peepholes is None else net.node("Split", peepholes, axis=-1, outputs=3)
