@@ -7,6 +7,7 @@ import msgspec
 from zoo.plugin import Decline, ImportRequest, Plan, Snapshot, ZooError
 
 _MANIFEST = "Manifest.json"
+_CONTENTS = "Data/com.apple.CoreML/"
 _BUNDLE = "io.npz"
 _COMPILED = "coremldata.bin"
 _MOST_LISTED = 30
@@ -25,8 +26,7 @@ def choose_file(request: ImportRequest) -> str | Decline:
     snapshot = request.snapshot
     given = request.file or snapshot.file
     names = list(snapshot.files) if given is None else [given]
-    folders = {name.partition("Data/com.apple.CoreML/")[0] for name in snapshot.files if not given}
-    models = list(dict.fromkeys(filter(None, (_model(snapshot, name, folders) for name in names))))
+    models = sorted({model for name in names if (model := _model(snapshot, name))})
     if len(models) > 1:
         listed = ", ".join(models[:_MOST_LISTED]) + (", ..." if len(models) > _MOST_LISTED else "")
         return Decline(
@@ -62,21 +62,21 @@ def planned_file(plan: Plan) -> str:
 
 def _package_of(file: str) -> str | None:
     """The folder of the package that holds the file, with its slash, or "" for the top."""
-    folder, found, _ = f"/{file}".rpartition("/Data/com.apple.CoreML/")
+    folder, found, _ = f"/{file}".rpartition(f"/{_CONTENTS}")
     return f"{folder}/".removeprefix("/") if found else None
 
 
-def _model(snapshot: Snapshot, name: str, folders: set[str]) -> str | None:
+def _model(snapshot: Snapshot, name: str) -> str | None:
     """The name that stands for the model of which this file is the manifest or the description."""
     if posixpath.basename(name) == _MANIFEST:
         folder = name.removesuffix(_MANIFEST)
         is_named = f"{snapshot.root.name}/{folder}".lower().endswith(".mlpackage/")
-        return name if is_named or folder in folders else None
+        return name if is_named or f"{folder}{_CONTENTS}model.mlmodel" in snapshot.files else None
     if not name.lower().endswith(".mlmodel") or posixpath.basename(name).startswith("._"):
         return None
     package = _package_of(name)
     has_manifest = package is not None and package + _MANIFEST in snapshot.files
-    return f"{package}{_MANIFEST}" if has_manifest and folders else name
+    return f"{package}{_MANIFEST}" if has_manifest else name
 
 
 def _root_model(snapshot: Snapshot, name: str) -> str:

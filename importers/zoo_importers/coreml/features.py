@@ -48,7 +48,7 @@ def declare(feature: Message) -> ir.Value:
 def declare_all(features: Iterable[Message]) -> Signature:
     """Core ML does not say which flexible sizes go together, as those of ids and their mask do.
 
-    They are taken to be one dimension where they have the same axis and the same range.
+    Sizes with the same range are taken to be one dimension, unless they are in the same feature.
     """
     signature = Signature({}, {})
     names: dict[tuple[int, DimRange, bool], str] = {}
@@ -59,7 +59,7 @@ def declare_all(features: Iterable[Message]) -> Signature:
             if size.low == size.high:
                 shape.append(size.low)
                 continue
-            key = (axis, size, feature.name.startswith("decoder"))
+            key = (sizes[:axis].count(size), size, feature.name.startswith("decoder"))
             if key not in names:
                 usual = _usual_name(feature, axis, len(sizes))
                 free = usual is not None and usual not in signature.dims
