@@ -72,6 +72,10 @@ def scale(net: Network, p: Params, x: Value) -> Value:
     return net.Add(scaled, _broadcast_weight(net, p.bias, p.shapeBias)) if p.hasBias else scaled
 
 
+def average(net: Network, p: Params, x: Value, *others: Value) -> Value:
+    return net.affine(functools.reduce(net.Add, others, x), 1 / (1 + len(others)))
+
+
 def _broadcast_weight(net: Network, stored: Params, shape: list[int]) -> Value:
     values = weights.read(stored, [math.prod(shape)])
     if values.size == 1:
@@ -92,10 +96,10 @@ def _binary(op_type: str) -> Layer:
 
 
 def _folded(op_type: str) -> Layer:
-    """A layer of any number of inputs. With one, `alpha` is the other operand."""
+    """A layer of any number of inputs. With one, `alpha`, if any, is the other operand."""
 
     def layer(net: Network, p: Params, x: Value, *others: Value) -> Value:
-        operands = others or [net.number(p.alpha)]
+        operands = [net.number(p.alpha)] if not others and hasattr(p, "alpha") else others
         return functools.reduce(lambda a, b: net.node(op_type, a, b)[0], operands, x)
 
     return layer
@@ -116,7 +120,6 @@ def _logical(op_type: str) -> Layer:
 _SAME_IN_ONNX = "ceil floor sign round sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"
 
 LAYERS: dict[str, Layer] = {
-    **{name: _function(name.capitalize()) for name in _SAME_IN_ONNX.split()},
     "erf": _function("Erf"),
     "activation": activation,
     "unary": unary,
@@ -129,9 +132,9 @@ LAYERS: dict[str, Layer] = {
     "bias": lambda net, p, x: net.Add(x, _broadcast_weight(net, p.bias, p.shape)),
     "add": _folded("Add"),
     "multiply": _folded("Mul"),
-    "average": lambda net, p, *xs: net.affine(functools.reduce(net.Add, xs), 1 / len(xs)),
-    "max": lambda net, p, *xs: net.Max(*xs),
-    "min": lambda net, p, *xs: net.Min(*xs),
+    "average": average,
+    "max": _folded("Max"),
+    "min": _folded("Min"),
     "addBroadcastable": _binary("Add"),
     "subtractBroadcastable": _binary("Sub"),
     "multiplyBroadcastable": _binary("Mul"),
@@ -153,3 +156,4 @@ LAYERS: dict[str, Layer] = {
     "logicalNot": _logical("Not"),
     "whereBroadcastable": lambda net, p, mask, x, y: net.Where(net.truth(mask), x, y),
 }
+LAYERS |= {name: _function(name.capitalize()) for name in _SAME_IN_ONNX.split()}

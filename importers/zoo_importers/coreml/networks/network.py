@@ -161,7 +161,7 @@ def _infer(outputs: Sequence[ir.Value]) -> None:
     assert node is not None
     if node.op_type == "Constant":
         tensor = node.attributes["value"].as_tensor()
-        outputs[0].dtype, outputs[0].shape = tensor.dtype, ir.Shape(tensor.shape.dims)
+        outputs[0].dtype, outputs[0].shape = tensor.dtype, ir.Shape(tensor.numpy().shape)
         return
     types, data = {}, {}
     for value in node.inputs:
