@@ -1,4 +1,4 @@
-"""What can be refused before any conversion: operators, attributes, and weights of another model."""
+"""What is refused before any conversion: operators, attributes, and another model's weights."""
 
 import re
 from collections.abc import Collection, Iterable

@@ -47,8 +47,8 @@ def translate(
     ]:
         note(f"a symbol records no shapes: inferred {_shown(inferred)}, which --input overrides")
     for roots in {tuple(roots) for roots in final.op.dimensions.tied if len(roots) > 1}:
-        are_equal = final.op.dimensions.ranges().get(roots[0], None)
-        guess = "taken to be equal" if are_equal and are_equal.high else "left free"
+        valid = final.op.dimensions.ranges().get(roots[0])
+        guess = "taken to be equal" if valid and valid.high else "left free"
         note(f"a dense layer needs a certain {' and '.join(roots)}, {guess}: --input gives others")
     return final
 
@@ -166,7 +166,8 @@ def _mismatch(checkpoint: Checkpoint, trial: Translation, error: Misfit) -> ZooE
     first = trial.declared[0].name if trial.declared else "data"
     return ZooError(
         f"{symbol.file} and {params} do not fit together with {_shown(trial.declared)}: {where}",
-        f"give the right shapes, as in `--input '{first}=float32[batch,3,224,224]'`, or {PAIR_HINT}",
+        f"give the right shapes, as in `--input '{first}=float32[batch,3,224,224]'`, "
+        f"or {PAIR_HINT}",
     )
 
 

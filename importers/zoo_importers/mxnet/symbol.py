@@ -15,7 +15,8 @@ _HIDDEN = re.compile(
     r"__.*__|(.*_)?(ctx_group|lr_mult|wd_mult|force_mirroring|mirror_stage|profiler_scope)"
 )
 _WITH_LABEL = re.compile(r"Softmax(Output)?|SVMOutput|(Linear|Logistic|MAE)RegressionOutput")
-_NUMBERED_OUTPUTS = ("SliceChannel", "split")
+_NUMBERED_OUTPUTS = ("SliceChannel", "split", "_split_v2", "sort")
+_LOSSES_AND_METRICS = ("MakeLoss", "make_loss", "BlockGrad", "stop_gradient")
 
 
 @dataclass(eq=False)
@@ -40,7 +41,7 @@ class Output(NamedTuple):
         if node.is_variable:
             return node.name
         if node.op == "RNN":
-            return f"{node.name}_{('output', 'state', 'state_cell')[self.position]}"
+            return f"{node.name}_{('output', 'state_output', 'statecell_output')[self.position]}"
         numbered = count > 1 or node.op in _NUMBERED_OUTPUTS
         return f"{node.name}_output{self.position if numbered else ''}"
 
@@ -129,7 +130,8 @@ def _inference_heads(heads: list[Output]) -> list[Output]:
         is_label = node.is_variable and re.search(r"(^|_)labels?\d*$", node.name)
         if is_label or any(source.node in labelled for source in node.inputs):
             labelled.add(node)
-    return [head for head in heads if head.node not in labelled] or heads
+    losses = {node for node in labelled if node.op in _LOSSES_AND_METRICS}
+    return [head for head in heads if head.node not in losses] or heads
 
 
 def _ancestors(ends: Iterable[Node]) -> list[Node]:

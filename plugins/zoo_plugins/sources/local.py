@@ -29,22 +29,20 @@ class LocalSource:
         if source.lower().startswith("file://"):
             source = _file_url_path(source)
         path = _absolute(source, base)
-        if not os.path.lexists(path) and not _named_by_prefix(path):
+        if not os.path.lexists(_meant(path)):
             # A stored model is still found by its source once the file is gone.
             if not _reads_as_path(source, base):
                 return None
             path = _absolute(source.replace("\\", "/"), base)
-        return Location(source=str(path), name=_name(path), remote=False)
+        return Location(source=str(path), name=_name(_meant(path)), remote=False)
 
     def snapshot(self, location: Location) -> Snapshot:
-        path = Path(location.source)
+        path = _meant(Path(location.source))
         if location.revision is not None:
             raise ZooError(
                 f"{path} is on this machine, so it has no revision {location.revision}",
                 "leave the revision out: a local model follows the content of its files",
             )
-        if not os.path.lexists(path):
-            path = _named_by_prefix(path) or path
         try:
             mode = path.stat().st_mode
         except (FileNotFoundError, NotADirectoryError):
@@ -65,10 +63,10 @@ class LocalSource:
         return Snapshot(root=root, files=FolderFiles(root))
 
 
-def _named_by_prefix(prefix: Path) -> Path | None:
-    """The main file of a model whose files are known by the start of their names."""
-    paths = (Path(f"{prefix}{ending}") for ending in PREFIX_ENDINGS)
-    return next((path for path in paths if os.path.lexists(path)), None)
+def _meant(path: Path) -> Path:
+    """The path itself, or else the main file of the model whose prefix it is."""
+    meanings = (Path(f"{path}{ending}") for ending in ("", *PREFIX_ENDINGS))
+    return next(filter(os.path.lexists, meanings), path)
 
 
 def _file_url_path(url: str) -> str:

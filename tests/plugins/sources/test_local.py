@@ -136,3 +136,15 @@ def test_locating_imports_no_client():
     )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"huggingface_hub", "httpx2", "numpy", "tarfile"} & set(loaded)
+
+
+@pytest.mark.parametrize("text", ["out/det1", "./out/det1", "out/det1-symbol.json"])
+def test_a_prefix_means_the_main_file_that_starts_with_it(base, text):
+    for name in ("det1-symbol.json", "det1-0001.params", "det10-symbol.json"):
+        (base / "out" / name).write_bytes(b"abc")
+    assert LocalSource().locate(text, base).name == "det1"
+    assert (snapshot(text, base).root, snapshot(text, base).file) == (
+        base / "out",
+        "det1-symbol.json",
+    )
+    assert LocalSource().locate("out/det", base) is None

@@ -118,7 +118,7 @@ def softmin(
 def softmax_activation(
     op: Network, x: Value, *, mode: Literal["instance", "channel"] = "instance"
 ) -> Value:
-    return softmax_output(op, x, multi_output=mode == "channel")
+    return softmax_output(op, x, multi_output=mode == "channel", preserve_shape=True)
 
 
 @operator("SoftmaxOutput Softmax", ignoring=_SOFTMAX_LOSS)

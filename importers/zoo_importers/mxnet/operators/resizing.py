@@ -64,11 +64,11 @@ def bilinear_resize(
     if mode == "like":
         expect_rank(needed(like), 4)
         sides = op.sizes(needed(like))[2:]
-    elif scale_height is not None:
-        scales = (scale_height, scale_height if scale_width is None else scale_width)
+    elif scale_height is not None and scale_width is not None:
+        scales = (scale_height, scale_width)
         sides = [_scaled(op, *pair) for pair in zip(op.sizes(x)[2:], scales, strict=True)]
-    elif scale_width is not None:
-        raise Unsupported("scale_width without scale_height")
+    elif scale_height is not None or scale_width is not None:
+        raise Unsupported("only one of scale_height and scale_width")
     corners = "align_corners" if align_corners else "half_pixel"
     linear = partial(op.Resize, mode="linear", coordinate_transformation_mode=corners)
     return _resized(op, linear, x, sides)

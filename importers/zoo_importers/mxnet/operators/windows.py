@@ -121,10 +121,10 @@ def pooling(
     kernel: Ints = (),
     pool_type: Literal["max", "avg", "sum", "lp"] = "max",
     global_pool: bool = False,
-    pooling_convention: Literal["valid", "full", "same"] = "valid",
+    pooling_convention: Literal["valid", "full"] = "valid",
     stride: Ints = (),
     pad: Ints = (),
-    p_value: int = 2,
+    p_value: Literal[1, 2, 3] = 2,
     count_include_pad: bool = True,
     layout: Layout = "NCHW",
 ) -> Value:
@@ -142,7 +142,7 @@ def pooling(
         stride, pad = _each(kernel, stride, 1), _each(kernel, pad, 0)
         batch, channels, *sides = _picture(op, x, len(kernel))
         # Padding the end says what ONNX's ceil_mode does not: the last window is never dropped.
-        reach = {"valid": (1,) * len(kernel), "full": stride, "same": kernel}[pooling_convention]
+        reach = stride if pooling_convention == "full" else (1,) * len(kernel)
         end = tuple(p + extra - 1 for p, extra in zip(pad, reach, strict=True))
         if pool_type == "max":
             y = _largest(op, x, kernel, stride, pad + end)
@@ -154,7 +154,7 @@ def pooling(
         spans = [k - p - e for k, p, e in zip(kernel, pad, end, strict=True)]
         op.shaped(y, [batch, channels, *_windowed(op, sides, spans, stride)])
     if pool_type == "lp":
-        y = op.Pow(y, op.scalar(1 / p_value, y))
+        y = op.Mul(op.Sign(y), op.Pow(op.Abs(y), op.scalar(1 / p_value, y)))
     return _as_laid_out(op, y, layout)
 
 
