@@ -53,7 +53,7 @@ def _outputs(op: Builder, spec: Message, computed: Values, inputs: Values) -> li
     for name in dict.fromkeys([*described, *computed]):
         value = computed[name]
         output = op.Identity(value)
-        # A pipeline may write over its input, and a graph has each name once.
+        # A state or a pipeline writes over an input, and a graph has each name once.
         output.name = f"{name}_out" if name in inputs else name
         output.type, output.shape = value.type, value.shape
         outputs.append(output)

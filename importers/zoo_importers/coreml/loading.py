@@ -24,6 +24,10 @@ def read_spec(snapshot: Snapshot, file: str) -> Message:
             f"{file} is truncated or damaged, or is no Core ML model that coremltools knows",
             "copy or download it again",
         )
+    for state in spec.description.state:
+        # A graph remembers nothing, so it takes each state as an input.
+        feature = spec.description.input.add(name=state.name)
+        feature.type.multiArrayType.CopyFrom(state.type.stateType.arrayType)
     return spec
 
 
@@ -41,6 +45,7 @@ def _describe_default_function(description: Message) -> None:
             continue
         description.input.extend(function.input)
         description.output.extend(function.output)
+        description.state.extend(function.state)
         description.predictedFeatureName = function.predictedFeatureName
         description.predictedProbabilitiesName = function.predictedProbabilitiesName
         if len(description.functions) > 1:

@@ -19,11 +19,9 @@ WEIGHTS = "Data/com.apple.CoreML/weights/weight.bin"
 TABLE = normal(50, 8)
 
 
-def converted(program, path, **options):
+def converted(program, path, target=ct.target.iOS17, **options):
     """As users convert: in float16, with all of coremltools' passes."""
-    model = ct.convert(
-        program, minimum_deployment_target=ct.target.iOS17, skip_model_load=True, **options
-    )
+    model = ct.convert(program, minimum_deployment_target=target, skip_model_load=True, **options)
     model.save(str(path))
     return path
 
@@ -75,6 +73,23 @@ def test_enumerated_shapes_become_a_range(tmp_path):
     options = {"shapes": {"x": sizes.symbolic_shape}, "inputs": [ct.TensorType("x", sizes)]}
     saved = save_program(tmp_path, lambda x: mb.relu(x=x), {"x": normal(1, 4)}, **options)
     assert list(convert(saved).graphs["model"].dims.values()) == [DimRange(4, 16)]
+
+
+def test_a_state_goes_in_and_comes_out_updated(tmp_path):
+    specs = [mb.TensorSpec((3,), mil.types.fp16), mb.StateTensorSpec((3,), mil.types.fp16)]
+
+    @mb.program(input_specs=specs, opset_version=ct.target.iOS18)
+    def program(x, total):
+        before = mb.read_state(input=total)
+        after = mb.coreml_update_state(state=total, value=mb.add(x=before, y=x))
+        return mb.mul(x=after, y=before, name="y")
+
+    conversion = convert(converted(program, tmp_path / "sum.mlpackage", ct.target.iOS18))
+    outputs = run(conversion, {"x": np.float32([1, 2, 3]), "total": np.float32([2, 2, 2])})
+    assert {name: value.tolist() for name, value in outputs.items()} == {
+        "y": [6, 8, 10],
+        "total_out": [3, 4, 5],
+    }
 
 
 def test_the_task_and_labels_of_an_export_come_back(package):
@@ -183,12 +198,12 @@ def test_a_manifest_cannot_lead_outside_the_package(package):
 def test_all_unknown_operations_are_named_at_once(package):
     def add(spec):
         operations(spec).add(type="random_normal")
-        operations(spec).add(type="read_state")
+        operations(spec).add(type="crop_resize")
         name = operations(spec).add(type="custom_layer").inputs["class_name"].arguments.add()
         name.value.immediateValue.tensor.strings.values.append("Swish")
 
     edit_spec(package, add)
-    with pytest.raises(ZooError, match="random_normal, read_state, the custom layer Swish"):
+    with pytest.raises(ZooError, match="random_normal, crop_resize, the custom layer Swish"):
         inspect(package)
 
 

@@ -1,4 +1,4 @@
-"""Branches, loops, the lists that loops fill, and the end of a classifier."""
+"""Branches, loops, the lists that loops fill, states, and the end of a classifier."""
 
 from collections.abc import Sequence
 
@@ -74,6 +74,13 @@ def _list_length(call: Call) -> ir.Value:
     return op.Cast(op.Gather(op.Shape(call["ls"]), op.constant(0)), to=ir.DataType.INT32)
 
 
+def _write_state(call: Call) -> Sequence[ir.Value]:
+    if call.op is not call.root:
+        raise Refusal("inside a branch or a loop")
+    call.operand("input").value = call["data"]
+    return []
+
+
 def _classify(call: Call) -> Sequence[ir.Value]:
     op, classes = call.op, call.array("classes")
     probabilities = op.Reshape(call["probabilities"], call.ints(-1, classes.size))
@@ -91,5 +98,7 @@ CONVERTERS: dict[str, Converter] = {
     "list_scatter": lambda c: _written(c, "indices", c["value"]),
     "list_write": lambda c: _written(c, "index", c.op.Unsqueeze(c["value"], c.ints(0))),
     "make_list": _make_list,
+    "read_state": lambda c: c["input"],
     "while_loop": _while_loop,
+    "write_state": _write_state,
 }

@@ -75,7 +75,7 @@ def class_labels(spec: Message) -> list[str]:
     operations = main_block(spec).operations
     for classify in (each for each in operations if each.type == "classify"):
         given = classify.inputs["classes"].arguments[0]
-        constants = (each for each in operations if each.outputs[0].name == given.name)
+        constants = (each for each in operations for it in each.outputs if it.name == given.name)
         value = next(constants).attributes["val"] if given.name else given.value
         return [str(label) for label in read_constant(value, {})]
     return []
@@ -98,10 +98,13 @@ def convert(
             f"{', '.join(dict.fromkeys(walk.refusals))}",
             "import the model that this one was converted from",
         )
-    for name, value in zip(block.outputs, outputs, strict=True):
+    states = [state.name for state in spec.description.state if state.name in scope]
+    names = [*block.outputs, *states]
+    outputs += [scope[name].in_graph(op) for name in states]
+    for name, value in zip(names, outputs, strict=True):
         if value.shape is None:
             value.dtype, value.shape = scope[name].dtype, ir.Shape(scope[name].shape)
-    return dict(zip(block.outputs, outputs, strict=True))
+    return dict(zip(names, outputs, strict=True))
 
 
 @dataclass(frozen=True)
@@ -178,6 +181,8 @@ class _Walk:
 
 
 def _stated(value_type: Message) -> Operand:
+    if value_type.HasField("stateType"):
+        return _stated(value_type.stateType.wrappedType)
     if value_type.HasField("dictionaryType"):
         return Operand(ir.DataType.FLOAT, (None, None))
     if value_type.HasField("listType"):
