@@ -15,7 +15,7 @@ _HIDDEN = re.compile(
     r"__.*__|(.*_)?(ctx_group|lr_mult|wd_mult|force_mirroring|mirror_stage|profiler_scope)"
 )
 _WITH_LABEL = re.compile(r"Softmax(Output)?|SVMOutput|(Linear|Logistic|MAE)RegressionOutput")
-_NUMBERED_OUTPUTS = ("SliceChannel", "split", "_split_v2", "sort")
+_NUMBERED_OUTPUTS = ("SliceChannel", "split", "sort")
 _LOSSES_AND_METRICS = ("MakeLoss", "make_loss", "BlockGrad", "stop_gradient")
 
 

@@ -7,16 +7,12 @@ A case is an expression over `mx.sym` and the inputs below. Its other variables 
 """
 
 import json
-import os
 import tempfile
 import zlib
 from pathlib import Path
 
-import numpy as np
-
-# MXNet's own kernels define its operators. Those of oneDNN refuse some attributes.
-os.environ |= {"MXNET_MKLDNN_ENABLED": "0", "MXNET_SUBGRAPH_BACKEND": "NONE"}
 import mxnet as mx
+import numpy as np
 
 SHAPES = {
     "x": (2, 4, 6, 7), "x2": (2, 4, 6, 7), "small": (2, 4, 3, 4), "half": (2, 2, 3, 3),
@@ -35,6 +31,9 @@ VALUES = {
     "places": [[0, 1, 1], [4, 0, 2]],
     "rois": [[0, 0, 0, 8, 8], [1, 2, 2, 12, 10]],
 }
+STATES = {"state_size": 3, "state_outputs": True}
+# Only the float64 kernel honours target_shape on a CPU.
+TO_A_TARGET = {"kernel": (3, 3), "num_filter": 1, "stride": (2, 2), "target_shape": (6, 7)}
 CASES = """
 Convolution(x, kernel=(3, 3), num_filter=2)
 Convolution(x, kernel=(3, 2), num_filter=4, stride=(2, 1), pad=(1, 2), dilate=(1, 2), num_group=2)
@@ -43,7 +42,7 @@ Convolution(cube, kernel=(2, 2, 2), num_filter=2, pad=(0, 1, 0))
 Convolution_v1(small, kernel=(1, 3), num_filter=2)
 Deconvolution(small, kernel=(3, 3), num_filter=2, stride=(2, 2), pad=(1, 1), adj=(1, 0))
 Deconvolution(small, kernel=(2, 2), num_filter=2, num_group=2, dilate=(2, 1), no_bias=False)
-Deconvolution(small, kernel=(3, 3), num_filter=1, stride=(2, 2), target_shape=(6, 7))
+cast(Deconvolution(cast(small, "float64"), **TO_A_TARGET), "float32")
 Pooling(line, kernel=(3,), stride=(3,), pooling_convention="full")
 Pooling(cube, kernel=(2, 2, 2), stride=(2, 2, 2), pool_type="avg")
 Pooling(x, kernel=(2, 2), stride=(2, 2), layout="NHWC")
@@ -243,6 +242,7 @@ each(BINARY.replace("(m, n)", "(m, a)").replace("(m,", "(abs(m) + 1,"), "div pow
 
 
 def saved(arrays):
+    mx.nd.waitall()  # It would write the sizes of a sparse array before they are known.
     with tempfile.NamedTemporaryFile() as file:
         mx.nd.save(file.name, arrays)
         return np.fromfile(file.name, np.uint8)
@@ -257,7 +257,7 @@ def drawn(name, shape):
 
 def answer(case):
     inputs = {name: mx.sym.var(name) for name in (*SHAPES, *VALUES)}
-    extras = {"gluon": mx.gluon, "STATES": {"state_size": 3, "state_outputs": True}}
+    extras = {"gluon": mx.gluon, "STATES": STATES, "TO_A_TARGET": TO_A_TARGET}
     with mx.name.NameManager():
         symbol = eval(case, {**vars(mx.sym), **inputs, **extras})
     given = {n: drawn(n, SHAPES.get(n)) for n in symbol.list_arguments() if n in inputs}

@@ -17,7 +17,7 @@ CASES = {
     for key, about in ANSWERS.items()
     if key.endswith("/about")
 }
-NEED_FIXED_SIZES = ("target_shape=(6, 7)", "squeeze(expand_dims(t, 1))", "gather_nd")
+NEED_FIXED_SIZES = ("TO_A_TARGET", "squeeze(expand_dims(t, 1))", "gather_nd")
 
 
 @pytest.mark.parametrize("sizes", ["fixed", "free"])
