@@ -1,4 +1,4 @@
-"""Hands a model, or a stage of a pipeline, to the converter for its type."""
+"""Hands a model, or one stage of a pipeline, to the converter for its type."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
