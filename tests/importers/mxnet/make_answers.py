@@ -261,7 +261,8 @@ def answer(case):
     with mx.name.NameManager():
         symbol = eval(case, {**vars(mx.sym), **inputs, **extras})
     given = {n: drawn(n, SHAPES.get(n)) for n in symbol.list_arguments() if n in inputs}
-    bound = symbol.simple_bind(mx.cpu(), "null", **{n: v.shape for n, v in given.items()})
+    shapes = {name: value.shape for name, value in given.items()}
+    bound = symbol.simple_bind(mx.cpu(), "null", dict.fromkeys(given, np.float32), **shapes)
     weights = {}
     for kind, arrays in (("arg", bound.arg_dict), ("aux", bound.aux_dict)):
         for name, array in arrays.items():

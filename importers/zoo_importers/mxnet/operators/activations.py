@@ -1,7 +1,8 @@
 """Activations, softmax, and the layers that only do something in training."""
 
 import math
-from typing import Literal
+from functools import wraps
+from typing import Any, Literal
 
 import numpy as np
 from onnx_ir import Value
@@ -102,16 +103,9 @@ def log_softmax(
 
 
 @operator("softmin")
-def softmin(
-    op: Network,
-    x: Value,
-    *,
-    axis: int = -1,
-    temperature: float = 1,
-    dtype: _FloatType = "float32",
-    use_length: Off = 0,
-) -> Value:
-    return softmax(op, op.Neg(x), axis=axis, temperature=temperature)
+@wraps(log_softmax)  # It takes the same attributes.
+def softmin(op: Network, x: Value, **attributes: Any) -> Value:
+    return softmax(op, op.Neg(x), **attributes)
 
 
 @operator("SoftmaxActivation")

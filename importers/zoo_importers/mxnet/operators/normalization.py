@@ -1,6 +1,7 @@
 """Batch, layer, instance, group, L2 and local response normalisation."""
 
-from typing import Literal
+from functools import wraps
+from typing import Any, Literal
 
 import numpy as np
 from onnx_ir import Value
@@ -39,21 +40,9 @@ def batch_norm(
 
 
 @operator("_contrib_BatchNormWithReLU", ignoring=_OF_TRAINING)
-def batch_norm_with_relu(
-    op: Network,
-    x: Value,
-    gamma: Value,
-    beta: Value,
-    moving_mean: Value,
-    moving_var: Value,
-    *,
-    eps: float = 1e-3,
-    fix_gamma: bool = True,
-    axis: int = 1,
-    output_mean_var: Off = 0,
-) -> Value:
-    weights = (gamma, beta, moving_mean, moving_var)
-    return op.Relu(batch_norm(op, x, *weights, eps=eps, fix_gamma=fix_gamma, axis=axis))
+@wraps(batch_norm)  # It takes the same inputs and attributes.
+def batch_norm_with_relu(op: Network, *inputs: Value, **attributes: Any) -> Value:
+    return op.Relu(batch_norm(op, *inputs, **attributes))
 
 
 @operator("LayerNorm")
