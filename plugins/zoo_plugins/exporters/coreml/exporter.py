@@ -9,7 +9,8 @@ import numpy as np
 
 from zoo.plugin import ExportRequest, TensorInfo, UsageError, ZooError, note, progress
 from zoo_plugins._coreml.library import coremltools
-from zoo_plugins.exporters.coreml.features import NAMES_KEY, described
+from zoo_plugins._coreml.metadata import NAMES_KEY
+from zoo_plugins.exporters.coreml.features import described
 from zoo_plugins.exporters.coreml.package import write_package
 from zoo_plugins.exporters.coreml.program import Program
 from zoo_plugins.exporters.coreml.swift import swift_caller

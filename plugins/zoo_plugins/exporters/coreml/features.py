@@ -11,8 +11,6 @@ from zoo.plugin import DimRange, ZooError
 from zoo_plugins._coreml.library import coremltools
 from zoo_plugins.exporters.coreml.program import HIGHEST_RANK
 
-NAMES_KEY = "zoo.names"
-
 # Core ML refuses a range without an end.
 _OPEN_END = 4096
 _RESERVED = re.compile(

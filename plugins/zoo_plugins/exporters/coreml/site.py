@@ -22,7 +22,9 @@ class Site:
     ) -> None:
         self.program, self.node, self.opset, self._lookup = program, node, opset, lookup
         self.emit, self.cast = program.emit, program.cast
-        self.inputs = [None if value is None else lookup(value) for value in node.inputs]
+        self.inputs: list[Value] = [
+            None if value is None else lookup(value) for value in node.inputs
+        ]
         self.unread = set(node.attributes)
         self.last = node
         """The node whose outputs the results are, which is a later one after `absorb`."""

@@ -1,6 +1,5 @@
 """Seeded transformers models as Core ML packages, against torch, and the check that zoo makes."""
 
-
 import numpy as np
 import onnx_ir as ir
 import pytest
@@ -9,7 +8,8 @@ from msgspec import structs
 from support.checkpoint_imports import convert, torch_outputs
 from support.checkpoints import save_checkpoint, seeded_model
 from support.command_line import zoo
-from support.graphs import parse, save
+from support.graphs import parse, run, save
+from support.single_nodes import normal
 from support.tokenizers import write_bert_tokenizer
 from zoo import UsageError, Zoo
 from zoo._contract.specs import ExporterSpec
@@ -79,6 +79,18 @@ def test_a_package_computes_what_torch_does(tmp_path, model_type, task, low, tar
         assert actual.keys() == expected.keys()
         for name, value in expected.items():
             np.testing.assert_allclose(actual[name], value, atol=1e-4, err_msg=name)
+
+
+def test_without_any_sizes_a_decoder_is_flexible_and_keeps_its_cache(tmp_path):
+    _, graph = converted(tmp_path, "gpt2", "text-generation")
+    request = ExportRequest(graph=save(graph.model, tmp_path / "g.onnx"), folder=tmp_path)
+    session = evaluate(CoreMLExporter(precision="float32").export(request))
+    ids = {"input_ids": np.arange(6).reshape(2, 3), "attention_mask": np.ones((2, 8), np.int64)}
+    names = [value.name for value in graph.model.graph.inputs[2:]]
+    past = {name: normal(2, 4, 5, 8, seed=seed) for seed, name in enumerate(names)}
+    actual = session.run(narrowed(ids) | {k.replace(".", "_"): v for k, v in past.items()})
+    for name, value in run(request.graph, ids | past).items():
+        np.testing.assert_allclose(actual[name.replace(".", "_")], value, atol=1e-4)
 
 
 def without_the_mask(graph):

@@ -196,6 +196,16 @@ def test_a_sum_of_squares_does_not_overflow_in_float16(tmp_path):
     assert_computes(exported(tmp_path, model), model, {"x": 900 * normal(2, 4)}, 2e-3, half=True)
 
 
+def test_an_index_is_not_computed_in_float16(tmp_path):
+    model = parse("""
+        g (int64[3] x) => (int64[3] y) <float third = {0.33334}> {
+            real = Cast <to = 1> (x)
+            part = Mul (real, third)
+            y = Cast <to = 7> (part)
+        }""")
+    assert_computes(exported(tmp_path, model), model, {"x": ints(3, 300, 9003)}, half=True)
+
+
 def test_a_result_that_overflows_in_float16_is_refused(tmp_path):
     model = parse("g (float[1] x) => (float[1] y) { y = Exp (x) }")
     session = CoreMLExporter().evaluate(exported(tmp_path, model))
