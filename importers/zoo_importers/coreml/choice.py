@@ -28,6 +28,7 @@ def choose_file(request: ImportRequest) -> str | Decline:
     names = list(snapshot.files) if given is None else [given]
     models = sorted({model for name in names if (model := _model(snapshot, name))})
     if len(models) > 1:
+        models = [model.removesuffix(f"/{_MANIFEST}") for model in models]
         listed = ", ".join(models[:_MOST_LISTED]) + (", ..." if len(models) > _MOST_LISTED else "")
         return Decline(
             reason=f"it holds {len(models)} Core ML models: {listed}",

@@ -49,6 +49,10 @@ class LocalSource:
             raise _missing(path) from None
         except OSError as error:
             raise ZooError(f"cannot read {path}: {error.strerror}", "check the path") from None
+        if path.suffix.lower() == ".mlpackage" and (path / "Manifest.json").is_file():
+            # To its user a package is one file, with its test data and tokenizer beside it.
+            file = f"{path.name}/Manifest.json"
+            return Snapshot(root=path.parent, files=FolderFiles(path.parent), file=file)
         if stat.S_ISDIR(mode):
             return Snapshot(root=path, files=FolderFiles(path))
         if not stat.S_ISREG(mode):

@@ -39,6 +39,8 @@ class Build:
         self._snapshot = snapshot = source.snapshot()
         with collected_notes() as self._notes:
             file = entry.file or snapshot.file or source.location.file
+            if file and file.rstrip("/").lower().endswith(".mlpackage"):
+                file = posixpath.join(file, "Manifest.json")  # A snapshot lists no folders.
             request = ImportRequest(
                 snapshot=snapshot,
                 scratch=Path(tempfile.mkdtemp()),

@@ -53,5 +53,8 @@ def run_once(
     return RunResult(
         result=result,
         task=None if request is None else model.task,
-        outputs=tuple(TensorInfo(name, a.dtype.name, a.shape) for name, a in arrays.items()),
+        outputs=tuple(
+            TensorInfo(name, "string" if a.dtype.kind in "OU" else a.dtype.name, a.shape)
+            for name, a in arrays.items()
+        ),
     )

@@ -141,7 +141,7 @@ def test_several_models_ask_for_a_choice(package, tmp_path):
     shutil.copytree(package, tmp_path / "other.mlpackage")
     decline = inspect(tmp_path)
     assert decline.recognised
-    assert "--file other.mlpackage/Manifest.json" in decline.hint
+    assert "--file other.mlpackage`" in decline.hint
     for file in ("other.mlpackage/Manifest.json", f"other.mlpackage/{SPEC}"):
         assert f"other.mlpackage/{WEIGHTS}" in inspect(tmp_path, file=file).files
 
@@ -221,3 +221,11 @@ def test_arguments_that_are_not_understood_are_named_at_once(tmp_path):
 def test_without_coremltools_the_error_says_how_to_get_it(embedder, tmp_path):
     done = zoo("import", embedder, env=hide_modules(tmp_path, "coremltools"), expect=3)
     assert "pip install coremltools" in done.err
+
+
+@pytest.mark.parametrize("by_flag", [False, True])
+def test_a_package_is_named_like_a_file_and_finds_its_bundle(corpus, by_flag):
+    folder = corpus / "coreml" / "basic_pitch"
+    arguments = (folder, "--file", "nmp.mlpackage") if by_flag else (folder / "nmp.mlpackage",)
+    (model,) = zoo("import", *arguments, "--json").json["models"]
+    assert "io.npz" in model["verification"]["reference"]
