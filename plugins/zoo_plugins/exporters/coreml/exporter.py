@@ -1,6 +1,5 @@
 """Writes a stored graph as an ML Program, and has the saved package evaluated."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -9,7 +8,7 @@ import numpy as np
 
 from zoo.plugin import ExportRequest, TensorInfo, UsageError, ZooError, note, progress
 from zoo_plugins._coreml.library import coremltools
-from zoo_plugins._coreml.metadata import NAMES_KEY
+from zoo_plugins._coreml.metadata import graph_names
 from zoo_plugins.exporters.coreml.features import described
 from zoo_plugins.exporters.coreml.package import write_package
 from zoo_plugins.exporters.coreml.program import Program
@@ -48,8 +47,7 @@ class CoreMLExporter:
         )
         note("Apple's Core ML runtime has not run it")
         description = coremltools().utils.load_spec(str(path)).description
-        renamed = json.loads(description.metadata.userDefined.get(NAMES_KEY, "{}"))
-        own = {feature: name for name, feature in renamed.items()}
+        own = graph_names(description.metadata.userDefined)
         return {
             own.get(feature.name, feature.name): TensorInfo(feature.name, *described(feature))
             for feature in (*description.input, *description.output)

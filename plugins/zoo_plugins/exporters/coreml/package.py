@@ -13,7 +13,7 @@ import onnx_ir as ir
 
 from zoo.plugin import ExportRequest, ZooError, load_graph, note
 from zoo_plugins._coreml.library import coremltools
-from zoo_plugins._coreml.metadata import NAMES_KEY
+from zoo_plugins._coreml.metadata import NAMES_KEY, write_outputs
 from zoo_plugins._graphs.stamp import Stamp, write_stamp
 from zoo_plugins.exporters.coreml import features
 from zoo_plugins.exporters.coreml.features import Size
@@ -86,6 +86,7 @@ def _function(
     names = features.feature_names(str(value.name) for value in (*inputs, *outputs))
     if renamed := {name: feature for name, feature in names.items() if name != feature}:
         description.metadata.userDefined[NAMES_KEY] = json.dumps(renamed)
+    write_outputs(outputs, description.metadata.userDefined)
 
     symbols = {size.dim: mil.get_new_symbol() for value in inputs for size in sizes[value]}
     placeholders = {}
