@@ -1,11 +1,15 @@
-"""Recurrent layers."""
+"""Recurrent layers.
+
+These follow the tests that Apple runs on Core ML, where its documentation differs: a GRU resets its
+state before the product, and a lone `reverse` layer gives its steps in the order it computed them.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 import onnx_ir as ir
 
-from zoo_importers.coreml.program.calls import Call, Converter, Refusal
+from zoo_importers.coreml.program.calls import END, Call, Converter
 from zoo_importers.coreml.program.constants import Array
 
 _ACTIVATIONS = {"hard_sigmoid": "HardSigmoid", "relu": "Relu", "sigmoid": "Sigmoid", "tanh": "Tanh"}
@@ -33,7 +37,8 @@ def _recurrent(call: Call) -> Sequence[ir.Value]:
         split = op.Reshape(call[name], call.ints(0, len(suffixes), hidden))
         return op.Transpose(split, perm=[1, 0, 2])
 
-    bias = np.pad(stacked("bias"), [(0, 0), (0, len(gates) * hidden)])
+    # Only a GRU can have an `input_bias`.
+    bias = np.hstack([stacked("input_bias"), stacked("bias")])
     weights = [call.weight(each) for each in (stacked("weight_ih"), stacked("weight_hh"), bias)]
     states = [by_direction(name) for name in ("initial_h", "initial_c") if name in call]
     has_peepholes = "peephole" in call or "peephole_back" in call
@@ -42,16 +47,17 @@ def _recurrent(call: Call) -> Sequence[ir.Value]:
         call.choice(name, _ACTIVATIONS, "sigmoid" if name == "recurrent_activation" else "tanh")
         for name in _FUNCTIONS[call.type]
     ]
-    if call.item("reset_after", False):
-        raise Refusal("with reset_after")
+    x = call["x"]
+    if direction == "reverse":
+        x, direction = op.Slice(x, *map(call.ints, (-1, -END, 0, -1))), "forward"
     steps, *finals = op.node(
         call.type.upper(),
-        *(call["x"], *weights, None, *states, *peepholes),
+        *(x, *weights, None, *states, *peepholes),
         outputs=1 + len(states),
         hidden_size=hidden,
         direction=direction,
         activations=functions * len(suffixes),
-        linear_before_reset=1 if call.type == "gru" else None,
+        linear_before_reset=1 if call.item("reset_after", False) else None,
     )
     finals = [op.Reshape(op.Transpose(each, perm=[1, 0, 2]), call.ints(0, -1)) for each in finals]
     if not call.item("output_sequence", False):

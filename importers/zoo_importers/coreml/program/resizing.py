@@ -71,7 +71,11 @@ def _resize(call: Call) -> ir.Value:
     sizes = op.Where(op.Equal(sizes, call.ints(0)), op.Shape(call["x"], start=-axes), sizes)
     modes = {"linear": "linear", "nearest_neighbor": "nearest"}
     mode = call.choice("interpolation_mode", modes, "LINEAR")
-    return _resized(call, sizes, mode, call.choice("sampling_mode", _GRIDS, "DEFAULT"), axes)
+    grid = call.choice("sampling_mode", _GRIDS, "DEFAULT")
+    if (mode, grid) == ("nearest", "asymmetric"):
+        # Not as documented: in Apple's own tests, Core ML takes the pixel under each centre.
+        grid = "half_pixel"
+    return _resized(call, sizes, mode, grid, axes)
 
 
 def _sampled(call: Call, grid: ir.Value) -> ir.Value:

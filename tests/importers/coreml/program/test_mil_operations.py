@@ -427,30 +427,62 @@ def reordered(parameter, gates):
 
 
 @pytest.mark.parametrize(
-    ("name", "gates", "both_ways"),
-    [("RNN", [0], False), ("GRU", [0, 2, 1], False), ("LSTM", [0, 1, 3, 2], True)],
+    ("name", "gates", "direction"),
+    [
+        ("RNN", [0], "forward"),
+        ("RNN", [0], "reverse"),
+        ("GRU", [0, 2, 1], "forward"),
+        ("GRU", [0, 2, 1], "reverse"),
+        ("LSTM", [0, 1, 3, 2], "reverse"),
+        ("LSTM", [0, 1, 3, 2], "bidirectional"),
+    ],
 )
-def test_recurrent_layers(tmp_path, name, gates, both_ways):
+def test_recurrent_layers(tmp_path, name, gates, direction):
     torch.manual_seed(0)
+    both_ways = direction == "bidirectional"
     layer = getattr(torch.nn, name)(6, 3, bidirectional=both_ways).requires_grad_(False)
     x, state = normal(5, 2, 6), normal(1 + both_ways, 2, 3)
-    given = {
-        "initial_h": np.hstack(state),
-        "direction": "bidirectional" if both_ways else "forward",
-    }
+    given = {"initial_h": np.hstack(state), "direction": direction}
     given |= {"initial_c": -np.hstack(state)} if name == "LSTM" else {}
     for ours, theirs in [("", "l0"), ("_back", "l0_reverse")][: 1 + both_ways]:
-        getattr(layer, f"bias_hh_{theirs}").zero_()
-        for key, source in (("weight_ih",) * 2, ("weight_hh",) * 2, ("bias", "bias_ih")):
+        for key, source in (("weight_ih",) * 2, ("weight_hh",) * 2, ("bias", "bias_hh")):
             given[key + ours] = reordered(getattr(layer, f"{source}_{theirs}"), gates)
+        if name == "GRU":
+            given |= {"reset_after": True, "input_bias": reordered(layer.bias_ih_l0, gates)}
+        else:
+            getattr(layer, f"bias_ih_{theirs}").zero_()
 
     def build(x):
         return list(getattr(mb, name.lower())(x=x, output_sequence=True, **given))
 
     start = torch.from_numpy(state)
-    steps, finals = layer(torch.from_numpy(x), (start, -start) if name == "LSTM" else start)
+    in_order = torch.from_numpy(x).flip(0) if direction == "reverse" else torch.from_numpy(x)
+    steps, finals = layer(in_order, (start, -start) if name == "LSTM" else start)
     finals = [np.hstack(each.numpy()) for each in (finals if name == "LSTM" else [finals])]
-    assert_close(computed(tmp_path, build, {"x": x}, target=IOS15), [steps, *finals])
+    target = ct.target.iOS18 if name == "GRU" else IOS15
+    assert_close(computed(tmp_path, build, {"x": x}, target=target), [steps, *finals])
+
+
+def test_a_gru_resets_its_state_before_the_product(tmp_path):
+    x, state, w, u, bias = normal(1, 2, 6), normal(2, 3), normal(9, 6), normal(9, 3), normal(9)
+    (r, o, z), (u_r, u_o, u_z) = np.hsplit(x[0] @ w.T + bias, 3), np.split(u, 3)
+    reset, update = (1 / (1 + np.exp(-gate - state @ m.T)) for gate, m in ((r, u_r), (z, u_z)))
+    expected = (1 - update) * np.tanh(o + (reset * state) @ u_o.T) + update * state
+
+    def build(x):
+        return list(mb.gru(x=x, initial_h=state, weight_ih=w, weight_hh=u, bias=bias))
+
+    assert_close(computed(tmp_path, build, {"x": x}, target=IOS15), [expected[None], expected])
+
+
+def test_resizing_takes_the_nearest_pixel_as_in_apples_own_test(check):
+    given = {
+        "shape": [1, 1, 3, 2],
+        "resized_dims": np.uint32(2),
+        "interpolation_mode": "NEAREST_NEIGHBOR",
+    }
+    expected = np.float32([[[[5, 5], [7, 7], [7, 7]]]])
+    check(np.float32([[[[5], [7]]]]), [("resize", given, expected)], target=ct.target.iOS17)
 
 
 @pytest.mark.parametrize("count", [0, 3])
