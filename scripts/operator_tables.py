@@ -8,7 +8,7 @@ DOCS = Path(__file__).resolve().parents[1] / "docs"
 TABLES = {
     "coreml-classical": "zoo_importers.coreml.classical.conversion:MODELS",
     "coreml-export": "zoo_plugins.exporters.coreml.operators:OPERATORS",
-    "coreml-networks": "zoo_importers.coreml.networks.conversion:LAYERS",
+    "coreml-networks": "zoo_importers.coreml.networks.conversion:SUPPORTED",
     "coreml-program": "zoo_importers.coreml.program.conversion:OPERATIONS",
     "mxnet": "zoo_importers.mxnet.operators:OPERATORS",
 }

@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 
 import onnx
 from onnx_ir import Value
@@ -12,6 +11,7 @@ from zoo.plugin import ZooError
 from zoo_importers.coreml.features import Message
 from zoo_importers.coreml.networks import (
     boundary,
+    control,
     dense,
     elementwise,
     images,
@@ -22,6 +22,7 @@ from zoo_importers.coreml.networks import (
     shaping,
     windows,
 )
+from zoo_importers.coreml.networks.blobs import Blobs
 from zoo_importers.coreml.networks.network import Layer, Network, rank
 from zoo_plugins._graphs.builder import Builder
 
@@ -38,6 +39,7 @@ LAYERS: dict[str, Layer] = {
     **shaping.LAYERS,
     **windows.LAYERS,
 }
+SUPPORTED = {*LAYERS, *control.LAYERS}
 # These count axes from the end and keep the rank, so a leading axis of 1 makes no difference.
 _NEED_NO_SEQUENCE = {
     *elementwise.LAYERS,
@@ -48,38 +50,16 @@ _NEED_NO_SEQUENCE = {
 _HINT = "check the model in Xcode; where it runs there, convert its source to an ML Program"
 
 
-@dataclass
-class _Blobs:
-    """Values by name. A blob [1, batch, C, H, W] is held without its first axis while it can be,
-    so that an image network does not reshape around every convolution."""
-
-    net: Network
-    values: Values = field(default_factory=dict)
-    short: set[str] = field(default_factory=set)
-
-    def put(self, name: str, value: Value, short: bool) -> None:
-        self.values[name] = value
-        (self.short.add if short else self.short.discard)(name)
-
-    def get(self, name: str, short: bool = False) -> Value:
-        if name not in self.values:
-            raise ZooError(f"nothing computes {name}")
-        value = self.values[name]
-        return self.net.unsqueeze(value, 0) if name in self.short and not short else value
-
-
 def convert(
     op: Builder, spec: Message, inputs: Values, convert_any: Callable[..., Values]
 ) -> Values:
     network, net = _network(spec), Network(op)
-    blobs = _Blobs(net)
+    blobs = Blobs(net)
     for feature in spec.description.input:
         with _blaming(f"the input {feature.name}"):
             value, full_rank = boundary.input_blob(net, network, feature, inputs[feature.name])
             blobs.put(feature.name, value, short=rank(value) < full_rank)
-    for layer in network.layers:
-        with _blaming(f"the layer {layer.name} ({_kind(layer)})"), op.scope(layer.name or "layer"):
-            _convert_layer(net, layer, blobs)
+    _convert_layers(network, blobs)
     outputs = {}
     if spec.HasField("neuralNetworkClassifier"):
         with _blaming("the classifier"):
@@ -101,16 +81,24 @@ def _unsupported_layers(network: Message) -> Iterator[str]:
         kind = _kind(layer)
         if kind == "custom":
             yield f"custom layer {layer.custom.className}"
-        elif kind not in LAYERS:
+        elif kind not in SUPPORTED:
             yield kind
-        for inner in (
-            *(layer.branch.ifBranch, layer.branch.elseBranch),
-            *(layer.loop.conditionNetwork, layer.loop.bodyNetwork),
-        ):
+        for inner in control.inner_networks(layer):
             yield from _unsupported_layers(inner)
 
 
-def _convert_layer(net: Network, layer: Message, blobs: _Blobs) -> None:
+def _convert_layers(network: Message, blobs: Blobs) -> None:
+    for layer in network.layers:
+        kind = _kind(layer)
+        with _blaming(f"the layer {layer.name} ({kind})"), blobs.net.scope(layer.name or "layer"):
+            if kind in control.LAYERS:
+                operands = [blobs.get(name) for name in layer.input]
+                control.LAYERS[kind](blobs, getattr(layer, kind), _convert_layers, operands)
+            else:
+                _convert_layer(blobs.net, layer, blobs)
+
+
+def _convert_layer(net: Network, layer: Message, blobs: Blobs) -> None:
     kind = _kind(layer)
     params = getattr(layer, kind)
     indifferent = kind in _NEED_NO_SEQUENCE or (kind == "concat" and not params.sequenceConcat)
@@ -128,7 +116,7 @@ def _convert_layer(net: Network, layer: Message, blobs: _Blobs) -> None:
         blobs.put(name, value if rank(value) else net.unsqueeze(value, 0), short)
 
 
-def _predictions(net: Network, spec: Message, blobs: _Blobs) -> Values:
+def _predictions(net: Network, spec: Message, blobs: Blobs) -> Values:
     network, names = spec.neuralNetworkClassifier, spec.description
     scores = network.labelProbabilityLayerName or names.predictedProbabilitiesName
     if not network.labelProbabilityLayerName and scores not in blobs.values:

@@ -1,6 +1,7 @@
 """A builder that knows the shape of each value, since what a layer does depends on its rank."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -28,9 +29,11 @@ Size = int | ir.Value
 class Network(Builder):
     """Writes through another builder. As in Core ML, every blob is float32, of rank 1 or more."""
 
-    def __init__(self, outer: Builder) -> None:
+    def __init__(self, outer: Builder, root: Builder | None = None) -> None:
         super().__init__()
         self._outer = outer
+        # The main graph holds the weights of branches and loops too.
+        self._root = root or outer
 
     def node(
         self, op_type: str, *inputs: ir.Value | None, outputs: int = 1, **attributes: Any
@@ -41,10 +44,36 @@ class Network(Builder):
 
     def weight(self, array: npt.NDArray[Any]) -> ir.Value:
         name = self.unique_name("weight")
-        return self._outer.tape.initializer(ir.tensor(np.ascontiguousarray(array), name=name))
+        return self._root.tape.initializer(ir.tensor(np.ascontiguousarray(array), name=name))
 
     def unique_name(self, stem: str) -> str:
         return self._outer.unique_name(stem)
+
+    @contextmanager
+    def scope(self, name: str) -> Iterator[None]:
+        with self._outer.scope(name):
+            yield
+
+    def inner(self, name: str) -> "Network":
+        """For the nodes of a branch or a loop's body, which `graph` then gives."""
+        return Network(Builder(self.unique_name(name)), self._root)
+
+    def graph(self, inputs: Sequence[ir.Value], results: Sequence[ir.Value]) -> ir.Graph:
+        outputs = [self.Identity(result) for result in results]
+        return ir.Graph(inputs, outputs, nodes=self._outer.nodes, name=self.unique_name("graph"))
+
+    def control(
+        self,
+        op_type: str,
+        inputs: Sequence[ir.Value | None],
+        shapes: Sequence[Sequence[int | None]],
+        graphs: dict[str, ir.Graph],
+    ) -> Sequence[ir.Value]:
+        """An If or a Loop. Its graphs use values around it, so it cannot be inferred alone."""
+        values = self._outer.node(op_type, *inputs, outputs=len(shapes), **graphs)
+        for value, sizes in zip(values, shapes, strict=True):
+            value.dtype, value.shape = FLOAT, ir.Shape(sizes)
+        return values
 
     def number(self, value: float) -> ir.Value:
         return self.constant(value, FLOAT)

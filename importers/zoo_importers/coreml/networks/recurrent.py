@@ -22,8 +22,8 @@ _SATURATING = {
     "scaledTanh": "ScaledTanh",
 }
 _ACTIVATIONS = {**_SATURATING, "ReLU": "Relu", "linear": "Affine"}
-# The only alpha and beta that a recurrent layer can have, so coremltools leaves them unset.
-_FIXED = {"sigmoidHard": (0.2, 0.5), "scaledTanh": (1.7159, 2 / 3), "linear": (1.0, 0.0)}
+# coremltools leaves alpha and beta unset. These are what Apple's tests expect of Core ML then.
+_FIXED = {"sigmoidHard": (0.2, 0.5), "scaledTanh": (1.0, 1.0), "linear": (1.0, 0.0)}
 # Core ML limits what goes into each activation. Only those that do not saturate show it.
 _GATE_LIMIT = 50.0
 _DEFAULT_CELL_LIMIT = 50.0

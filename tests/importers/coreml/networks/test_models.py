@@ -82,7 +82,7 @@ def test_unsupported_layers_are_listed_at_once_and_custom_ones_by_class():
     builder, _ = one_layer("custom", [noise(2)], className="Swish")
     builder.nn_spec.layers.add(branch={"ifBranch": {"layers": [{"randomNormalLike": {}}]}})
     builder.nn_spec.layers.add(copy={})
-    assert unsupported(builder.spec, None) == ["branch", "custom layer Swish", "randomNormalLike"]
+    assert unsupported(builder.spec, None) == ["custom layer Swish", "randomNormalLike"]
 
 
 DENSE = {"inputChannels": 3, "outputChannels": 2}

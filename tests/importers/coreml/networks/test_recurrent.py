@@ -59,7 +59,7 @@ def test_simple(kind, backwards):
 
 @pytest.mark.parametrize(
     ("kind", "function"),
-    [("LINEAR", lambda x: x), ("SCALED_TANH", lambda x: 1.7159 * np.tanh(2 * x / 3))],
+    [("LINEAR", lambda x: x), ("SCALED_TANH", np.tanh)],
 )
 def test_activations_have_their_fixed_constants_and_a_limited_input(kind, function):
     w, r, h = 20 * noise(HIDDEN, INPUT), noise(HIDDEN, HIDDEN) / 9, np.zeros((BATCH, HIDDEN))
