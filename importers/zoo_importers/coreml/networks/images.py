@@ -15,6 +15,7 @@ from zoo_importers.coreml.networks.network import (
     choice,
 )
 from zoo_importers.coreml.networks.windows import borders
+from zoo_importers.coreml.sampling import linear_inside_corners
 
 _PAD_MODES = {"constant": "constant", "reflection": "reflect", "replication": "edge"}
 _GRIDS = {
@@ -73,11 +74,11 @@ def upsample(net: Network, p: Params, x: Value) -> Value:
 def resize_bilinear(net: Network, p: Params, x: Value) -> Value:
     height, width = p.targetSize or (1, 1)
     method = choice(p.mode, "samplingMethod")
-    region, grid = None, _GRIDS.get(method, "tf_crop_and_resize")
     if method == "ROI_ALIGN_MODE":
-        top, left = 0.5 / height, 0.5 / width
-        region = net.constant([0, 0, top, left, 1, 1, 1 - top, 1 - left], FLOAT)
-    elif method == "ALIGN_ENDPOINTS_MODE" and 1 in (height, width):
+        x = linear_inside_corners(net, x, -2, net.constant(height))
+        return linear_inside_corners(net, x, -1, net.constant(width))
+    region, grid = None, _GRIDS[method]
+    if method == "ALIGN_ENDPOINTS_MODE" and 1 in (height, width):
         # A single sample is taken from the middle.
         region, grid = net.constant([0] * 4 + [1] * 4, FLOAT), "tf_crop_and_resize"
 

@@ -4,6 +4,7 @@ import numpy as np
 import onnx_ir as ir
 
 from zoo_importers.coreml.program.calls import FLOAT, INT64, Call, Converter, Refusal
+from zoo_importers.coreml.sampling import linear_inside_corners, nearest_to_centres
 
 _GRIDS = {
     "default": "asymmetric",
@@ -13,11 +14,20 @@ _GRIDS = {
     "align_corners": "whole region",
     "offset_corners": "inset region",
 }
+_BY_AXIS = {
+    ("nearest", "half_pixel"): nearest_to_centres,
+    ("linear", "inset region"): linear_inside_corners,
+}
 
 
 def _resized(call: Call, sizes: ir.Value, mode: str, grid: str, axes: int = 2) -> ir.Value:
     """`sizes` are those of the last `axes` axes."""
     op, kept, region = call.op, call.rank() - axes, None
+    if resample := _BY_AXIS.get((mode, grid)):
+        x = call["x"]
+        for axis in range(-axes, 0):
+            x = resample(op, x, axis, op.Gather(sizes, op.constant(axis)))
+        return x
     if grid.endswith("region"):
         half = op.constant(0.5 if grid == "inset region" else 0.0)
         inset = op.Div(half, op.Cast(sizes, to=FLOAT))

@@ -485,6 +485,17 @@ def test_resizing_takes_the_nearest_pixel_as_in_apples_own_test(check):
     check(np.float32([[[[5], [7]]]]), [("resize", given, expected)], target=ct.target.iOS17)
 
 
+def test_resizing_is_exact_on_an_edge_and_at_an_unchanged_size(check):
+    x, given = np.arange(26, dtype=np.float32).reshape(1, 1, 1, 26), {"target_size_height": 1}
+    nearest = given | {"target_size_width": 41}
+    offset = given | {"target_size_width": 26, "sampling_mode": "OFFSET_CORNERS"}
+    cases = [
+        ("resize_nearest_neighbor", nearest, x[..., [int((i + 0.5) * 26 / 41) for i in range(41)]]),
+        ("resize_bilinear", offset, (x + 0.5) * 25 / 26),
+    ]
+    check(x, cases)
+
+
 @pytest.mark.parametrize("count", [0, 3])
 def test_branches_loops_and_lists(tmp_path, count):
     def build(x, n):
