@@ -23,6 +23,11 @@ def readme(model: Model, result: ExportResult, sample: Sample | None) -> str:
         blocks += [f"## {Path(graph.path).name}", _signature(graph), *_limits(graph)]
     if model.labels:
         blocks.append("`labels.txt` names the classes, one a line, in the order of the logits.")
+    if "initial_state.npz" in result.files:
+        blocks.append(
+            "`initial_state.npz` holds the `state.` inputs of the first call. Feed each "
+            "`next_state.` output back on the next."
+        )
     if sample is not None:
         texts, inputs = sample
         lines = [f"text: {json.dumps(each, ensure_ascii=False)}" for each in texts]
@@ -58,6 +63,9 @@ def _proof(result: ExportResult) -> str:
         proof = f"{ran} and matched the model that they were made from, which is unverified."
     else:
         proof = f"{ran} and matched {text(result.reference)}."
-    if any(name.endswith("io.npz") for name in result.files):
-        proof += " `io.npz` holds one set of inputs and the outputs to expect, each under its name."
+    if bundles := [code(name) for name in result.files if name.endswith("io.npz")]:
+        holders = bundles[0] if len(bundles) == 1 else f"Each of {' and '.join(bundles)}"
+        proof += (
+            f" {holders} holds one set of inputs and the outputs to expect, each under its name."
+        )
     return proof

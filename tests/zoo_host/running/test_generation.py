@@ -7,7 +7,7 @@ import pytest
 
 from support import command_line
 from support.tokenizers import write_json, write_roberta_tokenizer
-from zoo import Zoo
+from zoo import Zoo, ZooError
 from zoo._tasks.tokenizing.loading import load_tokenizer
 
 SCRIPT = "Hello 東京\n\tand \x1b[2J😀 world"
@@ -87,3 +87,11 @@ def test_the_wrong_kind_of_input_says_what_the_model_takes(imported):
     done = command_line.zoo("run", "reciter", "--audio", "a.wav", env=imported[1], expect=2)
     assert "takes text" in done.err
     assert "--text" in done.err
+
+
+def test_a_pinned_length_is_named_as_what_prevents_generation(imported):
+    zoo = imported[0]
+    flags = {"task": "text-generation", "dims": {"sequence_length": 8}, "verify": False}
+    zoo.import_model(zoo.show("reciter").source, name="pinned", **flags)
+    with zoo.session("pinned") as session, pytest.raises(ZooError, match="takes at least 8"):
+        session.predict(text="a")

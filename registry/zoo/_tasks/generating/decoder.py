@@ -113,6 +113,11 @@ class Decoder:
                 )
         if not any(_ROLES[info.name] == "ids" for info in self._varying):
             raise ZooError("the decoder has no input called input_ids", text_graph.INPUTS_HINT)
+        if self._carried and (least := self._sizes("ids", 1).low) > 1:
+            raise ZooError(
+                f"generation feeds one token a step, and the model takes at least {least}",
+                "import it without a --dim for the sequence, or with --dim sequence=1",
+            )
         if not any(info.name == "logits" for info in self._graph.outputs):
             raise self._model.lacks("an output called logits")
 
