@@ -74,7 +74,7 @@ def _function(
     sizes = {value: features.input_sizes(value, request.dims) for value in given}
     empty = [value for value in given if any(size.high == 0 for size in sizes[value])]
     inputs = [value for value in given if value not in empty]
-    outputs = list(model.graph.outputs)
+    outputs = _without_text(list(model.graph.outputs))
     if empty:
         outputs = [value for value in outputs if not str(value.name).startswith("present")]
         note("it has no key-value cache: each call takes the whole text")
@@ -106,6 +106,16 @@ def _function(
             [_leaving(program, result, names[str(v.name)], description) for v, result in results]
         )
     return function
+
+
+def _without_text(outputs: list[ir.Value]) -> list[ir.Value]:
+    """A classifier's scores can go out without the name of its best class."""
+    texts = [value for value in outputs if value.dtype == ir.DataType.STRING]
+    if len(texts) in (0, len(outputs)):
+        return outputs
+    names = ", ".join(str(value.name) for value in texts)
+    note(f"it leaves out {names}: the package's outputs hold numbers, and no text")
+    return [value for value in outputs if value not in texts]
 
 
 def _entering(program: Program, value: ir.Value, variable: Value) -> Value:

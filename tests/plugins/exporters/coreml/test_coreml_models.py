@@ -160,3 +160,18 @@ def test_sizes_can_be_chosen_and_the_check_skipped(tmp_path):
     assert Zoo().export(model, out, to="coreml", dims={"length": (2, 9)}).checked_by
     with pytest.raises(UsageError, match="--for"):
         Zoo().export(model, out, to="coreml", backend="onnxruntime")
+
+
+def test_a_classifier_goes_out_without_its_text_output(tmp_path):
+    graph = parse("""
+        g (float[1, 2] x) => (float[1, 2] scores, string[1] label)
+        <string[2] names = {"cat", "dog"}> {
+            scores = Softmax (x)
+            best = ArgMax <axis = 1, keepdims = 0> (x)
+            label = Gather (names, best)
+        }""")
+    model, out = Zoo().import_model(save(graph, tmp_path / "pets.onnx")), tmp_path / "out"
+    result = zoo("export", model.name, "-o", out, "--to", "coreml", "--json").json
+    assert result["checked_by"]
+    assert any("leaves out label" in note for note in result["notes"])
+    assert set(np.load(out / "io.npz")) == {"x", "scores"}
