@@ -92,6 +92,6 @@ def test_the_wrong_kind_of_input_says_what_the_model_takes(imported):
 def test_a_pinned_length_is_named_as_what_prevents_generation(imported):
     zoo = imported[0]
     flags = {"task": "text-generation", "dims": {"sequence_length": 8}, "verify": False}
-    zoo.import_model(zoo.show("reciter").source, name="pinned", **flags)
+    zoo.import_model(zoo.model("reciter").source, name="pinned", **flags)
     with zoo.session("pinned") as session, pytest.raises(ZooError, match="takes at least 8"):
         session.predict(text="a")
