@@ -101,6 +101,28 @@ def list_modules(snapshot: Snapshot, folder: str) -> ModuleList | None:
     return ModuleList(file, read_json(snapshot, file, list[ListedModule]))
 
 
+def modules_for_task(
+    snapshot: Snapshot,
+    listing: ModuleList | None,
+    asked: str | None,
+    files: list[str],
+    notes: list[str],
+) -> SentenceModules | None:
+    """For an embedding task or none. It adds to `files` what it reads, and to `notes`."""
+    if listing is None or len(listing.modules) < 2:
+        if asked != "sentence-similarity":
+            return None
+        notes.append("the model names no pooling, so sentence_embedding is the mean of the tokens")
+        return SentenceModules()
+    try:
+        return read_modules(snapshot, listing, files)
+    except Declined as declined:
+        if asked != "feature-extraction":
+            raise
+        notes.append(f"there is no sentence_embedding: {declined.message}")
+        return None
+
+
 def read_modules(snapshot: Snapshot, listing: ModuleList, files: list[str]) -> SentenceModules:
     """Read the modules that follow the encoder, of which the first is the pooling.
 

@@ -22,10 +22,9 @@ from zoo_importers.checkpoint.graph.activations import ACTIVATIONS
 from zoo_importers.checkpoint.keys import check_keys, unsupported
 from zoo_importers.checkpoint.layout import Layout, find_layout, tensor_files
 from zoo_importers.checkpoint.sentence_modules import (
-    ModuleList,
     SentenceModules,
     list_modules,
-    read_modules,
+    modules_for_task,
 )
 
 _SEGMENTING_TOKENIZERS = ("Bert", "Electra", "MobileBert", "ConvBert", "Deberta", "DebertaV2")
@@ -87,7 +86,8 @@ def survey(request: ImportRequest) -> Survey | DecoderSurvey:
 
     asked = tasks.asked_task(request.task)
     module_files = [listing.file] if listing else []
-    sentence = _sentence_modules(snapshot, listing, asked, module_files, notes)
+    embeds = asked is None or asked in tasks.EMBEDDING_TASKS
+    sentence = modules_for_task(snapshot, listing, asked, module_files, notes) if embeds else None
     inferred = "sentence-similarity" if sentence else None
     task = asked or inferred or tasks.inferred_task(document, config.classes)
     tasks.check_head(document, task)
@@ -135,29 +135,6 @@ def _type_of_old_config(document: Mapping[str, Any], name: str | None) -> str | 
     # Google's own bert_config.json, which many small BERTs kept. RoBERTa has one segment type.
     is_bert = document.get("type_vocab_size") == 2 and "embedding_size" not in document
     return "bert" if is_bert else None
-
-
-def _sentence_modules(
-    snapshot: Snapshot,
-    listing: ModuleList | None,
-    asked: str | None,
-    files: list[str],
-    notes: list[str],
-) -> SentenceModules | None:
-    if asked is not None and asked not in tasks.EMBEDDING_TASKS:
-        return None
-    if listing is None or len(listing.modules) < 2:
-        if asked != "sentence-similarity":
-            return None
-        notes.append("the model names no pooling, so sentence_embedding is the mean of the tokens")
-        return SentenceModules()
-    try:
-        return read_modules(snapshot, listing, files)
-    except Declined as declined:
-        if asked != "feature-extraction":
-            raise
-        notes.append(f"there is no sentence_embedding: {declined.message}")
-        return None
 
 
 def _check_values(

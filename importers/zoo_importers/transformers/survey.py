@@ -13,7 +13,7 @@ from zoo_importers.checkpoint.sentence_modules import (
     ModuleList,
     SentenceModules,
     list_modules,
-    read_modules,
+    modules_for_task,
 )
 from zoo_importers.transformers.classes import choose_class, head_of, is_built_in
 
@@ -157,13 +157,7 @@ def _sentence_modules(
         return None
     if listing is not None and len(listing.modules) > 1:
         files.append(listing.file)
-        try:
-            return read_modules(snapshot, listing, files)
-        except Declined as declined:
-            if asked != "feature-extraction":
-                raise ZooError(declined.message, declined.hint) from None
-            notes.append(f"there is no sentence_embedding: {declined.message}")
-    elif asked == "sentence-similarity":
-        notes.append("the model names no pooling, so sentence_embedding is the mean of the tokens")
-        return SentenceModules()
-    return None
+    try:
+        return modules_for_task(snapshot, listing, asked, files, notes)
+    except Declined as declined:
+        raise ZooError(declined.message, declined.hint) from None
