@@ -1,6 +1,5 @@
 """Inputs that send a graph down both branches of the Ifs that look at values."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +16,7 @@ from zoo._model import GraphInfo, ValueRange
 from zoo._running.loading import Runtime
 from zoo._verification.inputs import draw, drawn_inputs
 from zoo._verification.shapes import USUAL, input_shapes
+from zoo._verification.twin import twin_giving
 from zoo._workspace import DEFAULT_BACKEND
 
 _REALS = ((-1, -0.1), (0.1, 1), (-30, -3), (3, 30), (-1e-3, 1e-3), (0, 0), (-300, 300))
@@ -41,15 +41,14 @@ def branching_inputs(graph: GraphInfo, pins: Mapping[str, int]) -> list[Inputs]:
     # A condition inside a branch or a loop cannot be given out, so any input may be the one.
     if nested:
         return candidates
-    given_out = {output.name for output in model.graph.output}
-    model.graph.output.extend(onnx.ValueInfoProto(name=n) for n in sorted(conditions - given_out))
-    twin = path.with_name(f".{os.getpid()}-{path.name}")
-    onnx.save(model, twin, format="protobuf")
     taken: set[tuple[str, bool]] = set()
     chosen = []
     usual = list(drawn_inputs(graph, pins))
     try:
-        with Runtime(choose(BackendSpec, DEFAULT_BACKEND)).load(twin) as loaded:
+        with (
+            twin_giving(model, path, conditions) as twin,
+            Runtime(choose(BackendSpec, DEFAULT_BACKEND)).load(twin) as loaded,
+        ):
             for number, inputs in enumerate([*usual, *candidates]):
                 with suppress(Exception):
                     outputs = loaded.run(inputs)
@@ -59,8 +58,6 @@ def branching_inputs(graph: GraphInfo, pins: Mapping[str, int]) -> list[Inputs]:
                     taken |= sides
     except Exception:  # The check proper reports a graph that does not load.
         return candidates
-    finally:
-        twin.unlink()
     if missed := 2 * len(conditions) - len(taken):
         note(f"no made-up input took {missed} of the {2 * len(conditions)} branches of its Ifs")
     return chosen

@@ -1,7 +1,6 @@
 """Running cases on a backend and comparing what comes out. Runs in a worker."""
 
 import copy
-import os
 import statistics
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -20,6 +19,7 @@ from zoo._verification.case_files import case_inputs, case_outputs, complete_cas
 from zoo._verification.case_index import CaseInfo
 from zoo._verification.compare import Comparison, compare, compare_sample, worst
 from zoo._verification.outcome import Outcome
+from zoo._verification.twin import twin_giving
 
 
 def run_cases(
@@ -127,9 +127,4 @@ def _with_inner_values(graph: GraphInfo, cases: Sequence[CaseInfo], stack: ExitS
             f"`expect` names {min(unknown)}, which the graph does not compute",
             f"its outputs are {', '.join(output.name for output in graph.outputs)}",
         )
-    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in sorted(inner))
-    # Beside the original, so that both use one file of weights.
-    twin = path.with_name(f".{os.getpid()}-{path.name}")
-    stack.callback(twin.unlink, missing_ok=True)
-    onnx.save(model, twin, format="protobuf")
-    return twin
+    return stack.enter_context(twin_giving(model, path, inner))
