@@ -52,6 +52,20 @@ class GraphInfo(Struct, frozen=True):
     """float16 or bfloat16, if it takes that type or casts to it on the way."""
 
 
+class Accuracy(Struct, frozen=True, kw_only=True):
+    """How near a model in lower precision comes to its float32 parent."""
+
+    cosine: float
+    """The lowest cosine similarity of any output, over all the samples."""
+    floor: float
+    """The cosine that it had to reach."""
+    max_error: float
+    agreement: float | None = None
+    """For scores, the share of rows whose best class is the parent's."""
+    samples: str
+    """What it was measured on."""
+
+
 class Verification(Struct, frozen=True):
     """Whether a model computes what its reference computes."""
 
@@ -66,6 +80,8 @@ class Verification(Struct, frozen=True):
     detail: str | None = None
     """Why the status is not `verified`, or what the proof leaves out."""
     hint: str | None = None
+    accuracy: Accuracy | None = None
+    """The figures behind `approximate`."""
 
 
 class Model(Struct, frozen=True, kw_only=True):
@@ -88,6 +104,8 @@ class Model(Struct, frozen=True, kw_only=True):
     parent: str | None = None
     """The model that this one is a variant of."""
     passes: tuple[str, ...] = ()
+    backend: str | None = None
+    """What runs it unless another is named, with its options. Tuning sets it."""
     repairs: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 

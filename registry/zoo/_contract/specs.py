@@ -43,6 +43,8 @@ class PassSpec(Spec):
     kind: PassKind = "manual"
     revision: int = 1
     """Raise it when the pass's output changes: stored models are then built again."""
+    alternatives: tuple[str, ...] = ()
+    """Options, as a user writes them, that tuning tries beside the defaults."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +57,8 @@ class BackendSpec(Spec):
     system: str | None = None
     """The only system that has it, as `platform.system()` writes it. Elsewhere, a report calls
     it unavailable without starting a worker."""
+    alternatives: tuple[str, ...] = ()
+    """Options, as a user writes them, that tuning tries beside the defaults."""
 
 
 @dataclass(frozen=True, kw_only=True)
