@@ -20,8 +20,9 @@ class Backend(Protocol):
     """A runtime. An exception from `load` or `run` means that it does not support the graph.
 
     It may also have `version: str`, `device: str`, and `thread_safe = True` if several threads may
-    call one session at once. Raise `Unavailable` where the runtime or the device is not on this
-    machine.
+    call one session at once. One whose options make it compute a float32 graph more coarsely has
+    `precision: str`, such as "bfloat16". Raise `Unavailable` where the runtime or the device is not
+    on this machine.
     """
 
     def load(self, model: Path) -> Session:

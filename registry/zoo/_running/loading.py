@@ -21,6 +21,8 @@ class Runtime:
         self._backend: Backend = choice.create()
         self.version = self._optional("version")
         self.device = self._optional("device") or choice.spec.device
+        self.precision = self._optional("precision")
+        """Set where the backend computes a float32 graph more coarsely, as in "bfloat16"."""
         self.thread_safe = bool(getattr(self._backend, "thread_safe", False))
         self.label = f"{choice} {self.version}" if self.version else str(choice)
 
