@@ -20,6 +20,25 @@ _USUAL_VALUES = {
 }
 
 
+class Binder:
+    """`bind` for a graph that is called often. Arrays like the last that fitted are let through."""
+
+    def __init__(self, graph: GraphInfo) -> None:
+        self._graph = graph
+        self._fitting: tuple[object, ...] | None = None
+
+    def __call__(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        if any(type(value) is not np.ndarray for value in given.values()):
+            return bind(self._graph, given)
+        layout = tuple((name, value.dtype, value.shape) for name, value in given.items())
+        if layout == self._fitting:
+            return dict(given)
+        bound = bind(self._graph, given)
+        if len(bound) == len(given) and all(bound.get(name) is given[name] for name in given):
+            self._fitting = layout
+        return bound
+
+
 def bind(graph: GraphInfo, given: Mapping[str, Any]) -> dict[str, Any]:
     """The graph's inputs in its own types. Outputs are passed over, so an io.npz can be fed."""
     given = _with_keys(graph, _with_cache(graph, given))

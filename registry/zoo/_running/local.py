@@ -12,7 +12,7 @@ from zoo._errors import Unavailable, UsageError, ZooError
 from zoo._events import send_text
 from zoo._host.targets import Choice
 from zoo._model import Model
-from zoo._running.binding import bind
+from zoo._running.binding import Binder
 from zoo._running.loading import Runtime, cause_of
 from zoo._tasks.request import OnText, Request
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class LocalSession:
     def __init__(self, model: Model, backend: Choice[BackendSpec]) -> None:
         self._model, self._backend = model, backend
-        self._graphs = {graph.name: graph for graph in model.graphs}
+        self._binders = {graph.name: Binder(graph) for graph in model.graphs}
         with ExitStack() as cleanup:
             try:
                 runtime = Runtime(backend)
@@ -40,10 +40,10 @@ class LocalSession:
         self._turn = nullcontext() if runtime.thread_safe else threading.Lock()
 
     def run(self, inputs: Mapping[str, Any], graph: str | None = None) -> dict[str, Any]:
-        info = self._model.graphs[0] if graph is None else self._graphs.get(graph)
-        if info is None:
-            raise UsageError(f"there is no graph {graph}", f"choose from {', '.join(self._graphs)}")
-        return self.run_unchecked(info.name, bind(info, inputs))
+        graph = self._model.graphs[0].name if graph is None else graph
+        if (binder := self._binders.get(graph)) is None:
+            raise UsageError(f"there is no graph {graph}", f"choose from {', '.join(self._loaded)}")
+        return self.run_unchecked(graph, binder(inputs))
 
     def run_unchecked(self, graph: str, inputs: Mapping[str, Any]) -> dict[str, Any]:
         try:

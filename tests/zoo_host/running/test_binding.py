@@ -3,7 +3,7 @@ import pytest
 
 from zoo import GraphInfo, TensorInfo, ZooError
 from zoo._model import DimRange
-from zoo._running.binding import bind
+from zoo._running.binding import Binder, bind
 
 ROWS = ("batch", "sequence")
 TEXT = GraphInfo(
@@ -114,3 +114,14 @@ def test_values_without_their_keys_are_explained():
     with pytest.raises(ZooError) as raised:
         bind(TABLE, {"age": 1, "words": [[1]]})
     assert "its keys as NAME.keys" in raised.value.hint
+
+
+def test_a_call_that_fitted_excuses_no_other():
+    binder = Binder(TEXT)
+    for _ in range(2):
+        assert binder({"input_ids": IDS, "attention_mask": IDS})["input_ids"] is IDS
+        narrow = binder({"input_ids": IDS.astype(np.int32), "attention_mask": IDS})
+        assert narrow["input_ids"].dtype == np.int64
+        assert "logits" not in binder({"input_ids": IDS, "attention_mask": IDS, "logits": IDS})
+        with pytest.raises(ZooError, match="sequence is 2"):
+            binder({"input_ids": IDS, "attention_mask": IDS[:, :2]})
