@@ -1,5 +1,6 @@
 """Timing whole commands side by side. Linux only, since memory is read from /proc."""
 
+import argparse
 import os
 import platform
 import statistics
@@ -58,6 +59,13 @@ def prepare(home: Path) -> None:
     subprocess.run([sys.executable, "-m", "compileall", "-q", *sources], check=True)
     cpu = next(line for line in Path("/proc/cpuinfo").read_text().splitlines() if "name" in line)
     print(f"{cpu.partition(': ')[2]}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
+
+
+def parser_with_optimum(description: str | None, rounds: int = 3) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--optimum-venv", type=Path, default=ROOT / ".venv-optimum")
+    parser.add_argument("--rounds", type=int, default=rounds)
+    return parser
 
 
 def optimum_cli(venv: Path) -> Path:

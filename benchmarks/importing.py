@@ -3,23 +3,19 @@
 Run it with the Python of a venv that has zoo and its `torch` extra.
 """
 
-import argparse
 import shutil
 import sys
 import tempfile
 from pathlib import Path
 
-from harness import ROOT, ZOO, Cost, medians, optimum_cli, prepare, report, timed
+from harness import ZOO, Cost, medians, optimum_cli, parser_with_optimum, prepare, report, timed
 from huggingface_hub import hf_hub_download
 
 MODEL = "google-bert/bert-base-cased"
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--optimum-venv", type=Path, default=ROOT / ".venv-optimum")
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
+    options = parser_with_optimum(__doc__).parse_args()
     optimum = optimum_cli(options.optimum_venv.absolute())
     weights = Path(hf_hub_download(MODEL, "model.safetensors")).stat().st_size
     with tempfile.TemporaryDirectory() as folder:

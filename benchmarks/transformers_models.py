@@ -3,13 +3,12 @@
 Run it with the Python of a venv that has zoo and its `torch` extra.
 """
 
-import argparse
 import shutil
 import tempfile
 import time
 from pathlib import Path
 
-from harness import ROOT, ZOO, Cost, medians, optimum_cli, prepare, report, timed
+from harness import ZOO, Cost, medians, optimum_cli, parser_with_optimum, prepare, report, timed
 
 DECODER = "distilbert/distilgpt2"
 # With optimum's task, and the least ratio of its time to zoo's.
@@ -23,10 +22,7 @@ NEW_TOKENS = 100
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--optimum-venv", type=Path, default=ROOT / ".venv-optimum")
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
+    options = parser_with_optimum(__doc__).parse_args()
     optimum = optimum_cli(options.optimum_venv.absolute())
     with tempfile.TemporaryDirectory() as folder:
         prepare(Path(folder))
