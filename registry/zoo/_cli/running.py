@@ -28,7 +28,9 @@ from zoo._cli.terminal import plain, show, show_json, tell, width
 @click.option("--audio", metavar="FILE", help="A sound, for a task that listens.")
 @click.option("--inputs", metavar="IN.npz", help="One array for each input, by name.")
 @click.option("--output", "-o", metavar="OUT.npz", help="Write the graph's outputs here.")
-@click.option("--backend", metavar="B", help="The runtime. [default: onnxruntime]")
+@click.option(
+    "--backend", metavar="B", help="The runtime. [default: a tuned model's own, or onnxruntime]"
+)
 @click.option(
     "--top-k", type=click.IntRange(1), default=5, metavar="N", help="Answers to show. [default: 5]"
 )

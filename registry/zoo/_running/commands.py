@@ -6,28 +6,34 @@ from pathlib import Path
 from typing import Any
 
 from zoo._contract.specs import BackendSpec
-from zoo._errors import UsageError, ZooError
+from zoo._errors import Unavailable, UsageError, ZooError
 from zoo._events import receiving_text
-from zoo._host.targets import Choice, choose
+from zoo._host.targets import Choice
 from zoo._host.worker import WorkerDied
 from zoo._model import Model
 from zoo._results import RunResult
+from zoo._running.own_backend import backend_for, missing_backend
 from zoo._running.session import Session
 from zoo._store.integrity import intact_model
 from zoo._store.record import Record
 from zoo._tasks.request import OnText, Request, make_request
-from zoo._workspace import DEFAULT_BACKEND, Workspace
+from zoo._workspace import Workspace
 
 
 def open_session(
     workspace: Workspace, record: Record, backend: str | None, isolated: bool
 ) -> Session:
-    model, choice = intact_model(record), choose(BackendSpec, backend or DEFAULT_BACKEND)
-    if isolated:
-        return Session(model, str(choice), _IsolatedSession(workspace, model, choice))
-    from zoo._running.local import LocalSession
+    model, choice = intact_model(record), backend_for(record.model, backend)
+    try:
+        if isolated:
+            return Session(model, str(choice), _IsolatedSession(workspace, model, choice))
+        from zoo._running.local import LocalSession
 
-    return Session(model, str(choice), LocalSession(model, choice))
+        return Session(model, str(choice), LocalSession(model, choice))
+    except Unavailable as error:
+        if backend or model.backend is None:
+            raise
+        raise missing_backend(model, error) from None
 
 
 def run_model(
@@ -50,7 +56,7 @@ def run_model(
             "--inputs runs the graph once, so it takes no --label or --max-new-tokens",
             "leave them out, or give --text",
         )
-    model, choice = intact_model(record), choose(BackendSpec, backend or DEFAULT_BACKEND)
+    model, choice = intact_model(record), backend_for(record.model, backend)
     request = None if inputs else make_request(model, **asked)
     with workspace.worker() as worker, receiving_text(on_text):
         try:
@@ -64,6 +70,13 @@ def run_model(
                 raise
             hint = f"`zoo coverage report {model.name} --backend {choice}` finds the operator"
             raise ZooError(death.message, hint) from None
+        except Unavailable as error:
+            from zoo._running.availability import describe_backend
+
+            # What is missing may also be the task's, such as a decoder of sound.
+            if backend or model.backend is None or describe_backend(worker, choice).available:
+                raise
+            raise missing_backend(model, error) from None
     return result
 
 
