@@ -1,0 +1,1 @@
+"""Timing models on backends, side by side."""
