@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from zoo._model import TensorInfo, VerificationStatus
+from zoo._model import Model, TensorInfo, VerificationStatus
 
 Status = Literal[
     "ok", "fallback", "mismatch", "unsupported", "crashed", "timeout", "unavailable", "unknown"
@@ -108,3 +108,43 @@ class Diff(Struct, frozen=True, kw_only=True):
     runs: int
     """How many graphs the backend was given."""
     repro: str | None = None
+
+
+TuneOutcome = Literal[
+    "won",
+    "within_noise",
+    "slower",
+    "below_floor",
+    "fallback",
+    "unsupported",
+    "crashed",
+    "timeout",
+    "unavailable",
+    "skipped",
+]
+
+
+class TuneTrial(Struct, frozen=True, kw_only=True):
+    """One candidate of a tuning, and what became of it."""
+
+    passes: tuple[str, ...]
+    backend: str | None
+    """With its options. None if the last pass gave nothing to run."""
+    outcome: TuneOutcome
+    median_ms: float | None = None
+    slowdown: float | None = None
+    """Its time over the winner's, both from the final race or else both from short trials."""
+    cosine: float | None = None
+    detail: str | None = None
+
+
+class TuneResult(Struct, frozen=True, kw_only=True):
+    model: Model
+    """`NAME:tuned`, as it is stored."""
+    floor: float
+    dims: dict[str, int]
+    """The sizes that were timed."""
+    baseline: TuneTrial
+    """The parent as it runs untuned. Its `slowdown` is what the tuning gained."""
+    trials: tuple[TuneTrial, ...]
+    """The winner first."""
