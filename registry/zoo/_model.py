@@ -64,6 +64,8 @@ class Accuracy(Struct, frozen=True, kw_only=True):
     """For scores, the share of rows whose best class is the parent's."""
     samples: str
     """What it was measured on."""
+    flaw: str | None = None
+    """Why it is not near enough: the cosine, or a fault that the cosine hides."""
 
 
 class Verification(Struct, frozen=True):
@@ -120,6 +122,12 @@ def described(info: TensorInfo) -> str:
     if info.shape is None:
         return info.dtype
     return f"{info.dtype}[{', '.join('?' if dim is None else str(dim) for dim in info.shape)}]"
+
+
+def shown_cosine(cosine: float) -> str:
+    """Rounded down, so that it never seems to reach a floor that it misses."""
+    digits = 4 if cosine < 0.999 else 6
+    return f"{int(cosine * 10**digits) / 10**digits:.{digits}f}"
 
 
 def check_dim_names(dims: Iterable[str], symbolic: set[str]) -> None:

@@ -28,6 +28,12 @@ class Policy:
     verify: bool = True
     force: bool = False
     locked: bool = False
+    floor: float | None = None
+    """The cosine to hold against the parent, in place of its precision's own floor."""
+    backend: str | None = None
+    """With its options: the model is measured there, and keeps it as `Model.backend`."""
+    device: str | None = None
+    """Where the model is verified, if not on the CPU."""
 
 
 def import_job(workspace: Workspace, job: Job, policy: Policy) -> Record:

@@ -7,12 +7,25 @@ from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from zoo._catalog.lock import Sample
 from zoo._documents import FORMAT, read_document, write_document
+from zoo._model import Accuracy
 
 ValueKind = Literal["tensor", "sequence", "map", "absent"]
-Origin = Literal["original", "bundle", "lock", "published", "evaluator", "backend"]
+Origin = Literal["original", "bundle", "lock", "published", "evaluator", "backend", "parent"]
+
+
+class Approximation(Struct, frozen=True, kw_only=True):
+    """How the cases of a model in lower precision are judged: together, and by their cosine."""
+
+    floor: float
+    samples: str
+    errors: dict[str, float] = {}
+    """Each output's relative error at the import. No correct runtime is far above it."""
+    carried: Accuracy | None = None
+    """The figures against the parent, where the expected values are the variant's own."""
 
 
 class CaseInfo(Struct, frozen=True, kw_only=True):
@@ -35,6 +48,7 @@ class CaseInfo(Struct, frozen=True, kw_only=True):
     """A reduced one that the expected values went through, whatever their own type."""
     transient: bool = False
     """Too large to keep: it is dropped once the import is checked."""
+    approximation: Approximation | None = None
 
     def fits(self, pins: Mapping[str, int]) -> bool:
         return all(self.dims.get(name, size) == size for name, size in pins.items())
@@ -70,6 +84,10 @@ def keep_cases(folder: Path, wanted: Callable[[CaseInfo], bool]) -> list[CaseInf
             shutil.rmtree(folder / case.folder)
     write_index(folder, kept)
     return kept
+
+
+def approximate_cases(folder: Path, approximation: Approximation) -> None:
+    write_index(folder, [replace(case, approximation=approximation) for case in read_index(folder)])
 
 
 def references_of(cases: list[CaseInfo]) -> str | None:

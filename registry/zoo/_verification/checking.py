@@ -9,12 +9,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
+from zoo._accuracy.floors import is_coarse
+from zoo._accuracy.judging import Judge
 from zoo._contract.specs import BackendSpec
 from zoo._errors import Unavailable, UsageError, ZooError
 from zoo._host.targets import Choice
 from zoo._model import GraphInfo
 from zoo._running.loading import Runtime, cause_of
+from zoo._running.placement import strays_in_words
 from zoo._verification.case_files import case_inputs, case_outputs, complete_case
 from zoo._verification.case_index import CaseInfo
 from zoo._verification.compare import Comparison, compare, compare_sample, worst
@@ -35,9 +39,11 @@ def run_cases(
         raise
     except Exception as error:
         raise Unavailable(f"{backend} does not start: {cause_of(error)}") from error
-    outcome = partial(Outcome, backend=runtime.label)
+    precision = runtime.precision if is_coarse(runtime.precision) else None
+    outcome = partial(Outcome, backend=runtime.label, precision=precision)
+    judge = Judge(precision)
     max_error = 0.0
-    elsewhere: list[str] = []
+    elsewhere: list[tuple[str, str, str]] = []
     for graph in graphs:
         own = [case for case in cases if case.graph == graph.name]
         with ExitStack() as stack:
@@ -57,7 +63,14 @@ def run_cases(
                 except Exception as error:
                     detail = f"{where}: {cause_of(error)}"
                     return outcome(status="unsupported", detail=detail, loaded=True, case=case)
-                comparison = compare_case(case, case_outputs(folder, case), outputs, own)
+                expected = case_outputs(folder, case)
+                if case.approximation is not None:
+                    judge.add(case, expected, outputs, where, again=number == len(own))
+                    continue
+                judged = replace(case, precision=precision) if precision else case
+                comparison = compare_case(judged, expected, outputs, own)
+                if comparison.difference and judge.excuses(expected, outputs):
+                    comparison = Comparison(comparison.max_error)
                 if comparison.difference is not None:
                     return outcome(
                         status="mismatch",
@@ -71,11 +84,21 @@ def run_cases(
                 if complete and not case.outputs and number < len(own):
                     whole = {info.name: outputs[info.name] for info in graph.outputs}
                     complete_case(folder, case, whole, runtime.label)
-            elsewhere += [
-                node for node, device in loaded.placement().items() if device != runtime.device
-            ]
+            elsewhere += [(graph.name, *stray) for stray in loaded.strays().items()]
+    if (accuracy := judge.accuracy()) is not None:
+        outcome = partial(outcome, accuracy=accuracy, errors=judge.errors())
+        max_error = max(max_error, judge.max_error())
+        if accuracy.flaw is not None:
+            return outcome(
+                status="mismatch",
+                detail=accuracy.flaw,
+                max_error=max_error,
+                excess=np.inf,
+                loaded=True,
+                case=judge.worst_case(),
+            )
     if elsewhere:
-        detail = f"{len(elsewhere)} nodes did not run on {runtime.device}"
+        detail = strays_in_words([device for *_, device in elsewhere], runtime.device)
         outcome = partial(outcome, detail=detail, elsewhere=tuple(elsewhere))
     return outcome(status="fallback" if elsewhere else "ok", max_error=max_error, loaded=True)
 

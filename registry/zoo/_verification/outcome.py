@@ -9,7 +9,7 @@ from zoo._contract.specs import BackendSpec
 from zoo._errors import Unavailable
 from zoo._host.targets import Choice, check_requirements
 from zoo._host.worker import Worker, WorkerDied
-from zoo._model import GraphInfo
+from zoo._model import Accuracy, GraphInfo
 from zoo._results import Status
 from zoo._running.availability import describe_backend
 from zoo._verification.case_index import CaseInfo
@@ -28,8 +28,14 @@ class Outcome(Struct, frozen=True, kw_only=True):
     """The backend took the graph, so a refusal is of one case's inputs."""
     case: CaseInfo | None = None
     """The case that went wrong."""
-    elsewhere: tuple[str, ...] = ()
-    """The nodes that ran on another device."""
+    elsewhere: tuple[tuple[str, str, str], ...] = ()
+    """The graph, name and device of each node that ran on another device."""
+    precision: str | None = None
+    """The backend's, where it computes float32 graphs more coarsely."""
+    accuracy: Accuracy | None = None
+    """The figures, where the cases were judged by them."""
+    errors: dict[str, float] = {}
+    """With the figures, each output's relative error."""
 
     @property
     def matched(self) -> bool:

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from zoo._contract.specs import BackendSpec
 from zoo._errors import UsageError, VerificationError, ZooError
-from zoo._events import collected_notes, progress
+from zoo._events import collected_notes, progress, warn
 from zoo._host.targets import Choice, choose
 from zoo._importing.job import Job, job_of_entry, job_of_record
 from zoo._importing.pipeline import prove_stored
@@ -78,6 +78,8 @@ def _run_cases(
     with workspace.worker() as worker:
         outcome = check(worker, backend, model.graphs, folder, cases)
     coverage = f"`zoo coverage report {model.name} --backend {backend}` finds the cause"
+    if outcome.status == "fallback":
+        warn(f"{model.name} on {backend}: {outcome.detail}; {coverage}")
     if outcome.matched:
         return structs.replace(
             model.verification,
