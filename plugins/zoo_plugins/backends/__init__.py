@@ -14,6 +14,22 @@ def zoo_register_backends() -> Iterator[BackendSpec]:
         requires=("onnxruntime",),
     )
     yield BackendSpec(
+        name="onnxruntime-cuda",
+        target="zoo_plugins.backends.ort.cuda:CudaBackend",
+        description="ONNX Runtime on an NVIDIA GPU",
+        # It asks for onnxruntime-gpu itself, since the other build has to be removed first.
+        requires=("onnxruntime",),
+        device="cuda",
+        alternatives=("tf32=true",),
+    )
+    yield BackendSpec(
+        name="onnxruntime-webgpu",
+        target="zoo_plugins.backends.ort.webgpu:WebGpuBackend",
+        description="ONNX Runtime on any vendor's GPU, through WebGPU",
+        requires=("onnxruntime", "onnxruntime-ep-webgpu>=0.4"),
+        device="gpu",
+    )
+    yield BackendSpec(
         name="reference",
         target="zoo_plugins.backends.reference.backend:ReferenceBackend",
         description="ONNX's reference evaluator, in numpy",

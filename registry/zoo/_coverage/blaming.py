@@ -73,7 +73,19 @@ class ProbeSupply:
 
 def unproven_places(inventory: Inventory, whole: Outcome) -> list[int]:
     """A run that matched proves every operator that it is certain to have used."""
-    proven = {place.operator for place in inventory.places if place.certain and whole.matched}
+    strays = _strays(inventory, whole)
+    names = [place.name for place in inventory.places]
+    # The backend may know only that something in a function, or in the graph, ran elsewhere.
+    clear = whole.matched and strays.keys() <= set(names)
+    doubtful: set[int | None] = set()
+    for number, place in enumerate(inventory.places):
+        if place.parent is not None and (place.parent in doubtful or names[place.parent] in strays):
+            doubtful.add(number)
+    proven = {
+        place.operator
+        for number, place in enumerate(inventory.places)
+        if clear and place.certain and number not in doubtful
+    }
     return [n for n, place in enumerate(inventory.places) if place.operator not in proven]
 
 
@@ -127,15 +139,21 @@ def operator_results(
     if whole.status == "unavailable":
         return [OperatorResult("unavailable")] * len(inventory.operators)
     found: dict[int, list[tuple[str, Outcome]]] = defaultdict(list)
-    elsewhere = set(whole.elsewhere)
+    elsewhere = _strays(inventory, whole)
     for number, place in enumerate(inventory.places):
         if place.name in elsewhere:
-            detail = "it ran on another device"
+            detail = f"it ran on {elsewhere[place.name]}"
             outcome = Outcome(status="fallback", backend=whole.backend, detail=detail)
         else:
             outcome = probed.get(number) or Outcome(status="ok", backend=whole.backend)
         found[place.operator].append((place.name, outcome))
     return [_worst(found[number]) for number in range(len(inventory.operators))]
+
+
+def _strays(inventory: Inventory, whole: Outcome) -> dict[str, str]:
+    """The device of each node of this graph that did not run on the backend's."""
+    graphs = {operator.graph for operator in inventory.operators}
+    return {node: device for graph, node, device in whole.elsewhere if graph in graphs}
 
 
 def _worst(outcomes: Iterable[tuple[str, Outcome]]) -> OperatorResult:

@@ -1,6 +1,5 @@
 """The backends of a report."""
 
-import importlib.metadata
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -8,12 +7,14 @@ from dataclasses import dataclass
 
 from zoo._contract.specs import BackendSpec
 from zoo._coverage.cache import ResultCache, code_stamp
+from zoo._coverage.machine import machine_stamp
 from zoo._errors import ZooError
 from zoo._host.discovery import DISTRIBUTION, discover
+from zoo._host.requirements import installed_as
 from zoo._host.targets import Choice, choose
 from zoo._host.worker import Worker
 from zoo._results import BackendInfo
-from zoo._running.availability import all_backends, describe_backend
+from zoo._running.availability import all_backends, describe_backend, is_absent
 
 
 @dataclass(frozen=True)
@@ -35,18 +36,23 @@ def chosen_backends(given: Iterable[str] | None) -> list[Choice[BackendSpec]]:
 
 def column_for(worker: Worker, cache: ResultCache, choice: Choice[BackendSpec]) -> Column:
     spec = choice.spec
-    installed = [_version(re.split(r"[^\w.-]", text)[0]) for text in spec.requires]
+    installed = [_versions(re.split(r"[^\w.-]", text)[0]) for text in spec.requires]
     key: list[object] = [str(choice), code_stamp(spec.target), installed]
     # Starting a runtime takes longer than all the rest of a report that is cached. A built-in
-    # one on the CPU is known by its installed version; any other has to be asked.
-    if not (spec.device == "cpu" and installed and _is_built_in(spec)):
+    # one is known by its installed version, and by the machine's drivers where it needs a GPU.
+    # Any other has to be asked.
+    known = bool(installed) and _is_built_in(spec)
+    if not known:
         with suppress(ZooError):
             key += worker.call(f"starting {choice}", f"{__name__}:identify", choice)
-    info = cache.get(key, BackendInfo)
+    on_gpu = known and spec.device != "cpu"
+    # A restart changes the stamp, and is no reason to measure the models again.
+    info_key = [*key, machine_stamp()] if on_gpu else key
+    info = cache.get(info_key, BackendInfo)
     if info is None:
         info = describe_backend(worker, choice)
-        if info.available:
-            cache.put(key, info)
+        if info.available or (on_gpu and is_absent(info)):
+            cache.put(info_key, info)
     return Column(choice, info, [*key, info.version, info.device])
 
 
@@ -58,12 +64,10 @@ def identify(choice: Choice[BackendSpec]) -> list[str | None]:
     return [runtime.version, runtime.device]
 
 
-def _version(distribution: str) -> str | None:
-    """From the name of its metadata folder, since parsing the metadata is slow."""
-    with suppress(importlib.metadata.PackageNotFoundError):
-        found = importlib.metadata.distribution(distribution)
-        return str(getattr(found, "_path", None) or found.version)
-    return None
+def _versions(distribution: str) -> list[str]:
+    """From the names of the metadata folders, since parsing the metadata is slow."""
+    builds = installed_as(distribution)
+    return [str(getattr(found, "_path", None) or found.version) for found in builds]
 
 
 def _is_built_in(spec: BackendSpec) -> bool:

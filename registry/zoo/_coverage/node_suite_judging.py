@@ -33,7 +33,7 @@ class Judge:
             try:
                 with self._runtime.load(path) as loaded:
                     difference = _first_difference(test, loaded.run(inputs))
-                    devices = set(loaded.placement().values()) - {self._runtime.device}
+                    devices = set(loaded.strays().values())
             except Unavailable as error:
                 return OperatorResult("unavailable", error.message)
             except Exception as error:

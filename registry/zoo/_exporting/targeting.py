@@ -9,6 +9,7 @@ from zoo._coverage.columns import column_for
 from zoo._coverage.examining import Examination
 from zoo._coverage.subjects import Subject, stored_subject
 from zoo._errors import Unavailable, ZooError
+from zoo._events import warn
 from zoo._fixing.remedy import Remedy
 from zoo._hashing import value_hash
 from zoo._host.targets import Choice
@@ -46,6 +47,10 @@ def remedy_for(
             f"{name} cannot be checked on {backend}: {finding.result.detail}",
             "import it with --bundle, or export it without --for",
         )
+    if finding.result.status == "fallback" and (finding.remedy is None or finding.remedy.dims):
+        # It is right as it is, which is not worth giving up its free sizes for.
+        warn(f"{name} on {backend}: {finding.result.detail}")
+        return Remedy()
     if finding.remedy is None and finding.result.status != "ok":
         raise ZooError(
             f"{name} cannot be made to run on {backend} ({finding.result.status}): "

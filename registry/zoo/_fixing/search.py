@@ -17,6 +17,7 @@ from zoo._host.targets import Choice, choose
 from zoo._host.worker import Worker
 from zoo._report import OperatorCoverage
 from zoo._verification.case_index import read_index, references_of
+from zoo._verification.outcome import check
 from zoo._workspace import DEFAULT_BACKEND, REFERENCE_BACKEND
 
 _MOST_COVERS = 8
@@ -154,6 +155,10 @@ class _Trials:
             graphs = self._worker.call("running passes", f"{_REWRITING}:apply_remedy", *arguments)
         except ZooError:
             return False
+        if self._backend.spec.device != "cpu":  # Loading alone shows most fallbacks.
+            loaded = check(self._worker, self._backend, graphs, folder, [])
+            if loaded.status != "ok":
+                return False
         cases = self._pinned_cases(remedy) if remedy.dims else self._whole.cases
         return attempt(self._worker, self._backend, Probe(graphs, cases)).status == "ok"
 

@@ -1,10 +1,21 @@
 """Whether the distributions that a spec `requires` are installed."""
 
 import shlex
-from importlib.metadata import PackageNotFoundError, version
+from collections.abc import Iterator
+from importlib.metadata import Distribution, distributions
+from itertools import islice
 
 from zoo._contract.specs import Spec
 from zoo._errors import Unavailable
+
+# Builds that are installed in a distribution's place, under the same import name.
+_OTHER_BUILDS = {"onnxruntime": ("gpu", "directml", "openvino", "qnn", "migraphx")}
+
+
+def installed_as(name: str) -> Iterator[Distribution]:
+    """The distribution of that name, then the other builds of it."""
+    for one in (name, *(f"{name}-{build}" for build in _OTHER_BUILDS.get(name, ()))):
+        yield from islice(distributions(name=one), 1)
 
 
 def missing_requirements(spec: Spec) -> Unavailable | None:
@@ -24,6 +35,9 @@ def _is_met(text: str) -> bool:
         requirement = Requirement(text)
         if requirement.marker is not None and not requirement.marker.evaluate():
             return True
-        return requirement.specifier.contains(version(requirement.name), prereleases=True)
-    except (InvalidRequirement, PackageNotFoundError):
+        return any(
+            requirement.specifier.contains(found.version, prereleases=True)
+            for found in installed_as(requirement.name)
+        )
+    except InvalidRequirement:
         return False

@@ -11,6 +11,8 @@ from zoo._host.worker import Worker, WorkerDied
 from zoo._results import BackendInfo
 from zoo._workspace import DEFAULT_BACKEND, REFERENCE_BACKEND, Workspace
 
+_CANNOT_RUN = "it cannot run a graph of one node"
+
 
 def all_backends() -> list[Choice[BackendSpec]]:
     """The default, the reference, then the others by name."""
@@ -36,10 +38,15 @@ def describe_backend(worker: Worker, choice: Choice[BackendSpec]) -> BackendInfo
             raise
         return _unavailable(choice, error)  # It needs an option, which stops no other backend.
     except WorkerDied as death:
-        return _unavailable(choice, ZooError(f"it cannot run a graph of one node: {death.cause}"))
+        return _unavailable(choice, ZooError(f"{_CANNOT_RUN}: {death.cause}"))
     except ZooError as error:
         return _unavailable(choice, error)
     return info
+
+
+def is_absent(info: BackendInfo) -> bool:
+    """It said what the machine lacks. A failed run may only mean that the GPU was full."""
+    return info.hint is not None and not (info.detail or "").startswith(_CANNOT_RUN)
 
 
 def try_backend(choice: Choice[BackendSpec]) -> BackendInfo:
@@ -63,7 +70,7 @@ def try_backend(choice: Choice[BackendSpec]) -> BackendInfo:
     except (Unavailable, UsageError):
         raise
     except Exception as error:
-        raise Unavailable(f"it cannot run a graph of one node: {cause_of(error)}") from error
+        raise Unavailable(f"{_CANNOT_RUN}: {cause_of(error)}") from error
     return BackendInfo(
         id=str(choice),
         name=choice.spec.name,

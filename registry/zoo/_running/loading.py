@@ -43,7 +43,7 @@ class Runtime:
                 path = exporter.export(ExportRequest(graph=path, folder=_scratch(cleanup)))
             session = self._backend.load(path)
             cleanup.callback(getattr(session, "close", lambda: None))
-            return LoadedGraph(session, lowerings, cleanup.pop_all())
+            return LoadedGraph(session, self.device, lowerings, cleanup.pop_all())
 
     def _optional(self, name: str) -> str | None:
         value = getattr(self._backend, name, None)
@@ -51,7 +51,10 @@ class Runtime:
 
 
 class LoadedGraph:
-    def __init__(self, session: Session, lowerings: list[str], cleanup: ExitStack) -> None:
+    def __init__(
+        self, session: Session, device: str, lowerings: list[str], cleanup: ExitStack
+    ) -> None:
+        self.device = device
         self.lowerings = lowerings
         self._session = session
         self._cleanup = cleanup
@@ -66,6 +69,10 @@ class LoadedGraph:
         """The device of each node, for a backend that says."""
         placement: Mapping[str, str] = getattr(self._session, "placement", dict)()
         return placement
+
+    def strays(self) -> dict[str, str]:
+        """The part of the placement that is not on the backend's own device."""
+        return {node: device for node, device in self.placement().items() if device != self.device}
 
     def close(self) -> None:
         self._cleanup.close()

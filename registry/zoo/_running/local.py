@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from zoo._contract.specs import BackendSpec
 from zoo._errors import Unavailable, UsageError, ZooError
-from zoo._events import send_text
+from zoo._events import send_text, warn
 from zoo._host.targets import Choice
 from zoo._model import Model
 from zoo._running.binding import Binder
 from zoo._running.loading import Runtime, cause_of
+from zoo._running.placement import strays_in_words
 from zoo._tasks.request import OnText, Request
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ class LocalSession:
             self._cleanup = cleanup.pop_all()
         # A backend has to promise that its sessions can be shared; most cannot.
         self._turn = nullcontext() if runtime.thread_safe else threading.Lock()
+        self._unplaced = set(self._loaded)
 
     def run(self, inputs: Mapping[str, Any], graph: str | None = None) -> dict[str, Any]:
         graph = self._model.graphs[0].name if graph is None else graph
@@ -48,9 +50,15 @@ class LocalSession:
     def run_unchecked(self, graph: str, inputs: Mapping[str, Any]) -> dict[str, Any]:
         try:
             with self._turn:
-                return dict(self._loaded[graph].run(inputs))
+                outputs = dict(self._loaded[graph].run(inputs))
+                # A backend may learn where its nodes run only by running them.
+                strays = self._loaded[graph].strays() if graph in self._unplaced else None
         except Exception as error:
             raise self._refusal("run", error) from error
+        self._unplaced.discard(graph)
+        if strays:
+            self._tell_of(strays, graph)
+        return outputs
 
     def predict(self, request: Request, on_text: OnText | None = send_text) -> Any:
         """By default, which is for a worker, text goes to the caller as it is written."""
@@ -65,6 +73,14 @@ class LocalSession:
 
         return Predictor(
             self._model, lambda graph, inputs: self.run(inputs, graph), self.run_unchecked
+        )
+
+    def _tell_of(self, strays: Mapping[str, str], graph: str) -> None:
+        name = self._model.name
+        part = f"the {graph} of {name}" if len(self._loaded) > 1 else name
+        warn(
+            f"in {part}, {strays_in_words(strays.values(), self._loaded[graph].device)}; "
+            f"`zoo coverage report {name} --backend {self._backend}` names the operators"
         )
 
     def _refusal(self, verb: str, error: Exception) -> ZooError:

@@ -51,7 +51,7 @@ class CpuBackend:
     version: str = onnxruntime.__version__
     device = "cpu"
     thread_safe = True
-    providers: tuple[str, ...] = ("CPUExecutionProvider",)
+    providers: tuple[Any, ...] = ("CPUExecutionProvider",)
 
     def __init__(self, threads: int = 0, optimize: Level = "all") -> None:
         if not 0 <= threads <= _MAX_THREADS:
