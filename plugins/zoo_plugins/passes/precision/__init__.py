@@ -1,0 +1,19 @@
+"""Passes that trade some accuracy for size and speed."""
+
+from zoo.plugin import PassSpec
+
+SPECS: tuple[PassSpec, ...] = (
+    PassSpec(
+        name="float16",
+        target=f"{__name__}.float16:Float16",
+        description="compute in float16, except where it would overflow",
+        kind="precision",
+    ),
+    PassSpec(
+        name="int8",
+        target=f"{__name__}.int8:Int8",
+        description="store weights in 8 bits, and multiply matrices in integers",
+        kind="precision",
+        alternatives=("scale=tensor", "share=0.85", "share=0.6"),
+    ),
+)

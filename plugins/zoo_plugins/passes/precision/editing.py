@@ -1,0 +1,107 @@
+"""What both precision passes do to a graph: reading constants, and adding nodes and weights."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import onnx_ir as ir
+
+from zoo.plugin import note
+from zoo_plugins._graphs.names import Names
+from zoo_plugins._graphs.traversal import graphs_under, nodes_under
+from zoo_plugins.passes.inline_functions import InlineFunctions
+
+Array = npt.NDArray[Any]
+
+
+def constant_of(value: ir.Value | None) -> ir.TensorProtocol | None:
+    """An initializer that is also an input is only a default."""
+    if value is None or value.is_graph_input():
+        return None
+    return ir.convenience.get_const_tensor(value)
+
+
+def inline(model: ir.Model) -> bool:
+    """Two calls of one function may need different precisions."""
+    return InlineFunctions()(model).modified
+
+
+def kept_nodes(model: ir.Model, keep: object) -> set[ir.Node]:
+    """The nodes that the option names: operator types or patterns of names, joined by `+`."""
+    nodes = nodes_under(model.graph)
+    kept = set()
+    for pattern in filter(None, str(keep).split("+")):
+        found = {
+            node
+            for node in nodes
+            if pattern in (node.op_type, node.name) or fnmatchcase(node.name or "", pattern)
+        }
+        if not found:
+            # No error, since it may name a node in another graph of the model.
+            note(f"keep={pattern} matches no operator type or node name in {model.graph.name}")
+        kept |= found
+    return kept
+
+
+class Editor:
+    def __init__(self, model: ir.Model) -> None:
+        self.opset = model.opset_imports.get("", 0)
+        self.names = Names(model.graph)
+        self._root = model.graph
+        self._model = model
+
+    def add(
+        self, before: ir.Node, op_type: str, *inputs: ir.Value | None, **attributes: Any
+    ) -> ir.Value:
+        assert before.graph is not None
+        node = self.node(before.name, op_type, inputs, attributes)
+        before.graph.insert_before(before, node)
+        return node.outputs[0]
+
+    def node(
+        self,
+        stem: str | None,
+        op_type: str,
+        inputs: Sequence[ir.Value | None],
+        attributes: dict[str, Any],
+        outputs: int = 1,
+    ) -> ir.Node:
+        name = self.names.claim(f"{stem}/{op_type}" if stem else op_type)
+        node = ir.node(op_type, inputs, attributes, name=name, num_outputs=outputs)
+        for index, value in enumerate(node.outputs):
+            value.name = self.names.claim(f"{name}:{index}")
+        return node
+
+    def weight(self, stem: str | None, tensor: Array | np.generic | ir.TensorProtocol) -> ir.Value:
+        """An initializer of the main graph, which every subgraph can read."""
+        if isinstance(tensor, np.ndarray | np.generic):
+            tensor = ir.Tensor(np.asarray(tensor, order="C"))
+        tensor.name = self.names.claim(stem or "constant")
+        value = ir.val(tensor.name, tensor.dtype, tensor.shape, const_value=tensor)
+        self._root.register_initializer(value)
+        # Before version 4, every initializer had to be an input too.
+        self._model.ir_version = max(self._model.ir_version, 4)
+        return value
+
+    def replace(self, node: ir.Node, result: ir.Value) -> None:
+        """Put `result` in place of the node's first output, under its name."""
+        old = node.outputs[0]
+        result.name, result.type, result.shape = old.name, old.type, old.shape
+        old.replace_all_uses_with(result, replace_graph_outputs=True)
+        assert node.graph is not None
+        node.graph.remove(node, safe=True)
+
+    def drop_unused_constants(self) -> None:
+        for graph in list(graphs_under(self._root)):
+            for node in list(graph):
+                if node.op_type == "Constant" and _is_unused(node.outputs[0]):
+                    graph.remove(node)
+            for name, value in list(graph.initializers.items()):
+                if _is_unused(value):
+                    del graph.initializers[name]
+
+
+def _is_unused(value: ir.Value) -> bool:
+    return not (value.uses() or value.is_graph_output() or value.is_graph_input())

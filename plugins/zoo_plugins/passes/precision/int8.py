@@ -1,0 +1,96 @@
+"""Dynamic 8-bit quantisation: weights are rounded now, and activations as they arrive."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+import onnx_ir as ir
+
+from zoo.plugin import UsageError, note
+from zoo_plugins._graphs.traversal import nodes_under
+from zoo_plugins.passes.opset.model import Opset
+from zoo_plugins.passes.precision.editing import Editor, inline, kept_nodes
+from zoo_plugins.passes.precision.products import Multiplier, Product, product_at, quantize
+from zoo_plugins.passes.precision.rounding import Encoding, choose_encoding
+from zoo_plugins.passes.precision.storage import store_in_bytes
+from zoo_plugins.passes.precision.trial import observe
+
+_OLDEST_OPSET = 11
+_ENOUGH_ROWS = 256
+
+Group = tuple[Product, ...]
+"""The products that read one activation."""
+
+
+class Int8(ir.passes.InPlacePass):
+    def __init__(self, scale: str = "token", share: float = 1.0, keep: str = "") -> None:
+        super().__init__()
+        if scale not in ("token", "tensor"):
+            raise UsageError(f"int8 has no scale={scale}", "write scale=token or scale=tensor")
+        if isinstance(share, bool) or not isinstance(share, int | float) or not 0 <= share <= 1:
+            raise UsageError(f"int8 cannot take share={share}", "give a number from 0 to 1")
+        self._per_token = scale == "token"
+        self._share = share
+        self._keep = keep
+
+    def call(self, model: ir.Model) -> ir.passes.PassResult:
+        modified = inline(model)
+        if model.opset_imports.get("", _OLDEST_OPSET) < _OLDEST_OPSET:
+            modified |= Opset(version=_OLDEST_OPSET)(model).modified
+        kept = kept_nodes(model, self._keep)
+        encodings = self._encodings(model, _groups(model, kept))
+        chosen = _quietest(encodings, self._share)
+        kept |= {product.node for group in encodings.keys() - set(chosen) for product in group}
+
+        editor = Editor(model)
+        multiplier = Multiplier(editor)
+        for group in chosen:
+            x = quantize(editor, group[0], encodings[group], per_token=self._per_token)
+            for product in group:
+                multiplier.rewrite(product, x)
+        if not (store_in_bytes(editor, nodes_under(model.graph), kept) or chosen):
+            note(f"{model.graph.name} has no float32 weights that can be stored in 8 bits")
+            return ir.passes.PassResult(model, modified=modified)
+        editor.drop_unused_constants()
+        model.opset_imports.setdefault("", _OLDEST_OPSET)
+        return ir.passes.PassResult(model, modified=True)
+
+    def _encodings(self, model: ir.Model, groups: list[Group]) -> dict[Group, Encoding]:
+        seen = observe(model, [group[0].x for group in groups])
+        encodings = dict.fromkeys(groups, Encoding())
+        for group in groups:
+            sample = seen.get(group[0].x)
+            if sample is None or not sample.size or not np.isfinite(sample).all():
+                continue
+            rows = sample.reshape(-1, sample.shape[-1])
+            rows = rows[:: -(-len(rows) // _ENOUGH_ROWS)]
+            matrices = [product.matrix() for product in group]
+            # Balancing a shared matrix differently for each use would store it many times.
+            balanced = all(_uses_as_matrix(product.weight) == 1 for product in group)
+            encodings[group] = choose_encoding(
+                rows, matrices, per_token=self._per_token, may_balance=balanced
+            )
+        return encodings
+
+
+def _uses_as_matrix(weight: ir.Value) -> int:
+    return sum(product_at(node) is not None for node in weight.consumers())
+
+
+def _groups(model: ir.Model, kept: set[ir.Node]) -> list[Group]:
+    groups: dict[object, list[Product]] = defaultdict(list)
+    for node in nodes_under(model.graph):
+        if node not in kept and (product := product_at(node)) is not None:
+            groups[product.x, node.graph].append(product)
+    return [tuple(products) for products in groups.values()]
+
+
+def _quietest(encodings: Mapping[Group, Encoding], share: float) -> list[Group]:
+    """At most this share of the work: the groups that add the least noise for the work in them."""
+    work = {group: sum(product.tensor.size for product in group) for group in encodings}
+    left, chosen = share * sum(work.values()), set()
+    for group in sorted(encodings, key=lambda group: encodings[group].noise / work[group]):
+        if work[group] <= left:
+            left -= work[group]
+            chosen.add(group)
+    return [group for group in encodings if group in chosen]
