@@ -1,6 +1,7 @@
 """Import a model into ONNX, prove the result right, and see where it runs."""
 
 from zoo._api import Zoo
+from zoo._benchmarking.result import Benchmark, Measurement
 from zoo._errors import UsageError, VerificationError, ZooError
 from zoo._model import GraphInfo, Model, TensorInfo, Verification
 from zoo._report import CoverageReport
@@ -13,23 +14,29 @@ from zoo._results import (
     PluginInfo,
     Removal,
     RunResult,
+    TuneResult,
+    TuneTrial,
 )
 from zoo._running.session import Session
 
 __all__ = [
     "BackendInfo",
+    "Benchmark",
     "CoverageReport",
     "Diff",
     "ExportResult",
     "GraphInfo",
     "Listing",
     "LockResult",
+    "Measurement",
     "Model",
     "PluginInfo",
     "Removal",
     "RunResult",
     "Session",
     "TensorInfo",
+    "TuneResult",
+    "TuneTrial",
     "UsageError",
     "Verification",
     "VerificationError",

@@ -11,9 +11,10 @@ from zoo._catalog.catalog import builtin_catalog, project_catalog
 from zoo._errors import UsageError, ZooError
 from zoo._model import Model
 from zoo._store.store import Store, default_home
-from zoo._workspace import DEFAULT_TIMEOUT, Workspace
+from zoo._workspace import DEFAULT_TIMEOUT, TUNING_FLOOR, Workspace
 
 if TYPE_CHECKING:
+    from zoo._benchmarking.result import Benchmark
     from zoo._report import CoverageReport
     from zoo._results import (
         BackendInfo,
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
         PluginInfo,
         Removal,
         RunResult,
+        TuneResult,
     )
     from zoo._running.session import Session
     from zoo._store.record import Record
@@ -204,6 +206,35 @@ class Zoo:
             self._workspace(), _text(model), Path(folder).expanduser().absolute(), options
         )
 
+    def bench(
+        self,
+        models: Reference | Iterable[Reference],
+        *,
+        backends: Iterable[str] | None = None,
+        dims: Mapping[str, int] | None = None,
+    ) -> Benchmark:
+        """Time and check each model on each backend, or on its own, in interleaved rounds."""
+        from zoo._benchmarking.bench import bench_models
+
+        names = _texts(models) or []
+        return bench_models(self._workspace(), names, _texts(backends) or [], dims or {})
+
+    def tune(
+        self,
+        model: Reference,
+        *,
+        backends: Iterable[str] | None = None,
+        dims: Mapping[str, int] | None = None,
+        floor: float = TUNING_FLOOR,
+    ) -> TuneResult:
+        """Store as `NAME:tuned` the fastest form whose cosine to the model holds `floor`.
+
+        `dims` are the sizes that are timed. The stored graph still takes any.
+        """
+        from zoo._tuning.tune import tune_model
+
+        return tune_model(*self._find(model), _texts(backends) or [], dims or {}, floor)
+
     def lock(self, *names: str) -> dict[str, LockResult | ZooError]:
         """Pin the named entries, or all. One that fails has its error in place of a result."""
         from zoo._importing.locking import lock_entries
@@ -243,7 +274,7 @@ def _text(reference: Reference) -> str:
     return reference.name if isinstance(reference, Model) else os.fspath(reference)
 
 
-def _texts(references: Iterable[Reference] | None) -> list[str] | None:
+def _texts(references: Reference | Iterable[Reference] | None) -> list[str] | None:
     if isinstance(references, Model | str | os.PathLike):
         return [_text(references)]
     return None if references is None else [_text(reference) for reference in references]

@@ -9,7 +9,8 @@ def test_the_names_of_zoo():
         *("Zoo", "Session", "ZooError", "UsageError", "VerificationError"),
         *("Model", "GraphInfo", "TensorInfo", "Verification", "CoverageReport"),
         *("BackendInfo", "ExportResult", "Listing", "LockResult", "PluginInfo"),
-        *("Diff", "Removal", "RunResult"),
+        *("Benchmark", "Measurement"),
+        *("Diff", "Removal", "RunResult", "TuneResult", "TuneTrial"),
     }
     assert all(hasattr(zoo, name) for name in zoo.__all__)
 

@@ -5,8 +5,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-Clock = Callable[[], float]
-
 _FEWEST_ROUNDS = 3
 _WINDOW_CALLS = 3
 _STILL_IMPROVING = 0.95
@@ -36,38 +34,34 @@ def running_order(count: int, round_number: int) -> list[int]:
     return order[::-1] if round_number % 2 else order
 
 
-def warm_up(
-    call: Callable[[], object], first: float, schedule: Schedule, clock: Clock = time.perf_counter
-) -> float:
+def warm_up(call: Callable[[], object], first: float, schedule: Schedule) -> float:
     """Call until two windows in a row bring no gain. Gives the time that a call then takes."""
-    deadline = clock() + schedule.warm_up
+    deadline = time.perf_counter() + schedule.warm_up
     best, steady = first, 0
     while True:
-        window = _timed(call, schedule.turn, clock)
-        while len(window) < _WINDOW_CALLS and clock() < deadline:
-            window += _timed(call, 0, clock)
+        window = _timed(call, schedule.turn)
+        while len(window) < _WINDOW_CALLS and time.perf_counter() < deadline:
+            window += _timed(call, 0)
         latest = statistics.median(window)
         steady = 0 if latest < _STILL_IMPROVING * best else steady + 1
         best = min(best, latest)
-        if steady == 2 or clock() >= deadline:
+        if steady == 2 or time.perf_counter() >= deadline:
             return latest
 
 
-def take_turn(
-    call: Callable[[], object], usual: float, schedule: Schedule, clock: Clock = time.perf_counter
-) -> list[float]:
+def take_turn(call: Callable[[], object], usual: float, schedule: Schedule) -> list[float]:
     """The time of each call in one round."""
     if usual < _LONG_CALL:
         call()
-    return _timed(call, schedule.turn, clock)
+    return _timed(call, schedule.turn)
 
 
-def _timed(call: Callable[[], object], seconds: float, clock: Clock) -> list[float]:
+def _timed(call: Callable[[], object], seconds: float) -> list[float]:
     times = []
-    deadline = clock() + seconds
+    deadline = time.perf_counter() + seconds
     while True:
-        start = clock()
+        start = time.perf_counter()
         call()
-        times.append((end := clock()) - start)
+        times.append((end := time.perf_counter()) - start)
         if end >= deadline:
             return times

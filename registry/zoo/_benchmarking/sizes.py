@@ -1,5 +1,6 @@
 """The shapes at which a model is timed."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 from zoo._catalog.notation import suggestion
@@ -8,6 +9,7 @@ from zoo._model import DimRange, GraphInfo
 from zoo._verification.shapes import Role, Shapes, Sizes, dim_roles, input_shapes
 
 _SEQUENCE = 128
+_MOST_VALUES = 2**28
 _DEFAULTS: dict[Role, int] = {
     "batch": 1,
     "channels": 3,
@@ -31,6 +33,12 @@ def check_dims(models: Sequence[Sequence[GraphInfo]], dims: Mapping[str, int]) -
     for graphs in models:
         for graph, shapes in zip(graphs, shapes_for(graphs, dims), strict=True):
             _check_sizes(graph, named_sizes(graph, shapes), dims)
+            for name, shape in shapes.items():
+                if dims and math.prod(shape) > _MOST_VALUES:
+                    raise UsageError(
+                        f"the input {name} of shape {list(shape)} is too large to make up",
+                        f"give sizes that keep it within {_MOST_VALUES:,} values",
+                    )
 
 
 def shapes_for(graphs: Sequence[GraphInfo], dims: Mapping[str, int]) -> list[Shapes]:

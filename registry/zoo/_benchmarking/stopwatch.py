@@ -66,7 +66,7 @@ class Stopwatch:
                 from zoo._benchmarking.deviation import deviation_from
 
                 found["deviation"] = deviation_from(
-                    expected, self._contender, self._inputs, self._run
+                    expected, self._contender, self._runtime.precision, self._inputs, self._run
                 )
         return found
 

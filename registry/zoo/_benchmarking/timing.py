@@ -30,11 +30,13 @@ _PATIENCE_SECONDS, _PATIENCE_CALLS = 30, 50
 
 @dataclass(frozen=True)
 class Expected:
-    """What a contender's outputs are compared with: one of the two."""
+    """What a contender's outputs are compared with: `outputs`, or else stored `cases`."""
 
     outputs: Path | None = None
     """A pickle of each graph's outputs, for the inputs that are timed."""
     cases: Path | None = None
+    floor: float | None = None
+    """The cosine to reach, for a model in lower precision."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,9 @@ class Deviation:
     max_error: float
     cosine: float | None
     difference: str | None
-    """The worst one, if it is more than float noise."""
+    """The worst one, if it is more than the precision explains."""
+    approximate: bool = False
+    """It was held to a floor, not to float noise."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,17 @@ from typing import NoReturn
 import click
 
 from zoo import UsageError, ZooError
-from zoo._cli import coverage, diffing, exporting, extensions, importing, models, running
+from zoo._cli import (
+    benchmarking,
+    coverage,
+    diffing,
+    exporting,
+    extensions,
+    importing,
+    models,
+    running,
+    tuning,
+)
 from zoo._cli.invocation import ExitCode, common_options, error_fields, exit_code, tell_error
 from zoo._cli.process import Interruptions, reserved_stdout
 from zoo._cli.terminal import show_json
@@ -40,6 +50,8 @@ class _Commands(click.Group):
         coverage.coverage,
         diffing.diff,
         exporting.export,
+        benchmarking.bench,
+        tuning.tune,
         importing.lock,
         models.remove,
         extensions.backends,

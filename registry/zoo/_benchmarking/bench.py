@@ -1,0 +1,118 @@
+"""`zoo bench`: every model on every backend, timed and checked."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from zoo._benchmarking.judging import judged
+from zoo._benchmarking.references import References
+from zoo._benchmarking.result import Benchmark, Measurement
+from zoo._benchmarking.schedule import Schedule
+from zoo._benchmarking.sizes import check_dims, named_sizes, rows_of
+from zoo._benchmarking.timing import Contender, Timing, race, within_noise
+from zoo._contract.specs import BackendSpec
+from zoo._errors import Unavailable, UsageError
+from zoo._host.targets import Choice, choose
+from zoo._lookup import stored_model
+from zoo._model import Model
+from zoo._running.availability import describe_backend
+from zoo._running.own_backend import backend_for
+from zoo._store.integrity import intact_model
+from zoo._store.record import Record
+from zoo._workspace import Workspace
+
+SCHEDULE = Schedule()
+
+
+def bench_models(
+    workspace: Workspace, names: Sequence[str], backends: Sequence[str], dims: Mapping[str, int]
+) -> Benchmark:
+    entrants = _entrants(workspace, names, backends)
+    check_dims([record.model.graphs for record, _ in entrants.values()], dims)
+    _require_backends(workspace, [backend for _, backend in entrants.values()])
+    with tempfile.TemporaryDirectory(prefix="zoo-") as folder:
+        references = References(workspace, dims, Path(folder))
+        against = {label: references.of(*entrant) for label, entrant in entrants.items()}
+        contenders = [
+            Contender(label, r.model.graphs, b, against[label].inputs, against[label].expected)
+            for label, (r, b) in entrants.items()
+        ]
+        timings = race(workspace, contenders, dims, SCHEDULE)
+    rows = []
+    for timing in timings:
+        record, backend = entrants[timing.label]
+        row = _measurement(record.model, backend, judged(workspace, record, backend, timing))
+        rows.append(replace(row, reference=timing.deviation and against[timing.label].name))
+    return ranked(rows, timings)
+
+
+def ranked(rows: Sequence[Measurement], timings: Sequence[Timing]) -> Benchmark:
+    rows = sorted(rows, key=lambda r: (not r.rounds, r.status == "mismatch", r.median_ms or 0))
+    by_id = {timing.label: timing for timing in timings}
+    right = [row.id for row in rows if row.rounds and row.status != "mismatch"]
+    ties = {
+        one: tuple(it for it in right if it != one and within_noise(by_id[one], by_id[it]))
+        for one in right
+    }
+    return Benchmark(
+        fastest=right[0] if right else None,
+        results=tuple(replace(row, within_noise_of=ties.get(row.id, ())) for row in rows),
+    )
+
+
+def _entrants(
+    workspace: Workspace, names: Sequence[str], backends: Sequence[str]
+) -> dict[str, tuple[Record, Choice[BackendSpec]]]:
+    if not names:
+        raise UsageError("there is no model to time", "name one; `zoo list` shows them")
+    asked = [choose(BackendSpec, text) for text in backends]
+    entrants = {}
+    for name in names:
+        record = stored_model(workspace, name)
+        model = intact_model(record)
+        for backend in asked or [backend_for(model)]:
+            entrants[f"{model.name} on {backend}"] = record, backend
+    return entrants
+
+
+def _require_backends(workspace: Workspace, backends: Sequence[Choice[BackendSpec]]) -> None:
+    with workspace.worker() as worker:
+        for backend in {str(backend): backend for backend in backends}.values():
+            info = describe_backend(worker, backend)
+            if not info.available:
+                hint = info.hint or "`zoo backends` shows what works on this machine"
+                raise Unavailable(f"{backend} is unavailable: {info.detail}", hint)
+
+
+def _measurement(model: Model, backend: Choice[BackendSpec], timing: Timing) -> Measurement:
+    shaped = [(graph, timing.shapes.get(graph.name, {})) for graph in model.graphs]
+    row = Measurement(
+        id=timing.label,
+        model=model.name,
+        backend=str(backend),
+        version=timing.version,
+        device=timing.device,
+        status=timing.status,
+        detail=timing.detail,
+        dims={dim: size for pair in shaped for dim, size in named_sizes(*pair).items()},
+        shapes=timing.shapes,
+    )
+    if not timing.rounds:
+        return row
+    calls, deviation = timing.calls, timing.deviation
+    return replace(
+        row,
+        load_ms=timing.load and 1000 * timing.load,
+        first_call_ms=timing.first_call and 1000 * timing.first_call,
+        median_ms=1000 * timing.median,
+        p95_ms=1000 * timing.p95,
+        throughput=rows_of(*shaped[0]) * len(calls) / sum(calls),
+        peak_memory=timing.peak_memory,
+        device_memory=timing.device_memory,
+        max_error=deviation and deviation.max_error,
+        cosine=deviation and deviation.cosine,
+        rounds=len(timing.rounds),
+        calls=len(calls),
+    )
