@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from zoo.plugin import PassSpec, hookimpl
-from zoo_plugins.passes import lowering, precision, repairs
+from zoo_plugins.passes import fusion, lowering, precision, repairs
 
 
 @hookimpl
@@ -50,4 +50,5 @@ def zoo_register_passes() -> Iterator[PassSpec]:
         target="zoo_plugins.passes.opset.model:Opset",
         description="convert to an older or newer opset, as in opset:version=17",
     )
+    yield from fusion.SPECS
     yield from precision.SPECS

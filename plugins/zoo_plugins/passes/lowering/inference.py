@@ -57,7 +57,7 @@ class Inference:
         pending, entered = [wanted], set()
         while pending:
             value = pending[-1]
-            node, declared = value.producer(), _declared(value)
+            node, declared = value.producer(), declared_facts(value)
             if value in self._known:
                 pending.pop()
             elif node is None or (declared.dtype and declared.shape is not None):
@@ -68,7 +68,7 @@ class Inference:
             else:
                 inferred = [*self._outputs(node), *[Facts()] * len(node.outputs)]
                 for output, facts in zip(node.outputs, inferred, strict=False):
-                    self._known[output] = _declared(output).filled_from(facts)
+                    self._known[output] = declared_facts(output).filled_from(facts)
         return self._known[wanted]
 
     def _outputs(self, node: ir.Node) -> Sequence[Facts]:
@@ -82,10 +82,7 @@ class Inference:
             return [Facts(facts.dtype) for facts in given[1:]]
         if node.op_identifier() in self._functions:
             return self._returned(node.op_identifier(), given)
-        key = (node.op_type, self._opsets.get(node.domain, 0), node.domain)
-        if onnx.defs.has(*key):
-            return _standard(onnx.defs.get_schema(*key), node, given)
-        return _fused(node.op_type, given) if node.domain in ("", "com.microsoft") else []
+        return infer_outputs(node, self._opsets.get(node.domain, 0), given)
 
     def _returned(self, called: ir.OperatorIdentifier, given: list[Facts]) -> list[Facts]:
         function = self._functions[called]
@@ -95,6 +92,13 @@ class Inference:
         return [inside(output) for output in function.outputs]
 
 
+def infer_outputs(node: ir.Node, opset: int, given: list[Facts]) -> list[Facts]:
+    """What follows for an operator's first outputs from what is `given` of its inputs."""
+    if onnx.defs.has(node.op_type, opset, node.domain):
+        return _standard(onnx.defs.get_schema(node.op_type, opset, node.domain), node, given)
+    return _fused(node.op_type, given) if node.domain in ("", "com.microsoft") else []
+
+
 def _sources(node: ir.Node) -> Sequence[ir.Value | None]:
     if node.op_type not in ("If", "Loop"):
         return node.inputs
@@ -102,7 +106,7 @@ def _sources(node: ir.Node) -> Sequence[ir.Value | None]:
     return [output for body in bodies for output in body.outputs]
 
 
-def _declared(value: ir.Value) -> Facts:
+def declared_facts(value: ir.Value) -> Facts:
     if (
         not value.is_graph_input()
         and (tensor := ir.convenience.get_const_tensor(value)) is not None
