@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 DEFAULT_BACKEND = "onnxruntime"
 REFERENCE_BACKEND = "reference"
 DEFAULT_TIMEOUT = 600.0
+TUNING_FLOOR = 0.999
 
 
 def proving_backend(model: Model) -> str:

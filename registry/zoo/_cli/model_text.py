@@ -23,7 +23,7 @@ def import_lines(model: Model) -> list[str]:
     lines = [f"{plain(model.name)}: {styled(model.verification.status)}", *fields(rows)]
     if model.verification.status != "unverified" or model.task:
         room = max(len(label) for label, _ in rows)
-        lines.append(f"  {'next':{room}}  {plain(_first_run(model))}")
+        lines.append(f"  {'next':{room}}  {plain(first_run(model))}")
     return lines
 
 
@@ -99,7 +99,7 @@ def _by_layer(tensors: tuple[TensorInfo, ...]) -> list[tuple[str, str]]:
     ]
 
 
-def _first_run(model: Model) -> str:
+def first_run(model: Model) -> str:
     from zoo._tasks.files import has_tokenizer
     from zoo._tasks.names import input_kind
 

@@ -1,0 +1,141 @@
+"""A tuning as lines of text: the verdict, each trial, and the command that uses the winner."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+
+from zoo import TuneResult, TuneTrial
+from zoo._cli.model_text import first_run
+from zoo._cli.terminal import fields, plain, styled, wrapped
+from zoo._model import shown_cosine
+
+_AS_IT_IS = "as it is"
+_WIDEST_FORM = 24
+_LONGEST_DETAIL = 160
+_WORTH_A_LOWER_FLOOR = 0.9
+_LOWEST_FLOOR_TO_SUGGEST = 0.95
+
+
+def tuning_lines(result: TuneResult) -> list[str]:
+    model, trials = result.model, result.trials
+    ran = [t for t in trials if t.backend and (t.median_ms or not _left_out(t))]
+    fused = _shared_fusions(trials)
+    lines = [f"{plain(model.name)}: {styled(model.verification.status)}", *fields(_verdict(result))]
+    room = min(_WIDEST_FORM, max(len(_form(trial, fused)) for trial in ran))
+    for backend in dict.fromkeys(trial.backend for trial in ran):
+        lines += ["", *wrapped(f"on {backend}")]
+        for trial in (trial for trial in ran if trial.backend == backend):
+            lines += _trial_lines(trial, _form(trial, fused), room)
+    if others := _not_run([trial for trial in trials if trial not in ran]):
+        lines += ["", "not run", *others]
+    if fused:
+        lines += ["", *wrapped(f"fused is {' + '.join(fused)}")]
+    return [*lines, "", *_lower_floor(result, fused), f"next: {plain(first_run(model))}"]
+
+
+def _verdict(result: TuneResult) -> list[tuple[str, str]]:
+    winner, baseline, parent = result.trials[0], result.baseline, result.model.parent
+    time = _time(winner)
+    if baseline == winner:
+        speed = f"{time}; nothing was clearly faster than {parent} as it is"
+    elif baseline.slowdown is None:
+        speed = f"{time}; {parent} does not run on {baseline.backend}"
+    elif baseline.outcome == "within_noise":
+        speed = f"{time}, within noise of {parent} on {baseline.backend}"
+    else:
+        speed = f"{baseline.slowdown:.2f} times as fast as {parent}: {time}, from {_time(baseline)}"
+    sizes = ", ".join(f"{dim}={size}" for dim, size in result.dims.items())
+    verification = result.model.verification
+    rows = [
+        ("speed", speed),
+        ("at", sizes),
+        ("backend", winner.backend),
+        ("passes", " + ".join(winner.passes) or "none"),
+        ("cosine", f"{_cosine(winner)} against {parent}; the floor is {result.floor:g}"),
+        ("why", verification.detail if verification.status == "unverified" else None),
+    ]
+    return [(label, text) for label, text in rows if text]
+
+
+def _trial_lines(trial: TuneTrial, form: str, room: int) -> list[str]:
+    above = wrapped(form, "  ") if len(form) > room else []
+    label = f"{'' if above else plain(form):{room}}  {_time(trial):>8}  "
+    return [*above, *wrapped(_reason(trial), "  ", label)]
+
+
+def _reason(trial: TuneTrial) -> str:
+    inexact = f", cosine {_cosine(trial)}" if _cosine(trial) != "1" and trial.cosine else ""
+    if trial.outcome == "won":
+        return f"won{inexact}"
+    if trial.outcome == "within_noise":
+        return f"within noise{inexact}"
+    if trial.outcome == "slower" and trial.slowdown:
+        by = f"{trial.slowdown - 1:.0%}" if trial.slowdown < 2 else f"{trial.slowdown:.1f} times"
+        return f"{by} slower{inexact}"
+    detail = textwrap.shorten(trial.detail or "", _LONGEST_DETAIL, placeholder=" ...")
+    if trial.outcome == "below_floor":
+        return f"below the floor: {detail or f'cosine {_cosine(trial)}'}"
+    word = {"unsupported": "refused" if trial.backend else "failed"}.get(trial.outcome)
+    return detail if trial.outcome == "skipped" else f"{word or trial.outcome}: {detail}"
+
+
+def _not_run(trials: Sequence[TuneTrial]) -> list[str]:
+    """Those that share a reason share a line."""
+    names: dict[str, list[str]] = {}
+    for trial in trials:
+        missing = trial.outcome == "unavailable" and ":" not in (trial.backend or ":")
+        reason = "unavailable; `zoo backends` says why" if missing else _reason(trial)
+        names.setdefault(reason, []).append(trial.backend or trial.passes[-1])
+    return [
+        line
+        for reason, which in names.items()
+        for line in wrapped(f"{', '.join(dict.fromkeys(which))}: {reason}", "  ")
+    ]
+
+
+def _lower_floor(result: TuneResult, fused: tuple[str, ...]) -> list[str]:
+    for trial in result.trials:
+        cosine, slowdown = trial.cosine or 0, trial.slowdown or 1
+        near = _LOWEST_FLOOR_TO_SUGGEST < cosine < result.floor
+        if trial.outcome == "below_floor" and near and slowdown < _WORTH_A_LOWER_FLOOR:
+            steps = 10 ** max(3, math.ceil(-math.log10(1 - cosine)))
+            floor = math.floor(cosine * steps) / steps
+            return wrapped(
+                f"--floor {floor:g} admits {_form(trial, fused)} on {trial.backend}, "
+                f"about {1 / slowdown:.1f} times as fast again",
+                label="hint: ",
+            )
+    return []
+
+
+def _left_out(trial: TuneTrial) -> bool:
+    return trial.outcome in ("skipped", "unavailable")
+
+
+def _shared_fusions(trials: Sequence[TuneTrial]) -> tuple[str, ...]:
+    """The run of passes that most forms start with, which is then written once."""
+    forms = [trial.passes for trial in trials if trial.backend]
+    runs = [form for form in forms if len(form) > 1 and all(p.startswith("fuse") for p in form)]
+
+    def saving(run: tuple[str, ...]) -> int:
+        return (len(run) - 1) * sum(form[: len(run)] == run for form in forms)
+
+    return max(runs, key=saving, default=())
+
+
+def _form(trial: TuneTrial, fused: tuple[str, ...]) -> str:
+    passes = trial.passes
+    if fused and passes[: len(fused)] == fused:
+        passes = ("fused", *passes[len(fused) :])
+    return " + ".join(passes) or _AS_IT_IS
+
+
+def _time(trial: TuneTrial) -> str:
+    if (time := trial.median_ms) is None:
+        return ""
+    return f"{time:.3g} ms" if time < 999.5 else f"{time / 1000:.3g} s"
+
+
+def _cosine(trial: TuneTrial) -> str:
+    cosine = trial.cosine or 0.0
+    return "1" if cosine > 1 - 1e-6 and trial.outcome != "below_floor" else shown_cosine(cosine)

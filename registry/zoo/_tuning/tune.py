@@ -1,0 +1,105 @@
+"""`zoo tune`: search, race the best few, and store the winner as `NAME:tuned`."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from zoo._benchmarking.sizes import check_dims, named_sizes, shapes_for
+from zoo._errors import UsageError, VerificationError, ZooError
+from zoo._model import Model
+from zoo._results import TuneResult
+from zoo._store.record import Record
+from zoo._tuning.choosing import finalists, preferred, tied_in_a_race
+from zoo._tuning.entrants import backends_to_try, passes_of
+from zoo._tuning.lab import Laboratory
+from zoo._tuning.search import search
+from zoo._tuning.standings import standings
+from zoo._tuning.storing import parent_to_tune, store_tuned
+from zoo._tuning.trial import Trial
+from zoo._workspace import DEFAULT_BACKEND, Workspace
+
+
+def tune_model(
+    workspace: Workspace,
+    record: Record,
+    named: Sequence[str],
+    dims: Mapping[str, int],
+    floor: float,
+) -> TuneResult:
+    if isinstance(floor, bool) or not isinstance(floor, int | float) or not 0 < floor <= 1:
+        raise UsageError(
+            f"the floor is {floor!r}", "give a cosine above 0 and at most 1, such as 0.995"
+        )
+    parent = parent_to_tune(workspace, record)
+    graphs = parent.model.graphs
+    check_dims([graphs], dims)
+    with workspace.store.staging() as folder, workspace.worker() as worker:
+        backends, left_out = backends_to_try(worker, named)
+        worker.close()
+        lab = Laboratory(workspace, worker, parent, dims, floor, folder)
+        # `--backend onnxruntime:threads=1` is fairly compared only with the parent on one thread.
+        usual = next((b for b in backends if b.partition(":")[0] == DEFAULT_BACKEND), None)
+        baseline = lab.baseline(usual or DEFAULT_BACKEND)
+        tried = search(lab, backends, passes_of("fuse"), passes_of("precision"), named=bool(named))
+        if not (best := finalists(tried)):
+            raise _no_winner(parent.model, tried, floor)
+        if baseline.holds and baseline not in best:
+            best.append(baseline)
+        lab.keep_only([trial.passes for trial in best])
+        raced = lab.final_race(best)
+    model, winner, raced = _store_the_best(workspace, parent, raced, backends, floor)
+    if usual is None:
+        tried.append(baseline)
+        raced = [_for_comparison(t, winner) if t.key == baseline.key else t for t in raced]
+    rows = standings(winner, raced, [*tried, *lab.unbuilt.values(), *left_out])
+    sizes = map(named_sizes, graphs, shapes_for(graphs, dims))
+    return TuneResult(
+        model=model,
+        floor=floor,
+        dims={dim: size for each in sizes for dim, size in each.items()},
+        baseline=next(row for row in rows if (row.passes, row.backend) == baseline.key),
+        trials=tuple(rows),
+    )
+
+
+def _store_the_best(
+    workspace: Workspace,
+    parent: Record,
+    raced: Sequence[Trial],
+    backends: Sequence[str],
+    floor: float,
+) -> tuple[Model, Trial, list[Trial]]:
+    """The import checks the winner on more inputs. Should it fail there, the next one wins."""
+    standing = list(raced)
+    while eligible := [trial for trial in standing if trial.holds and trial.backend in backends]:
+        winner = preferred(eligible, tied_in_a_race)
+        try:
+            return store_tuned(workspace, parent, winner, floor), winner, standing
+        except VerificationError as error:
+            failed = replace(winner, fault="below_floor", detail=error.message)
+            standing[standing.index(winner)] = failed
+    raise _no_winner(parent.model, [t for t in standing if t.backend in backends], floor)
+
+
+def _for_comparison(baseline: Trial, winner: Trial) -> Trial:
+    if not baseline.holds or baseline.seconds > winner.seconds or tied_in_a_race(baseline, winner):
+        return baseline
+    return replace(baseline, fault="skipped", detail="it is faster, but was not named")
+
+
+def _no_winner(parent: Model, trials: Sequence[Trial], floor: float) -> ZooError:
+    if near := [t for t in trials if t.fault == "below_floor" and t.detail is None]:
+        nearest = max(near, key=lambda trial: trial.cosine or -math.inf)
+        return VerificationError(
+            f"no form of {parent.name} holds cosine {floor:g}: "
+            f"the nearest is {nearest}, at {nearest.cosine:.8g}",
+            "give a lower --floor, or name another backend",
+        )
+    causes = [f"{t}: {t.fault}: {t.detail}" for t in trials if not t.passes] or [
+        f"{t}: {t.detail}" for t in trials
+    ]
+    kind = VerificationError if any(t.fault == "below_floor" for t in trials) else ZooError
+    return kind(
+        "\n".join([f"no backend runs {parent.name} correctly and by itself", *causes]),
+        f"`zoo coverage report {parent.name}` finds the cause; --dim sets the sizes that are timed",
+    )
