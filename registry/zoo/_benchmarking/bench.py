@@ -18,7 +18,7 @@ from zoo._host.targets import Choice, choose
 from zoo._lookup import stored_model
 from zoo._model import Model
 from zoo._running.availability import describe_backend
-from zoo._running.own_backend import backend_for
+from zoo._running.own_backend import backend_for, missing_backend
 from zoo._store.integrity import intact_model
 from zoo._store.record import Record
 from zoo._workspace import Workspace
@@ -31,7 +31,7 @@ def bench_models(
 ) -> Benchmark:
     entrants = _entrants(workspace, names, backends)
     check_dims([record.model.graphs for record, _ in entrants.values()], dims)
-    _require_backends(workspace, [backend for _, backend in entrants.values()])
+    _require_backends(workspace, list(entrants.values()), named=bool(backends))
     with tempfile.TemporaryDirectory(prefix="zoo-") as folder:
         references = References(workspace, dims, Path(folder))
         against = {label: references.of(*entrant) for label, entrant in entrants.items()}
@@ -77,11 +77,15 @@ def _entrants(
     return entrants
 
 
-def _require_backends(workspace: Workspace, backends: Sequence[Choice[BackendSpec]]) -> None:
+def _require_backends(
+    workspace: Workspace, entrants: Sequence[tuple[Record, Choice[BackendSpec]]], named: bool
+) -> None:
     with workspace.worker() as worker:
-        for backend in {str(backend): backend for backend in backends}.values():
+        for record, backend in {str(entrant[1]): entrant for entrant in entrants}.values():
             info = describe_backend(worker, backend)
             if not info.available:
+                if record.model.backend and not named:
+                    raise missing_backend(record.model, Unavailable(str(info.detail), info.hint))
                 hint = info.hint or "`zoo backends` shows what works on this machine"
                 raise Unavailable(f"{backend} is unavailable: {info.detail}", hint)
 
