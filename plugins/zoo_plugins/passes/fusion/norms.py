@@ -39,7 +39,8 @@ def written_out_norm(graph: Matcher, root: ir.Node) -> Norm | None:
         square = _averaged(graph, variance)
         x = None if square is None else _squared(graph, square)
         if x is not None and (epsilon := graph.number(addend)) is not None and epsilon >= 0:
-            return _scaled(graph, x, root.outputs[0], epsilon)
+            deviation = root.outputs[0]
+            return _scaled(graph, x, deviation, epsilon) or _folded(graph, x, deviation, epsilon)
     return None
 
 
@@ -50,14 +51,40 @@ def _scaled(graph: Matcher, x: ir.Value, deviation: ir.Value, epsilon: float) ->
     gamma, beta, result = graph.other(scaling, unit), None, scaling.outputs[0]
     if not graph.is_row_for(gamma, x) or graph.shapes.of(result) != graph.shapes.of(x):
         return None
-    if centring := graph.made_by(x, "Sub"):
-        whole, mean = map(graph.source, operands(centring))
-        if _averaged(graph, mean) is whole:
-            shift = None if result.is_graph_output() else graph.sole_reader(result, "Add")
-            if shift and graph.is_row_for(graph.other(shift, result), x):
-                beta, result = graph.other(shift, result), shift.outputs[0]
-            return Norm(whole, gamma, beta, epsilon, True, result)
-    return Norm(x, gamma, None, epsilon, False, result)
+    if (centring := _centring(graph, x)) is None:
+        return Norm(x, gamma, None, epsilon, False, result)
+    shift = None if result.is_graph_output() else graph.sole_reader(result, "Add")
+    if shift and graph.is_row_for(graph.other(shift, result), x):
+        beta, result = graph.other(shift, result), shift.outputs[0]
+    return Norm(centring[0], gamma, beta, epsilon, True, result)
+
+
+def _folded(graph: Matcher, centred: ir.Value, deviation: ir.Value, epsilon: float) -> Norm | None:
+    """TensorFlow's form: `x * gain + (beta - mean * gain)`, with `gain = gamma / deviation`."""
+    centring, inverse = _centring(graph, centred), graph.sole_reader(deviation, "Reciprocal")
+    scaling = None if inverse is None else graph.sole_reader(inverse.outputs[0], "Mul")
+    if centring is None or inverse is None or scaling is None:
+        return None
+    (x, mean), gain = centring, scaling.outputs[0]
+    products = {
+        graph.other(n, gain): n.outputs[0] for n in graph.readers(gain) if n.op_type == "Mul"
+    }
+    total = graph.sole_reader(products[x], "Add") if products.keys() == {x, mean} else None
+    if total is None or (shift := graph.made_by(graph.other(total, products[x]), "Sub")) is None:
+        return None
+    gamma, (beta, taken) = graph.other(scaling, inverse.outputs[0]), operands(shift)
+    fits = graph.source(taken) is products[mean] and graph.shapes.of(gain) == graph.shapes.of(x)
+    if not fits or not all(graph.is_row_for(row, x) for row in (gamma, beta)):
+        return None
+    return Norm(x, gamma, beta, epsilon, True, total.outputs[0])
+
+
+def _centring(graph: Matcher, value: ir.Value) -> tuple[ir.Value, ir.Value] | None:
+    """`x` and its mean, if the value is their difference."""
+    if (node := graph.made_by(value, "Sub")) is None:
+        return None
+    x, mean = map(graph.source, operands(node))
+    return (x, mean) if _averaged(graph, mean) is x else None
 
 
 def _divided(graph: Matcher, x: ir.Value, deviation: ir.Value) -> ir.Value | None:

@@ -82,7 +82,7 @@ def joined(editor: Editor, parts: Sequence[Columns], dtype: ir.DataType, role: s
     rows = next((tensor.shape.numpy()[:-1] for tensor in tensors if tensor is not None), ())
     cuts = [(part.start, part.end) for part in parts]
 
-    def read() -> ir.Tensor:
+    def read() -> ir.TensorProtocol:
         arrays = [
             np.zeros(end - start, dtype.numpy()) if t is None else t.numpy()[..., start:end]
             for t, (start, end) in zip(tensors, cuts, strict=True)

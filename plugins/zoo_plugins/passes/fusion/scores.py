@@ -59,7 +59,8 @@ def attending_at(graph: Matcher, softmax: ir.Node, opset: int) -> Attending | No
     query, keys, value = map(graph.source, (*operands(product), operands(mixing)[1]))
     if graph.shapes.of(product.outputs[0]) != shape or not _line_up(graph, query, keys, value):
         return None
-    if not 0 < scale < math.inf:
+    is_own_mask = any(graph.unscaled(mask.value)[0] is product.outputs[0] for mask in masks)
+    if is_own_mask or not 0 < scale < math.inf:
         return None
     return Attending(query, keys, value, scale, masks, guard, mixing.outputs[0])
 

@@ -14,6 +14,7 @@ Shape = tuple[Size, ...]
 Elements = tuple[Size | None, ...]
 
 LONGEST_VECTOR = 16
+_TO_THE_END = 2**31 - 1
 _ZERO, _REST = Size.of(0), Size.of(-1)
 _ARITHMETIC: dict[str, Callable[[Size, Size], Size | None]] = {
     "Add": operator.add,
@@ -69,10 +70,13 @@ def shape_after(node: ir.Node, given: Sequence[Known]) -> Shape | None:
             return _reshaped(first.shape, second.as_shape)
         case "Expand" if first.shape is not None and second.as_shape is not None:
             return broadcast(first.shape, _filled(second.as_shape))
+        case "Tile" if first.shape and len(second.elements or ()) == len(first.shape):
+            return tuple(map(operator.mul, first.shape, _filled(second.elements or ())))
         case "ConstantOfShape" if first.as_shape is not None:
             return _filled(first.as_shape)
-        case "Slice" if first.shape is not None and len(given) > 3 and given[3].numbers:
-            return _sliced(first.shape, given)
+        case "Slice" if first.shape and len(given) > 3 and (axes := given[3].numbers):
+            inside = range(-len(first.shape), len(first.shape))
+            return _sliced(first.shape, given) if all(axis in inside for axis in axes) else None
         case "Range" if first.elements and second.elements and given[2].numbers == [1]:
             start, limit = first.elements[0], second.elements[0]
             return None if start is None or limit is None else (limit - start,)
@@ -120,7 +124,7 @@ def fused_shape_after(node: ir.Node, given: Sequence[Known]) -> Shape | None:
     shapes = [known.shape or () for known in given]
     if node.op_type not in ("Attention", "MultiHeadAttention") or len(shapes[0]) != 3:
         return None
-    first, second, third, *_ = *shapes, (), ()
+    first, second, third = [*shapes, (), ()][:3]
     width: Size | None = None
     if node.op_type == "MultiHeadAttention" and len(third) in (3, 4):
         width = third[2] if len(third) == 3 else third[1] * third[3]
@@ -157,12 +161,19 @@ def _reshaped(shape: Shape | None, target: Elements) -> Shape:
     return tuple(sizes)
 
 
-def _sliced(shape: Shape, given: Sequence[Known]) -> Shape | None:
-    if not shape or all(known.numbers for known in given[1:]):
-        return None
-    axes = {axis % len(shape) for axis in given[3].numbers or ()}
-    return _filled(tuple(None if axis in axes else size for axis, size in enumerate(shape)))
+def _sliced(shape: Shape, given: Sequence[Known]) -> Shape:
+    sizes = list(shape)
+    starts, ends = (dict(enumerate(known.elements or ())) for known in given[1:3])
+    for index, axis in enumerate(given[3].numbers or ()):
+        size, start, end = sizes[axis], starts.get(index), ends.get(index)
+        if start is None or end is None or not _steps_by_one(given):
+            sizes[axis] = Size.of(None)
+        elif size.fixed is not None and start.fixed is not None and end.fixed is not None:
+            sizes[axis] = Size.of(len(range(size.fixed)[start.fixed : end.fixed]))
+        elif start != _ZERO or (end != size and (end.fixed or 0) < _TO_THE_END):
+            sizes[axis] = Size.of(None)
+    return tuple(sizes)
 
 
 def _steps_by_one(given: Sequence[Known]) -> bool:
-    return len(given) < 5 or given[4].numbers == [1]
+    return len(given) < 5 or set(given[4].numbers or ()) == {1}

@@ -96,18 +96,19 @@ class Shapes:
         symbolic = (size for known in given for size in known.shape or () if size.fixed is None)
         names = {size: f"size{index}" for index, size in enumerate(symbolic)}
         sizes: dict[int | str | None, Size] = {name: size for size, name in names.items()}
-        facts = [
-            Facts(k.dtype, k.shape and tuple(names.get(size, size.fixed) for size in k.shape))
-            for k in given
-        ]
+
+        def as_facts(known: Known) -> Facts:
+            dims = tuple(names.get(size, size.fixed) for size in known.shape or ())
+            return Facts(known.dtype, None if known.shape is None else dims)
+
+        def as_known(facts: Facts) -> Known:
+            dims = facts.shape or ()
+            shape = tuple(sizes.get(d) or Size.of(d if isinstance(d, int) else None) for d in dims)
+            return Known(facts.dtype, None if facts.shape is None else shape)
+
         has_body = any(a.type == ir.AttributeType.GRAPH for a in node.attributes.values())
-        found = [] if has_body else infer_outputs(node, self._opset, facts)
-
-        def size(dim: int | str | None) -> Size:
-            return sizes.get(dim) or Size.of(dim if isinstance(dim, int) else None)
-
-        results = [Known(f.dtype, f.shape and tuple(map(size, f.shape))) for f in found]
-        return results + [Known()] * len(node.outputs)
+        found = [] if has_body else infer_outputs(node, self._opset, list(map(as_facts, given)))
+        return [*map(as_known, found), *[Known()] * len(node.outputs)]
 
     def _as_scores(self, node: ir.Node, shape: Shape) -> Shape:
         """A mask is taken to fit the symbolic sizes of the scores, never to enlarge them."""
