@@ -55,12 +55,10 @@ class Stopwatch:
     def finish(self) -> dict[str, Any]:
         # Memory is read first, since the checks take some of their own.
         found: dict[str, Any] = {"peak_memory": _peak_memory()}
-        device = self._runtime.device
         with _refusals():
             found["device_memory"] = self._device_memory()
-            places = [p for loaded in self._loaded.values() for p in loaded.placement().values()]
-            if elsewhere := sum(place != device for place in places):
-                detail = f"{elsewhere} of {len(places)} nodes did not run on {device}"
+            if strays := sum(len(loaded.strays()) for loaded in self._loaded.values()):
+                detail = f"{strays} of its nodes did not run on {self._runtime.device}"
                 found |= {"status": "fallback", "detail": detail}
             if (expected := self._contender.expected) is not None:
                 from zoo._benchmarking.deviation import deviation_from

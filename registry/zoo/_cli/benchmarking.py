@@ -83,7 +83,7 @@ def _chart(benchmark: Benchmark) -> list[str]:
     results = benchmark.results
     names = summary.short_names(benchmark)
     times = [summary.duration(row.median_ms) if row.median_ms else "-" for row in results]
-    states = [row.status for row in results]
+    states: list[str] = [row.status for row in results]
     numbers = [str(number) for number in range(1, len(results) + 1)]
     columns = {"#": numbers, "NAME": names, "STATUS": states, "MEDIAN": times}
     taken = sum(max(map(len, [heading, *cells])) + 2 for heading, cells in columns.items())

@@ -9,11 +9,25 @@ from zoo import Zoo
 
 PACED = """
 import os, pathlib, time
-from zoo.plugin import BackendSpec, Unavailable, hookimpl
+from zoo.plugin import BackendSpec, PassSpec, Unavailable, hookimpl
 
 @hookimpl
 def zoo_register_backends():
     yield BackendSpec(name="paced", target="paced_backend:Paced")
+
+@hookimpl
+def zoo_register_passes():
+    yield PassSpec(name="nudge-int8", target="paced_backend:nudge", kind="precision")
+
+def nudge():
+    import numpy as np, onnx_ir as ir
+
+    class Nudge(ir.passes.InPlacePass):
+        def call(self, model):
+            model.graph.initializers["k"].const_value = ir.tensor(np.float32(2.01), name="k")
+            return ir.passes.PassResult(model, True)
+
+    return Nudge()
 
 class Paced:
     '''Computes `factor * x`. Its worker's clock moves only by what a call is said to cost.'''

@@ -36,6 +36,12 @@ def rows(benchmark):
     return {name: by_backend[backend] for name, backend in BACKENDS.items()}
 
 
+@pytest.fixture
+def hurried(monkeypatch):
+    """For real runtimes, whose speed no test looks at."""
+    monkeypatch.setattr(bench, "SCHEDULE", Schedule(rounds=3, turn=0.001))
+
+
 def test_the_figures_are_those_of_the_backend(rows):
     quick = rows["quick"]
     figures = quick.load_ms, quick.median_ms, quick.p95_ms, quick.throughput
@@ -74,7 +80,7 @@ def test_a_failure_is_a_row(rows):
 
 def test_nodes_on_another_device_are_shown(rows):
     assert rows["heavy"].status == "fallback"
-    assert rows["heavy"].detail == "1 of 2 nodes did not run on cpu"
+    assert rows["heavy"].detail == "1 of its nodes did not run on cpu"
 
 
 def test_memory_is_each_contenders_own(rows):
@@ -87,6 +93,14 @@ def test_a_contender_stands_still_while_another_works(zoo, tmp_path):
     watching = [f"paced:watch={tmp_path / 'first'},ms={ms}" for ms in (50, 60)]
     zoo.bench("double", backends=watching)
     assert (tmp_path / "first.state").read_text() == "T"
+
+
+def test_a_variant_is_measured_against_its_parent(zoo, hurried):
+    variant = zoo.import_model("double", passes=["nudge-int8"], name="nudged")
+    exact, wrong = zoo.bench(variant, backends=["onnxruntime", "paced:factor=-2"]).results
+    assert (exact.status, wrong.status, wrong.cosine) == ("ok", "mismatch", pytest.approx(-1))
+    assert exact.reference.startswith("double on onnxruntime")
+    assert 0 < exact.max_error <= 0.01
 
 
 def test_an_unavailable_backend_is_an_error(zoo):
@@ -106,8 +120,7 @@ def command(zoo, monkeypatch, capsys):
     return lambda *arguments: (run(["bench", "double", *arguments]), capsys.readouterr().out)
 
 
-def test_the_default_backend_does_not_vouch_for_itself(command, monkeypatch):
-    monkeypatch.setattr(bench, "SCHEDULE", Schedule(rounds=3, turn=0.001))
+def test_the_default_backend_does_not_vouch_for_itself(command, hurried):
     code, out = command("--json")
     document = json.loads(out)
     (row,) = document["results"]
