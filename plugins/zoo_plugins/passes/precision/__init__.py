@@ -14,6 +14,6 @@ SPECS: tuple[PassSpec, ...] = (
         target=f"{__name__}.int8:Int8",
         description="store weights in 8 bits, and multiply matrices in integers",
         kind="precision",
-        alternatives=("scale=tensor", "share=0.85", "share=0.6"),
+        alternatives=("share=0.75", "share=0.5", "scale=tensor"),
     ),
 )

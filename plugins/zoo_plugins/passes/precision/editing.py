@@ -14,6 +14,9 @@ from zoo_plugins._graphs.traversal import graphs_under, nodes_under
 from zoo_plugins.passes.inline_functions import InlineFunctions
 
 Array = npt.NDArray[Any]
+FLOAT = int(ir.DataType.FLOAT)
+
+_PREPARING = ("Constant", "Identity", "Transpose")
 
 
 def constant_of(value: ir.Value | None) -> ir.TensorProtocol | None:
@@ -21,6 +24,12 @@ def constant_of(value: ir.Value | None) -> ir.TensorProtocol | None:
     if value is None or value.is_graph_input():
         return None
     return ir.convenience.get_const_tensor(value)
+
+
+def is_matrix(value: ir.Value) -> bool:
+    """Whether it is a layer's weight, and no constant of a formula."""
+    tensor = constant_of(value)
+    return tensor is not None and sum(size > 1 for size in tensor.shape.numpy()) > 1
 
 
 def inline(model: ir.Model) -> bool:
@@ -55,10 +64,20 @@ class Editor:
     def add(
         self, before: ir.Node, op_type: str, *inputs: ir.Value | None, **attributes: Any
     ) -> ir.Value:
+        return self.insert(before, op_type, inputs, attributes).outputs[0]
+
+    def insert(
+        self,
+        before: ir.Node,
+        op_type: str,
+        inputs: Sequence[ir.Value | None],
+        attributes: dict[str, Any],
+        outputs: int = 1,
+    ) -> ir.Node:
         assert before.graph is not None
-        node = self.node(before.name, op_type, inputs, attributes)
+        node = self.node(before.name, op_type, inputs, attributes, outputs)
         before.graph.insert_before(before, node)
-        return node.outputs[0]
+        return node
 
     def node(
         self,
@@ -94,10 +113,10 @@ class Editor:
         node.graph.remove(node, safe=True)
 
     def drop_unused_constants(self) -> None:
-        for graph in list(graphs_under(self._root)):
-            for node in list(graph):
-                if node.op_type == "Constant" and _is_unused(node.outputs[0]):
-                    graph.remove(node)
+        for graph in reversed(list(graphs_under(self._root))):
+            for node in list(reversed(graph)):
+                if node.op_type in _PREPARING and _is_unused(node.outputs[0]):
+                    graph.remove(node, safe=True)
             for name, value in list(graph.initializers.items()):
                 if _is_unused(value):
                     del graph.initializers[name]

@@ -5,8 +5,8 @@ import onnx_ir as ir
 
 from zoo.plugin import note
 from zoo_plugins._graphs.traversal import nodes_under
-from zoo_plugins.passes.precision.editing import Editor, constant_of, inline, kept_nodes
-from zoo_plugins.passes.precision.sensitivity import LARGEST, Plan, is_matrix, plan
+from zoo_plugins.passes.precision.editing import Editor, constant_of, inline, is_matrix, kept_nodes
+from zoo_plugins.passes.precision.sensitivity import LARGEST, Plan, plan
 
 _HALF, _FLOAT = ir.DataType.FLOAT16, ir.DataType.FLOAT
 # Softmax still gives exactly zero, and a score with three such masks added is still finite.

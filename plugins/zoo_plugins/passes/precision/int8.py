@@ -1,22 +1,20 @@
 """Dynamic 8-bit quantisation: weights are rounded now, and activations as they arrive."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 
-import numpy as np
 import onnx_ir as ir
 
 from zoo.plugin import UsageError, note
 from zoo_plugins._graphs.traversal import nodes_under
 from zoo_plugins.passes.opset.model import Opset
-from zoo_plugins.passes.precision.editing import Editor, inline, kept_nodes
+from zoo_plugins.passes.precision.editing import Editor, constant_of, inline, kept_nodes
+from zoo_plugins.passes.precision.encoding import Encoding, choose_encoding
 from zoo_plugins.passes.precision.products import Multiplier, Product, product_at, quantize
-from zoo_plugins.passes.precision.rounding import Encoding, choose_encoding
 from zoo_plugins.passes.precision.storage import store_in_bytes
 from zoo_plugins.passes.precision.trial import observe
 
 _OLDEST_OPSET = 11
-_ENOUGH_ROWS = 256
 
 Group = tuple[Product, ...]
 """The products that read one activation."""
@@ -56,25 +54,32 @@ class Int8(ir.passes.InPlacePass):
         return ir.passes.PassResult(model, modified=True)
 
     def _encodings(self, model: ir.Model, groups: list[Group]) -> dict[Group, Encoding]:
-        seen = observe(model, [group[0].x for group in groups])
-        encodings = dict.fromkeys(groups, Encoding())
-        for group in groups:
-            sample = seen.get(group[0].x)
-            if sample is None or not sample.size or not np.isfinite(sample).all():
-                continue
-            rows = sample.reshape(-1, sample.shape[-1])
-            rows = rows[:: -(-len(rows) // _ENOUGH_ROWS)]
-            matrices = [product.matrix() for product in group]
-            # Balancing a shared matrix differently for each use would store it many times.
-            balanced = all(_uses_as_matrix(product.weight) == 1 for product in group)
-            encodings[group] = choose_encoding(
-                rows, matrices, per_token=self._per_token, may_balance=balanced
+        residuals = {group: _residual(group[0].node.outputs[0]) for group in groups}
+        wanted = [*(group[0].x for group in groups), *filter(None, residuals.values())]
+        seen = observe(model, wanted)
+        # Balancing a shared matrix differently for each use would store it many times.
+        uses = Counter(product.weight for group in groups for product in group)
+        return {
+            group: choose_encoding(
+                seen[group[0].x],
+                [product.matrix() for product in group],
+                seen.get(residual) if (residual := residuals[group]) else None,
+                per_token=self._per_token,
+                may_balance=all(uses[product.weight] == 1 for product in group),
             )
-        return encodings
+            if group[0].x in seen
+            else Encoding()
+            for group in groups
+        }
 
 
-def _uses_as_matrix(weight: ir.Value) -> int:
-    return sum(product_at(node) is not None for node in weight.consumers())
+def _residual(result: ir.Value) -> ir.Value | None:
+    """What a layer's result is added to, which dilutes its error."""
+    for node, index in result.uses():
+        if (node.op_type == "Add" or node.op_type.startswith("Skip")) and index < 2:
+            other = node.inputs[1 - index]
+            return other if constant_of(other) is None else _residual(node.outputs[0])
+    return None
 
 
 def _groups(model: ir.Model, kept: set[ir.Node]) -> list[Group]:

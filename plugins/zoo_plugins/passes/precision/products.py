@@ -6,9 +6,11 @@ from functools import partial
 import numpy as np
 import onnx_ir as ir
 
-from zoo_plugins.passes.precision.editing import Array, Editor, constant_of
-from zoo_plugins.passes.precision.rounding import Encoding, round_matrix
+from zoo_plugins.passes.precision.editing import FLOAT, Array, Editor, constant_of
+from zoo_plugins.passes.precision.encoding import Encoding
+from zoo_plugins.passes.precision.rounding import round_matrix
 
+_PRODUCTS = frozenset({("", "MatMul"), ("", "Gemm"), ("com.microsoft", "FusedMatMul")})
 _AXES_ARE_INPUTS_SINCE = 18
 # Beyond this, a sum of products may not fit in 32 bits.
 _MOST_ROWS = 2**31 // (255 * 64)
@@ -19,6 +21,7 @@ class Product:
     node: ir.Node
     weight: ir.Value
     tensor: ir.TensorProtocol
+    transposed: bool
 
     @property
     def x(self) -> ir.Value:
@@ -26,27 +29,40 @@ class Product:
         assert self.node.inputs[0] is not None
         return self.node.inputs[0]
 
+    @property
+    def alpha(self) -> float:
+        return self.node.attributes.get_float("alpha", 1.0)
+
     def matrix(self) -> Array:
         """As [inputs, outputs], with the node's own factor in it."""
-        attributes, matrix = self.node.attributes, self.tensor.numpy()
-        matrix = matrix.T if attributes.get_int("transB") else matrix
-        alpha = attributes.get_float("alpha", 1.0)
-        return matrix if alpha == 1 else matrix * np.float32(alpha)
+        matrix = self.tensor.numpy().T if self.transposed else self.tensor.numpy()
+        return matrix if self.alpha == 1 else matrix * np.float32(self.alpha)
 
 
 def product_at(node: ir.Node) -> Product | None:
-    is_product = (node.domain, node.op_type) in (("", "MatMul"), ("", "Gemm"))
-    if (node.domain, node.op_type) == ("com.microsoft", "Attention"):
-        is_product = _can_be_split(node)
-    if not is_product or node.attributes.get_int("transA"):
+    if not _is_product(node) or (weight := node.inputs[1]) is None:
         return None
-    x, weight = node.inputs[:2]
-    if x is None or weight is None or (tensor := constant_of(weight)) is None:
+    transposed = bool(node.attributes.get_int("transB"))
+    # A head that is tied to the embeddings reads their table through a Transpose.
+    while (source := weight.producer()) and source.op_type in ("Identity", "Transpose"):
+        order = tuple(source.attributes.get_ints("perm") or (1, 0))
+        transposed ^= source.op_type == "Transpose" and order == (1, 0)
+        weight = source.inputs[0]
+        assert weight is not None
+    tensor = constant_of(weight)
+    if tensor is None or tensor.dtype != ir.DataType.FLOAT or len(tensor.shape) != 2:
         return None
-    if tensor.dtype != ir.DataType.FLOAT or len(tensor.shape) != 2 or not tensor.size:
+    if not tensor.size or tensor.shape.numpy()[transposed] > _MOST_ROWS:
         return None
-    rows = tensor.shape.numpy()[1 if node.attributes.get_int("transB") else 0]
-    return Product(node, weight, tensor) if rows <= _MOST_ROWS else None
+    return Product(node, weight, tensor, transposed) if np.isfinite(tensor.numpy()).all() else None
+
+
+def _is_product(node: ir.Node) -> bool:
+    operator = (node.domain, node.op_type)
+    if operator == ("com.microsoft", "Attention"):
+        return _can_be_split(node)
+    unusual = ("transA", "transBatchA", "transBatchB")
+    return operator in _PRODUCTS and not any(map(node.attributes.get_int, unusual))
 
 
 def _can_be_split(attention: ir.Node) -> bool:
@@ -77,9 +93,7 @@ def quantize(editor: Editor, first: Product, encoding: Encoding, *, per_token: b
     if encoding.balance is not None:
         x = op("Mul", x, editor.weight(f"{x.name}_balance", 1 / encoding.balance))
     if not per_token:
-        node = editor.node(first.node.name, "DynamicQuantizeLinear", [x], {}, outputs=3)
-        assert first.node.graph is not None
-        first.node.graph.insert_before(first.node, node)
+        node = editor.insert(first.node, "DynamicQuantizeLinear", [x], {}, outputs=3)
         data, scale, zero_point = node.outputs
         return Quantized(data, scale, zero_point, None, encoding.balance)
 
@@ -100,7 +114,7 @@ def quantize(editor: Editor, first: Product, encoding: Encoding, *, per_token: b
     data = op("QuantizeLinear", steps, number(1), zero_point)
     # onnxruntime scales the product inside its kernel only where the scale is itself a product,
     # so this 1 is written in a way that it cannot fold.
-    one = op("Cast", op("Greater", op("Cast", op("Size", x), to=1), number(-1)), to=1)
+    one = op("Cast", op("Greater", op("Cast", op("Size", x), to=FLOAT), number(-1)), to=FLOAT)
     return Quantized(data, one, zero_point, row_scales, encoding.balance)
 
 
@@ -115,7 +129,7 @@ class Multiplier:
         node, editor = product.node, self._editor
         op = partial(editor.add, node)
         integers, scales = self._weights(product, x.balance)
-        sums = op("Cast", op("MatMulInteger", x.data, integers, x.zero_point), to=1)
+        sums = op("Cast", op("MatMulInteger", x.data, integers, x.zero_point), to=FLOAT)
         result = op("Mul", sums, op("Mul", x.scale, scales))
         if x.row_scales is not None:
             result = op("Mul", result, x.row_scales)
@@ -128,8 +142,7 @@ class Multiplier:
         editor.replace(node, result)
 
     def _weights(self, product: Product, balance: Array | None) -> tuple[ir.Value, ir.Value]:
-        attributes = product.node.attributes
-        form = (attributes.get_int("transB", 0), attributes.get_float("alpha", 1.0))
+        form = (product.transposed, product.alpha)
         key = (product.weight, form, None if balance is None else balance.tobytes())
         if key not in self._stored:
             matrix = product.matrix()
@@ -146,8 +159,8 @@ class Multiplier:
         """QAttention has one scale for all the tokens, so the projection is taken out."""
         node, editor = product.node, self._editor
         _, _, bias, mask, _, scores, *_ = *node.inputs, None, None, None, None
-        widths = node.attributes.get_ints("qkv_hidden_sizes")
-        ends = np.cumsum([0, *(widths or [product.tensor.shape.numpy()[1] // 3] * 3)])
+        thirds = [product.matrix().shape[1] // 3] * 3
+        ends = np.cumsum([0, *node.attributes.get_ints("qkv_hidden_sizes", thirds)])
 
         def part(index: int) -> ir.Value:
             bounds = (ends[index], ends[index + 1], 2)
@@ -159,8 +172,6 @@ class Multiplier:
             inputs.pop()
         shared = ("mask_filter_value", "num_heads", "scale", "unidirectional")
         attributes = {name: node.attributes[name] for name in shared if name in node.attributes}
-        attention = editor.node(node.name, "MultiHeadAttention", inputs, attributes)
+        attention = editor.insert(node, "MultiHeadAttention", inputs, attributes)
         attention.domain = node.domain
-        assert node.graph is not None
-        node.graph.insert_before(node, attention)
         return attention.outputs[0]

@@ -1,5 +1,6 @@
-"""Finding the nodes that must stay in float32, and the masks that may be cut down to float16."""
+"""Finding the nodes that must stay in float32."""
 
+import re
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 
@@ -8,7 +9,9 @@ import onnx_ir as ir
 
 from zoo_plugins._graphs.traversal import subgraphs_of
 from zoo_plugins.passes.lowering.inference import Inference
-from zoo_plugins.passes.precision.editing import constant_of
+from zoo_plugins.passes.precision import families
+from zoo_plugins.passes.precision.editing import constant_of, is_matrix
+from zoo_plugins.passes.precision.masks import find_masks
 from zoo_plugins.passes.precision.signatures import Slots, half_slots
 from zoo_plugins.passes.precision.trial import peaks
 
@@ -16,33 +19,6 @@ LARGEST = float(np.finfo(np.float16).max)
 _SMALLEST = float(np.finfo(np.float16).smallest_normal)
 # Real inputs may give values several times those of the trial run.
 _LARGEST_MEASURED = LARGEST / 8
-_SMALLEST_MASK = 1e4
-
-
-def _operators(names: str) -> frozenset[str]:
-    return frozenset(names.split())
-
-
-_MOVING = _operators(
-    "Cast CastLike Concat Expand Flatten Gather Identity Pad Reshape ScatterND Slice Split Squeeze "
-    "Tile Transpose Trilu Unsqueeze Where"
-)
-_CARRYING = _MOVING | _operators("Add Clip Div Max Min Mul Neg Sub Sum")
-_ATTENTIONS = _operators("Attention GroupQueryAttention MultiHeadAttention")
-_TAKING_MASKS = _ATTENTIONS | _operators("BiasSoftmax Shape Softmax")
-_PRODUCTS = _operators("Conv ConvTranspose Einsum FusedMatMul Gemm MatMul")
-_UNBOUNDED = _operators(
-    "CumSum Exp ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceProd ReduceSum ReduceSumSquare"
-)
-_BOUNDED = (
-    _PRODUCTS
-    | _ATTENTIONS
-    | _operators("Cos Erf Log LogSoftmax Sigmoid Sin Softmax Tanh LpNormalization")
-)
-_NEEDING_EXACT_INPUTS = _operators("Ceil Cos Floor Mod Range Round Sin Tan")
-_ALWAYS_WIDE = _operators(
-    "Det DFT GridSample LpNormalization MeanVarianceNormalization RoiAlign Softplus STFT"
-)
 
 
 @dataclass(frozen=True)
@@ -63,10 +39,10 @@ def plan(model: ir.Model, kept: Set[ir.Node]) -> Plan:
     floats = {value for value in values if infer(value).dtype == ir.DataType.FLOAT}
     untyped = {value for value in values if infer(value).dtype is None}
     sizes = _constant_peaks(nodes, floats)
-    masks = _masks(nodes, floats, {v for v, size in sizes.items() if size >= _SMALLEST_MASK})
     misfits = {v for v, size in sizes.items() if not _fits(v, size)}
-
     carrying_data = _carrying_data(nodes, floats)
+    masks = find_masks(nodes, floats, sizes, carrying_data)
+
     candidates = {
         node: slots
         for node in nodes
@@ -76,20 +52,15 @@ def plan(model: ir.Model, kept: Set[ir.Node]) -> Plan:
         and not _is_always_wide(node, floats)
         and (slots := half_slots(node, model.opset_imports, floats))
     }
-    wide = _after_fragile(nodes, floats, masks, misfits) | _before_exact(nodes, floats)
-    results = [v for node in nodes for v in node.outputs if v in floats and v not in masks]
-    measured = peaks(model, [v for v in results if v not in sizes]) if candidates else {}
+    wide = _after_fragile(nodes, floats, misfits - masks) | _before_exact(nodes, floats)
+    ranged = floats - masks - sizes.keys() - _cubes_of_gelu(nodes)
+    results = [value for node in nodes for value in node.outputs if value in ranged]
+    measured = peaks(model, results) if candidates else {}
     for value, peak in measured.items():
         if _LARGEST_MEASURED < peak < np.inf or 0 < peak < _SMALLEST:
             wide |= {*value.consumers(), *filter(None, [value.producer()])}
     halved = {node: slots for node, slots in candidates.items() if node not in wide}
     return Plan(halved, floats, masks, misfits)
-
-
-def is_matrix(value: ir.Value) -> bool:
-    """Whether it is a layer's weight, and no constant of a formula."""
-    tensor = constant_of(value)
-    return tensor is not None and sum(size > 1 for size in tensor.shape.numpy()) > 1
 
 
 def _in_order(graph: ir.Graph) -> Iterator[ir.Node]:
@@ -123,34 +94,12 @@ def _peak(tensor: ir.TensorProtocol) -> float:
 
 
 def _fits(value: ir.Value, peak: float) -> bool:
-    if 0 < peak < _SMALLEST:
-        # A bias of almost nothing does no harm as nothing. An epsilon or a factor does.
-        tensor = constant_of(value)
-        return tensor is not None and tensor.size > 1 and not is_matrix(value)
-    return peak <= LARGEST
-
-
-def _masks(nodes: list[ir.Node], floats: Set[ir.Value], huge: set[ir.Value]) -> set[ir.Value]:
-    masks = set(huge)
-    for node in nodes:
-        if node.op_type in _CARRYING and not masks.isdisjoint(node.inputs):
-            masks.update(value for value in node.outputs if value in floats)
-
-    def takes_a_mask(node: ir.Node, index: int) -> bool:
-        if node.op_type in _ATTENTIONS:
-            return index > 2
-        if node.op_type in ("Equal", "Greater", "Less"):
-            return True
-        is_divisor = node.op_type == "Div" and index == 1
-        return node.op_type in _TAKING_MASKS or (node.outputs[0] in masks and not is_divisor)
-
-    results = [value for node in reversed(nodes) for value in node.outputs]
-    for value in (*results, *huge):
-        if value in masks and (
-            value.is_graph_output() or not all(takes_a_mask(*use) for use in value.uses())
-        ):
-            masks.remove(value)
-    return masks
+    tensor = constant_of(value)
+    if tensor is None or tensor.size == 1:
+        # An epsilon, a factor or a fill, with room for adding a few together.
+        return peak == 0 or _SMALLEST <= peak <= LARGEST / 4
+    # A bias of almost nothing does no harm as nothing.
+    return peak <= LARGEST and not (0 < peak < _SMALLEST and is_matrix(value))
 
 
 def _carrying_data(nodes: list[ir.Node], floats: Set[ir.Value]) -> set[ir.Node]:
@@ -172,29 +121,51 @@ def _carrying_data(nodes: list[ir.Node], floats: Set[ir.Value]) -> set[ir.Node]:
 
 def _is_always_wide(node: ir.Node, floats: Set[ir.Value]) -> bool:
     return (
-        node.op_type in _ALWAYS_WIDE
-        or node.op_type in ("Shape", "Size")
-        or (node.op_type == "Cast" and node.outputs[0] not in floats)
-        or node.op_type.startswith("Q") != (node.op_type == "QuickGelu")
-        or "quantize" in node.op_type.lower()
-        or node.op_type in ("MatMulIntegerToFloat", "MatMulNBits")
+        node.op_type in families.ALWAYS_WIDE
+        or (node.op_type in ("Cast", "CastLike") and node.outputs[0] not in floats)
+        or re.search("^Q[A-Z]|[Qq]uantize", node.op_type) is not None
         or any(True for _ in subgraphs_of(node))
     )
 
 
+def _cubes_of_gelu(nodes: list[ir.Node]) -> set[ir.Value]:
+    """They may overflow: tanh is 1 for an infinity, as it is for the true value."""
+    found = set()
+    for node in filter(lambda node: _is_cube(node) or _is_square(node), nodes):
+        chain = [node.outputs[0]]
+        while len(users := chain[-1].consumers()) == 1 and not chain[-1].is_graph_output():
+            if users[0].op_type == "Tanh":
+                found.update(chain)
+            elif users[0].op_type in ("Add", "Mul") and all(
+                value in (chain[-1], node.inputs[0]) or constant_of(value) is not None
+                for value in users[0].inputs
+            ):
+                chain.append(users[0].outputs[0])
+                continue
+            break
+    return found
+
+
+def _is_cube(node: ir.Node) -> bool:
+    exponent = constant_of(node.inputs[1]) if node.op_type == "Pow" else None
+    return exponent is not None and exponent.numpy().ravel().tolist() == [3]
+
+
+def _is_square(node: ir.Node) -> bool:
+    return node.op_type == "Mul" and node.inputs[0] is node.inputs[1]
+
+
 def _after_fragile(
-    nodes: list[ir.Node], floats: Set[ir.Value], masks: Set[ir.Value], misfits: Set[ir.Value]
+    nodes: list[ir.Node], floats: Set[ir.Value], misfits: Set[ir.Value]
 ) -> set[ir.Node]:
     """From each square, sum or epsilon to the division that brings it back into range."""
-    fragile = set(misfits - masks)
+    fragile = set(misfits)
     wide = set()
     for node in nodes:
         inputs = [value for value in _inputs(node) if value in floats]
         if node.op_type == "Clip":
             # Exporters write the largest float32 for a side that has no limit.
             inputs = [value for value in inputs if not _is_no_limit(value)]
-        if node.op_type in ("Equal", "Greater", "Less") and not masks.isdisjoint(inputs):
-            wide.add(node)
         if _makes_fragile(node):
             fragile.update(node.outputs)
             wide.add(node)
@@ -202,10 +173,6 @@ def _after_fragile(
             wide.add(node)
             if not _restores(node, fragile):
                 fragile.update(node.outputs)
-        elif node.op_type in ("Mul", "Div") and not masks.isdisjoint(inputs):
-            # Cutting a factor down would change more than the masked places.
-            if any(value in masks and constant_of(value) is not None for value in inputs):
-                wide.add(node)
     return wide
 
 
@@ -216,18 +183,16 @@ def _is_no_limit(value: ir.Value) -> bool:
 
 def _makes_fragile(node: ir.Node) -> bool:
     if node.op_type == "Pow":
-        # The cube in GELU goes into a tanh, which takes even an infinity.
-        exponent = constant_of(node.inputs[1])
-        return exponent is None or exponent.size != 1 or exponent.numpy().item() != 3
-    if node.op_type == "Mul" and node.inputs[0] is node.inputs[1]:
+        return not _is_cube(node)
+    if _is_square(node):
         return any(user.op_type.startswith("Reduce") for user in node.outputs[0].consumers())
     if node.op_type == "Clip" and "min" in node.attributes:
         return 0 < node.attributes["min"].as_float() < _SMALLEST
-    return node.op_type in _UNBOUNDED
+    return node.op_type in families.UNBOUNDED
 
 
 def _restores(node: ir.Node, fragile: Set[ir.Value]) -> bool:
-    if node.op_type in _BOUNDED or node.op_type.endswith("Normalization"):
+    if node.op_type in families.BOUNDED or node.op_type.endswith("Normalization"):
         return not any(value in fragile and is_matrix(value) for value in _inputs(node))
     if node.op_type not in ("Div", "Mul") or any(constant_of(v) is not None for v in node.inputs):
         return False
@@ -244,9 +209,9 @@ def _before_exact(nodes: list[ir.Node], floats: Set[ir.Value]) -> set[ir.Node]:
         results = [value for value in node.outputs if value in floats]
         leads_there = any(user in wide for value in results for user in value.consumers())
         if (
-            node.op_type in _NEEDING_EXACT_INPUTS
+            node.op_type in families.NEEDING_EXACT_INPUTS
             or is_rounding
-            or (leads_there and node.op_type in _CARRYING)
+            or (leads_there and node.op_type in families.CARRYING)
         ):
             wide.add(node)
     return wide

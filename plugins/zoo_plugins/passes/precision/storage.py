@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import onnx_ir as ir
 
-from zoo_plugins.passes.precision.editing import Editor, constant_of
+from zoo_plugins.passes.precision.editing import FLOAT, Editor, constant_of
 from zoo_plugins.passes.precision.rounding import round_channels
 
 # The inputs that are weights, and for each the axis that gets a scale for every index.
@@ -66,7 +66,7 @@ def _read_from(
     op = partial(editor.add, node)
     if node.op_type == "Gather":
         rows, row_scales = (op("Gather", table, node.inputs[1]) for table in (integers, scales))
-        editor.replace(node, op("Mul", op("Cast", rows, to=1), row_scales))
+        editor.replace(node, op("Mul", op("Cast", rows, to=FLOAT), row_scales))
     else:
         # onnxruntime folds this as it loads. It would run a DequantizeLinear every time.
-        node.replace_input_with(index, op("Mul", op("Cast", integers, to=1), scales))
+        node.replace_input_with(index, op("Mul", op("Cast", integers, to=FLOAT), scales))

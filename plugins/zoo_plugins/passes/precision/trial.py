@@ -61,7 +61,6 @@ def peaks(model: ir.Model, values: Sequence[ir.Value]) -> dict[ir.Value, float]:
 
 
 def _session(path: Path) -> onnxruntime.InferenceSession:
-    onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     # In the graph's own order, each value is measured and freed as soon as it can be.
