@@ -3,7 +3,7 @@
 from zoo._api import Zoo
 from zoo._benchmarking.result import Benchmark, Measurement
 from zoo._errors import UsageError, VerificationError, ZooError
-from zoo._model import GraphInfo, Model, TensorInfo, Verification
+from zoo._model import Accuracy, GraphInfo, Model, TensorInfo, Verification
 from zoo._report import CoverageReport
 from zoo._results import (
     BackendInfo,
@@ -20,6 +20,7 @@ from zoo._results import (
 from zoo._running.session import Session
 
 __all__ = [
+    "Accuracy",
     "BackendInfo",
     "Benchmark",
     "CoverageReport",

@@ -78,6 +78,8 @@ class Zoo:
         dims: Mapping[str, int] | None = None,
         inputs: Sequence[str] = (),
         passes: Sequence[str] = (),
+        dtype: str | None = None,
+        device: str | None = None,
         bundle: StrPath | None = None,
         tokenizer: StrPath | None = None,
         trust: bool = False,
@@ -102,11 +104,12 @@ class Zoo:
             "dims": dims,
             "inputs": inputs,
             "passes": passes,
+            "dtype": dtype,
             "bundle": bundle,
             "tokenizer": tokenizer,
             "trust": trust,
         }
-        policy = Policy(verify=verify, force=force, locked=locked)
+        policy = Policy(verify=verify, force=force, locked=locked, device=device)
         return import_one(self._workspace(), _text(source), flags, policy, save)
 
     def entries(self) -> list[str]:

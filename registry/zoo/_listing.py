@@ -62,6 +62,7 @@ def _imported(record: Record, source: str, description: str | None) -> Listing:
         task=model.task,
         status=model.verification.status,
         size=model.size,
+        accuracy=model.verification.accuracy,
         description=description,
     )
 

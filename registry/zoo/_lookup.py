@@ -32,7 +32,7 @@ def entry_from(
 
     def distance(entry: Entry) -> tuple[int, bool]:
         other = sum(getattr(entry, key) != value for key, value in (flags or {}).items())
-        return other, bool(entry.passes)
+        return other, bool(entry.passes or entry.dtype)
 
     for catalog in workspace.catalogs:
         for entry in sorted(catalog.entries.values(), key=distance):

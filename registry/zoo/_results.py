@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from zoo._model import Model, TensorInfo, VerificationStatus
+from zoo._model import Accuracy, Model, TensorInfo, VerificationStatus
 
 Status = Literal[
     "ok", "fallback", "mismatch", "unsupported", "crashed", "timeout", "unavailable", "unknown"
@@ -21,6 +21,7 @@ class Listing(Struct, frozen=True, kw_only=True):
     status: VerificationStatus | None = None
     size: int | None = None
     description: str | None = None
+    accuracy: Accuracy | None = None
 
 
 class PluginInfo(Struct, frozen=True, kw_only=True):

@@ -7,7 +7,7 @@ import zoo.plugin
 def test_the_names_of_zoo():
     assert set(zoo.__all__) == {
         *("Zoo", "Session", "ZooError", "UsageError", "VerificationError"),
-        *("Model", "GraphInfo", "TensorInfo", "Verification", "CoverageReport"),
+        *("Model", "GraphInfo", "TensorInfo", "Verification", "Accuracy", "CoverageReport"),
         *("BackendInfo", "ExportResult", "Listing", "LockResult", "PluginInfo"),
         *("Benchmark", "Measurement"),
         *("Diff", "Removal", "RunResult", "TuneResult", "TuneTrial"),

@@ -46,6 +46,7 @@ def zoo_register_backends() -> Iterator[BackendSpec]:
         target="zoo_plugins.backends.openvino_runtime.backend:OpenVinoBackend",
         description="OpenVINO on the CPU, in float32",
         requires=("openvino>=2026.5",),
+        alternatives=("precision=bf16",),
     )
     yield BackendSpec(
         name="coreml",

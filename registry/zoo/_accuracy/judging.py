@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from zoo._accuracy.floors import floor_of
-from zoo._accuracy.similarity import Tally, cosine
+from zoo._accuracy.similarity import Tally, cosine, flaw_of
 from zoo._model import Accuracy
 from zoo._verification.case_index import Approximation, CaseInfo
 
@@ -39,16 +39,14 @@ class Judge:
         tally.add(expected, outputs, finite_only=case.transient)
         if was_whole and tally.broken:
             near = -2.0
-            self._where = f", {where}" + " with fully masked tokens" * case.transient
+            self._where = f", {where}"
         self._cosines.append((near, case))
 
     def excuses(self, expected: Values, outputs: Values) -> bool:
         """Whether the backend's precision explains how far it is from exact values."""
         if self._precision is None or not expected:
             return False
-        tally = Tally()
-        tally.add(expected, outputs)
-        return tally.accuracy(floor_of([self._precision]), "").flaw is None
+        return flaw_of(expected, outputs, floor_of([self._precision])) is None
 
     def accuracy(self) -> Accuracy | None:
         if (rule := self._rule) is None:

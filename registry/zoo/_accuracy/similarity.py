@@ -28,6 +28,13 @@ def cosine(expected: Mapping[str, Any], actual: Mapping[str, Any]) -> float:
     return tally.lowest()[0]
 
 
+def flaw_of(expected: Mapping[str, Any], actual: Mapping[str, Any], floor: float) -> str | None:
+    """Why one sample is not near enough, if it is not."""
+    tally = Tally()
+    tally.add(expected, actual)
+    return tally.accuracy(floor, "").flaw
+
+
 @dataclass(frozen=True)
 class _Sums:
     """Enough of two vectors to tell their angle and distance. Adding joins them end to end."""
@@ -154,7 +161,7 @@ class Tally:
         return Accuracy(
             cosine=self.lowest()[0],
             floor=floor,
-            max_error=self.max_error,
+            max_error=math.inf if self.broken else self.max_error,
             agreement=float(np.mean(choices)) if choices and not self.broken else None,
             samples=samples,
             flaw=self.broken or self._flaw(floor),

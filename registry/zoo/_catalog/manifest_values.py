@@ -9,14 +9,13 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from zoo._catalog.entry import Expectation
 from zoo._catalog.manifest_syntax import Mistake, is_null, items, kind_of, pairs
-from zoo._catalog.notation import canonical_dtype, parse_dim, parse_input, suggestion
+from zoo._catalog.notation import PRECISIONS, canonical_dtype, parse_dim, parse_input, suggestion
 from zoo._errors import UsageError
 from zoo._model import TensorInfo
 
 T = TypeVar("T")
 Reader = Callable[[Node, str], Any]
 
-_PRECISIONS = ("float32", "float16", "int8")
 _TRUE, _FALSE = ("true", "yes", "on", "y", "1"), ("false", "no", "off", "n", "0")
 _OPTION = re.compile(r"[\w-]+\s*=")
 _COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^\[\]]{0,200}\])")
@@ -78,8 +77,8 @@ def _flag(node: Node, key: str) -> bool:
 
 def _precision(node: Node, key: str) -> str:
     dtype = canonical_dtype(one_line(node, key))
-    if dtype not in _PRECISIONS:
-        raise Mistake(node, f"{key} cannot be {dtype!r}", f"choose from {', '.join(_PRECISIONS)}")
+    if dtype not in PRECISIONS:
+        raise Mistake(node, f"{key} cannot be {dtype!r}", f"choose from {', '.join(PRECISIONS)}")
     return dtype
 
 

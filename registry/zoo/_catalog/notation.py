@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from zoo._errors import UsageError
 from zoo._model import DimRange, TensorInfo
 
+PRECISIONS = ("float32", "float16", "int8")
 MAX_NAME_LENGTH = 120
 
 _DTYPES = (

@@ -16,6 +16,7 @@ from zoo._cli.terminal import fields, plain, show
     "import",
     "zoo import flaubert/flaubert_base_cased",
     "zoo import ./model.onnx --dim batch=1 --bundle io.npz --save",
+    "zoo import bert-base-cased --dtype int8",
     "zoo import --all --locked",
     workers=True,
 )
@@ -35,6 +36,8 @@ from zoo._cli.terminal import fields, plain, show
     help="Declare an input's shape.",
 )
 @click.option("--pass", "passes", multiple=True, metavar="P", help="Rewrite the graph by a pass.")
+@click.option("--dtype", metavar="float16|int8", help="Make a variant in lower precision.")
+@click.option("--device", metavar="cuda", help="Verify it on the GPU. An error without one.")
 @click.option("--bundle", metavar="PATH", help="Verify against an io.npz or test_data_set_N.")
 @click.option("--tokenizer", metavar="SOURCE", help="Take the tokenizer from another source.")
 @click.option("--no-verify", is_flag=True, help="Skip the proof. `zoo verify` can add it later.")

@@ -5,7 +5,7 @@ import shlex
 
 from zoo import Model, Verification
 from zoo._cli.terminal import counted, fields, plain, size, styled, wrapped
-from zoo._model import GraphInfo, TensorInfo, described
+from zoo._model import Accuracy, GraphInfo, TensorInfo, described, shown_cosine
 
 
 def verdict_lines(model: Model) -> list[str]:
@@ -56,11 +56,21 @@ def _proof(verification: Verification) -> list[tuple[str, str]]:
         rows.append(
             ("on", f"{verification.backend}, {counted(verification.cases, 'case')}{largest}")
         )
+    if verification.accuracy:
+        rows += _figures(verification.accuracy)
     if verification.detail:
-        rows.append(("but" if verification.status == "verified" else "why", verification.detail))
+        holds = verification.status in ("verified", "approximate")
+        rows.append(("but" if holds else "why", verification.detail))
     if verification.hint:
         rows.append(("hint", verification.hint))
     return rows
+
+
+def _figures(accuracy: Accuracy) -> list[tuple[str, str]]:
+    figures = f"cosine {shown_cosine(accuracy.cosine)} (floor {accuracy.floor:g})"
+    if accuracy.agreement is not None:
+        figures += f", the same best answer in {accuracy.agreement:.1%} of rows"
+    return [("accuracy", figures), ("samples", accuracy.samples)]
 
 
 def _history(model: Model) -> list[tuple[str, str]]:

@@ -2,10 +2,11 @@
 
 import click
 
-from zoo import Model, UsageError
+from zoo import Listing, Model, UsageError
 from zoo._cli.invocation import ExitCode, Invocation, command
 from zoo._cli.model_text import show_lines, verdict_lines
 from zoo._cli.terminal import plain, show, show_json, size, table, tell, width
+from zoo._model import shown_cosine
 
 _WIDE_ENOUGH_FOR_TASKS = 110
 
@@ -17,12 +18,18 @@ def list_models(invocation: Invocation) -> None:
     if invocation.json:
         show_json({"models": models})
         return
-    rows = [[m.name, m.source, m.status or "-", m.task or ""] for m in models]
+    rows = [[m.name, m.source, _status(m), m.task or ""] for m in models]
     columns = 4 if width() >= _WIDE_ENOUGH_FOR_TASKS else 3
     header = ["NAME", "SOURCE", "IMPORTED", "TASK"]
     show(*table(header[:columns], [row[:columns] for row in rows], shrink=1))
     if not any(model.imported for model in models):
         tell("hint", "`zoo import NAME` imports one; so does any Hub id, URL or path")
+
+
+def _status(model: Listing) -> str:
+    if model.status == "approximate" and model.accuracy:
+        return f"approximate {shown_cosine(model.accuracy.cosine)[:6]}"
+    return model.status or "-"
 
 
 @command("show", "zoo show bert-base-cased")

@@ -34,7 +34,7 @@ def _is_harmless(character: str) -> bool:
 
 def styled(word: str) -> str:
     """A status in its colour. click drops the colour when the output is no terminal."""
-    colour = _COLOURS.get(word.strip())
+    colour = _COLOURS.get(word.strip().rstrip("0123456789.").rstrip())
     return click.style(word, fg=colour) if colour and "NO_COLOR" not in os.environ else word
 
 

@@ -14,7 +14,7 @@ from zoo._model import GraphInfo
 from zoo._results import Diff
 from zoo._running.loading import Runtime
 from zoo._verification.case_files import add_case, case_inputs
-from zoo._verification.case_index import read_index
+from zoo._verification.case_index import judge_alike, read_index
 
 
 def outputs_on(backend: Choice[BackendSpec], probe: Probe) -> Mapping[str, Any]:
@@ -37,6 +37,7 @@ def recompute_cases(
                     add_case(
                         folder, graph, inputs, outputs, origin="backend", reference=runtime.label
                     )
+    judge_alike(folder, cases)
 
 
 def write_repro(probe: Probe, folder: Path, diff: Diff) -> None:

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
-from zoo._contract.specs import ExporterSpec
+from zoo._accuracy.similarity import flaw_of
+from zoo._contract.specs import BackendSpec, ExporterSpec
 from zoo._errors import VerificationError
 from zoo._events import progress
 from zoo._host.targets import Choice
 from zoo._model import GraphInfo, TensorInfo
-from zoo._verification.case_files import add_case, case_inputs, case_outputs
+from zoo._running.loading import Runtime
+from zoo._verification.case_files import add_case, case_inputs, case_outputs, complete_case
 from zoo._verification.case_index import read_index
 from zoo._verification.checking import compare_case
 
@@ -39,17 +41,41 @@ def evaluate(
             outputs = session.run(inputs)
             is_coarse = precision not in (None, "float32")
             judged = structs.replace(case, precision=precision) if is_coarse else case
-            if difference := compare_case(judged, expected, outputs, own).difference:
+            if case.approximation is None:
+                difference = compare_case(judged, expected, outputs, own).difference
+            else:
+                difference = flaw_of(expected, outputs, case.approximation.floor)
+            if difference:
                 raise VerificationError(
                     f"the export differs from the model: {difference}",
                     "nothing was written" + "; a higher precision may pass" * is_coarse,
                 )
             # Rounded weights give results of their own, which are the ones to expect of the files.
             kept = {key: outputs[key] for key in expected} if is_coarse else expected
-            add_case(fitted, graph, inputs, kept, origin=case.origin, reference=case.reference)
+            add_case(
+                fitted,
+                graph,
+                inputs,
+                kept,
+                origin=case.origin,
+                reference=case.reference,
+                approximation=case.approximation,
+            )
     shutil.rmtree(cases)
     fitted.rename(cases)
     return name
+
+
+def own_results(backend: Choice[BackendSpec], graphs: Sequence[GraphInfo], cases: Path) -> None:
+    """Put what the graphs give in place of what the cases expect."""
+    runtime = Runtime(backend)
+    for graph in graphs:
+        with runtime.load(Path(graph.path)) as loaded:
+            for case in read_index(cases):
+                if case.graph == graph.name:
+                    outputs = loaded.run(case_inputs(cases, case))
+                    own = {name: outputs[name] for name in case.outputs}
+                    complete_case(cases, case, own, runtime.label)
 
 
 def as_written(exporter: Choice[ExporterSpec], graph: GraphInfo) -> GraphInfo:

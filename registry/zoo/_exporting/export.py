@@ -22,12 +22,18 @@ from zoo._host.worker import Worker
 from zoo._importing.pipeline import Policy, import_job
 from zoo._importing.references import job_for
 from zoo._lookup import stored_model
-from zoo._model import DimRange, GraphInfo, check_dim_names
+from zoo._model import DimRange, GraphInfo, check_dim_names, shown_cosine
 from zoo._results import ExportResult
 from zoo._store.integrity import intact_model
 from zoo._store.record import Record
 from zoo._store.store import Store
-from zoo._verification.case_index import CaseInfo, keep_cases, read_index, references_of
+from zoo._verification.case_index import (
+    CaseInfo,
+    judge_alike,
+    keep_cases,
+    read_index,
+    references_of,
+)
 from zoo._verification.outcome import check
 from zoo._workspace import REFERENCE_BACKEND, Workspace, proving_backend
 
@@ -73,6 +79,7 @@ def export_model(
                 passes += remedy.passes
                 export.pin(remedy.dims)
             graphs, checked_by, passes = export.write_checked(passes)
+            export.expect_its_own_results(graphs)
             written = tuple(
                 worker.call("reading the export", f"{_EVALUATING}:as_written", exporter, graph)
                 for graph in graphs
@@ -155,6 +162,20 @@ class _Export:
         graphs, _ = self._write(passes, None)
         return graphs, self._check(graphs), passes
 
+    def expect_its_own_results(self, graphs: tuple[GraphInfo, ...]) -> None:
+        """A variant was checked by its parent's outputs, and a reader compares with its own."""
+        cases, accuracy = read_index(self.cases), self.model.verification.accuracy
+        if accuracy is None or not any(case.approximation for case in cases):
+            return
+        note(
+            f"its precision is lowered: cosine {shown_cosine(accuracy.cosine)} to its float32 "
+            f"parent on {accuracy.samples}. io.npz has its own outputs, which another runtime "
+            "or processor gives only roughly"
+        )
+        if all(graph.path.endswith(".onnx") for graph in graphs):
+            arguments = (self.backend, graphs, self.cases)
+            self.worker.call("running the export", f"{_EVALUATING}:own_results", *arguments)
+
     def _gather_cases(self) -> None:
         """The stored cases of the right sizes, or else the stored graph's own results."""
         shutil.rmtree(self.cases, ignore_errors=True)
@@ -189,6 +210,8 @@ class _Export:
                     *(self.cases, self.model.graphs, sizes, choose(BackendSpec, name)),
                     *("backend", reference),
                 )
+                if self.record.cases is not None:
+                    judge_alike(self.cases, Path(self.record.cases))
                 return
 
     def _write(

@@ -35,7 +35,7 @@ def readme(model: Model, result: ExportResult, sample: Sample | None) -> str:
         blocks += ["## A sample", fenced("\n".join(lines))]
     if result.notes:
         blocks += ["## Notes", "\n".join(f"- {text(note)}" for note in result.notes)]
-    return "\n\n".join([*blocks, "## How it was checked", _proof(result)]) + "\n"
+    return "\n\n".join([*blocks, "## How it was checked", _proof(result, model)]) + "\n"
 
 
 def _signature(graph: GraphInfo) -> str:
@@ -55,12 +55,15 @@ def _limits(graph: GraphInfo) -> list[str]:
     ]
 
 
-def _proof(result: ExportResult) -> str:
+def _proof(result: ExportResult, model: Model) -> str:
     if result.checked_by is None:
         return "Nothing has run these files."
     ran = f"{text(result.checked_by)} ran these files"
     if result.reference is None:
         proof = f"{ran} and matched the model that they were made from, which is unverified."
+    elif model.verification.status == "approximate" and model.verification.accuracy:
+        floor = model.verification.accuracy.floor
+        proof = f"{ran}, which held cosine {floor:g} against {text(result.reference)}."
     else:
         proof = f"{ran} and matched {text(result.reference)}."
     if bundles := [code(name) for name in result.files if name.endswith("io.npz")]:

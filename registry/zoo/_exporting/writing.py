@@ -19,11 +19,11 @@ from zoo._exporting.sizing import with_named_dims
 from zoo._graphs.finishing import check_sizes, finish, load_graphs, save_graphs
 from zoo._graphs.rewriting import run_pass
 from zoo._host.targets import Choice, choose
-from zoo._model import DimRange, GraphInfo, Model
+from zoo._model import Accuracy, DimRange, GraphInfo, Model
 from zoo._npz import write_npz
 from zoo._results import ExportResult
 from zoo._tasks.predictor import Predictor
-from zoo._verification.bundle_files import UNPROVEN
+from zoo._verification.bundle_files import UNPROVEN, approximate_comment
 from zoo._verification.case_files import case_inputs, case_outputs
 from zoo._verification.case_index import CaseInfo, read_index
 
@@ -85,7 +85,8 @@ def write_companions(
         name = "io.npz" if len(graphs) == 1 else f"{graph.name}.io.npz"
         if own:
             case = max(own, key=_rows) if written == graphs else max(own[::-1], key=_extent)
-            write_case(folder / name, cases, case, proven=case.reference is not None)
+            figures = model.verification.accuracy if case.approximation else None
+            write_case(folder / name, cases, case, proven=bool(case.reference), figures=figures)
     if model.assets.exists():
         shutil.copytree(model.assets, folder, dirs_exist_ok=True)
     if model.labels:
@@ -123,11 +124,14 @@ def _extent(case: CaseInfo) -> int:
     return sum(case.dims.values())
 
 
-def write_case(path: Path, cases: Path, case: CaseInfo, *, proven: bool) -> None:
+def write_case(
+    path: Path, cases: Path, case: CaseInfo, *, proven: bool, figures: Accuracy | None = None
+) -> None:
     inputs, outputs = case_inputs(cases, case), case_outputs(cases, case)
     tensors: dict[str, Any] = {k: v for k, v in outputs.items() if isinstance(v, np.ndarray)}
     if (tensors or not outputs) and all(isinstance(value, np.ndarray) for value in inputs.values()):
-        write_npz(path, inputs | tensors, "" if proven else UNPROVEN)
+        comment = approximate_comment(figures) if figures else ""
+        write_npz(path, inputs | tensors, comment if proven else UNPROVEN)
     else:
         # An .npz cannot hold sequences and maps.
         shutil.copytree(cases / case.folder, path.with_name("test_data_set_0"))

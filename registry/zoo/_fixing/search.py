@@ -16,7 +16,7 @@ from zoo._hashing import value_hash
 from zoo._host.targets import Choice, choose
 from zoo._host.worker import Worker
 from zoo._report import OperatorCoverage
-from zoo._verification.case_index import read_index, references_of
+from zoo._verification.case_index import judge_alike, read_index, references_of
 from zoo._verification.outcome import check
 from zoo._workspace import DEFAULT_BACKEND, REFERENCE_BACKEND
 
@@ -175,4 +175,5 @@ class _Trials:
                         "zoo._verification.references:add_from_backend",
                         *(folder, self._whole.graphs, remedy.dims, backend, "backend", reference),
                     )
+                    judge_alike(folder, self._whole.cases)
         return folder

@@ -10,12 +10,13 @@ from msgspec import structs
 
 from zoo._catalog.catalog import MANIFEST_NAME, Catalog
 from zoo._catalog.entry import Entry
-from zoo._catalog.notation import parse_dim, parse_input
+from zoo._catalog.notation import PRECISIONS, canonical_dtype, parse_dim, parse_input
 from zoo._errors import UsageError, ZooError, from_os_error
 from zoo._events import note
 from zoo._host.sources import canonical_source, locate
-from zoo._importing.job import Job, tokenizer_spelling
-from zoo._importing.pipeline import Policy, import_job
+from zoo._importing.job import Job, tokenizer_spelling, with_dtype
+from zoo._importing.parents import import_with_parent
+from zoo._importing.pipeline import Policy, on_its_device
 from zoo._importing.references import job_for
 from zoo._model import Model
 from zoo._workspace import Workspace
@@ -30,9 +31,10 @@ def import_one(
     if save and not target.path.exists():
         workspace = Workspace(None, workspace.builtin, workspace.store, workspace.timeout)
     job = job_for(workspace, reference, _given(flags))
+    policy = on_its_device(workspace, policy)
     saved = _entry_to_save(target, job, policy.force) if save else None
     try:
-        model = import_job(workspace, job, policy).model
+        model = import_with_parent(workspace, job, policy).model
         if saved is not None:
             from zoo._catalog.saving import save_entry
 
@@ -61,6 +63,10 @@ def _given(flags: Mapping[str, Any]) -> dict[str, Any]:
         given[key] = (given[key],) if isinstance(given[key], str) else tuple(given[key])
     if "inputs" in given:
         given["inputs"] = tuple(map(parse_input, given["inputs"]))
+    if "dtype" in given:
+        given["dtype"] = canonical_dtype(str(given["dtype"]))
+        if given["dtype"] not in PRECISIONS:
+            raise UsageError(f"the dtype cannot be {given['dtype']}", "choose float16 or int8")
     if "dims" in given:
         given["dims"] = dict(parse_dim(f"{dim}={size}") for dim, size in given["dims"].items())
     return given
@@ -85,6 +91,11 @@ def _entry_to_save(target: Catalog, job: Job, force: bool) -> Entry:
         elif value and Path(value).is_absolute():
             relative = Path(os.path.relpath(value, target.folder)).as_posix()
             changes[key] = relative if relative.split("/")[0] in (".", "..") else f"./{relative}"
+    last = entry.passes[-1] if entry.passes else None
+    if last in PRECISIONS and not (old and old.passes == entry.passes):
+        changes |= {"passes": entry.passes[:-1], "dtype": last}
+    elif old is not None and with_dtype(entry.passes, old.dtype) == entry.passes:
+        changes["dtype"] = old.dtype
     if old is not None:
         # A page URL can carry the revision and the file, which then need no keys of their own.
         location = locate(old.source, target.folder).location

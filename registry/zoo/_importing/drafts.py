@@ -30,6 +30,7 @@ def record_of(job: Job, resolved: Resolved, built: Built, recipe: Recipe) -> Rec
         labels=built.labels,
         parent=job.parent,
         passes=job.entry.passes,
+        backend=job.backend,
         repairs=built.repairs,
         notes=built.notes,
     )

@@ -1,15 +1,17 @@
 """One thing to import: an entry, with its sources located."""
 
+import itertools
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from msgspec import structs
 
+from zoo._accuracy.floors import floor_of
 from zoo._catalog.catalog import Catalog
 from zoo._catalog.entry import Entry
 from zoo._catalog.lock import Requested
 from zoo._contract.specs import PassSpec
-from zoo._errors import ZooError
+from zoo._host.discovery import discover
 from zoo._host.sources import Located, locate
 from zoo._host.targets import Choice, choose
 from zoo._listing import spelling_hash, without_credentials
@@ -30,6 +32,9 @@ class Job:
     parent: str | None = None
     stored_parent: Record | None = None
     """The parent to start from, where the source need not be read again."""
+    floor: float | None = None
+    backend: str | None = None
+    """These two are a tuned model's."""
 
     @property
     def name(self) -> str:
@@ -38,14 +43,52 @@ class Job:
     def passes(self) -> list[Choice[PassSpec]]:
         return [choose(PassSpec, text) for text in self.entry.passes]
 
+    def exact_passes(self) -> tuple[str, ...]:
+        """Those before the first that lowers the precision."""
+        return tuple(itertools.takewhile(lambda text: not _rounds(text), self.entry.passes))
+
+    def rounding(self) -> list[Choice[PassSpec]]:
+        return [choose(PassSpec, text) for text in self.entry.passes if _rounds(text)]
+
+    def least_cosine(self) -> float | None:
+        """What it has to reach against its parent. None for a model that has to match."""
+        if self.floor is not None or not (rounding := self.rounding()):
+            return self.floor
+        return floor_of(choice.spec.name for choice in rounding)
+
+    def continues(self, parent: Entry) -> bool:
+        """Whether this is what the parent was asked to be, with passes and pins added."""
+        ours = self.entry
+        return (
+            all(getattr(ours, key) == getattr(parent, key) for key in Requested.__struct_fields__)
+            and ours.passes[: len(parent.passes)] == parent.passes
+            and parent.dims.items() <= ours.dims.items()
+        )
+
     def pins(self) -> dict[str, int]:
         """The sizes that are fixed, by `dims` or by the pass that does the same."""
         by_pass = (choice.options for choice in self.passes() if choice.spec.name == "pin-dims")
         return self.entry.dims | {dim: int(size) for pins in by_pass for dim, size in pins.items()}
 
 
+def with_dtype(passes: tuple[str, ...], dtype: str | None) -> tuple[str, ...]:
+    """A dtype is the pass of its name, unless that is already there, perhaps with options."""
+    if dtype in (None, "float32", *map(_name_of, passes)):
+        return passes
+    return (*passes, str(dtype))
+
+
+def _name_of(text: str) -> str:
+    return text.partition(":")[0].strip()
+
+
+def _rounds(text: str) -> bool:
+    spec = discover().get(PassSpec, _name_of(text))
+    return spec is not None and spec.kind == "precision"
+
+
 def job_of_entry(catalog: Catalog, entry: Entry) -> Job:
-    parent = entry.name.rpartition(":")[0] if entry.passes else None
+    parent = entry.name.rpartition(":")[0] if with_dtype(entry.passes, entry.dtype) else None
     return replace(
         job_of(entry, catalog.folder), listed=(catalog, entry.name), parent=parent or None
     )
@@ -53,16 +96,16 @@ def job_of_entry(catalog: Catalog, entry: Entry) -> Job:
 
 def job_of_record(record: Record) -> Job:
     job = job_of(record.entry, Path.cwd())
-    return replace(job, spelling=record.spelling, parent=record.model.parent)
+    model, accuracy = record.model, record.model.verification.accuracy
+    floor = accuracy.floor if accuracy and model.backend else None
+    return replace(
+        job, spelling=record.spelling, parent=model.parent, floor=floor, backend=model.backend
+    )
 
 
 def job_of(entry: Entry, base: Path) -> Job:
     """Relative paths start at `base`."""
-    if entry.dtype not in (None, "float32"):
-        raise ZooError(
-            f"{entry.name} asks for dtype {entry.dtype}, and zoo builds float32 only",
-            "remove `dtype` from the entry",
-        )
+    entry = structs.replace(entry, passes=with_dtype(entry.passes, entry.dtype), dtype=None)
     source = locate(entry.source, base).at(entry.revision)
     tokenizer = locate(entry.tokenizer, base) if entry.tokenizer else None
     spelled = entry.tokenizer and tokenizer_spelling(entry.tokenizer, base)

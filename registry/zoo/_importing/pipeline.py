@@ -6,14 +6,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
+from msgspec import structs
+
 from zoo._catalog.lock import LockedValues, Pin, values_for
+from zoo._contract.specs import BackendSpec
 from zoo._errors import VerificationError, ZooError
 from zoo._events import note
+from zoo._host.targets import Choice, choose
 from zoo._importing import pinning
 from zoo._importing.built import Built, as_built
+from zoo._importing.devices import backends_on, is_verified_on
 from zoo._importing.drafts import record_of, with_proof
-from zoo._importing.job import Job
-from zoo._importing.recipes import Resolved, recipe_of, resolved_of, stored_build
+from zoo._importing.job import Job, job_of_record
+from zoo._importing.recipes import Resolved, recipe_of, resolved_of, starting_point, stored_build
 from zoo._importing.source_worker import SourceWorker
 from zoo._model import GraphInfo
 from zoo._store.integrity import changed_file
@@ -34,23 +39,50 @@ class Policy:
     """With its options: the model is measured there, and keeps it as `Model.backend`."""
     device: str | None = None
     """Where the model is verified, if not on the CPU."""
+    device_backends: tuple[Choice[BackendSpec], ...] = ()
+    """Those that work there, which `on_its_device` finds."""
+
+
+def on_its_device(workspace: Workspace, policy: Policy) -> Policy:
+    """Raises, before any work is done, if the device is not on this machine."""
+    if policy.device in (None, "cpu"):
+        return replace(policy, device=None)
+    return replace(policy, device_backends=backends_on(workspace, str(policy.device)))
 
 
 def import_job(workspace: Workspace, job: Job, policy: Policy) -> Record:
+    floor = job.floor if policy.floor is None else policy.floor
+    job = replace(job, floor=floor, backend=policy.backend or job.backend)
     with closing(_Import(workspace, job, policy)) as work:
         return work.run()
 
 
 def prove_stored(workspace: Workspace, job: Job, record: Record) -> Record:
     """Check a stored model against whatever references have come to hand since."""
+    if record.model.verification.status == "unverified" and job.rounding() and job.parent:
+        parent = workspace.store.readable(job.parent)
+        if parent and parent.recipe.files == record.recipe.files and job.continues(parent.entry):
+            job = replace(job, stored_parent=prove_parent(workspace, parent))
     with closing(_Import(workspace, job, Policy())) as work:
         return work.prove(record)
+
+
+def prove_parent(workspace: Workspace, parent: Record) -> Record:
+    """An unverified parent gets another try, since its variant can claim no more than it does."""
+    if parent.model.verification.status != "unverified":
+        return parent
+    try:
+        return prove_stored(workspace, job_of_record(parent), parent)
+    except VerificationError:
+        raise
+    except ZooError:
+        return parent
 
 
 class _Import:
     def __init__(self, workspace: Workspace, job: Job, policy: Policy) -> None:
         self.workspace, self.store = workspace, workspace.store
-        self.job, self.policy = job, policy
+        self.job, self.policy = replace(job, stored_parent=starting_point(self.store, job)), policy
         self.workers, self.folders = ExitStack(), ExitStack()
         self.bundle = tuple(given_bundle(Path(job.entry.bundle))) if job.entry.bundle else ()
         self.pin: Pin | None = None
@@ -73,6 +105,9 @@ class _Import:
         resolved = resolved_of(record)
         if (proved := self._reuse(record, resolved)) is not None:
             return proved
+        if (parent := self.job.stored_parent) is not None and changed_file(parent) is None:
+            return self._build(resolved)
+        self.job = replace(self.job, stored_parent=None)
         if self.job.source.location.remote:
             self.job = replace(self.job, source=self.job.source.at(record.model.revision))
         found = self._read_source()
@@ -114,9 +149,11 @@ class _Import:
 
     def _reuse(self, stored: Record, resolved: Resolved) -> Record | None:
         """The stored build under this job's name. None if its proof needs more than is at hand."""
+        if not self._is_held_to_the_same(stored):
+            return None
         evidence = self._evidence(resolved)
         draft = record_of(self.job, resolved, as_built(stored), stored.recipe)
-        proven = stored.model.verification.status != "unverified"
+        proven = self._is_settled(stored)
         met = evidence.digests() <= set(stored.evidence)
         if not self.policy.verify or (proven and met):
             record = with_proof(draft, stored.model.verification, stored.cases, stored.evidence)
@@ -128,15 +165,46 @@ class _Import:
             note(f"{self.job.name} is already imported and up to date")
             return stored
         # Pins and passes are checked through the graph before them, which the store does not keep.
-        if stored.recipe.dims or stored.recipe.passes or not (proven or evidence or self.source):
+        is_rewritten = stored.recipe.dims or stored.recipe.passes or self._demanded
+        if is_rewritten or not (proven or evidence or self.source):
             return None
         self._inherit_cases(stored, evidence)
-        return self._publish(self._judged(draft, stored.model.graphs, evidence))
+        return self._publish(self._judged(self.job, draft, stored.model.graphs, evidence))
 
     def _build(self, resolved: Resolved) -> Record:
-        job, evidence = self.job, self._evidence(resolved)
+        job = self.job
+        job.passes()
+        if not self.policy.verify or not (job.rounding() or self._demanded):
+            return self._publish(self._exact(job, resolved))
+        from zoo._importing.approximating import Assessment
+
+        start = self._before_rounding(resolved) if job.rounding() else self._exact(job, resolved)
+        with self.workspace.worker() as worker:
+            assessment = Assessment(worker, job, self._staging / "samples", self._demanded)
+            if not job.rounding():
+                return self._publish(assessment.of_exact(start))
+            draft = record_of(
+                job, resolved, self._derive(job, start, "rounded"), recipe_of(job, resolved)
+            )
+            return self._publish(assessment.of_variant(draft, start))
+
+    def _before_rounding(self, resolved: Resolved) -> Record:
+        """What the first precision pass is given, proven as any import is."""
+        job, parent = self.job, self.job.stored_parent
+        exact = replace(job, entry=structs.replace(job.entry, passes=job.exact_passes()))
+        if parent is None:
+            return self._exact(exact, resolved)
+        to_run = len(exact.entry.passes) - len(parent.entry.passes)
+        met = self._evidence(resolved).digests() <= set(parent.evidence)
+        if to_run < 0 or (not to_run and met and parent.entry.dims == job.entry.dims):
+            return parent
+        record = self._exact(exact, resolved)
+        return structs.replace(record, evidence=tuple(sorted({*record.evidence, *parent.evidence})))
+
+    def _exact(self, job: Job, resolved: Resolved) -> Record:
+        evidence = self._evidence(resolved)
         if job.stored_parent is not None:
-            built = self._derive(job.stored_parent)
+            built = self._derive(job, job.stored_parent, "model")
             self._inherit_cases(job.stored_parent, evidence)
         else:
             assert self.source is not None
@@ -144,26 +212,26 @@ class _Import:
             base = self._staging / "base" if keep_base else None
             built = self.source.convert(self._staging / "model", base, job.entry.dims, job.passes())
         draft = record_of(job, resolved, built, recipe_of(job, resolved))
-        return self._publish(
-            self._judged(draft, built.base, evidence) if self.policy.verify else draft
-        )
+        return self._judged(job, draft, built.base, evidence) if self.policy.verify else draft
 
-    def _derive(self, parent: Record) -> Built:
-        dims = {d: size for d, size in self.job.entry.dims.items() if d not in parent.entry.dims}
-        passes = self.job.passes()[len(parent.entry.passes) :]
+    def _derive(self, job: Job, parent: Record, folder: str) -> Built:
+        dims = {d: size for d, size in job.entry.dims.items() if d not in parent.entry.dims}
+        passes = job.passes()[len(parent.entry.passes) :]
         with self.workspace.worker() as worker:
             built: Built = worker.call(
                 "running the passes",
                 "zoo._importing.deriving:derive",
-                *(parent, self._staging / "model", dims, passes),
+                *(parent, self._staging / folder, dims, passes),
             )
         return built
 
-    def _judged(self, draft: Record, base: tuple[GraphInfo, ...], given: Evidence) -> Record:
+    def _judged(
+        self, job: Job, draft: Record, base: tuple[GraphInfo, ...], given: Evidence
+    ) -> Record:
         from zoo._verification.verdict import Subject, judge
 
         evidence, add_original = given, None
-        cases, pins = self._staging / "cases", self.job.pins()
+        cases, pins = self._staging / "cases", job.pins()
         if self.source is not None:
             evidence = replace(given, bundle=given.bundle or self.source.bundle())
             if not cases.exists() and self.source.has_original():
@@ -231,6 +299,28 @@ class _Import:
                 f"the name {self.job.name} is taken by a model from {stored.model.source}",
                 "choose another with --name, or replace that model with --force",
             )
+
+    def _is_held_to_the_same(self, stored: Record) -> bool:
+        """One build may have met another floor, on another backend."""
+        model, floor, device = stored.model, self.job.least_cosine(), self.policy.device
+        accuracy = model.verification.accuracy
+        return (
+            model.backend == self.job.backend
+            and (accuracy is None or floor in (None, accuracy.floor))
+            and (device is None or not self.policy.verify or is_verified_on(model, device))
+        )
+
+    def _is_settled(self, stored: Record) -> bool:
+        """A measured variant stays unverified for as long as its parent does."""
+        proof, parent = stored.model.verification, self.job.stored_parent
+        if proof.status != "unverified" or proof.accuracy is None:
+            return proof.status != "unverified"
+        return parent is None or parent.model.verification.status == "unverified"
+
+    @property
+    def _demanded(self) -> tuple[Choice[BackendSpec], ...]:
+        backend = self.job.backend
+        return (choose(BackendSpec, backend),) if backend else self.policy.device_backends
 
     @cached_property
     def _staging(self) -> Path:

@@ -4,7 +4,7 @@ from msgspec import Struct, structs
 
 from zoo._contract.specs import ImporterSpec, PassSpec
 from zoo._host.discovery import discover
-from zoo._importing.job import Job
+from zoo._importing.job import Job, job_of_record
 from zoo._store.integrity import changed_file
 from zoo._store.record import Recipe, Record
 from zoo._store.store import Store
@@ -69,6 +69,23 @@ def stored_build(store: Store, name: str, recipe: Recipe) -> Record | None:
     if own is not None and _follows(own, recipe):
         return own
     return next((record for record in store.records() if _follows(record, recipe)), None)
+
+
+def starting_point(store: Store, job: Job) -> Record | None:
+    """The stored parent, unless it is rounded and has no float32 values at the job's sizes."""
+    parent, exact = job.stored_parent, len(job.exact_passes())
+    while parent is not None and len(parent.entry.passes) > exact:
+        if parent.cases and job_of_record(parent).pins() == job.pins():
+            break
+        older = store.readable(parent.model.parent) if parent.model.parent else None
+        is_its_own = (
+            older is not None
+            and older.recipe.files == parent.recipe.files
+            and len(older.entry.passes) < len(parent.entry.passes)
+            and job.continues(older.entry)
+        )
+        parent = older if is_its_own else None
+    return parent
 
 
 def _follows(record: Record, recipe: Recipe) -> bool:

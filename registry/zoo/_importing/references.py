@@ -17,7 +17,14 @@ from zoo._errors import UsageError
 from zoo._events import note
 from zoo._host.sources import canonical_source, locate
 from zoo._host.targets import choose
-from zoo._importing.job import Job, job_of, job_of_entry, job_of_record, tokenizer_spelling
+from zoo._importing.job import (
+    Job,
+    job_of,
+    job_of_entry,
+    job_of_record,
+    tokenizer_spelling,
+    with_dtype,
+)
 from zoo._lookup import entry_from, entry_named, stored_from
 from zoo._store.record import Record
 from zoo._workspace import Workspace
@@ -57,16 +64,19 @@ def _from_a_name(base: Job, flags: Flags, stored: Record | None) -> Job:
     if job.entry.passes == base.entry.passes:
         return job
     if job.name == base.name and "name" in flags:
-        raise UsageError(f"a variant cannot replace its parent {job.name}", "choose another --name")
-    variant = _as_variant(job, flags, base.name)
-    return replace(variant, stored_parent=stored if stored and _continues(job, stored) else None)
+        raise _replaces_its_parent(job.name)
+    variant = _as_variant(job, flags, base, base.name)
+    continues = stored is not None and job.continues(stored.entry)
+    return replace(variant, stored_parent=stored if continues else None)
 
 
 def _from_a_source(workspace: Workspace, reference: str, flags: Flags) -> Job:
     location = locate(reference, Path.cwd()).location
     in_the_address = {"revision": location.revision, "file": location.file}
     asked = {key: value for key, value in in_the_address.items() if value} | dict(flags)
-    if (found := entry_from(workspace, location.source, asked)) is not None:
+    found = entry_from(workspace, location.source, asked)
+    # Saving an int8 variant does not make the source mean that.
+    if found is not None and found[1].dtype in (None, "float32", flags.get("dtype")):
         base = job_of_entry(*found)
         # The address may carry credentials that the entry lacks.
         if location.address is not None:
@@ -80,17 +90,28 @@ def _from_a_source(workspace: Workspace, reference: str, flags: Flags) -> Job:
             _with_flags(base, flags),
             [r.model.name for r in stored if not r.entry.passes],
         )
-    if job.entry.passes == base.entry.passes or not parents or flags.get("name") == parents[0]:
+    if job.entry.passes == base.entry.passes:
         return job
-    return _as_variant(job, flags, parents[0])
+    if job.rounding():
+        if parents and flags.get("name") == parents[0]:
+            raise _replaces_its_parent(parents[0])
+        parents = parents or [base.name]
+    if not parents or flags.get("name") == parents[0]:
+        return job
+    return _as_variant(job, flags, base, parents[0])
+
+
+def _replaces_its_parent(name: str) -> UsageError:
+    return UsageError(f"a variant cannot replace its parent {name}", "choose another --name")
 
 
 def _with_flags(job: Job, flags: Flags) -> Job:
     here, entry, changes = Path.cwd(), job.entry, dict(flags)
     changes["dims"] = entry.dims | flags.get("dims", {})
     # A command that was run with --save can be run again.
-    if (passes := flags.get("passes", ())) != entry.passes:
-        changes["passes"] = (*entry.passes, *passes)
+    dtype, passes = changes.pop("dtype", None), flags.get("passes", ())
+    is_repeated = with_dtype(passes, dtype) == entry.passes
+    changes["passes"] = entry.passes if is_repeated else with_dtype((*entry.passes, *passes), dtype)
     if "bundle" in flags:
         changes["bundle"] = str(here / Path(flags["bundle"]).expanduser())
     if "tokenizer" in flags:
@@ -108,18 +129,10 @@ def _with_flags(job: Job, flags: Flags) -> Job:
     )
 
 
-def _as_variant(job: Job, flags: Flags, parent: str) -> Job:
+def _as_variant(job: Job, flags: Flags, base: Job, parent: str) -> Job:
     """Passes on the command line make a new model beside the one that they start from."""
-    suffix = "+".join(text.partition(":")[0].strip() for text in flags["passes"])
+    added = job.entry.passes[len(base.entry.passes) :]
+    suffix = "+".join(text.partition(":")[0].strip() for text in added)
     name = flags.get("name", f"{parent}:{suffix}")
-    return replace(job, entry=structs.replace(job.entry, name=name), parent=parent)
-
-
-def _continues(job: Job, parent: Record) -> bool:
-    """Whether the job is what the stored parent was asked to be, with passes and pins added."""
-    ours, theirs = job.entry, parent.entry
-    return (
-        all(getattr(ours, key) == getattr(theirs, key) for key in Requested.__struct_fields__)
-        and ours.passes[: len(theirs.passes)] == theirs.passes
-        and theirs.dims.items() <= ours.dims.items()
-    )
+    entry = structs.replace(job.entry, name=name)
+    return replace(job, entry=entry, parent=parent, floor=None, backend=None)

@@ -14,7 +14,14 @@ from onnx import numpy_helper
 from zoo._catalog.lock import Sample
 from zoo._errors import ZooError
 from zoo._model import GraphInfo
-from zoo._verification.case_index import CaseInfo, Origin, ValueKind, read_index, write_index
+from zoo._verification.case_index import (
+    Approximation,
+    CaseInfo,
+    Origin,
+    ValueKind,
+    read_index,
+    write_index,
+)
 from zoo._verification.compare import scales_of_small
 
 Values = Mapping[str, Any]
@@ -31,6 +38,7 @@ def add_case(
     samples: Mapping[str, Sample] | None = None,
     computed_by: str | None = None,
     transient: bool = False,
+    approximation: Approximation | None = None,
 ) -> None:
     names = (f"{graph.name}/test_data_set_{number}" for number in itertools.count())
     name = next(name for name in names if not (folder / name).exists())
@@ -49,6 +57,7 @@ def add_case(
         # A conversion must not loosen its own check by casting.
         precision=None if origin == "original" else graph.precision,
         transient=transient,
+        approximation=approximation,
     )
     write_index(folder, [*read_index(folder), case])
 

@@ -86,6 +86,18 @@ def keep_cases(folder: Path, wanted: Callable[[CaseInfo], bool]) -> list[CaseInf
     return kept
 
 
+def carrying(accuracy: Accuracy) -> Approximation:
+    """For cases that expect a variant's own outputs, which another runtime rounds otherwise."""
+    return Approximation(floor=accuracy.floor, samples=accuracy.samples, carried=accuracy)
+
+
+def judge_alike(folder: Path, others: Path) -> None:
+    """Cases that a variant computed itself are judged as its `others` are."""
+    rule = next((case.approximation for case in read_index(others) if case.approximation), None)
+    if rule is not None:
+        approximate_cases(folder, replace(rule, errors={}))
+
+
 def approximate_cases(folder: Path, approximation: Approximation) -> None:
     write_index(folder, [replace(case, approximation=approximation) for case in read_index(folder)])
 

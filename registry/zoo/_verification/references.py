@@ -16,9 +16,10 @@ from zoo._host.targets import Choice
 from zoo._model import GraphInfo
 from zoo._running.binding import bind
 from zoo._running.loading import Runtime, cause_of
+from zoo._verification.bundle_files import accuracy_in
 from zoo._verification.bundles import read_bundles
 from zoo._verification.case_files import add_case
-from zoo._verification.case_index import Origin
+from zoo._verification.case_index import Origin, carrying
 from zoo._verification.computing import computed_cases
 from zoo._verification.evidence import Evidence
 from zoo._verification.inputs import drawn_inputs
@@ -34,7 +35,16 @@ def add_evidence(folder: Path, graphs: Sequence[GraphInfo], evidence: Evidence) 
         for each in read_bundles(files, graph):
             name = "test_data_set_N" if each.name.startswith("test_data_set_") else each.name
             reference = f"the bundle {name}"
-            add_case(folder, graph, each.inputs, each.outputs, origin="bundle", reference=reference)
+            figures = next((accuracy_in(path) for path in files if path.name == each.name), None)
+            add_case(
+                folder,
+                graph,
+                each.inputs,
+                each.outputs,
+                origin="bundle",
+                reference=reference,
+                approximation=figures and carrying(figures),
+            )
     if evidence.locked is not None:
         reference = f"zoo.lock ({evidence.locked.reference})"
         for graph in graphs:

@@ -1,15 +1,20 @@
 """`zoo verify`: a stored model against its cases, and its files against their hashes."""
 
+import tempfile
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from msgspec import structs
 
+from zoo._accuracy.floors import floor_of
+from zoo._accuracy.verdicts import verdict_by_accuracy
+from zoo._accuracy.yardstick import make_yardstick, no_result, run_samples
 from zoo._contract.specs import BackendSpec
 from zoo._errors import UsageError, VerificationError, ZooError
 from zoo._events import collected_notes, progress, warn
 from zoo._host.targets import Choice, choose
+from zoo._host.worker import Worker
 from zoo._importing.job import Job, job_of_entry, job_of_record
 from zoo._importing.pipeline import prove_stored
 from zoo._listing import is_import_of
@@ -34,7 +39,8 @@ def verify_stored(workspace: Workspace, record: Record, backend: str | None) -> 
         with collected_notes():
             record = prove_stored(workspace, _with_current_references(workspace, record), record)
     except VerificationError as error:
-        return _with(record, Verification("failed", detail=error.message, hint=_WRONG_REFERENCE))
+        hint = error.hint if job_of_record(record).rounding() else _WRONG_REFERENCE
+        return _with(record, Verification("failed", detail=error.message, hint=hint))
     except UsageError:
         raise
     except ZooError as error:
@@ -66,7 +72,11 @@ def _run_cases(
     if backend is None:
         backend = choose(BackendSpec, proving_backend(model))
     folder = Path(record.cases)
-    cases = [case for case in read_index(folder) if not case.is_word_of(backend.spec.name)]
+    cases = [
+        case
+        for case in read_index(folder)
+        if case.origin == "parent" or not case.is_word_of(backend.spec.name)
+    ]
     if not cases:
         return Verification(
             "unverified",
@@ -77,12 +87,21 @@ def _run_cases(
     progress(f"checking {model.name} on {backend}")
     with workspace.worker() as worker:
         outcome = check(worker, backend, model.graphs, folder, cases)
+        if outcome.matched and outcome.precision and outcome.accuracy is None:
+            return _in_its_precision(worker, model, folder, backend, outcome.precision)
     coverage = f"`zoo coverage report {model.name} --backend {backend}` finds the cause"
     if outcome.status == "fallback":
         warn(f"{model.name} on {backend}: {outcome.detail}; {coverage}")
     if outcome.matched:
+        proof = model.verification
+        if outcome.accuracy is None and proof.status == "approximate":
+            proof = Verification("verified")  # Only the backend that it was tuned for rounds.
+        elif outcome.accuracy is not None:
+            is_as_imported = proof.status == "unverified" or outcome.backend == proof.backend
+            detail = proof.detail if is_as_imported else outcome.detail
+            proof = structs.replace(proof, accuracy=outcome.accuracy, detail=detail)
         return structs.replace(
-            model.verification,
+            proof,
             reference=reference,
             backend=outcome.backend,
             cases=len(cases),
@@ -90,12 +109,37 @@ def _run_cases(
         )
     if outcome.status == "mismatch":
         return Verification(
-            "failed", reference, outcome.backend, len(cases), None, outcome.detail, coverage
+            "failed",
+            reference,
+            outcome.backend,
+            len(cases),
+            None,
+            outcome.detail,
+            coverage,
+            outcome.accuracy,
         )
     raise ZooError(
         f"{outcome.backend} gave no result for {model.name} ({outcome.status}): {outcome.detail}",
         outcome.hint or coverage,
     )
+
+
+def _in_its_precision(
+    worker: Worker, model: Model, cases: Path, backend: Choice[BackendSpec], precision: str
+) -> Verification:
+    """A float32 model on a backend that rounds is measured as a variant is."""
+    tuned = model.verification.accuracy if str(backend) == proving_backend(model) else None
+    floor = tuned.floor if tuned else floor_of([precision])
+    with tempfile.TemporaryDirectory(prefix="zoo-") as scratch:
+        exact = structs.replace(model.verification, reference=references_of(read_index(cases)))
+        parent = structs.replace(model, verification=exact)
+        yardstick = make_yardstick(worker, parent, Path(scratch, "samples"), cases)
+        outcome = run_samples(worker, yardstick, model.graphs, backend, floor)
+        if outcome.accuracy is None:
+            raise no_result(outcome)
+        verdict = verdict_by_accuracy(outcome, read_index(yardstick.folder))
+    hint = None if outcome.matched else f"run it in float32, not in {precision}"
+    return structs.replace(verdict, hint=hint)
 
 
 def _of_changed(

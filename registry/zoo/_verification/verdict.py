@@ -92,7 +92,8 @@ class _Trial:
         cases = read_index(subject.cases)
         if {case.graph for case in cases} == {graph.name for graph in subject.graphs}:
             verdict = self._against_references(cases)
-            if verdict is not None and all(case.origin in _FEW_SHAPES for case in cases):
+            is_exact = verdict is not None and verdict.accuracy is None
+            if is_exact and all(case.origin in _FEW_SHAPES for case in cases):
                 self._check_drawn_shapes()
         else:
             keep_cases(subject.cases, lambda _: False)
@@ -167,7 +168,7 @@ class _Trial:
         for backend in all_backends()[1:]:
             if not any(case.is_word_of(backend.spec.name) for case in cases):
                 outcome = self._check(backend, graphs, cases)
-                if outcome.matched:
+                if outcome.matched and outcome.precision is None:
                     return outcome
                 if outcome.status == "mismatch":
                     detail += f"; on {outcome.backend}, {outcome.detail}"
@@ -240,4 +241,8 @@ class _Trial:
 
 
 def _verified(reference: str | None, outcome: Outcome, cases: int) -> Verification:
-    return Verification("verified", reference, outcome.backend, cases, outcome.max_error)
+    """The export of a variant comes back with its figures, and is no nearer than it was."""
+    proof = Verification("verified", reference, outcome.backend, cases, outcome.max_error)
+    if outcome.accuracy is None:
+        return proof
+    return structs.replace(proof, status="approximate", accuracy=outcome.accuracy)

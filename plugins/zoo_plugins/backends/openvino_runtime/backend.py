@@ -2,10 +2,12 @@
 
 from collections import deque
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 import openvino
+import openvino.opset13
 
 from zoo.plugin import Unavailable, UsageError, ZooError, note
 from zoo_plugins.backends.openvino_runtime.messages import readable
@@ -85,15 +87,29 @@ class OpenVinoBackend:
         except RuntimeError as error:
             raise Unavailable(f"OpenVINO cannot use this CPU: {readable(str(error))}") from error
 
+    @cached_property
+    def precision(self) -> str | None:
+        """What this CPU makes of the option: one that lacks the type computes in float32."""
+        if self._precision == "f32":
+            return None
+        x = openvino.opset13.parameter([1], openvino.Type.f32)
+        model = openvino.Model([openvino.opset13.relu(x)], [x])
+        used = _precision_of(self._core.compile_model(model, _DEVICE, self._config))
+        return {"bf16": "bfloat16", "f16": "float16"}.get(used)
+
     def load(self, model: Path) -> OpenVinoSession:
         try:
             compiled = self._core.compile_model(self._core.read_model(model), _DEVICE, self._config)
         except Exception as error:  # Its front ends have errors of their own, with no common base.
             raise ZooError(readable(str(error))) from error
-        used = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
+        used = _precision_of(compiled)
         if used != self._precision:
             note(f"this CPU has no {self._precision}, so OpenVINO computes in {used}")
         return OpenVinoSession(compiled, read_signature(model))
+
+
+def _precision_of(compiled: Any) -> str:
+    return str(compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name())
 
 
 def _input_names(ports: list[Any], signature: Signature) -> list[str]:

@@ -1,0 +1,70 @@
+"""A variant in lower precision is measured against its parent, so that is imported first."""
+
+from dataclasses import replace
+
+from msgspec import structs
+
+from zoo._catalog.entry import Entry
+from zoo._importing.job import Job, job_of_entry
+from zoo._importing.pipeline import Policy, import_job, prove_parent
+from zoo._lookup import entry_named
+from zoo._store.record import Record
+from zoo._workspace import Workspace
+
+
+def import_with_parent(workspace: Workspace, job: Job, policy: Policy) -> Record:
+    """If the variant fails, a parent that came only for its sake goes again."""
+    if not job.rounding():
+        return import_job(workspace, job, policy)
+    store = workspace.store
+    if job.stored_parent is not None:
+        parent = prove_parent(workspace, job.stored_parent) if policy.verify else job.stored_parent
+        return import_job(workspace, replace(job, stored_parent=parent), policy)
+    job = replace(job, parent=(name := _parent_name(workspace, job)))
+    stored = store.readable(name)
+    is_other = stored is not None and stored.model.source != job.entry.source
+    start = stored.entry if stored and not is_other else _listed(workspace, job, name)
+    if start is not None and not job.continues(start):
+        return import_job(workspace, job, policy)  # Other flags must not replace the parent.
+    entry = start or structs.replace(job.entry, name=name, passes=(), dims={})
+    entry = structs.replace(entry, bundle=entry.bundle or job.entry.bundle, trust=job.entry.trust)
+    parent_job = replace(
+        job, entry=entry, parent=stored and stored.model.parent, floor=None, backend=None
+    )
+    plain = Policy(verify=policy.verify, locked=policy.locked, force=policy.force and is_other)
+    parent = import_with_parent(workspace, parent_job, plain)
+    try:
+        return import_job(workspace, replace(job, stored_parent=parent), policy)
+    except Exception:
+        if stored is None:
+            store.remove(name)
+            store.remove_unused()
+        raise
+
+
+def _parent_name(workspace: Workspace, job: Job) -> str:
+    """An entry with a `dtype` may name none, and the usual name may be another model's."""
+    own = workspace.store.readable(job.name)
+    earlier = own.model.parent if own and own.model.source == job.entry.source else None
+    name = job.parent or earlier or _plain_entry(job)
+    if name is not None and name != job.name:
+        stored = workspace.store.readable(name)
+        taken = stored is not None and stored.model.source != job.entry.source
+        if not taken or job.name.startswith(f"{name}:"):
+            return name
+    return f"{job.name}:float32"
+
+
+def _plain_entry(job: Job) -> str | None:
+    if job.listed is None:
+        return None
+    catalog = job.listed[0]
+    source = catalog.entries[job.listed[1]].source
+    others = (job_of_entry(catalog, e) for e in catalog.entries.values() if e.source == source)
+    return next((o.name for o in others if not o.entry.passes and job.continues(o.entry)), None)
+
+
+def _listed(workspace: Workspace, job: Job, name: str) -> Entry | None:
+    found = entry_named(workspace, name)
+    entry = job_of_entry(*found).entry if found else None
+    return entry if entry and (entry.name, entry.source) == (name, job.entry.source) else None
