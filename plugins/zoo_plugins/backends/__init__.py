@@ -49,6 +49,19 @@ def zoo_register_backends() -> Iterator[BackendSpec]:
         alternatives=("precision=bf16",),
     )
     yield BackendSpec(
+        name="torch-cpu",
+        target="zoo_plugins.backends.torch_runtime.backend:CpuBackend",
+        description="The graph as a torch module, on the CPU",
+        requires=("torch>=2.13",),
+    )
+    yield BackendSpec(
+        name="torch-cuda",
+        target="zoo_plugins.backends.torch_runtime.backend:CudaBackend",
+        description="The graph as a torch module, on an NVIDIA GPU",
+        requires=("torch>=2.13",),
+        device="cuda",
+    )
+    yield BackendSpec(
         name="coreml",
         target="zoo_plugins.backends.coreml_runtime.backend:CoreMLBackend",
         description="Apple's Core ML, on macOS",
