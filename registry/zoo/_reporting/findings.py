@@ -173,7 +173,8 @@ def _blockers(
         amount = counted(len(result.nodes) or operator.count, unit)
         title = f"{operator.title} ({signature(operator)}){graph}, {amount}"
         detail = _one_line(result.detail)
-        is_new = detail not in said and detail not in told
+        # A fallback's detail is its device, which may differ from that of the line above.
+        is_new = detail not in said and (detail not in told or result.status == "fallback")
         blockers.append(Blocker(title, result.status, detail if is_new else "", result.nodes))
         told.add(detail)
     return tuple(blockers)

@@ -131,7 +131,8 @@ class Outline:
                     absorbing.append(near)
 
     def _shape_arithmetic(self) -> set[_Node]:
-        return self._derived(self._constants, {"Constant", "Shape", "Size"})
+        constants = self._derived(self._constants, {"Constant"})
+        return self._derived(self._constants, {"Constant", "Shape", "Size"}) - constants
 
     def _derived(self, values: set[str], sources: set[str]) -> set[_Node]:
         """The nodes that compute from these values and operators alone."""
