@@ -4,7 +4,7 @@ TORCH ?= torch==2.13.0
 DEMO := .venv/bin
 DEV := .venv-dev/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint gpu
 
 demo: .venv/installed
 	$(DEMO)/zoo list
@@ -15,6 +15,12 @@ demo: .venv/installed
 
 test: .venv-dev/installed
 	$(DEV)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(TESTS)
+
+# A Python that has torch and transformers is used as it is, and then nothing is downloaded.
+gpu:
+	@if $(PYTHON) -c 'import importlib.util as u; exit(not all(map(u.find_spec, ["torch", "transformers"])))'; \
+	then $(PYTHON) scripts/gpu.py $(GPU); \
+	else $(MAKE) .venv-dev/installed && $(DEV)/python scripts/gpu.py $(GPU); fi
 
 lint: .venv-dev/installed
 	$(DEV)/ruff check .
