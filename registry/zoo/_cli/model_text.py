@@ -77,6 +77,7 @@ def _history(model: Model) -> list[tuple[str, str]]:
     return [
         *[("parent", parent) for parent in [model.parent] if parent],
         *[("pass", name) for name in model.passes],
+        *[("backend", backend) for backend in [model.backend] if backend],
         *[("repaired", repair) for repair in model.repairs],
         *[("note", note) for note in model.notes],
     ]

@@ -71,9 +71,19 @@ class Assessment:
         model, proof = record.model, record.model.verification
         if self.job.floor is None:
             return self._on_the_device(record)
-        yardstick = self._yardstick(record)
+        parent = self.job.stored_parent or record
         backends = self.demanded or [choose(BackendSpec, proving_backend(model))]
-        outcome = self._measured(yardstick, model, backends, self.job.floor)
+        if record.cases is not None and str(backends[0]) != proving_backend(model):
+            folder = Path(record.cases)
+            progress(f"checking {model.name} on {backends[0]}")
+            there = check(self.worker, backends[0], model.graphs, folder, read_index(folder))
+            if there.status == "mismatch":  # The backend rounds, and does not say so.
+                variant = self.of_variant(record, parent)
+                return structs.replace(variant, evidence=record.evidence)
+            if not there.matched:
+                raise no_result(there)
+            proof = structs.replace(proof, backend=there.backend, max_error=there.max_error)
+        outcome = self._measured(self._yardstick(parent), model, backends, self.job.floor)
         verdict = structs.replace(proof, accuracy=outcome.accuracy)
         if outcome.precision is not None and proof.status != "unverified":
             verdict = verdict_by_accuracy(outcome, read_index(self.folder))

@@ -11,7 +11,7 @@ from zoo._accuracy.floors import floor_of
 from zoo._accuracy.verdicts import verdict_by_accuracy
 from zoo._accuracy.yardstick import make_yardstick, no_result, run_samples
 from zoo._contract.specs import BackendSpec
-from zoo._errors import UsageError, VerificationError, ZooError
+from zoo._errors import Unavailable, UsageError, VerificationError, ZooError
 from zoo._events import collected_notes, progress, warn
 from zoo._host.targets import Choice, choose
 from zoo._host.worker import Worker
@@ -19,6 +19,7 @@ from zoo._importing.job import Job, job_of_entry, job_of_record
 from zoo._importing.pipeline import prove_stored
 from zoo._listing import is_import_of
 from zoo._model import Model, Verification
+from zoo._running.own_backend import backend_for, missing_backend
 from zoo._store.integrity import changed_file
 from zoo._store.record import Record
 from zoo._verification.case_index import read_index, references_of
@@ -70,7 +71,7 @@ def _run_cases(
     assert record.cases is not None
     model = record.model
     if backend is None:
-        backend = choose(BackendSpec, proving_backend(model))
+        backend = backend_for(model, None if model.backend else proving_backend(model))
     folder = Path(record.cases)
     cases = [
         case
@@ -118,6 +119,8 @@ def _run_cases(
             coverage,
             outcome.accuracy,
         )
+    if outcome.status == "unavailable" and str(backend) == model.backend:
+        raise missing_backend(model, Unavailable(str(outcome.detail), outcome.hint))
     raise ZooError(
         f"{outcome.backend} gave no result for {model.name} ({outcome.status}): {outcome.detail}",
         outcome.hint or coverage,
