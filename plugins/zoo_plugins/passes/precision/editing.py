@@ -60,6 +60,7 @@ class Editor:
         self.names = Names(model.graph)
         self._root = model.graph
         self._model = model
+        self._constants: dict[str, ir.Value] = {}
 
     def add(
         self, before: ir.Node, op_type: str, *inputs: ir.Value | None, **attributes: Any
@@ -93,9 +94,9 @@ class Editor:
             value.name = self.names.claim(f"{name}:{index}")
         return node
 
-    def weight(self, stem: str | None, tensor: Array | np.generic | ir.TensorProtocol) -> ir.Value:
+    def weight(self, stem: str | None, tensor: Array | ir.TensorProtocol) -> ir.Value:
         """An initializer of the main graph, which every subgraph can read."""
-        if isinstance(tensor, np.ndarray | np.generic):
+        if isinstance(tensor, np.ndarray):
             tensor = ir.Tensor(np.asarray(tensor, order="C"))
         tensor.name = self.names.claim(stem or "constant")
         value = ir.val(tensor.name, tensor.dtype, tensor.shape, const_value=tensor)
@@ -103,6 +104,13 @@ class Editor:
         # Before version 4, every initializer had to be an input too.
         self._model.ir_version = max(self._model.ir_version, 4)
         return value
+
+    def constant(self, value: float | list[int], dtype: npt.DTypeLike = np.float32) -> ir.Value:
+        """A small initializer, named by its value and shared by all its uses."""
+        name = f"{np.dtype(dtype).name}_{value}"
+        if name not in self._constants:
+            self._constants[name] = self.weight(name, np.array(value, dtype))
+        return self._constants[name]
 
     def replace(self, node: ir.Node, result: ir.Value) -> None:
         """Put `result` in place of the node's first output, under its name."""

@@ -70,6 +70,12 @@ class _Conversion:
                 node.replace_input_with(index, self._stored_in_half(value))
 
     def finish(self) -> None:
+        # Exporters cast to float32 for safety, which is now a cast from float16 to itself.
+        for node in self._plan.halved:
+            if node.op_type == "Cast" and not node.outputs[0].is_graph_output():
+                assert node.graph is not None and node.inputs[0] is not None
+                node.outputs[0].replace_all_uses_with(node.inputs[0])
+                node.graph.remove(node, safe=True)
         self._editor.drop_unused_constants()
         # A weight is known by its name, which its float16 form can now have.
         for old, new in self._twins.items():
@@ -121,8 +127,7 @@ class _Conversion:
     def _cut_down(self, mask: ir.Value) -> ir.Value:
         if self._editor.opset < _CLIP_TAKES_INPUTS_SINCE:
             return self._after(mask, "Clip", min=-_MASK, max=_MASK)
-        limits = [self._editor.weight("mask_limit", np.float32(x)) for x in (-_MASK, _MASK)]
-        return self._after(mask, "Clip", *limits)
+        return self._after(mask, "Clip", *map(self._editor.constant, (-_MASK, _MASK)))
 
     def _cast(self, value: ir.Value, dtype: ir.DataType) -> ir.Value:
         result = self._after(value, "Cast", to=int(dtype))

@@ -10,7 +10,8 @@ from zoo_plugins._graphs.traversal import nodes_under
 from zoo_plugins.passes.opset.model import Opset
 from zoo_plugins.passes.precision.editing import Editor, constant_of, inline, kept_nodes
 from zoo_plugins.passes.precision.encoding import Encoding, choose_encoding
-from zoo_plugins.passes.precision.products import Multiplier, Product, product_at, quantize
+from zoo_plugins.passes.precision.integers import IntegerWriter
+from zoo_plugins.passes.precision.products import Product, product_at
 from zoo_plugins.passes.precision.storage import store_in_bytes
 from zoo_plugins.passes.precision.trial import observe
 
@@ -41,11 +42,9 @@ class Int8(ir.passes.InPlacePass):
         kept |= {product.node for group in encodings.keys() - set(chosen) for product in group}
 
         editor = Editor(model)
-        multiplier = Multiplier(editor)
+        writer = IntegerWriter(editor, per_token=self._per_token)
         for group in chosen:
-            x = quantize(editor, group[0], encodings[group], per_token=self._per_token)
-            for product in group:
-                multiplier.rewrite(product, x)
+            writer.rewrite(group, encodings[group])
         if not (store_in_bytes(editor, nodes_under(model.graph), kept) or chosen):
             note(f"{model.graph.name} has no float32 weights that can be stored in 8 bits")
             return ir.passes.PassResult(model, modified=modified)
