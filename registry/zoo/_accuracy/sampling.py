@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from zoo._accuracy.sounds import vowels
 from zoo._accuracy.text_batches import fully_masked, text_batches
@@ -21,6 +22,7 @@ from zoo._tasks.files import has_tokenizer
 from zoo._tasks.names import WRITING_TASKS, input_kind
 from zoo._tasks.predictor import Predictor
 from zoo._tasks.text_model import open_text_model
+from zoo._tasks.tokenizing.settings import read_json
 from zoo._verification.case_files import add_case, case_inputs
 from zoo._verification.case_index import read_index
 from zoo._verification.computing import computed_cases
@@ -63,7 +65,7 @@ class _Sampler:
         reference: str | None,
         label: str,
     ) -> None:
-        self._model, self._loaded, self._folder = model, loaded, folder
+        self._model, self._loaded, self._folder = _with_a_task(model), loaded, folder
         self._reference, self._label = reference, label
         self._graphs = {graph.name: graph for graph in model.graphs}
         self._covered: set[str] = set()
@@ -181,6 +183,16 @@ class _Sampler:
         )
         if not finite_only:
             self._covered.add(graph.name)
+
+
+def _with_a_task(model: Model) -> Model:
+    """A task that zoo cannot answer, such as segmentation, still has its preprocessing."""
+    if input_kind(model.task) or not (path := model.assets / "preprocessor_config.json").is_file():
+        return model
+    with suppress(ZooError):
+        is_sound = "sampling_rate" in read_json(path)
+        return replace(model, task="audio-classification" if is_sound else "image-classification")
+    return model
 
 
 def _fits(shape: Sequence[int | str | None] | None, value: Any) -> bool:

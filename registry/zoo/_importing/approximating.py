@@ -1,5 +1,6 @@
 """The verdict on a build that rounds, or that is meant for one backend or device."""
 
+import math
 import shlex
 import shutil
 from collections.abc import Sequence
@@ -20,7 +21,13 @@ from zoo._importing.drafts import with_proof
 from zoo._importing.job import Job
 from zoo._model import Model, Verification
 from zoo._store.record import Record
-from zoo._verification.case_index import Approximation, approximate_cases, keep_cases, read_index
+from zoo._verification.case_index import (
+    Approximation,
+    CaseInfo,
+    approximate_cases,
+    keep_cases,
+    read_index,
+)
 from zoo._verification.outcome import Outcome, check
 from zoo._verification.verdict import failure
 from zoo._workspace import DEFAULT_BACKEND, REFERENCE_BACKEND, proving_backend
@@ -151,7 +158,8 @@ class Assessment:
         rule = Approximation(floor=floor, samples="")
         cases = [
             structs.replace(case, approximation=rule, transient=True)
-            for case in read_index(self.folder)
+            for graph in halves
+            for case in _most_telling([c for c in read_index(self.folder) if c.graph == graph.name])
         ]
         evaluator = choose(BackendSpec, REFERENCE_BACKEND)
         outcome = check(self.worker, evaluator, halves, self.folder, cases)
@@ -178,6 +186,13 @@ class Assessment:
         ways = [f"try --pass {' or '.join(others)} in its place"] if others else []
         is_coarser = floor_of([spec.name]) < floor_of(["float16"])
         return [*ways, *["--dtype float16 loses less"] * is_coarser]
+
+
+def _most_telling(cases: Sequence[CaseInfo]) -> list[CaseInfo]:
+    """The evaluator is slow, so it gets the last sample, the largest, and the fully masked one."""
+    usual = [case for case in cases if not case.transient]
+    largest = max(usual, key=lambda case: math.prod(size or 1 for size in case.dims.values()))
+    return [case for case in cases[::-1] if case.transient or case in (usual[-1], largest)]
 
 
 def _unverified(detail: str, hint: str | None) -> Verification:

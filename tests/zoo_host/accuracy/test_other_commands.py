@@ -1,0 +1,44 @@
+"""Verifying, covering, diffing and exporting what is approximate."""
+
+import numpy as np
+
+from support.graphs import run
+
+
+def test_a_variant_outlives_its_parent_and_a_wrong_runtime_fails_it(zoo):
+    zoo.remove("mlp")
+    assert zoo.verify("mlp:int8", backend="reference").verification.status == "approximate"
+    # The floor alone would let this through.
+    proof = zoo.verify("mlp:int8", backend="rounder:gain=1.08").verification
+    assert (proof.status, proof.accuracy.cosine > 0.99) == ("failed", True)
+
+
+def test_a_backend_that_rounds_is_approximate_and_the_store_keeps_its_proof(zoo):
+    proof = zoo.verify("mlp", backend="rounder:precision=bfloat16").verification
+    assert (proof.status, proof.accuracy.floor) == ("approximate", 0.995)
+    # Eight bits of mantissa leave a relative error near 2 ** -9.
+    assert 1e-7 < 1 - proof.accuracy.cosine < 1e-5
+    assert zoo.model("mlp").verification.status == "verified"
+    wrong = zoo.verify("mlp", backend="rounder:precision=bfloat16,shift=1")
+    assert wrong.verification.status == "failed"
+
+
+def test_coverage_judges_by_the_precision(zoo):
+    backends = ["reference", "rounder:precision=bfloat16"]
+    for model in zoo.coverage(["mlp", "mlp:int8"], backends=backends).models:
+        assert [result.status for result in model.results.values()] == ["ok", "ok"]
+
+
+def test_a_diff_finds_nothing_between_correct_runtimes(zoo):
+    assert not zoo.diff("mlp:int8", backend="onnxruntime", against="reference").diverged
+
+
+def test_an_export_holds_its_own_outputs_and_comes_back_approximate(zoo, tmp_path):
+    zoo.export("mlp:int8", folder := tmp_path / "out")
+    io = np.load(folder / "io.npz")
+    np.testing.assert_allclose(run(folder / "model.onnx", {"x": io["x"]})["y"], io["y"], atol=1e-4)
+    proof = zoo.import_model(folder).verification
+    assert (proof.status, proof.accuracy) == (
+        "approximate",
+        zoo.model("mlp:int8").verification.accuracy,
+    )
