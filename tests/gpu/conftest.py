@@ -109,7 +109,7 @@ def build(zoo, tmp_path_factory):
             with torch.no_grad():
                 original.train()(torch.randn(4, 3, 224, 224))
         original.eval().save_pretrained(folder := tmp_path_factory.mktemp(family))
-        return Seeded(original, zoo.import_model(folder, name=family, task=task))
+        return Seeded(original, zoo.import_model(folder, name=f"seeded-{family}", task=task))
 
     return built
 

@@ -59,5 +59,5 @@ def test_a_hidden_gpu_is_an_error(backend, build, tmp_path):
     bert = build("bert")
     np.savez(tmp_path / "in.npz", **bert.inputs(seed=0))
     hidden = {"CUDA_VISIBLE_DEVICES": "", "ZOO_HOME": str(Path(bert.model.path).parents[1])}
-    arguments = ("run", "bert", "--backend", backend, "--inputs", tmp_path / "in.npz")
+    arguments = ("run", bert.model.name, "--backend", backend, "--inputs", tmp_path / "in.npz")
     assert "GPU" in command(*arguments, env=hidden, expect=3).err

@@ -20,5 +20,6 @@ def is_coarse(precision: str | None) -> bool:
 
 def _floor_of(name: str) -> float:
     name = name.replace("bf16", "bfloat16").replace("fp16", "float16")
+    name = name.replace("tf32", "float16")  # It keeps as many bits.
     named = (floor for precision, floor in FLOORS.items() if precision in name)
     return min(named, default=min(FLOORS.values()))

@@ -86,13 +86,13 @@ def _run_cases(
         )
     reference = references_of(cases)
     progress(f"checking {model.name} on {backend}")
+    coverage = f"`zoo coverage report {model.name} --backend {backend}` finds the cause"
     with workspace.worker() as worker:
         outcome = check(worker, backend, model.graphs, folder, cases)
+        if outcome.status == "fallback":
+            warn(f"{model.name} on {backend}: {outcome.detail}; {coverage}")
         if outcome.matched and outcome.precision and outcome.accuracy is None:
             return _in_its_precision(worker, model, folder, backend, outcome.precision)
-    coverage = f"`zoo coverage report {model.name} --backend {backend}` finds the cause"
-    if outcome.status == "fallback":
-        warn(f"{model.name} on {backend}: {outcome.detail}; {coverage}")
     if outcome.matched:
         proof = model.verification
         if outcome.accuracy is None and proof.status == "approximate":

@@ -31,7 +31,7 @@ class GpuBackend(CpuBackend):
     """`threads` are those of the nodes that stay on the CPU."""
 
     provider: str
-    providers = ()
+    providers: tuple[Any, ...] = ()
 
     def load(self, model: Path) -> GpuSession:
         return GpuSession(*self.start(model), self.provider, self.device)
