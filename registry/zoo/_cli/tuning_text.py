@@ -84,13 +84,12 @@ def _not_run(trials: Sequence[TuneTrial]) -> list[str]:
     names: dict[str, list[str]] = {}
     for trial in trials:
         missing = trial.outcome == "unavailable" and ":" not in (trial.backend or ":")
-        reason = "unavailable; `zoo backends` says why" if missing else _reason(trial)
+        reason = "unavailable (`zoo backends` says why)" if missing else _reason(trial)
         names.setdefault(reason, []).append(trial.backend or trial.passes[-1])
-    return [
-        line
-        for reason, which in names.items()
-        for line in wrapped(f"{', '.join(dict.fromkeys(which))}: {reason}", "  ")
-    ]
+    lines = []
+    for reason, which in names.items():
+        lines += [*wrapped(", ".join(dict.fromkeys(which)), "  "), *wrapped(reason, "    ")]
+    return lines
 
 
 def _lower_floor(result: TuneResult, fused: tuple[str, ...]) -> list[str]:

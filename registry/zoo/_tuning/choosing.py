@@ -33,7 +33,10 @@ def finalists(trials: Sequence[Trial]) -> list[Trial]:
     holding = sorted((trial for trial in trials if trial.holds), key=lambda trial: trial.seconds)
     near = [trial for trial in holding if trial.seconds <= _OUT_OF_REACH * holding[0].seconds]
     exact = [trial for trial in near if not trial.lossy]
-    chosen = [*near[:_FASTEST_FINALISTS], *(preferred(group) for group in (near, exact) if group)]
+    chosen = [
+        *holding[:_FASTEST_FINALISTS],
+        *(preferred(group) for group in (near, exact) if group),
+    ]
     return list({trial.key: trial for trial in chosen}.values())
 
 

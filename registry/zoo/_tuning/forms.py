@@ -37,6 +37,9 @@ class Forms:
             self._built[passes] = self._build(passes)
         return self._built[passes]
 
+    def has(self, passes: Passes) -> bool:
+        return passes in self._built
+
     def keep_only(self, wanted: Collection[Passes]) -> None:
         for passes in self._built.keys() - set(wanted):
             shutil.rmtree(Path(self._built.pop(passes)[0].path).parent)

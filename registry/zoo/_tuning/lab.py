@@ -11,8 +11,8 @@ from zoo._accuracy.yardstick import make_yardstick, run_samples
 from zoo._benchmarking.schedule import Schedule
 from zoo._benchmarking.timing import Contender, Timing, race
 from zoo._contract.specs import BackendSpec, PassSpec
-from zoo._errors import Unavailable, ZooError
-from zoo._events import Event, current_listener, listening, progress
+from zoo._errors import Unavailable, VerificationError, ZooError
+from zoo._events import Event, current_listener, listening, progress, warn
 from zoo._host.targets import choose
 from zoo._host.worker import Worker, WorkerDied
 from zoo._results import Status, TuneOutcome
@@ -23,6 +23,7 @@ from zoo._workspace import DEFAULT_TIMEOUT, Workspace
 
 _SHORT_TRIAL = Schedule(rounds=3, turn=0.1, warm_up=0.5)
 _FINAL_RACE = Schedule(rounds=16, turn=0.1, warm_up=1.5, budget=5.0)
+_STEADY = 1.3
 _PATIENCE_SECONDS, _PATIENCE_TRIALS = 60, 20
 
 
@@ -57,12 +58,12 @@ class Laboratory:
         return trial
 
     def can_build(self, passes: Passes) -> bool:
-        if passes not in self.unbuilt:
+        if passes not in self.unbuilt and not self._forms.has(passes):
             try:
                 with _one_step(f"running the pass {passes[-1]}"):
                     self._forms.graphs(passes)
             except ZooError as error:
-                self.unbuilt[passes] = _failed(Trial(passes, None), error)
+                self.unbuilt[passes] = failed(Trial(passes, None), error)
         return passes not in self.unbuilt
 
     def keep_only(self, forms: Collection[Passes]) -> None:
@@ -83,7 +84,13 @@ class Laboratory:
             contenders = [self._contender(trial) for trial in trials]
             self._worker.close()
             timings = race(self._workspace, contenders, self._dims, _FINAL_RACE)
-        return [_timed(trial, timing) for trial, timing in zip(trials, timings, strict=True)]
+        raced = [_timed(trial, timing) for trial, timing in zip(trials, timings, strict=True)]
+        if (change := drift(trials, raced)) > _STEADY:
+            warn(
+                f"the machine's speed changed {change:.1f}-fold during the search, so a good "
+                "candidate may have been dropped; tune again when it is idle"
+            )
+        return raced
 
     def _tried(self, trial: Trial, bar: float) -> Trial:
         try:
@@ -98,7 +105,7 @@ class Laboratory:
                     worker, self._yardstick, contender.graphs, contender.backend, self._floor
                 )
         except ZooError as error:
-            return _failed(trial, error)
+            return failed(trial, error)
         if (accuracy := outcome.accuracy) is None:
             return _with_status(trial, outcome.status, outcome.detail)
         trial = replace(trial, cosine=accuracy.cosine)
@@ -111,6 +118,12 @@ class Laboratory:
     def _contender(self, trial: Trial) -> Contender:
         backend = choose(BackendSpec, str(trial.backend))
         return Contender(str(trial), self._forms.graphs(trial.passes), backend)
+
+
+def drift(early: Sequence[Trial], late: Sequence[Trial]) -> float:
+    """By what factor the same candidates' times differ between two timings."""
+    ratios = [b.seconds / a.seconds for a, b in zip(early, late, strict=True) if b.holds]
+    return max((max(ratio, 1 / ratio) for ratio in ratios), default=1.0)
 
 
 def _timed(trial: Trial, timing: Timing) -> Trial:
@@ -126,11 +139,13 @@ def _with_status(trial: Trial, status: Status, detail: str | None) -> Trial:
     return replace(trial, fault=status, detail=detail)
 
 
-def _failed(trial: Trial, error: ZooError) -> Trial:
+def failed(trial: Trial, error: ZooError) -> Trial:
     if isinstance(error, WorkerDied):
         return replace(trial, fault=error.status, detail=error.cause)
     fault: TuneOutcome = "unavailable" if isinstance(error, Unavailable) else "unsupported"
-    if isinstance(error, NothingNew):
+    if isinstance(error, VerificationError):
+        fault = "below_floor"
+    elif isinstance(error, NothingNew):
         fault = "skipped"
     return replace(trial, fault=fault, detail=error.message)
 

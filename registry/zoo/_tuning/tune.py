@@ -6,12 +6,13 @@ from dataclasses import replace
 
 from zoo._benchmarking.sizes import check_dims, named_sizes, shapes_for
 from zoo._errors import UsageError, VerificationError, ZooError
+from zoo._events import collected_notes
 from zoo._model import Model
 from zoo._results import TuneResult
 from zoo._store.record import Record
 from zoo._tuning.choosing import finalists, preferred, tied_in_a_race
 from zoo._tuning.entrants import backends_to_try, passes_of
-from zoo._tuning.lab import Laboratory
+from zoo._tuning.lab import Laboratory, failed
 from zoo._tuning.search import search
 from zoo._tuning.standings import standings
 from zoo._tuning.storing import parent_to_tune, store_tuned
@@ -34,7 +35,8 @@ def tune_model(
     graphs = parent.model.graphs
     check_dims([graphs], dims)
     with workspace.store.staging() as folder, workspace.worker() as worker:
-        backends, left_out = backends_to_try(worker, named)
+        with collected_notes():  # What a backend says of its options is in their rows.
+            backends, left_out = backends_to_try(worker, named)
         worker.close()
         lab = Laboratory(workspace, worker, parent, dims, floor, folder)
         # `--backend onnxruntime:threads=1` is fairly compared only with the parent on one thread.
@@ -70,14 +72,16 @@ def _store_the_best(
     floor: float,
 ) -> tuple[Model, Trial, list[Trial]]:
     """The import checks the winner on more inputs. Should it fail there, the next one wins."""
-    standing = list(raced)
+    standing, errors = list(raced), []
     while eligible := [trial for trial in standing if trial.holds and trial.backend in backends]:
         winner = preferred(eligible, tied_in_a_race)
         try:
             return store_tuned(workspace, parent, winner, floor), winner, standing
-        except VerificationError as error:
-            failed = replace(winner, fault="below_floor", detail=error.message)
-            standing[standing.index(winner)] = failed
+        except ZooError as error:
+            errors.append(error)
+            standing[standing.index(winner)] = failed(winner, error)
+    if errors:
+        raise errors[0]
     raise _no_winner(parent.model, [t for t in standing if t.backend in backends], floor)
 
 
@@ -95,9 +99,8 @@ def _no_winner(parent: Model, trials: Sequence[Trial], floor: float) -> ZooError
             f"the nearest is {nearest}, at {nearest.cosine:.8g}",
             "give a lower --floor, or name another backend",
         )
-    causes = [f"{t}: {t.fault}: {t.detail}" for t in trials if not t.passes] or [
-        f"{t}: {t.detail}" for t in trials
-    ]
+    simplest = min(len(trial.passes) for trial in trials)
+    causes = [f"{trial}: {trial.detail}" for trial in trials if len(trial.passes) == simplest]
     kind = VerificationError if any(t.fault == "below_floor" for t in trials) else ZooError
     return kind(
         "\n".join([f"no backend runs {parent.name} correctly and by itself", *causes]),

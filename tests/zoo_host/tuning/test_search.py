@@ -4,6 +4,7 @@ import pytest
 
 from zoo._benchmarking.timing import Timing
 from zoo._tuning.choosing import finalists, preferred, tied_in_a_race
+from zoo._tuning.lab import drift
 from zoo._tuning.search import search
 from zoo._tuning.standings import standings
 from zoo._tuning.trial import Trial
@@ -141,3 +142,8 @@ def test_each_loser_is_compared_with_the_winner_as_timed_beside_it():
         ((), ORT, "slower", 1.5),
         ((), "v", "slower", 2),
     ]
+
+
+def test_a_machine_that_changes_speed_is_noticed_and_a_crash_is_not_taken_for_that():
+    early = [timed("", ORT, 2), timed("a", ORT, 1)]
+    assert drift(early, [timed("", ORT, 1), timed("a", ORT, fault="crashed")]) == 2
