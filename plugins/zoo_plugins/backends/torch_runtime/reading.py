@@ -16,6 +16,7 @@ from zoo_plugins.backends.torch_runtime.kernels import KERNELS
 from zoo_plugins.backends.torch_runtime.lowering import lower, operator_of
 from zoo_plugins.backends.torch_runtime.tensors import DTYPES, HOST, to_tensor
 from zoo_plugins.passes.lowering.base import opset_of
+from zoo_plugins.passes.opset.schemas import schema_at
 
 # Before this opset, broadcasting and training mode followed other rules.
 _OLDEST_OPSET = 7
@@ -26,7 +27,7 @@ Scope = MutableMapping[ir.Value, Value]
 def read_graph(model: ir.Model) -> Graph:
     """Changes the model. The graph's inputs are those that have no initializer."""
     opset, newest = opset_of(model), onnx.defs.onnx_opset_version()
-    if not _OLDEST_OPSET <= opset <= newest:
+    if opset > newest or (opset < _OLDEST_OPSET and _has_changed(model, opset)):
         raise ZooError(
             f"the torch backends run opsets {_OLDEST_OPSET} to {newest}, and this is opset {opset}",
             hint="import the model with `--pass opset:version=17`",
@@ -41,6 +42,12 @@ def read_graph(model: ir.Model) -> Graph:
             hint="run it on another backend; `zoo coverage report` shows which can",
         )
     return graph
+
+
+def _has_changed(model: ir.Model, opset: int) -> bool:
+    """Whether any of its operators got a new definition between that opset and the oldest."""
+    schemas = (schema_at(node.op_type, _OLDEST_OPSET) for node in model.graph.all_nodes())
+    return any(schema is None or schema.since_version > opset for schema in schemas)
 
 
 def fed_inputs(graph: ir.Graph) -> list[ir.Value]:

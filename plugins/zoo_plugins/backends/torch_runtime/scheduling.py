@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from zoo_plugins.backends.torch_runtime.graph import Graph, Node, Value, bodies_of
-from zoo_plugins.backends.torch_runtime.tensors import HOST, Tensor
+from zoo_plugins.backends.torch_runtime.tensors import HOST, Tensor, view_key
 
 _MEASURES = ("Shape", "Size")
 NOTHING = 0
@@ -119,8 +119,8 @@ class _Scheduler:
     def fetch(self, value: Value, *, on_host: bool) -> int:
         """The slot that has the value on that side."""
         device = HOST if on_host else self._device
-        if value.constant is not None:
-            return self._constant((value, on_host), lambda: value.constant.to(device))
+        if (x := value.constant) is not None:
+            return self._constant((view_key(x), on_host), lambda: x.to(device))
         slot, is_on_host = self._homes[value]
         if is_on_host == on_host:
             return slot

@@ -70,8 +70,9 @@ class TorchSession:
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
+        on_gpu = self._device.target.type == "cuda"
         try:
-            with exact_inference(self._device.target.type, self._threads), self._device.selected():
+            with exact_inference(on_gpu, self._threads), self._device.selected():
                 yield
         except RuntimeError as error:  # The device's own errors, which no node can be blamed for.
             raise ZooError(f"torch failed on {self._device.name}: {error}") from error

@@ -17,8 +17,9 @@ _FLOAT32_SWITCHES = {
 
 
 @contextmanager
-def exact_inference(device_type: str, threads: int) -> Iterator[None]:
+def exact_inference(on_gpu: bool, threads: int) -> Iterator[None]:
     """One call at a time, without gradients, and in the types that the graph names."""
+    device_type = "cuda" if on_gpu else "cpu"
     with _TURN, torch.inference_mode(), ExitStack() as undo:
         for switch in _FLOAT32_SWITCHES[device_type]:
             if (before := switch.fp32_precision) not in ("ieee", "none"):
@@ -29,7 +30,7 @@ def exact_inference(device_type: str, threads: int) -> Iterator[None]:
         if threads and threads != (usual := torch.get_num_threads()):
             torch.set_num_threads(threads)
             undo.callback(torch.set_num_threads, usual)
-        if device_type == "cuda" and torch.backends.cuda.cudnn_sdp_enabled():
+        if on_gpu and torch.backends.cuda.cudnn_sdp_enabled():
             # cuDNN builds its attention anew for each shape, and a decoder's changes every step.
             torch.backends.cuda.enable_cudnn_sdp(False)
             undo.callback(torch.backends.cuda.enable_cudnn_sdp, True)

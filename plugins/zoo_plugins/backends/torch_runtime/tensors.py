@@ -1,5 +1,6 @@
 """ONNX's element types in torch, and arrays to tensors and back."""
 
+from collections.abc import Hashable
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -45,6 +46,11 @@ def to_array(tensor: Tensor) -> np.ndarray:
     else:
         array = tensor.numpy()
     return array
+
+
+def view_key(x: Tensor) -> Hashable:
+    """Equal for views of the same elements, as when layers share a weight. Valid while it lives."""
+    return x.data_ptr(), x.dtype, x.shape, x.stride()
 
 
 def widened(x: Tensor) -> Tensor:

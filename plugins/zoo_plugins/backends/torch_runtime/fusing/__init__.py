@@ -2,11 +2,7 @@
 
 from zoo_plugins.backends.torch_runtime.fusing.attention import fuse_attention, share_masks
 from zoo_plugins.backends.torch_runtime.fusing.formulas import fuse_formula, use_constant_operand
-from zoo_plugins.backends.torch_runtime.fusing.linear import (
-    align_linears,
-    fuse_linear,
-    pack_linears,
-)
+from zoo_plugins.backends.torch_runtime.fusing.linear import fuse_linear, pack_linears
 from zoo_plugins.backends.torch_runtime.graph import Graph, Links, bodies_of
 from zoo_plugins.backends.torch_runtime.simplifying import simplify
 
@@ -21,7 +17,6 @@ def optimize(graph: Graph) -> None:
     share_masks(graph)
     simplify(graph)
     pack_linears(graph)
-    align_linears(graph)
     for node in graph.nodes:
         for _, body in bodies_of(node):
             optimize(body)

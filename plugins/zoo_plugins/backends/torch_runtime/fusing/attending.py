@@ -41,6 +41,7 @@ def _attend(
     keys: Tensor,
     values: Tensor,
     mask: Tensor = None,
+    prepared: Tensor = None,
     factor: Tensor = None,
     *,
     scale: float,
@@ -50,19 +51,22 @@ def _attend(
 ) -> Tensor:
     """`keys` come transposed, as the graph multiplies by them."""
     result_type = result_type or values.dtype
+    if query.is_cpu:
+        # There, torch's kernel rounds the shares to half precision, and most CPUs only emulate it.
+        query, keys, values = widened(query), widened(keys), widened(values)
     if not (query.dtype == keys.dtype == values.dtype and query.is_floating_point()):
         query, keys, values = query.float(), keys.float(), values.float()
     if not _is_plain(query, keys, values, mask, axis):
         scores = torch.matmul(widened(query), widened(keys)) * scale
         if mask is not None:
-            scores = (scores * factor + mask).to(scores.dtype)
+            scores = (scores + mask).to(scores.dtype)
         flat = scores.flatten(axis) if to_the_end else scores
         shares = flat.softmax(-1 if to_the_end else axis).reshape(scores.shape)
         return torch.matmul(shares, widened(values)).to(result_type)
     is_flat = query.ndim == 3
     if mask is not None:
         query = query * factor.to(query.dtype)
-        mask = mask.to(query.dtype).expand(*mask.shape[:-1], keys.shape[-1]).contiguous()
+        mask = prepared.to(query.dtype).expand(*prepared.shape[:-1], keys.shape[-1]).contiguous()
         mask = mask.reshape((1,) * (4 - mask.ndim) + mask.shape)
     # The fused kernels take four axes, and no other number.
     operands = (_aligned(x.unsqueeze(0) if is_flat else x) for x in (query, keys.mT, values))

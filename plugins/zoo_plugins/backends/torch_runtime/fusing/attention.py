@@ -45,10 +45,10 @@ def fuse_attention(node: Node, links: Links) -> list[Node] | None:
     (query, _), (keys, _), (values, widened) = (
         _before_widening(value, links, nodes) for value in (*product.inputs, node.inputs[1])
     )
-    prepared: list[Value] = []
+    masks: list[Value] = []
     if mask is not None:
-        prepared = [Value(), Value()]
-        nodes.append(Node("Attention", PREPARE_MASK, [mask, query], prepared))
+        masks = [mask, Value(), Value()]
+        nodes.append(Node("Attention", PREPARE_MASK, [mask, query], masks[1:]))
     attributes: dict[str, Any] = {
         "scale": scale,
         "axis": softmax.attributes.get("axis", -1 if softmax.opset >= 13 else 1),
@@ -57,7 +57,7 @@ def fuse_attention(node: Node, links: Links) -> list[Node] | None:
     }
     fused = [node, softmax, *casts, *(step for step, _ in path)]
     names = tuple(name for each in fused for name in each.names)
-    inputs = [query, keys, values, *prepared]
+    inputs = [query, keys, values, *masks]
     return [*nodes, Node("Attention", ATTEND, inputs, node.outputs, attributes, names=names)]
 
 

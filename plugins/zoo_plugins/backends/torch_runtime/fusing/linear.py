@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from zoo_plugins.backends.torch_runtime.graph import Graph, Links, Node, Value
 from zoo_plugins.backends.torch_runtime.kernels.table import Kernel
-from zoo_plugins.backends.torch_runtime.tensors import HALVES, Tensor
+from zoo_plugins.backends.torch_runtime.tensors import HALVES, Tensor, view_key
 
 # cuBLAS's fast half-precision kernels need rows of a multiple of 16 bytes.
 _ALIGNMENT = 8
@@ -46,48 +46,44 @@ def _as_linear(matmul: Node, bias: Value | None, last: Node) -> list[Node] | Non
 
 
 def pack_linears(graph: Graph) -> None:
-    """Queries, keys and values become one product, whose parts are views."""
-    groups: dict[Hashable, list[Node]] = defaultdict(list)
+    """Queries, keys and values become one product, whose parts are views.
+
+    A vocabulary seldom has an aligned size, so its product gets a few idle columns the same way.
+    """
+    groups: dict[Value, list[Node]] = defaultdict(list)
     for node in graph.nodes:
         if node.kernel is _LINEAR:
             groups[node.inputs[0]].append(node)
     packed: dict[Node, list[Node]] = {}
-    for group in groups.values():
-        if len(group) > 1:
-            packed |= {node: [] for node in group} | {group[0]: _joined(group)}
+    shared: dict[Hashable, tuple[Value, Value | None]] = {}
+    for x, group in groups.items():
+        weights = [node.inputs[1].constant for node in group]
+        if len(group) == 1 and not _idle_rows(weights):
+            continue
+        key = tuple(v and view_key(v.constant) for node in group for v in node.inputs[1:])
+        if key not in shared:
+            shared[key] = _joined(weights, [n.inputs[2] and n.inputs[2].constant for n in group])
+        whole, names = Value(), tuple(name for node in group for name in node.names)
+        widths = (*map(len, weights), _idle_rows(weights))
+        packed |= {node: [] for node in group}
+        packed[group[0]] = [
+            Node("Linear", _LINEAR, [x, *shared[key]], [whole], names=names),
+            Node("Split", _COLUMNS, [whole], [n.outputs[0] for n in group], {"widths": widths}),
+        ]
     graph.nodes = [new for node in graph.nodes for new in packed.get(node, [node])]
 
 
-def align_linears(graph: Graph) -> None:
-    """A vocabulary seldom has an aligned size, so its product gets a few idle columns."""
-
-    def is_ragged(node: Node) -> bool:
-        weight = node.inputs[1].constant
-        return weight.dtype in HALVES and len(weight) % _ALIGNMENT != 0
-
-    graph.nodes = [
-        new
-        for node in graph.nodes
-        for new in (_joined([node]) if node.kernel is _LINEAR and is_ragged(node) else [node])
-    ]
+def _idle_rows(weights: list[Tensor]) -> int:
+    return -sum(map(len, weights)) % _ALIGNMENT if weights[0].dtype in HALVES else 0
 
 
-def _joined(group: list[Node]) -> list[Node]:
-    weights = [node.inputs[1].constant for node in group]
-    biases = [node.inputs[2] and node.inputs[2].constant for node in group]
-    if weights[0].dtype in HALVES and (idle := -sum(map(len, weights)) % _ALIGNMENT):
-        weights.append(weights[0].new_zeros(idle, weights[0].shape[1]))
-        biases.append(None)
-    bias = None
-    if any(each is not None for each in biases):
-        pairs = zip(weights, biases, strict=True)
-        bias = Value(torch.cat([w.new_zeros(len(w)) if b is None else b for w, b in pairs]))
+def _joined(weights: list[Tensor], biases: list[Tensor]) -> tuple[Value, Value | None]:
+    weights = [*weights, weights[0].new_zeros(_idle_rows(weights), weights[0].shape[1])]
     # Joining in the layout that the weights already have is a plain copy.
     is_by_row = weights[0].is_contiguous()
     weight = torch.cat(weights) if is_by_row else torch.cat([w.T for w in weights], 1).T
-    whole, names = Value(), tuple(name for node in group for name in node.names)
-    parts = [node.outputs[0] for node in group]
-    return [
-        Node("Linear", _LINEAR, [group[0].inputs[0], Value(weight), bias], [whole], names=names),
-        Node("Split", _COLUMNS, [whole], parts, {"widths": tuple(map(len, weights))}),
-    ]
+    if all(bias is None for bias in biases):
+        return Value(weight), None
+    pairs = zip(weights, [*biases, None], strict=True)
+    bias = torch.cat([w.new_zeros(len(w)) if b is None else b for w, b in pairs])
+    return Value(weight), Value(bias)

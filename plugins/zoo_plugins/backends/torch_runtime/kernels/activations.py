@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional
 
 from zoo_plugins.backends.torch_runtime.kernels.table import kernel
-from zoo_plugins.backends.torch_runtime.tensors import Tensor
+from zoo_plugins.backends.torch_runtime.tensors import Tensor, widened
 
 
 @kernel("Gelu", "com.microsoft.Gelu")
@@ -64,6 +64,16 @@ def _one_at_largest(x: Tensor, axis: int) -> Tensor:
     return torch.zeros_like(x).scatter(axis, x.argmax(axis, keepdim=True), 1)
 
 
+def _log_softmax(x: Tensor, axis: int) -> Tensor:
+    """torch's own rounds the logarithm of a probability near 1 to zero."""
+    if not x.numel():
+        return x
+    highest, place = widened(x).max(axis, keepdim=True)
+    below = x - highest
+    others = below.exp().scatter(axis, place, 0).sum(axis, keepdim=True)
+    return (below - others.log1p()).to(x.dtype)
+
+
 def _along_axis(function: Callable[[Tensor, int], Tensor]) -> Callable[..., Tensor]:
     def run(x: Tensor, *, axis: int | None = None, opset: int) -> Tensor:
         if opset >= 13:
@@ -75,5 +85,5 @@ def _along_axis(function: Callable[[Tensor, int], Tensor]) -> Callable[..., Tens
 
 
 kernel("Softmax")(_along_axis(torch.softmax))
-kernel("LogSoftmax")(_along_axis(torch.log_softmax))
+kernel("LogSoftmax")(_along_axis(_log_softmax))
 kernel("Hardmax")(_along_axis(_one_at_largest))

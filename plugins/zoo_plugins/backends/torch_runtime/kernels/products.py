@@ -27,8 +27,9 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
-    a, b = a.T if transA else a, b.T if transB else b
-    if c is not None and a.is_floating_point():
+    a, b = a.mT if transA and a.ndim > 1 else a, b.T if transB else b
+    c = c if beta else None
+    if c is not None and a.ndim == 2 and a.is_floating_point():
         return torch.addmm(c, a, b, beta=beta, alpha=alpha)
     product = matmul(a, b) if alpha == 1 else matmul(a, b) * alpha
     return (product if c is None else product + (c if beta == 1 else c * beta)).to(a.dtype)

@@ -139,9 +139,11 @@ def pad(
     axes = range(x.ndim) if axes is None else [axis % x.ndim for axis in axes]
     widths = {axis: pads[index :: len(axes)] for index, axis in enumerate(axes)}
     flat = [width for axis in reversed(range(x.ndim)) for width in widths.get(axis, (0, 0))]
+    cuts = [min(width, 0) for width in flat]
     if mode == "constant":
-        return functional.pad(x, flat, value=value or 0)
-    x = functional.pad(x, [min(width, 0) for width in flat])
+        x = functional.pad(x, [max(width, 0) for width in flat], value=value or 0)
+        return functional.pad(x, cuts) if any(cuts) else x
+    x = functional.pad(x, cuts)
     for axis, (before, after) in widths.items():
         if before > 0 or after > 0:
             size = x.shape[axis]
