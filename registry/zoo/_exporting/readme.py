@@ -63,7 +63,7 @@ def _proof(result: ExportResult, model: Model) -> str:
         proof = f"{ran} and matched the model that they were made from, which is unverified."
     elif model.verification.status == "approximate" and model.verification.accuracy:
         floor = model.verification.accuracy.floor
-        proof = f"{ran}, which held cosine {floor:g} against {text(result.reference)}."
+        proof = f"{ran}. The model holds cosine {floor:g} against {text(result.reference)}."
     else:
         proof = f"{ran} and matched {text(result.reference)}."
     if bundles := [code(name) for name in result.files if name.endswith("io.npz")]:

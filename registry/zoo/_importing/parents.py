@@ -28,9 +28,8 @@ def import_with_parent(workspace: Workspace, job: Job, policy: Policy) -> Record
         return import_job(workspace, job, policy)  # Other flags must not replace the parent.
     entry = start or structs.replace(job.entry, name=name, passes=(), dims={})
     entry = structs.replace(entry, bundle=entry.bundle or job.entry.bundle, trust=job.entry.trust)
-    parent_job = replace(
-        job, entry=entry, parent=stored and stored.model.parent, floor=None, backend=None
-    )
+    older = stored.model.parent if stored and not is_other else None
+    parent_job = replace(job, entry=entry, parent=older, floor=None, backend=None)
     plain = Policy(verify=policy.verify, locked=policy.locked, force=policy.force and is_other)
     parent = import_with_parent(workspace, parent_job, plain)
     try:

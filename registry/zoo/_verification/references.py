@@ -43,7 +43,7 @@ def add_evidence(folder: Path, graphs: Sequence[GraphInfo], evidence: Evidence) 
                 each.outputs,
                 origin="bundle",
                 reference=reference,
-                approximation=figures and carrying(figures),
+                approximation=carrying(figures) if figures else None,
             )
     if evidence.locked is not None:
         reference = f"zoo.lock ({evidence.locked.reference})"
