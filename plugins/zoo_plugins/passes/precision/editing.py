@@ -99,7 +99,7 @@ class Editor:
         if isinstance(tensor, np.ndarray):
             tensor = ir.Tensor(np.asarray(tensor, order="C"))
         tensor.name = self.names.claim(stem or "constant")
-        value = ir.val(tensor.name, tensor.dtype, tensor.shape, const_value=tensor)
+        value = ir.val(tensor.name, tensor.dtype, tensor.shape.numpy(), const_value=tensor)
         self._root.register_initializer(value)
         # Before version 4, every initializer had to be an input too.
         self._model.ir_version = max(self._model.ir_version, 4)

@@ -149,7 +149,7 @@ class _Conversion:
 def _halved(tensor: ir.TensorProtocol, limit: float) -> ir.TensorProtocol:
     """Converted as it is written, so that one weight at a time is in memory."""
 
-    def convert() -> ir.Tensor:
+    def convert() -> ir.TensorProtocol:
         array = tensor.numpy()
         if not -limit <= array.min(initial=0) <= array.max(initial=0) <= limit:
             array = np.where(np.isinf(array), array, np.clip(array, -limit, limit))

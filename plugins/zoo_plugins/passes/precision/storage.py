@@ -33,7 +33,7 @@ _FEWEST_ROWS = 64
 def store_in_bytes(editor: Editor, nodes: list[ir.Node], kept: Set[ir.Node]) -> bool:
     """Whether any weight of these nodes was converted."""
     stored: dict[tuple[ir.Value, int], tuple[ir.Value, ir.Value]] = {}
-    for node in nodes:
+    for node in (node for node in nodes if node.domain in ("", "com.microsoft")):
         for index, axis in _WEIGHTS.get(node.op_type, {}).items():
             weight = node.inputs[index]
             if weight is None or not kept.isdisjoint(weight.consumers()):
