@@ -30,7 +30,7 @@ class Repeats(Generic[T]):
         if (known := self._entries.pop(key, None)) is not None:
             self._entries[key] = (known[0], self._clock)
             return known[0]
-        calls = self._calls[key] = self._calls.pop(key, None) or deque(maxlen=_CALLS_TO_EVICT)
+        calls = self._calls[key] = self._calls.pop(key, deque(maxlen=_CALLS_TO_EVICT))
         calls.append(self._clock)
         if len(self._calls) > _REMEMBERED:
             self._calls.popitem(last=False)

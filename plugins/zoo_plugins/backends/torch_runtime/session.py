@@ -78,19 +78,15 @@ class TorchSession:
             raise ZooError(f"torch failed on {self._device.name}: {error}") from error
 
     def _compute(self, values: list[Any]) -> list[Any]:
-        results: list[Any]
-        if not self._feeder.only_tensors:
-            results = self.module(self._uploaded(values))
-            return results
-        shapes = tuple((x.shape, x.dtype) for x in values)
-        if (prepared := self._repeats.get(shapes)) is not None:
-            return self._repeat(prepared, values)
-        if self._repeats.deserves_entry(shapes):
-            results, runner = self.module.specialize(self._uploaded(values))
-            self._repeats.put(shapes, _Prepared(runner))
-        else:
-            results = self.module(self._uploaded(values))
-        return results
+        if self._feeder.only_tensors:
+            shapes = tuple((x.shape, x.dtype) for x in values)
+            if (prepared := self._repeats.get(shapes)) is not None:
+                return self._repeat(prepared, values)
+            if self._repeats.deserves_entry(shapes):
+                results, runner = self.module.specialize(self._uploaded(values))
+                self._repeats.put(shapes, _Prepared(runner))
+                return list(results)
+        return list(self.module(self._uploaded(values)))
 
     def _repeat(self, prepared: _Prepared, values: list[Tensor]) -> list[Any]:
         if prepared.recording is None and self._records:

@@ -69,8 +69,8 @@ def _attend(
         mask = prepared.to(query.dtype).expand(*prepared.shape[:-1], keys.shape[-1]).contiguous()
         mask = mask.reshape((1,) * (4 - mask.ndim) + mask.shape)
     # The fused kernels take four axes, and no other number.
-    operands = (_aligned(x.unsqueeze(0) if is_flat else x) for x in (query, keys.mT, values))
-    mixed = functional.scaled_dot_product_attention(*operands, attn_mask=mask, scale=scale)
+    q, k, v = (_aligned(x.unsqueeze(0) if is_flat else x) for x in (query, keys.mT, values))
+    mixed = functional.scaled_dot_product_attention(q, k, v, attn_mask=mask, scale=scale)
     return (mixed.squeeze(0) if is_flat else mixed).to(result_type)
 
 

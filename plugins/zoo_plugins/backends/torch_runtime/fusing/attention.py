@@ -19,7 +19,8 @@ Path = list[tuple[Node, int]]
 def fuse_attention(node: Node, links: Links) -> list[Node] | None:
     if node.op != "MatMul":
         return None
-    shares, casts = node.inputs[0], []
+    shares = node.inputs[0]
+    casts: list[Node] = []
     while (cast := links.private_maker(shares, "Cast")) and cast.attributes["to"] in _FLOATS:
         shares, casts = cast.inputs[0], [*casts, cast]
     softmax = links.private_maker(shares, "Softmax")
