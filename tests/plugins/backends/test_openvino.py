@@ -45,6 +45,12 @@ def test_it_computes_in_bfloat16_when_asked(run):
     assert 1e-3 < error_of_a_product(run, precision="bf16") < 1
 
 
+def test_it_reports_the_precision_that_this_cpu_really_uses(run):
+    rounds = error_of_a_product(run, precision="bf16") > 1e-3
+    assert OpenVinoBackend(precision="bf16").precision == ("bfloat16" if rounds else None)
+    assert OpenVinoBackend().precision is None
+
+
 @pytest.mark.parametrize("options", [{"precision": "f8"}, {"threads": -1}, {"threads": 10**6}])
 def test_bad_options_are_refused(options):
     with pytest.raises(UsageError):
