@@ -42,6 +42,8 @@ def _verdict(result: TuneResult) -> list[tuple[str, str]]:
         speed = f"{time}; {parent} does not run on {baseline.backend}"
     elif baseline.outcome == "within_noise":
         speed = f"{time}, within noise of {parent} on {baseline.backend}"
+    elif baseline.slowdown < 1:
+        speed = f"{time}, slower than {parent} on {baseline.backend}, which takes {_time(baseline)}"
     else:
         speed = f"{baseline.slowdown:.2f} times as fast as {parent}: {time}, from {_time(baseline)}"
     sizes = ", ".join(f"{dim}={size}" for dim, size in result.dims.items())
@@ -59,7 +61,7 @@ def _verdict(result: TuneResult) -> list[tuple[str, str]]:
 
 def _trial_lines(trial: TuneTrial, form: str, room: int) -> list[str]:
     above = wrapped(form, "  ") if len(form) > room else []
-    label = f"{'' if above else plain(form):{room}}  {_time(trial):>8}  "
+    label = f"{'' if above else plain(form):{room}}  {_time(trial):>9}  "
     return [*above, *wrapped(_reason(trial), "  ", label)]
 
 
