@@ -20,6 +20,8 @@ _LEVELS = {
 }
 _MAX_THREADS = 1024
 _LOG_ONLY_FATAL = 4
+# On the CPU, the fused kernel takes three times as long as the Add and the norm that it replaces.
+_SLOWER_FUSIONS = ["SkipLayerNormFusion"]
 
 
 class OrtSession:
@@ -72,7 +74,11 @@ class CpuBackend:
     def load(self, model: Path) -> OrtSession:
         try:
             session = onnxruntime.InferenceSession(
-                model, self.session_options(), self.providers, enable_fallback=0
+                model,
+                self.session_options(),
+                self.providers,
+                enable_fallback=0,
+                disabled_optimizers=_SLOWER_FUSIONS,
             )
         except Exception as error:
             raise ZooError(readable(str(error))) from error
