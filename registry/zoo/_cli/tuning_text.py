@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from zoo import TuneResult, TuneTrial
 from zoo._cli.model_text import first_run
@@ -10,7 +10,7 @@ from zoo._cli.terminal import fields, plain, styled, wrapped
 from zoo._model import shown_cosine
 
 _AS_IT_IS = "as it is"
-_WIDEST_FORM = 24
+_WIDEST_FORM = 38
 _LONGEST_DETAIL = 160
 _WORTH_A_LOWER_FLOOR = 0.9
 _LOWEST_FLOOR_TO_SUGGEST = 0.95
@@ -19,18 +19,19 @@ _LOWEST_FLOOR_TO_SUGGEST = 0.95
 def tuning_lines(result: TuneResult) -> list[str]:
     model, trials = result.model, result.trials
     ran = [t for t in trials if t.backend and (t.median_ms or not _left_out(t))]
-    fused = _shared_fusions(trials)
+    fusions = _numbered_fusions(ran)
     lines = [f"{plain(model.name)}: {styled(model.verification.status)}", *fields(_verdict(result))]
-    room = min(_WIDEST_FORM, max(len(_form(trial, fused)) for trial in ran))
+    widths = [len(_form(trial, fusions)) for trial in ran]
+    room = max((width for width in widths if width <= _WIDEST_FORM), default=0)
+    if fusions:
+        lines += ["", "fusions", *(f"  {n}  {plain(name)}" for name, n in fusions.items())]
     for backend in dict.fromkeys(trial.backend for trial in ran):
         lines += ["", *wrapped(f"on {backend}")]
         for trial in (trial for trial in ran if trial.backend == backend):
-            lines += _trial_lines(trial, _form(trial, fused), room)
+            lines += _trial_lines(trial, _form(trial, fusions), room)
     if others := _not_run([trial for trial in trials if trial not in ran]):
         lines += ["", "not run", *others]
-    if fused:
-        lines += ["", *wrapped(f"fused is {' + '.join(fused)}")]
-    return [*lines, "", *_lower_floor(result, fused), f"next: {plain(first_run(model))}"]
+    return [*lines, "", *_lower_floor(result, fusions), f"next: {plain(first_run(model))}"]
 
 
 def _verdict(result: TuneResult) -> list[tuple[str, str]]:
@@ -72,8 +73,9 @@ def _reason(trial: TuneTrial) -> str:
     if trial.outcome == "within_noise":
         return f"within noise{inexact}"
     if trial.outcome == "slower" and trial.slowdown:
-        by = f"{trial.slowdown - 1:.0%}" if trial.slowdown < 2 else f"{trial.slowdown:.1f} times"
-        return f"{by} slower{inexact}"
+        if trial.slowdown < 2:
+            return f"{trial.slowdown - 1:.0%} slower{inexact}"
+        return f"{trial.slowdown:.1f} times as slow{inexact}"
     detail = textwrap.shorten(trial.detail or "", _LONGEST_DETAIL, placeholder=" ...")
     if trial.outcome == "below_floor":
         return f"below the floor: {detail or f'cosine {_cosine(trial)}'}"
@@ -94,7 +96,7 @@ def _not_run(trials: Sequence[TuneTrial]) -> list[str]:
     return lines
 
 
-def _lower_floor(result: TuneResult, fused: tuple[str, ...]) -> list[str]:
+def _lower_floor(result: TuneResult, fusions: Mapping[str, int]) -> list[str]:
     for trial in result.trials:
         cosine, slowdown = trial.cosine or 0, trial.slowdown or 1
         near = _LOWEST_FLOOR_TO_SUGGEST < cosine < result.floor
@@ -102,7 +104,7 @@ def _lower_floor(result: TuneResult, fused: tuple[str, ...]) -> list[str]:
             steps = 10 ** max(3, math.ceil(-math.log10(1 - cosine)))
             floor = math.floor(cosine * steps) / steps
             return wrapped(
-                f"--floor {floor:g} admits {_form(trial, fused)} on {trial.backend}, "
+                f"--floor {floor:g} admits {_form(trial, fusions)} on {trial.backend}, "
                 f"about {1 / slowdown:.1f} times as fast again",
                 label="hint: ",
             )
@@ -113,22 +115,18 @@ def _left_out(trial: TuneTrial) -> bool:
     return trial.outcome in ("skipped", "unavailable")
 
 
-def _shared_fusions(trials: Sequence[TuneTrial]) -> tuple[str, ...]:
-    """The run of passes that most forms start with, which is then written once."""
-    forms = [trial.passes for trial in trials if trial.backend]
-    runs = [form for form in forms if len(form) > 1 and all(p.startswith("fuse") for p in form)]
-
-    def saving(run: tuple[str, ...]) -> int:
-        return (len(run) - 1) * sum(form[: len(run)] == run for form in forms)
-
-    return max(runs, key=saving, default=())
+def _numbered_fusions(trials: Sequence[TuneTrial]) -> dict[str, int]:
+    """Several fusions' names do not fit a row. Where no row has several, none is numbered."""
+    chains = [[name for name in trial.passes if name.startswith("fuse-")] for trial in trials]
+    chains.sort(key=len, reverse=True)
+    names = dict.fromkeys(name for chain in chains for name in chain) if chains[0][1:] else {}
+    return {name: number for number, name in enumerate(names, 1)}
 
 
-def _form(trial: TuneTrial, fused: tuple[str, ...]) -> str:
-    passes = trial.passes
-    if fused and passes[: len(fused)] == fused:
-        passes = ("fused", *passes[len(fused) :])
-    return " + ".join(passes) or _AS_IT_IS
+def _form(trial: TuneTrial, fusions: Mapping[str, int]) -> str:
+    numbers = [str(fusions[name]) for name in trial.passes if name in fusions]
+    fused = [f"fusion{'s' if numbers[1:] else ''} {','.join(numbers)}"] if numbers else []
+    return " + ".join([*fused, *(n for n in trial.passes if n not in fusions)]) or _AS_IT_IS
 
 
 def _time(trial: TuneTrial) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from msgspec import structs
 
 from support.command_line import install_plugin
 from support.graphs import parse, save
@@ -182,6 +183,25 @@ def test_the_text_gives_the_verdict_the_reasons_and_the_next_command(
     for words in ("2.67 times as fast", "33% slower", "below the floor: cosine 0.98", "SIGABRT"):
         assert words in text
     assert "--floor 0.98" in text
+
+
+def test_each_row_says_which_fusions_it_has_on_one_line(zoo, tuned, monkeypatch, capsys):
+    every = ("fuse-qkv", "fuse-bias-gelu", "fuse-skip-layer-norm", "fuse-attention")
+    forms = [every[::3], every, (*every, "int8:scale=tensor"), every[1:2]]
+    slower = structs.replace(tuned.trials[0], outcome="slower", slowdown=1.25, cosine=0.999912)
+    trials = (tuned.trials[0], *(structs.replace(slower, passes=form) for form in forms))
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setattr(Zoo, "tune", lambda *_, **__: structs.replace(tuned, trials=trials))
+    assert zoo_command(["tune", "m"]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert all(f"  {number}  {name}" in lines for number, name in enumerate(every, 1))
+    rows = [line.split("  ")[1] for line in lines if line.endswith("25% slower, cosine 0.999912")]
+    assert rows == [
+        "fusions 1,4",
+        "fusions 1,2,3,4",
+        "fusions 1,2,3,4 + int8:scale=tensor",
+        "fusion 2",
+    ]
 
 
 def test_it_runs_on_its_own_backend_unless_another_is_named(zoo, tuned):
