@@ -78,9 +78,8 @@ class Stopwatch:
 
     def _device_memory(self) -> int | None:
         """Each session tells the peak of the whole process."""
-        asks = [getattr(graph._session, "device_memory", None) for graph in self._loaded.values()]
-        peaks = [ask() for ask in asks if ask is not None]
-        return max((int(peak) for peak in peaks if peak is not None), default=None)
+        peaks = [graph.device_memory() for graph in self._loaded.values()]
+        return max((peak for peak in peaks if peak is not None), default=None)
 
 
 def _inputs_of(contender: Contender, dims: Mapping[str, int]) -> dict[str, dict[str, Any]]:

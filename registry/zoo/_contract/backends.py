@@ -8,8 +8,9 @@ from typing import Any, Protocol
 class Session(Protocol):
     """A loaded graph.
 
-    It may also have `close()`, and `placement() -> Mapping[str, str]`, which gives the device that
-    each node ran on, by the node's name.
+    It may also have `close()`; `placement() -> Mapping[str, str]`, which gives the device that
+    each node ran on, by the node's name; and `device_memory() -> int | None`, the most bytes that
+    this process has held on the device.
     """
 
     def run(self, inputs: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -74,6 +74,11 @@ class LoadedGraph:
         """The part of the placement that is not on the backend's own device."""
         return {node: device for node, device in self.placement().items() if device != self.device}
 
+    def device_memory(self) -> int | None:
+        """The most bytes that this process has held on the device, for a backend that says."""
+        peak = getattr(self._session, "device_memory", lambda: None)()
+        return None if peak is None else int(peak)
+
     def close(self) -> None:
         self._cleanup.close()
 
