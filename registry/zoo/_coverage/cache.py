@@ -37,12 +37,15 @@ class ResultCache:
         return self._folder / f"{value_hash([self._setting, key])}.json"
 
 
-def code_stamp(target: str) -> list[int]:
-    """Changes when a plugin's module is edited, as it is while someone works on it."""
+def code_stamp(target: str) -> str:
+    """Changes when a module, or another of its package, is edited, as while someone works on it."""
     relative = Path(*target.partition(":")[0].split("."))
     for root in sys.path:
         for path in (Path(root, f"{relative}.py"), Path(root, relative, "__init__.py")):
             with suppress(OSError):
-                status = path.stat()
-                return [status.st_size, status.st_mtime_ns]
-    return []
+                if path.is_file():
+                    # A module that is in no package lies among strangers.
+                    files = [path] if path.parent == Path(root) else path.parent.rglob("*.py")
+                    found = [file.stat() for file in sorted(files) if file.is_file()]
+                    return value_hash([[each.st_size, each.st_mtime_ns] for each in found])
+    return ""
