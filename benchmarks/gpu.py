@@ -73,11 +73,13 @@ def compare(
     device = original.device
     half = copy.deepcopy(original).half()
 
-    def in_torch(module: torch.nn.Module) -> Call:
+    def in_torch(module: torch.nn.Module, pinned: bool = False) -> Call:
         @torch.inference_mode()
         def call() -> np.ndarray:
             tensors = {name: torch.from_numpy(value).to(device) for name, value in inputs.items()}
-            return module(**tensors).logits.float().cpu().numpy()  # The copy waits for the GPU.
+            logits = module(**tensors).logits.float()
+            # The copy waits for the GPU.
+            return torch.empty(logits.shape, pin_memory=pinned).copy_(logits).numpy()
 
         return call
 
@@ -88,13 +90,16 @@ def compare(
     how = {"mode": "reduce-overhead"} if device.type == "cuda" else {"backend": "eager"}
     calls = {label: in_zoo(session) for label, session in sessions.items()}
     calls["eager"] = in_torch(half)
-    calls["torch.compile"] = in_torch(torch.compile(half, dynamic=False, **how))
+    calls["torch.compile"] = in_torch(compiled := torch.compile(half, dynamic=False, **how))
+    # zoo fetches results through pinned memory. These show how much of its lead that is.
+    for label, module in {"eager, pinned": half, "compile, pinned": compiled}.items():
+        calls[label] = in_torch(module, pinned=device.type == "cuda")
     expected, cosines = in_torch(original)(), {}
     for label, call in list(calls.items()):
         try:
             for _ in range(WARM_UP_CALLS):
                 logits = call()
-        except torch._dynamo.exc.BackendCompilerFailed as error:  # It needs a C compiler.
+        except torch._dynamo.exc.TorchDynamoException as error:  # It needs Triton and a compiler.
             print(f"{label} is left out: {str(error).strip().splitlines()[0]}")
             del calls[label]
         else:
@@ -108,7 +113,7 @@ def compare(
     }
     for label, times in turns.items():
         milliseconds = 1e3 * statistics.median(times)
-        print(f"{label:14} {milliseconds:8.2f} ms {speedups[label]:5.2f}x  {cosines[label]:.5f}")
+        print(f"{label:15} {milliseconds:8.2f} ms {speedups[label]:5.2f}x  {cosines[label]:.5f}")
     for label in sessions:
         ratio, target = speedups[label], TARGETS[batch]
         measure = f"{label}, float16, batch {batch}"

@@ -101,11 +101,15 @@ def build(zoo, tmp_path_factory):
         name, task, small = FAMILIES[family]
         kind = getattr(transformers, name)
         torch.manual_seed(0)
-        original = kind(kind.config_class(**(small if DEVICE == "cpu" else {}))).eval()
+        config = kind.config_class(num_labels=1000, **(small if DEVICE == "cpu" else {}))
+        original = kind(config).eval()
         if family == "resnet":  # Untrained statistics would let values outgrow float16.
-            for module in original.modules():
+            for path, module in original.named_modules():
                 if isinstance(module, torch.nn.BatchNorm2d):
                     module.momentum = 1.0
+                    # At full strength, untrained branches multiply each rounding error.
+                    if ".layer.2." in path:
+                        torch.nn.init.constant_(module.weight, 0.2)
             with torch.no_grad():
                 original.train()(torch.randn(4, 3, 224, 224))
         original.eval().save_pretrained(folder := tmp_path_factory.mktemp(family))

@@ -38,5 +38,6 @@ def test_replays_of_several_shapes_and_sessions_are_right_and_leave_old_results(
             sessions.pop(0).close()
             torch.cuda.empty_cache()
     assert sessions[0].replays == 12
+    assert sessions[0].device_memory() >= 64 * 512 * 4
     for actual, expected in kept:
         assert_close(actual, expected, 1e-4)

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
+from support import weights
 from support.graphs import parse, run
 from zoo_plugins.passes import fusion, lowering
 
@@ -36,10 +37,8 @@ def with_weights(text, opset=17, dtype=np.float32, **shapes):
     """A graph in ONNX's text syntax, with seeded initializers of the given shapes."""
     model = parse(text, opset, domains={"com.microsoft": 1} if "com.microsoft" in text else None)
     random = np.random.default_rng(1)
-    for name, shape in shapes.items():
-        array = (random.normal(size=shape) / 2).astype(dtype)
-        model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
-    return model
+    arrays = {name: (random.normal(size=shape) / 2).astype(dtype) for name, shape in shapes.items()}
+    return weights.with_weights(model, **arrays)
 
 
 def feed_for(proto, **sizes):

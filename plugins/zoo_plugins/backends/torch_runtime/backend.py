@@ -60,7 +60,7 @@ class CudaBackend(_TorchBackend):
         if not is_available:
             raise Unavailable(
                 "torch finds no CUDA device" + "".join(f": {r.message}" for r in reasons[:1]),
-                hint=f"install an NVIDIA driver for CUDA {torch.version.cuda}, "
+                hint=f"it needs an NVIDIA GPU: install a driver for CUDA {torch.version.cuda}, "
                 "and check `nvidia-smi` and CUDA_VISIBLE_DEVICES",
             )
         super().__init__(_gpu(torch.cuda.current_device()), threads, replay)

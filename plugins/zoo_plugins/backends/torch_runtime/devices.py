@@ -1,5 +1,6 @@
 """All that differs between the CPU and a GPU: moving values, and recording a run."""
 
+import gc
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -34,6 +35,9 @@ class Device(Protocol):
 
     def record(self, work: Callable[[], list[Tensor]]) -> Recording: ...
 
+    def peak_memory(self) -> int | None:
+        """The most bytes that the process has held on it, unless that is the host's memory."""
+
 
 class Cpu:
     name = "cpu"
@@ -52,6 +56,9 @@ class Cpu:
 
     def record(self, work: Callable[[], list[Tensor]]) -> Recording:
         raise NotImplementedError("the CPU records nothing")
+
+    def peak_memory(self) -> int | None:
+        return None
 
 
 class Cuda:
@@ -104,7 +111,7 @@ class Cuda:
         self._stream.synchronize()
         graph, sibling = torch.cuda.CUDAGraph(), next(iter(self._graphs), None)
         # `torch.cuda.graph` would empty the process's caches, and keep its stream after an error.
-        with torch.cuda.stream(self._recording_stream):
+        with torch.cuda.stream(self._recording_stream), _no_garbage_collection():
             pool = None if sibling is None else sibling.pool()
             graph.capture_begin(pool=pool, capture_error_mode="thread_local")
             try:
@@ -114,3 +121,19 @@ class Cuda:
         self._recording_stream.synchronize()
         self._graphs.add(graph)
         return graph.replay, results
+
+    def peak_memory(self) -> int | None:
+        # What a recording works in is reserved, and does not count as allocated.
+        return int(torch.cuda.max_memory_reserved(self.target))
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """Destroying a dropped session's graphs is a CUDA call, which would spoil a recording."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -63,6 +63,9 @@ class TorchSession:
         own = {self._device.target.type: self._device.name}
         return {name: own.get(kind, kind) for name, kind in self.module.devices()}
 
+    def device_memory(self) -> int | None:
+        return self._device.peak_memory()
+
     def close(self) -> None:
         with self._turn():
             self._repeats.clear()

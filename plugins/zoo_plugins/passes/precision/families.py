@@ -23,6 +23,7 @@ BOUNDED = (
     | ATTENTIONS
     | _operators("Cos Erf Log LogSoftmax Sigmoid Sin Softmax Tanh LpNormalization")
 )
+SCALING = _operators("Add BatchNormalization Clip Div Log Mul Sqrt Sub")
 NEEDING_EXACT_INPUTS = _operators("Ceil Cos Floor Mod Range Round Sin Tan")
 ALWAYS_WIDE = _operators(
     "Det DFT GridSample LpNormalization MatMulIntegerToFloat MatMulNBits "

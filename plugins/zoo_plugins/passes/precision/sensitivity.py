@@ -53,6 +53,7 @@ def plan(model: ir.Model, kept: Set[ir.Node]) -> Plan:
         and (slots := half_slots(node, model.opset_imports, floats))
     }
     wide = _after_fragile(nodes, floats, misfits - masks) | _before_exact(nodes, floats)
+    wide |= _scaling_inputs(nodes, floats - masks, set(model.graph.inputs), carrying_data)
     ranged = floats - masks - sizes.keys() - _cubes_of_gelu(nodes)
     results = [value for node in nodes for value in node.outputs if value in ranged]
     measured = peaks(model, results) if candidates else {}
@@ -197,6 +198,32 @@ def _restores(node: ir.Node, fragile: Set[ir.Value]) -> bool:
     if node.op_type not in ("Div", "Mul") or any(constant_of(v) is not None for v in node.inputs):
         return False
     return node.op_type == "Div" or not all(value in fragile for value in node.inputs)
+
+
+def _scaling_inputs(
+    nodes: list[ir.Node], floats: Set[ir.Value], inputs: Set[ir.Value], carrying_data: Set[ir.Node]
+) -> set[ir.Node]:
+    """The arithmetic between the inputs and the first layer, where a graph has a layer.
+
+    Prices, times and pixels come in units of their own, of which no trial run knows.
+    """
+    raw = {value for value in inputs if value in floats and not value.is_initializer()}
+    ahead = []
+    for node in nodes:
+        operands = [value for value in _inputs(node) if value in floats]
+        computed = [v for v in operands if v not in raw and v.producer() in carrying_data]
+        is_plain = node.op_type in families.SCALING or node.op_type in families.MOVING
+        if is_plain and not computed and not raw.isdisjoint(operands):
+            raw.update(node.outputs)
+            ahead.append(node)
+    if not any(node.op_type in families.PRODUCTS for node in nodes):
+        return set()
+    wide: set[ir.Node] = set()
+    for node in reversed(ahead):
+        users = (user for value in node.outputs for user in value.consumers())
+        if node.op_type in families.SCALING or not wide.isdisjoint(users):
+            wide.add(node)
+    return wide
 
 
 def _before_exact(nodes: list[ir.Node], floats: Set[ir.Value]) -> set[ir.Node]:

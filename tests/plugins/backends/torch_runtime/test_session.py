@@ -138,8 +138,13 @@ def test_tf32_is_off_for_a_gpu_and_comes_back():
 def test_without_a_gpu_there_is_no_quiet_run_on_the_cpu(built, reason, monkeypatch):
     monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: built)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    with pytest.raises(Unavailable, match=reason):
+    with pytest.raises(Unavailable, match=reason) as refusal:
         CudaBackend()
+    assert "NVIDIA GPU" in refusal.value.hint
+
+
+def test_the_cpu_has_no_memory_of_its_own(load):
+    assert load(RAMP).device_memory() is None
 
 
 def test_a_negative_number_of_threads_is_wrong_usage():

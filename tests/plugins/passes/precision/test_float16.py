@@ -100,6 +100,22 @@ def test_a_written_out_norm_takes_large_rows_and_empty_ones(convert, square):
     assert casts(result) == 4
 
 
+@pytest.mark.parametrize(
+    ("scaling", "size"),
+    [
+        ("c = Sub (f, mean)  s = Div (c, spread)", 3e5),
+        ("s = Log (f)", 1e9),
+        ("q = Mul (f, f)  d = Add (q, q)  s = Sqrt (d)", 250),
+    ],
+)
+def test_inputs_in_their_own_units_are_scaled_before_they_are_rounded(convert, scaling, size):
+    text = f"""g (float[3, 2, 4] x) => (float[3, 8] y)
+        <float mean = {{9000.0}}, float spread = {{9000.0}}> {{
+        f = Flatten (x)  {scaling}  y = MatMul (s, w) }}"""
+    model = with_weights(parse(text), w=normal(8, 8))
+    assert in_half(convert(model, {"x": normal(3, 2, 4) + size})) == ["MatMul"]
+
+
 def test_pooling_over_no_tokens_gives_zeros(convert):
     text = """g (float[2, 4] x, int64[2, 4] mask) => (float[2, 1] y)
         <float least = {1e-9}, int64[1] axes = {1}> {

@@ -91,7 +91,9 @@ def _is_plain(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, axis: i
 
 def _aligned(x: Tensor) -> Tensor:
     *outer, inner = x.stride()
-    if inner == 1 and not any(step % _ALIGNMENT for step in (x.storage_offset(), *outer)):
+    # A stride of zero, as of one key head for all, takes a path of its own in the masked kernel.
+    is_dense = inner == 1 and all(outer)
+    if is_dense and not any(step % _ALIGNMENT for step in (x.storage_offset(), *outer)):
         return x
     return x.clone(memory_format=torch.contiguous_format)
 
