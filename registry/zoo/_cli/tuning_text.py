@@ -11,6 +11,7 @@ from zoo._model import shown_cosine
 
 _AS_IT_IS = "as it is"
 _WIDEST_FORM = 38
+_WORTH_A_FOOTNOTE = 0.02
 _LONGEST_DETAIL = 160
 _WORTH_A_LOWER_FLOOR = 0.9
 _LOWEST_FLOOR_TO_SUGGEST = 0.95
@@ -28,7 +29,10 @@ def tuning_lines(result: TuneResult) -> list[str]:
     for backend in dict.fromkeys(trial.backend for trial in ran):
         lines += ["", *wrapped(f"on {backend}")]
         for trial in (trial for trial in ran if trial.backend == backend):
-            lines += _trial_lines(trial, _form(trial, fusions), room)
+            mark = "*" if _winner_then(trial, trials[0]) else " "
+            lines += _trial_lines(trial, _form(trial, fusions), room, mark)
+    if then := next(filter(None, (_winner_then(trial, trials[0]) for trial in ran)), None):
+        lines += ["", *wrapped(f"* from the short trials, in which the winner took {_shown(then)}")]
     if others := _not_run([trial for trial in trials if trial not in ran]):
         lines += ["", "not run", *others]
     return [*lines, "", *_lower_floor(result, fusions), f"next: {plain(first_run(model))}"]
@@ -60,9 +64,17 @@ def _verdict(result: TuneResult) -> list[tuple[str, str]]:
     return [(label, text) for label, text in rows if text]
 
 
-def _trial_lines(trial: TuneTrial, form: str, room: int) -> list[str]:
+def _winner_then(trial: TuneTrial, winner: TuneTrial) -> float | None:
+    """The winner's time when this trial was timed, if it is not the one that is shown."""
+    if not (trial.median_ms and trial.slowdown and winner.median_ms):
+        return None
+    then = trial.median_ms / trial.slowdown
+    return then if abs(then / winner.median_ms - 1) > _WORTH_A_FOOTNOTE else None
+
+
+def _trial_lines(trial: TuneTrial, form: str, room: int, mark: str) -> list[str]:
     above = wrapped(form, "  ") if len(form) > room else []
-    label = f"{'' if above else plain(form):{room}}  {_time(trial):>9}  "
+    label = f"{'' if above else plain(form):{room}}  {_time(trial):>9}{mark} "
     return [*above, *wrapped(_reason(trial), "  ", label)]
 
 
@@ -130,8 +142,10 @@ def _form(trial: TuneTrial, fusions: Mapping[str, int]) -> str:
 
 
 def _time(trial: TuneTrial) -> str:
-    if (time := trial.median_ms) is None:
-        return ""
+    return "" if trial.median_ms is None else _shown(trial.median_ms)
+
+
+def _shown(time: float) -> str:
     return f"{time:.3g} ms" if time < 999.5 else f"{time / 1000:.3g} s"
 
 

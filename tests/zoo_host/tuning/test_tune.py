@@ -204,6 +204,18 @@ def test_each_row_says_which_fusions_it_has_on_one_line(zoo, tuned, monkeypatch,
     ]
 
 
+def test_a_time_that_is_not_from_the_final_race_is_marked(zoo, tuned, monkeypatch, capsys):
+    winner = structs.replace(tuned.trials[0], median_ms=10.0)
+    raced = structs.replace(winner, outcome="slower", median_ms=12.0, slowdown=1.2)
+    early = structs.replace(raced, median_ms=11.0, slowdown=1.375)
+    result = structs.replace(tuned, trials=(winner, raced, early))
+    monkeypatch.setattr(Zoo, "tune", lambda *_, **__: result)
+    assert zoo_command(["tune", "m"]) == 0
+    text = capsys.readouterr().out
+    assert "12 ms  20% slower" in text and "11 ms* 38% slower" in text
+    assert "* from the short trials, in which the winner took 8 ms" in text
+
+
 def test_it_runs_on_its_own_backend_unless_another_is_named(zoo, tuned):
     with zoo.session("m:tuned") as session:
         assert session.backend == "swift"
