@@ -32,6 +32,11 @@ def describe_backend(worker: Worker, choice: Choice[BackendSpec]) -> BackendInfo
         return _unavailable(choice, ZooError(f"it runs only on {needed}, and this is {here}"))
     try:
         check_requirements(choice.spec)
+    except Unavailable as error:
+        # The reason is always shown after the backend's name.
+        reason = error.message.replace(choice.spec.name, "it", 1)
+        return _unavailable(choice, Unavailable(reason, error.hint))
+    try:
         info: BackendInfo = worker.call(f"starting {choice}", f"{__name__}:try_backend", choice)
     except UsageError as error:
         if choice.options:

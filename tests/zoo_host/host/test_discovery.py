@@ -86,6 +86,7 @@ def test_broken_plugins_do_not_stop_an_import_or_a_run(tmp_path):
 def test_a_backend_that_cannot_start_is_unavailable_and_hides_no_other():
     backends = {backend.name: backend for backend in Zoo().backends()}
     assert backends["onnxruntime"].available
+    assert backends["needy"].detail == "it needs acme-runtime>=2"
     assert backends["needy"].hint == "pip install 'acme-runtime>=2'"
     assert backends["demanding"].detail == "demanding needs the option key"
 
