@@ -32,6 +32,8 @@ WORKING = {
     "coverage operators": ("Det --backend onnxruntime", "operators"),
     "diff": ("difference --backend onnxruntime", "diverged"),
     "export": ("difference -o out", "files"),
+    "tune": ("difference --backend onnxruntime", "trials"),
+    "bench": ("difference", "results"),
     "lock": ("", "models"),
     "remove": ("--unused", "removed"),
     "backends": ("", "backends"),
