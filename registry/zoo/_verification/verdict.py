@@ -52,13 +52,17 @@ def judge(worker: Worker, subject: Subject) -> Verification:
     return structs.replace(verdict, detail="; ".join(limits))
 
 
-def failure(name: str, reference: str | None, outcome: Outcome) -> VerificationError:
+def failure(
+    name: str, reference: str | None, outcome: Outcome, *, rewritten: bool = False
+) -> VerificationError:
     what = "differs from" if outcome.status == "mismatch" else "fails on a case from"
     doubt = (
         "the conversion is wrong for this model, which is worth a bug report"
         if outcome.case is not None and outcome.case.origin == "original"
         else "check that the reference is of this very model"
     )
+    if rewritten:
+        doubt = "import it without its passes and pinned sizes, then add them one at a time"
     return VerificationError(
         f"{name} {what} {reference or 'the graph that it was made from'} on {outcome.backend}: "
         f"{outcome.detail}",
@@ -128,7 +132,8 @@ class _Trial:
         if outcome.matched:
             return outcome
         if outcome.loaded:
-            raise failure(self.subject.name, reference, outcome)
+            rewritten = graphs != self.subject.base
+            raise failure(self.subject.name, reference, outcome, rewritten=rewritten)
         return self._on_other_backends(graphs, cases, outcome)
 
     def _against_the_evaluator(self) -> Verification | None:
@@ -150,7 +155,7 @@ class _Trial:
             # The evaluator cannot vouch for lowerings that it needed itself.
             before = self._check(self.default, subject.base, cases)
             if not outcome.matched and (before.matched or not before.loaded):
-                raise failure(subject.name, reference, outcome)
+                raise failure(subject.name, reference, outcome, rewritten=True)
             outcome = outcome if before.matched else before
         if outcome.matched:
             return _verified(reference, outcome, len(cases))
@@ -193,7 +198,7 @@ class _Trial:
                     self.default, subject.graphs, read_index(aside.subject.cases)
                 )
                 if outcome.loaded and not outcome.matched:
-                    raise failure(subject.name, None, outcome)
+                    raise failure(subject.name, None, outcome, rewritten=True)
         finally:
             shutil.rmtree(aside.subject.cases)
 
