@@ -41,10 +41,6 @@ def enum_name(message: Message, field: str) -> str:
     return str(number if value is None else value.name)
 
 
-def declare(feature: Message) -> ir.Value:
-    return declare_all([feature]).inputs[feature.name]
-
-
 def declare_all(features: Iterable[Message]) -> Signature:
     """Core ML does not say which flexible sizes go together, as those of ids and their mask do.
 
