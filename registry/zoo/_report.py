@@ -80,6 +80,12 @@ class CoverageReport(Struct, frozen=True, kw_only=True):
 
         return with_regressions(self, baseline)
 
+    def merge(self, *others: "CoverageReport") -> "CoverageReport":
+        """One report of these. Each version and device of a backend keeps its own column."""
+        from zoo._reporting.merging import merge_reports
+
+        return merge_reports([self, *others])
+
     def to_json(self) -> str:
         """What `load` reads."""
         from zoo._reporting.saved import report_json

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import click
 
-from zoo._cli.coverage_output import FORMATS, deliver, plan_delivery
+from zoo._cli.coverage_output import deliver, delivery_options, plan_delivery
 from zoo._cli.invocation import ExitCode, Invocation, command
+from zoo._cli.merging import merge
 from zoo._cli.progress import showing_progress
 
 
@@ -18,18 +19,7 @@ def _report_options(function: Callable[..., ExitCode]) -> Callable[..., ExitCode
             metavar="B",
             help="Only this backend. Can be repeated.",
         ),
-        click.option(
-            "--format",
-            "form",
-            type=click.Choice(FORMATS),
-            help="[default: by the suffix of -o, or table]",
-        ),
-        click.option("--output", "-o", metavar="FILE", help="Write it here, not to stdout."),
-        click.option(
-            "--baseline",
-            metavar="FILE",
-            help="Exit 1 if something that is ok in this JSON report no longer is.",
-        ),
+        delivery_options,
     ]
     for option in reversed(options):
         function = option(function)
@@ -88,7 +78,7 @@ def operators(
 
 coverage = click.Group(
     "coverage",
-    commands=[report, operators],
+    commands=[report, operators, merge],
     help="Measure which models and operators run on which backends.",
     epilog="\b\nExample:\n  zoo coverage report",
 )

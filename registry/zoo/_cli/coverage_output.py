@@ -33,6 +33,23 @@ class Delivery:
     file_is_baseline: bool
 
 
+def delivery_options(function: Callable[..., ExitCode]) -> Callable[..., ExitCode]:
+    """The flags that `plan_delivery` takes."""
+    form = click.option(
+        "--format",
+        "form",
+        type=click.Choice(FORMATS),
+        help="[default: by the suffix of -o, or table]",
+    )
+    output = click.option("--output", "-o", metavar="FILE", help="Write it here, not to stdout.")
+    baseline = click.option(
+        "--baseline",
+        metavar="FILE",
+        help="Exit 1 if something that is ok in this JSON report no longer is.",
+    )
+    return form(output(baseline(function)))
+
+
 def plan_delivery(
     suite: str, *, json: bool, form: str | None, output: str | None, baseline: str | None
 ) -> Delivery:
