@@ -15,7 +15,6 @@ from zoo_plugins._graphs.builder import Builder
 
 Values: TypeAlias = dict[str, ir.Value]
 ConvertAny: TypeAlias = Callable[[Builder, Message, Values], Values]
-UnsupportedAny: TypeAlias = Callable[[Message], list[str]]
 
 
 def type_of(spec: Message) -> str:

@@ -22,7 +22,7 @@ Values: TypeAlias = dict[str, ir.Value]
 Array: TypeAlias = npt.NDArray[Any]
 
 DOUBLE, INT64, STRING = ir.DataType.DOUBLE, ir.DataType.INT64, ir.DataType.STRING
-ML_DOMAIN, ML_OPSET = "ai.onnx.ml", 3
+ML_DOMAIN = "ai.onnx.ml"
 MAX_COLUMNS = 2**26
 
 
