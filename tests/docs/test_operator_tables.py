@@ -3,7 +3,7 @@
 import runpy
 from pathlib import Path
 
-SCRIPT = runpy.run_path(str(Path(__file__).parents[1] / "scripts" / "operator_tables.py"))
+SCRIPT = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "operator_tables.py"))
 
 
 def test_the_operator_tables_are_those_of_the_code():
