@@ -112,6 +112,41 @@ class Zoo:
         policy = Policy(verify=verify, force=force, locked=locked, device=device)
         return import_one(self._workspace(), _text(source), flags, policy, save)
 
+    def import_models(
+        self,
+        sources: Iterable[Reference] | None = None,
+        *,
+        jobs: int | None = None,
+        cluster: str | None = None,
+        on_result: Callable[[str, Model | ZooError], object] | None = None,
+        device: str | None = None,
+        verify: bool = True,
+        save: bool = False,
+        locked: bool = False,
+        force: bool = False,
+        **flags: Any,
+    ) -> dict[str, Model | ZooError]:
+        """Import several, or every entry. One that fails has its error in place of a model.
+
+        It takes the arguments of `import_model`. `jobs` run side by side, here or on the Dask
+        `cluster` at that address. `on_result` gets each source and its result, in their order.
+        """
+        from zoo._importing.batch import import_many
+        from zoo._importing.pipeline import Policy
+
+        if unknown := flags.keys() - (Zoo.import_model.__kwdefaults__ or {}).keys():
+            raise TypeError(f"import_models() got an unexpected keyword argument {min(unknown)!r}")
+        return import_many(
+            self._workspace(),
+            self.entries() if sources is None else _texts(sources) or [],
+            flags,
+            Policy(verify=verify, force=force, locked=locked, device=device),
+            save=save,
+            jobs=jobs,
+            cluster=cluster,
+            on_result=on_result,
+        )
+
     def entries(self) -> list[str]:
         """The names in the project's zoo.yaml, or else in the built-in one."""
         return list(self._workspace().listed.entries)

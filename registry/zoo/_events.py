@@ -10,10 +10,12 @@ from typing import Literal, NamedTuple
 
 
 class Event(NamedTuple):
-    kind: Literal["progress", "note", "warning", "text"]
+    kind: Literal["progress", "note", "warning", "text", "finished"]
     text: str
     done: int | None = None
     total: int | None = None
+    job: int | None = None
+    """Which of several that run side by side it is about."""
 
 
 Listener = Callable[[Event], None]

@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
-from zoo import LockResult, UsageError, ZooError
+from zoo import LockResult, Model, UsageError, ZooError
 from zoo._catalog.notation import parse_dim
-from zoo._cli.invocation import ExitCode, Invocation, command, tell_error
+from zoo._cli.invocation import ExitCode, Invocation, command, side_by_side_options, tell_error
 from zoo._cli.model_text import import_lines
 from zoo._cli.progress import showing_progress
 from zoo._cli.terminal import fields, plain, show
@@ -17,7 +17,7 @@ from zoo._cli.terminal import fields, plain, show
     "zoo import flaubert/flaubert_base_cased",
     "zoo import ./model.onnx --dim batch=1 --bundle io.npz --save",
     "zoo import bert-base-cased --dtype int8",
-    "zoo import --all --locked",
+    "zoo import --all --locked --jobs 4",
     workers=True,
 )
 @click.argument("sources", nargs=-1, metavar="NAME|SOURCE...")
@@ -45,6 +45,7 @@ from zoo._cli.terminal import fields, plain, show
 @click.option("--save", is_flag=True, help="Write the entry to zoo.yaml.")
 @click.option("--locked", is_flag=True, help="Fail on a stale zoo.lock or an unverified result.")
 @click.option("--force", is_flag=True, help="Import again, and replace any model of that name.")
+@side_by_side_options
 def import_models(
     invocation: Invocation,
     sources: tuple[str, ...],
@@ -59,16 +60,21 @@ def import_models(
     """
     if bool(sources) == every:
         raise UsageError("name the models to import, or give --all", "`zoo list` shows some")
-    if len(sources) != 1:
-        for flag in ("name", "revision", "file", "bundle"):
-            if options[flag]:
-                raise UsageError(f"--{flag} suits one model only", "import them one at a time")
-    zoo, pins = invocation.zoo, dict(map(parse_dim, dims))
-    results = invocation.for_each(
-        sources or zoo.entries(),
-        lambda source: zoo.import_model(source, dims=pins, verify=not no_verify, **options),
-        lambda model: show(*import_lines(model)),
-    )
+    pins = dict(map(parse_dim, dims))
+    with showing_progress() as paused:
+
+        def report(_source: str, result: Model | ZooError) -> None:
+            if isinstance(result, UsageError) and len(sources) == 1:
+                raise result
+            with paused():
+                if isinstance(result, ZooError):
+                    tell_error(result)
+                elif not invocation.json:
+                    show(*import_lines(result))
+
+        results = invocation.zoo.import_models(
+            sources or None, dims=pins, verify=not no_verify, on_result=report, **options
+        )
     return invocation.finish(results)
 
 

@@ -115,6 +115,20 @@ def command(
     return decorate
 
 
+def side_by_side_options(function: Callable[..., ExitCode]) -> Callable[..., ExitCode]:
+    jobs = click.option(
+        "--jobs",
+        "-j",
+        type=int,
+        metavar="N",
+        help="Do this many side by side. [default: 1, or a cluster's threads]",
+    )
+    cluster = click.option(
+        "--cluster", metavar="ADDRESS", help="Send the work to this Dask scheduler's workers."
+    )
+    return jobs(cluster(function))
+
+
 def common_options(*, hidden: bool = False) -> list[click.Parameter]:
     return [
         click.Option(

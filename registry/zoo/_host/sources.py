@@ -4,6 +4,7 @@ import sys
 from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from pathlib import Path
+from threading import RLock
 
 from zoo._contract.sources import Location, Snapshot, Source
 from zoo._contract.specs import SourceSpec
@@ -11,6 +12,9 @@ from zoo._errors import Unavailable, ZooError
 from zoo._events import warn
 from zoo._host.discovery import discover
 from zoo._host.targets import Choice
+
+STDOUT_TURN = RLock()
+"""Redirecting stdout affects every thread, so they take turns to redirect it and to print."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ def locate(text: str, base: Path) -> Located:
 def _ask(spec: SourceSpec, text: str, base: Path) -> Location | None:
     """Every source is asked about every text, so a faulty one must not stop the others."""
     try:
-        with redirect_stdout(sys.stderr):
+        with STDOUT_TURN, redirect_stdout(sys.stderr):
             source: Source = Choice(spec).create()
             return source.locate(text, base)
     except Unavailable:

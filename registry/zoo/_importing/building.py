@@ -1,6 +1,5 @@
 """Building a model's folder from its source. Runs in a worker."""
 
-import posixpath
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -19,7 +18,13 @@ from zoo._hashing import value_hash
 from zoo._host.sources import Located
 from zoo._host.targets import Choice
 from zoo._importing.built import Built
-from zoo._importing.reading import checked_files, files_beside, find_importer, hashes_of
+from zoo._importing.reading import (
+    checked_files,
+    chosen_file,
+    files_beside,
+    find_importer,
+    hashes_of,
+)
 from zoo._importing.recipes import Resolved
 from zoo._importing.supplied_tokenizer import SuppliedTokenizer
 from zoo._model import GraphInfo
@@ -38,13 +43,10 @@ class Build:
         progress(f"resolving {source.location.source}")
         self._snapshot = snapshot = source.snapshot()
         with collected_notes() as self._notes:
-            file = entry.file or snapshot.file or source.location.file
-            if file and file.rstrip("/").lower().endswith(".mlpackage"):
-                file = posixpath.join(file, "Manifest.json")  # A snapshot lists no folders.
             request = ImportRequest(
                 snapshot=snapshot,
                 scratch=Path(tempfile.mkdtemp()),
-                file=file and posixpath.normpath(file.replace("\\", "/")),
+                file=chosen_file(entry.file or snapshot.file or source.location.file),
                 task=entry.task,
                 inputs=entry.inputs,
                 trusted=entry.trust or not source.location.remote,
@@ -74,6 +76,16 @@ class Build:
         """The test data beside the model."""
         with checked_files(self._snapshot, self._bundle):
             return tuple(self._snapshot.root / name for name in self._bundle)
+
+    def notes(self) -> tuple[str, ...]:
+        """What was said in choosing among the source's files."""
+        return tuple(self._notes)
+
+    def fetched(self, names: Sequence[str], tokenizer: bool) -> tuple[Path, str | None]:
+        """The folder that now has these files of the source or tokenizer, and its chosen file."""
+        snapshot = self._tokenizer.snapshot if tokenizer and self._tokenizer else self._snapshot
+        with checked_files(snapshot, list(names)):
+            return snapshot.root, snapshot.file
 
     def convert(
         self,

@@ -1,8 +1,9 @@
-"""`zoo import` for one model or many, with `--save`."""
+"""`zoo import` for one model, with its flags and `--save`."""
 
 import difflib
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,35 +12,57 @@ from msgspec import structs
 from zoo._catalog.catalog import MANIFEST_NAME, Catalog
 from zoo._catalog.entry import Entry
 from zoo._catalog.notation import PRECISIONS, canonical_dtype, parse_dim, parse_input
+from zoo._contract.specs import ImporterSpec, PassSpec
 from zoo._errors import UsageError, ZooError, from_os_error
 from zoo._events import note
 from zoo._host.sources import canonical_source, locate
+from zoo._host.targets import choose
 from zoo._importing.job import Job, tokenizer_spelling, with_dtype
-from zoo._importing.parents import import_with_parent
-from zoo._importing.pipeline import Policy, on_its_device
-from zoo._importing.references import job_for
+from zoo._importing.parents import Importing, import_with_parent
+from zoo._importing.pipeline import Policy, import_job, on_its_device
+from zoo._importing.references import Flags, job_for
 from zoo._model import Model
 from zoo._workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Imported:
+    model: Model
+    manifest: Path
+    entry: Entry | None
+    """What `--save` has still to write there."""
+
+    def saved(self) -> Model:
+        if self.entry is not None:
+            from zoo._catalog.saving import save_entry
+
+            save_entry(self.manifest, self.entry)
+            note(f"saved {self.entry.name} in {self.manifest}")
+        return self.model
 
 
 def import_one(
     workspace: Workspace, reference: str, flags: Mapping[str, Any], policy: Policy, save: bool
 ) -> Model:
-    if policy.locked and not policy.verify:
-        raise UsageError("--locked requires a verified import", "leave out --no-verify")
+    given, policy = checked_flags(flags, policy, 1), on_its_device(workspace, policy)
+    return import_unsaved(workspace, reference, given, policy, save, import_job).saved()
+
+
+def import_unsaved(
+    workspace: Workspace,
+    reference: str,
+    flags: Flags,
+    policy: Policy,
+    save: bool,
+    importing: Importing,
+) -> Imported:
     target = workspace.project or Catalog(Path(MANIFEST_NAME))
     if save and not target.path.exists():
-        workspace = Workspace(None, workspace.builtin, workspace.store, workspace.timeout)
-    job = job_for(workspace, reference, _given(flags))
-    policy = on_its_device(workspace, policy)
-    saved = _entry_to_save(target, job, policy.force) if save else None
+        workspace = replace(workspace, project=None)
+    job = job_for(workspace, reference, flags)
+    entry = _entry_to_save(target, job, policy.force) if save else None
     try:
-        model = import_with_parent(workspace, job, policy).model
-        if saved is not None:
-            from zoo._catalog.saving import save_entry
-
-            save_entry(target.path, saved)
-            note(f"saved {saved.name} in {target.path}")
+        model = import_with_parent(workspace, job, policy, importing).model
     except OSError as error:
         raise from_os_error(error) from error
     except ZooError as error:
@@ -51,7 +74,22 @@ def import_one(
                     error.message, f"did you mean {nearest}? If not, {error.hint}"
                 ) from error
         raise
-    return model
+    return Imported(model, target.path, entry)
+
+
+def checked_flags(flags: Mapping[str, Any], policy: Policy, models: int) -> Flags:
+    """Raises for what is wrong whichever model it is applied to."""
+    if policy.locked and not policy.verify:
+        raise UsageError("--locked requires a verified import", "leave out --no-verify")
+    given = _given(flags)
+    for flag in ("name", "revision", "file", "bundle"):
+        if flag in given and models != 1:
+            raise UsageError(f"--{flag} suits one model only", "import them one at a time")
+    if "importer" in given:
+        choose(ImporterSpec, given["importer"])
+    for text in given.get("passes", ()):
+        choose(PassSpec, text)
+    return given
 
 
 def _given(flags: Mapping[str, Any]) -> dict[str, Any]:

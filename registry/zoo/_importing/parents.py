@@ -1,39 +1,43 @@
 """A variant in lower precision is measured against its parent, so that is imported first."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from msgspec import structs
 
 from zoo._catalog.entry import Entry
 from zoo._importing.job import Job, job_of_entry
-from zoo._importing.pipeline import Policy, import_job, prove_parent
+from zoo._importing.pipeline import Policy, prove_parent
 from zoo._lookup import entry_named
 from zoo._store.record import Record
 from zoo._workspace import Workspace
 
+Importing = Callable[[Workspace, Job, Policy], Record]
+"""What imports one job: here, or through a cluster."""
 
-def import_with_parent(workspace: Workspace, job: Job, policy: Policy) -> Record:
+
+def import_with_parent(workspace: Workspace, job: Job, policy: Policy, importing: Importing) -> Record:
     """If the variant fails, a parent that came only for its sake goes again."""
     if not job.rounding():
-        return import_job(workspace, job, policy)
+        return importing(workspace, job, policy)
     store = workspace.store
     if job.stored_parent is not None:
         parent = prove_parent(workspace, job.stored_parent) if policy.verify else job.stored_parent
-        return import_job(workspace, replace(job, stored_parent=parent), policy)
+        return importing(workspace, replace(job, stored_parent=parent), policy)
     job = replace(job, parent=(name := _parent_name(workspace, job)))
     stored = store.readable(name)
     is_other = stored is not None and stored.model.source != job.entry.source
     start = stored.entry if stored and not is_other else _listed(workspace, job, name)
     if start is not None and not job.continues(start):
-        return import_job(workspace, job, policy)  # Other flags must not replace the parent.
+        return importing(workspace, job, policy)  # Other flags must not replace the parent.
     entry = start or structs.replace(job.entry, name=name, passes=(), dims={})
     entry = structs.replace(entry, bundle=entry.bundle or job.entry.bundle, trust=job.entry.trust)
     older = stored.model.parent if stored and not is_other else None
     parent_job = replace(job, entry=entry, parent=older, floor=None, backend=None)
     plain = Policy(verify=policy.verify, locked=policy.locked, force=policy.force and is_other)
-    parent = import_with_parent(workspace, parent_job, plain)
+    parent = import_with_parent(workspace, parent_job, plain, importing)
     try:
-        return import_job(workspace, replace(job, stored_parent=parent), policy)
+        return importing(workspace, replace(job, stored_parent=parent), policy)
     except Exception:
         if stored is None:
             store.remove(name)

@@ -35,6 +35,13 @@ class SourceWorker:
     def bundle(self) -> tuple[Path, ...]:
         return tuple(self._worker.ask(self._reading, "bundle"))
 
+    def notes(self) -> tuple[str, ...]:
+        return tuple(self._worker.ask(self._reading, "notes"))
+
+    def fetched(self, names: Sequence[str], tokenizer: bool) -> tuple[Path, str | None]:
+        found = self._worker.ask(self._reading, "fetched", names, tokenizer)
+        return cast("tuple[Path, str | None]", found)
+
     def convert(
         self,
         folder: Path,

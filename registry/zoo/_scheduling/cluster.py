@@ -1,0 +1,177 @@
+"""The stations of a Dask cluster: one for each thread of each worker."""
+
+import importlib.metadata
+import operator
+import os
+import pickle
+import pkgutil
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Concatenate
+
+from zoo._errors import Unavailable, UsageError, ZooError
+from zoo._events import emit, progress
+from zoo._host.discovery import DISTRIBUTION
+from zoo._listing import without_credentials
+from zoo._scheduling import parcels
+from zoo._scheduling.stations import Lost, P, Station, Stopped, T
+from zoo._workspace import Workspace
+
+_SECONDS_TO_ANSWER = 20.0
+_SECONDS_FOR_A_PIECE = 60.0
+_SECONDS_BETWEEN_LOOKS = 0.5
+_AGAIN = "run the command again: it does only what is left"
+
+
+@contextmanager
+def cluster_stations(workspace: Workspace, address: str) -> Iterator[list[Station]]:
+    patience = min(workspace.timeout, _SECONDS_TO_ANSWER)
+    client = _connect(address, patience)
+    try:
+        threads = _checked_workers(client, address, patience)
+        sending: defaultdict[object, threading.Lock] = defaultdict(threading.Lock)
+        # Every worker's first thread comes before any second one, which spreads the work.
+        yield [
+            ClusterStation(workspace, client, place, sending)
+            for number in range(max(threads.values()))
+            for place in sorted(threads)
+            if number < threads[place]
+        ]
+    finally:
+        with suppress(OSError):
+            client.close(timeout=2)
+
+
+def _connect(address: str, patience: float) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise Unavailable(
+            "--cluster needs distributed, from the `cluster` extra", "pip install distributed"
+        ) from None
+    example = "give the address that `dask scheduler` prints, such as tcp://10.0.0.5:8786"
+    if not address.strip() or "@" in address:
+        shown = without_credentials(address) if "://" in address else address.rpartition("@")[2]
+        raise UsageError(f"the cluster's address is not a plain host and port: {shown}", example)
+    progress(f"connecting to {address}")
+    try:
+        return Client(address, timeout=patience, set_as_default=False)  # type: ignore[no-untyped-call]
+    except (ValueError, TypeError) as error:
+        raise UsageError(f"cannot use the address {address}: {error}", example) from None
+    except Exception as error:
+        raise ZooError(f"no Dask scheduler answers at {address}: {error}", example) from None
+
+
+def _checked_workers(client: Any, address: str, patience: float) -> dict[str, int]:
+    """The number of threads of each."""
+    try:
+        client.wait_for_workers(1, timeout=patience)
+    except TimeoutError:
+        raise ZooError(
+            f"the cluster at {address} has no workers", f"start one with `dask worker {address}`"
+        ) from None
+    try:
+        threads: dict[str, int] = client.nthreads(callback_timeout=patience)
+        versions = client.run(
+            importlib.metadata.version,
+            DISTRIBUTION,
+            workers=list(threads),
+            on_error="return",
+            callback_timeout=patience,
+        )
+    except OSError:
+        versions = {}
+    if not versions or any(isinstance(found, OSError) for found in versions.values()):
+        raise ZooError(f"a worker of {address} does not answer", "restart it, or stop it")
+    ours = importlib.metadata.version(DISTRIBUTION)
+    for place, found in versions.items():
+        if found != ours:
+            has = f"zoo {found}" if isinstance(found, str) else "no zoo"
+            raise ZooError(
+                f"the worker {place} has {has}, and this is zoo {ours}",
+                "install the same version there and restart it, or stop that worker",
+            )
+    return threads
+
+
+class ClusterStation(Station):
+    """Its `workspace` and `worker` are the caller's."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        client: Any,
+        place: str,
+        sending: defaultdict[object, threading.Lock],
+    ) -> None:
+        super().__init__(workspace)
+        self.place, self._client, self._sending = place, client, sending
+        self._serve: Any = None
+
+    def call(
+        self, function: Callable[Concatenate[Station, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        request = pickle.dumps((self.workspace.timeout, function, args, kwargs))
+        try:
+            if self._serve is None:
+                self._serve = self._submit(pkgutil.resolve_name, "zoo._scheduling.serving:serve")
+            reply = self._wait_for(self._submit(operator.call, self._serve, request))
+        except Exception as error:  # What the call itself raised is in the reply.
+            if self.workspace.stopped.is_set():
+                raise Stopped from None
+            cause = str(error).partition("\n")[0] or type(error).__name__
+            raise Lost(f"the worker {self.place} was lost: {cause}", _AGAIN) from None
+        result: T
+        result, said = pickle.loads(reply)
+        for event in said:
+            emit(event)
+        if isinstance(result, ZooError):
+            raise result
+        return result
+
+    def send(self, folder: Path, names: Iterable[str] | None = None) -> Path:
+        contents = parcels.contents_to_send(folder, names)
+        with self._sending[self.place, frozenset(contents.items())]:
+            there, is_whole = self.call(parcels.find_parcel, contents, os.urandom(8).hex())
+            if is_whole:
+                return there
+            for piece in _counted(f"sending files to {self.place}", contents):
+                self.call(
+                    parcels.write_piece, there, piece, parcels.read_piece(self, folder, piece)
+                )
+            return self.call(parcels.seal_parcel, there, contents)
+
+    def fetch(self, there: Path, contents: parcels.Contents, spare: Path) -> Path:
+        spare.mkdir()
+        for piece in _counted(f"fetching files from {self.place}", contents):
+            parcels.write_piece(self, spare, piece, self.call(parcels.read_piece, there, piece))
+        parcels.check_arrival(spare, contents)
+        return spare
+
+    def _submit(self, *call: object) -> Any:
+        key = f"zoo-{os.urandom(8).hex()}"
+        return self._client.submit(*call, key=key, workers=[self.place], pure=False)
+
+    def _wait_for(self, future: Any) -> bytes:
+        """Dask would wait for ever for a worker that has left."""
+        try:
+            while not self.workspace.stopped.is_set():
+                with suppress(TimeoutError):
+                    future.exception(timeout=_SECONDS_BETWEEN_LOOKS)
+                    return bytes(future.result(timeout=_SECONDS_FOR_A_PIECE))
+                if self.place not in self._client.nthreads(callback_timeout=_SECONDS_TO_ANSWER):
+                    raise ConnectionError("it left the cluster")
+            raise Stopped
+        finally:
+            future.release()
+
+
+def _counted(step: str, contents: parcels.Contents) -> Iterator[parcels.Piece]:
+    done, total = 0, sum(file.size for file in contents.values())
+    for piece in parcels.pieces_of(contents):
+        progress(step, done, total)
+        yield piece
+        done += sum(size for _, _, size in piece)

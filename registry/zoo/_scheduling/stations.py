@@ -1,0 +1,91 @@
+"""A station: where one task at a time is done. Another thread can stop it at once."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from threading import Event
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from zoo._errors import ZooError
+from zoo._host.worker import Worker
+from zoo._store.record import StoredFile
+from zoo._workspace import Workspace
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Stopped(BaseException):
+    """As Ctrl-C is to the main thread: nothing may take it for a result."""
+
+
+class Unsuited(ZooError):
+    """This place cannot do the task, and another may."""
+
+
+class Lost(Unsuited):
+    """This place is gone."""
+
+
+class Station:
+    """One on this machine."""
+
+    place = ""
+    """Stations with the same place have the same backends and files."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = _Stoppable(
+            workspace.project, workspace.builtin, workspace.store, workspace.timeout
+        )
+
+    @cached_property
+    def worker(self) -> Worker:
+        """It serves one task after another, which spares starting the runtimes again."""
+        return self.workspace.worker()
+
+    def call(
+        self, function: Callable[Concatenate["Station", P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Run a module's function at this place. It gets a station that is local to it."""
+        return function(self, *args, **kwargs)
+
+    def send(self, folder: Path, names: Iterable[str] | None = None) -> Path:
+        """Where `call` finds these files of a folder, or all of them."""
+        return folder
+
+    def fetch(self, there: Path, contents: Mapping[str, StoredFile], spare: Path) -> Path:
+        """Where the caller finds a folder that `call` made. `spare` is a new one for a copy."""
+        return there
+
+    def stop(self) -> None:
+        """End its processes. The task under way raises `Stopped`."""
+        self.workspace.stopped.set()
+        for worker in self.workspace.workers:
+            worker.close()
+
+
+@dataclass(frozen=True)
+class _Stoppable(Workspace):
+    stopped: Event = field(default_factory=Event)
+    workers: list[Worker] = field(default_factory=list)
+
+    def worker(self) -> Worker:
+        self.workers.append(worker := _StoppableWorker(self))
+        return worker
+
+
+class _StoppableWorker(Worker):
+    def __init__(self, workspace: _Stoppable) -> None:
+        super().__init__(workspace.timeout, {"ZOO_HOME": str(workspace.store.home)})
+        self._stopped = workspace.stopped
+
+    def _request(self, *arguments: Any, **options: Any) -> Any:
+        if self._stopped.is_set():
+            raise Stopped
+        try:
+            return super()._request(*arguments, **options)
+        finally:
+            # A process that we ended has not crashed, and must not be recorded as if it had.
+            if self._stopped.is_set():
+                raise Stopped

@@ -1,0 +1,177 @@
+"""Handing tasks to stations, and giving the results back in the order of the tasks."""
+
+import os
+import queue
+import threading
+import time
+import traceback
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from zoo._errors import BUG_HINT, UsageError, ZooError, from_os_error
+from zoo._events import Event, emit, listening, warn
+from zoo._host.discovery import discover
+from zoo._host.sources import STDOUT_TURN
+from zoo._scheduling.stations import Lost, Station, Stopped, Unsuited
+from zoo._workspace import Workspace
+
+T = TypeVar("T")
+
+MOST_JOBS = 256
+_MOST_LOSSES = 3
+"""A task that takes its worker with it, as by using up the memory, must not take them all."""
+_SECONDS_TO_STOP = 1.5
+
+
+@dataclass(frozen=True)
+class Task(Generic[T]):
+    name: str
+    work: Callable[[Station], T]
+    places: Collection[str] | None = None
+    """Where it can be done, if not everywhere."""
+    touches: Collection[Hashable] = ()
+    """Tasks that touch the same thing run one after another, in their order."""
+
+
+class Team:
+    def __init__(self, stations: Sequence[Station], jobs: int, *, remote: bool = False) -> None:
+        self.stations, self.jobs, self.remote = stations, jobs, remote
+        self.lost: dict[str, Lost] = {}
+
+    @property
+    def places(self) -> list[str]:
+        return list(dict.fromkeys(station.place for station in self.stations))
+
+    def run(
+        self,
+        tasks: Sequence[Task[T]],
+        on_result: Callable[[int, T | ZooError], object] = lambda *_: None,
+    ) -> list[T | ZooError]:
+        """A task that fails has its error for a result. `on_result` runs in the caller's thread."""
+        if self.remote or min(self.jobs, len(tasks)) > 1:
+            return _Round(self, tasks).run(on_result)
+        results = []
+        for number, task in enumerate(tasks):
+            results.append(result := _attempt(task, self.stations[0]))
+            on_result(number, result)
+        return results
+
+
+@contextmanager
+def team_for(workspace: Workspace, jobs: int | None, cluster: str | None) -> Iterator[Team]:
+    """Without `jobs`, one task runs at a time here, or one on each thread of a cluster."""
+    if jobs is not None and not (isinstance(jobs, int) and 1 <= jobs <= MOST_JOBS):
+        raise UsageError(f"the number of jobs is {jobs}", f"give one from 1 to {MOST_JOBS}")
+    discover()  # Before any thread, since it borrows stdout.
+    with ExitStack() as stack:
+        if cluster is None:
+            stations = [Station(workspace) for _ in range(jobs or 1)]
+        else:
+            from zoo._scheduling.cluster import cluster_stations
+
+            stations = stack.enter_context(cluster_stations(workspace, cluster))
+        for station in stations:
+            stack.callback(station.stop)
+        yield Team(stations, jobs or min(len(stations), MOST_JOBS), remote=cluster is not None)
+
+
+def _attempt(task: Task[T], station: Station) -> T | ZooError:
+    try:
+        return task.work(station)
+    except ZooError as error:
+        return error
+    except OSError as error:
+        return from_os_error(error)
+    except Exception as error:
+        if os.environ.get("ZOO_DEBUG"):
+            traceback.print_exc()
+        return ZooError(f"{task.name}: {type(error).__name__}: {error}", BUG_HINT)
+
+
+class _Round(Generic[T]):
+    """Each running task has a thread. All else, events too, happens in the caller's."""
+
+    def __init__(self, team: Team, tasks: Sequence[Task[T]]) -> None:
+        self._team, self._tasks = team, tasks
+        self._waiting = list(range(len(tasks)))
+        self._running: dict[int, tuple[Station, threading.Thread]] = {}
+        self._results: dict[int, T | ZooError] = {}
+        self._refusals: list[dict[str, Unsuited]] = [{} for _ in tasks]
+        self._news: queue.SimpleQueue[Event | tuple[int, T | ZooError]] = queue.SimpleQueue()
+        self._after: list[set[int]] = []
+        last: dict[Hashable, int] = {}
+        for number, task in enumerate(tasks):
+            self._after.append({last[thing] for thing in task.touches if thing in last})
+            last |= dict.fromkeys(task.touches, number)
+
+    def run(self, on_result: Callable[[int, T | ZooError], object]) -> list[T | ZooError]:
+        try:
+            for number in range(len(self._tasks)):
+                self._start_what_can_run()
+                while number not in self._results:
+                    if isinstance(news := self._news.get(), Event):
+                        emit(news)
+                    else:
+                        self._finish(*news)
+                        self._start_what_can_run()
+                with STDOUT_TURN:
+                    on_result(number, self._results[number])
+        finally:
+            self._stop()
+        return [self._results[number] for number in range(len(self._tasks))]
+
+    def _start_what_can_run(self) -> None:
+        team = self._team
+        for number in list(self._waiting):
+            if len(self._running) >= team.jobs:
+                return
+            if not self._after[number] <= self._results.keys():
+                continue
+            places, refusals = self._tasks[number].places, self._refusals[number]
+            own = [s for s in team.stations if places is None or s.place in places]
+            able = [s for s in own if s.place not in refusals and s.place not in team.lost]
+            busy = [station for station, _ in self._running.values()]
+            if not able or sum(isinstance(r, Lost) for r in refusals.values()) >= _MOST_LOSSES:
+                reasons = [*refusals.values(), *(team.lost.get(s.place) for s in own)]
+                reason = next(filter(None, sorted(reasons, key=lambda r: not isinstance(r, Lost))))
+                self._results[number] = ZooError(reason.message, reason.hint)
+            elif station := next((s for s in able if s not in busy), None):
+                thread = threading.Thread(target=self._work, args=(number, station), daemon=True)
+                thread.start()
+                self._running[number] = station, thread
+            else:
+                continue
+            self._waiting.remove(number)
+
+    def _work(self, number: int, station: Station) -> None:
+        task = self._tasks[number]
+        with suppress(Stopped), listening(lambda event: self._news.put(event._replace(job=number))):
+            try:
+                result = _attempt(task, station)
+            except SystemExit as error:  # As a source plugin may raise.
+                result = ZooError(f"{task.name}: a plugin exited with {error.code}", BUG_HINT)
+            self._news.put((number, result))
+
+    def _finish(self, number: int, result: T | ZooError) -> None:
+        station, _ = self._running.pop(number)
+        emit(Event("finished", f"finished {self._tasks[number].name}", job=number))
+        if not isinstance(result, Unsuited):
+            self._results[number] = result
+            return
+        if isinstance(result, Lost) and station.place not in self._team.lost:
+            self._team.lost[station.place] = result
+            warn(result.message)
+        self._refusals[number][station.place] = result
+        self._waiting = sorted([*self._waiting, number])
+
+    def _stop(self) -> None:
+        """Again and again, since a thread may just have been starting a process."""
+        deadline = time.monotonic() + _SECONDS_TO_STOP
+        while alive := [pair for pair in self._running.values() if pair[1].is_alive()]:
+            for station, _ in alive:
+                station.stop()
+            if time.monotonic() > deadline:
+                return
+            alive[0][1].join(0.05)
