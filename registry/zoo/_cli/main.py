@@ -23,6 +23,7 @@ from zoo._cli.invocation import ExitCode, common_options, error_fields, exit_cod
 from zoo._cli.process import Interruptions, reserved_stdout
 from zoo._cli.terminal import show_json
 from zoo._errors import BUG_HINT, from_os_error
+from zoo._leases import lease_until_exit
 
 
 class _Commands(click.Group):
@@ -74,12 +75,17 @@ def cli(**_: object) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     interruptions = Interruptions()
+    lease_until_exit()
     with reserved_stdout():
         code = run(sys.argv[1:] if arguments is None else arguments)
     sys.exit(interruptions.exit_code if code == ExitCode.INTERRUPTED else code)
 
 
 def run(arguments: Sequence[str]) -> int:
+    if os.environ.get("_ZOO_COMPLETE"):
+        from zoo._cli import completion
+
+        completion.attach(cli)
     try:
         return int(cli.main(list(arguments), "zoo", standalone_mode=False) or ExitCode.DONE)
     except click.exceptions.NoArgsIsHelpError as help_page:
