@@ -4,7 +4,7 @@ TORCH ?= torch==2.13.0
 DEMO := .venv/bin
 DEV := .venv-dev/bin
 
-.PHONY: demo test lint gpu
+.PHONY: demo test example packaging lint gpu
 
 demo: .venv/installed
 	$(DEMO)/zoo list
@@ -13,8 +13,17 @@ demo: .venv/installed
 	$(DEMO)/zoo run distilbert-base-uncased --text "Paris is the [MASK] of France."
 	$(DEMO)/zoo coverage report
 
-test: .venv-dev/installed
+test: .venv-dev/installed example
 	$(DEV)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(TESTS)
+
+# From a wheel, an sdist and git; each extra alone; the minimum versions. Each in a fresh venv.
+packaging: .venv-dev/installed
+	$(DEV)/pytest --numprocesses auto --maxprocesses 4 tests/packaging
+
+# The example plugin is installed in a folder of its own, where no other test finds it.
+example: .venv-dev/installed
+	$(DEV)/pip install --quiet --no-deps --upgrade --target .venv-example ./plugins/example
+	PYTHONPATH=$(CURDIR)/.venv-example $(DEV)/pytest plugins/example/tests
 
 # A Python that has torch and transformers is used as it is, and then nothing is downloaded.
 gpu:

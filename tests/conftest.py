@@ -11,6 +11,9 @@ if corpus_folder := os.environ.get("ZOO_TEST_CORPUS"):
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
+# These build environments, and run only when named: `make packaging`.
+collect_ignore = ["packaging"]
+
 
 @pytest.fixture(scope="session")
 def corpus():
