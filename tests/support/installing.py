@@ -55,7 +55,7 @@ class Installation:
         call(*UV, "pip", "install", *options, *requirements)
 
     def borrow(self, name):
-        """Take a large distribution from the tests' own environment. Gives the pin that keeps it."""
+        """Take a large distribution from the tests' environment. Gives the pin that keeps it."""
         found = importlib.metadata.distribution(name)
         for top in {file.parts[0] for file in found.files} - {".."}:
             if top.endswith(".dist-info"):

@@ -12,6 +12,9 @@ import click
 from click.shell_completion import (
     BashComplete,
     CompletionItem,
+    FishComplete,
+    ShellComplete,
+    ZshComplete,
     add_completion_class,
     split_arg_string,
 )
@@ -101,8 +104,29 @@ _OF_OPTIONS: dict[str, list[Names]] = {
 }
 
 
+class _WholeWords(ShellComplete):
+    """Puts back the `--backend=` that click takes off, since the shell replaces the whole word."""
+
+    def get_completions(self, args: list[str], incomplete: str) -> list[CompletionItem]:
+        offers = super().get_completions(args, incomplete)
+        if flag := re.match("-[^=]*=", incomplete):
+            for offer in offers:
+                offer.value = flag[0] + offer.value
+        return offers
+
+
 @add_completion_class
-class _Bash(BashComplete):
+class _Zsh(_WholeWords, ZshComplete):
+    pass
+
+
+@add_completion_class
+class _Fish(_WholeWords, FishComplete):
+    pass
+
+
+@add_completion_class
+class _Bash(_WholeWords, BashComplete):
     """Reads the line itself, since bash's own words end at the colon of `NAME:int8`."""
 
     source_template = """\
@@ -129,8 +153,7 @@ complete -o nosort -F %(complete_func)s %(prog_name)s
     def get_completions(self, args: list[str], incomplete: str) -> list[CompletionItem]:
         replaced = os.environ["COMP_CWORD"]
         quoted = os.environ["COMP_WORDS"].removesuffix(replaced).endswith(("'", '"'))
-        typed = incomplete.partition("=")[2] if re.match("-.*=", incomplete) else incomplete
-        kept = max(len(typed) - len(replaced.replace("\\", "")), 0)
+        kept = max(len(incomplete) - len(replaced.replace("\\", "")), 0)
         offers = super().get_completions(args, incomplete)
         for offer in offers:
             offer.value = offer.value[kept:].replace(" ", " " if quoted else "\\ ")

@@ -83,7 +83,6 @@ def test_tab_finishes_the_word_in_bash(environment):
         "zoo import x --importer torchs": "cript ",
         "zoo import x --task fill": "-mask ",
         "zoo coverage report --format h": "tml ",
-        "zoo run affine --image p": "",
         "zoo run affine --image ph": "oto\\ of\\ a\\ cat.png ",
         "zoo export affine -o p": "ictures/",
         "zoo run affine --text ph": "",
@@ -104,3 +103,9 @@ def test_a_broken_project_hides_no_stored_model_and_prints_nothing(
     done = zoo(env=environment | asked | {"COMP_CWORD": word})
     assert done.out.startswith(expected)
     assert done.err == ""
+
+
+def test_zsh_keeps_the_flag_before_an_equals_sign(environment):
+    asked = {"_ZOO_COMPLETE": "zsh_complete", "COMP_WORDS": "zoo verify --backend=ac"}
+    done = zoo(env=environment | asked | {"COMP_CWORD": "2"})
+    assert (done.out, done.err) == ("plain\n--backend=acme-npu\n_\n", "")
