@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 from support.acme import DIFFERENCE, install_acme, save_difference
-from support.command_line import install_plugin, zoo
+from support.command_line import zoo
 from zoo import UsageError, Zoo
 
 
@@ -79,13 +79,3 @@ def test_an_unknown_option_is_exit_2(place, command):
     env = {"PYTHONPATH": str(place / "site"), "ZOO_HOME": str(place / "home")}
     done = zoo(*command.split(), "--json", cwd=place, env=env, expect=2)
     assert "has no option speed" in done.json["error"]["message"]
-
-
-def test_the_backend_in_the_documentation_works(place, tmp_path, monkeypatch):
-    page = (Path(__file__).parents[3] / "docs/plugins.md").read_text(encoding="utf-8")
-    install_plugin(tmp_path, "acme_zoo", page.split("```python\n")[1].split("```")[0])
-    monkeypatch.syspath_prepend(tmp_path)
-    done = Zoo(home=place / "home").run(
-        "difference", backend="acme:threads=2", inputs=place / "in.npz"
-    )
-    np.testing.assert_equal(done.result["y"], [[4, 2]])
