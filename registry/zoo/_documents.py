@@ -1,7 +1,8 @@
 """Reading and writing the JSON files that carry a `format`."""
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,6 +15,10 @@ FORMAT = 1
 T = TypeVar("T")
 
 
+class NewerFormat(ZooError):
+    """The file is whole, so nothing may replace it as it would a damaged one."""
+
+
 class _Versioned(msgspec.Struct):
     format: int
 
@@ -21,14 +26,22 @@ class _Versioned(msgspec.Struct):
 def read_document(path: Path, kind: type[T], hint: str) -> T:
     """Fields that this version does not know are ignored. `hint` says how to mend the file."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        content = path.read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        raise
+    except OSError as error:
+        raise from_os_error(error) from error
+    return decode_document(content, path, kind, hint)
+
+
+def decode_document(content: bytes, path: Path, kind: type[T], hint: str) -> T:
+    try:
+        text = content.decode().removeprefix("\ufeff")
         if (version := msgspec.json.decode(text, type=_Versioned).format) > FORMAT:
-            raise ZooError(f"{path} has format {version}, from a newer zoo", "upgrade zoo")
+            raise NewerFormat(f"{path} has format {version}, from a newer zoo", "upgrade zoo")
         return msgspec.json.decode(text, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise ZooError(f"{path} is damaged: {error}", hint) from error
-    except (PermissionError, IsADirectoryError) as error:
-        raise from_os_error(error) from error
 
 
 def write_document(path: Path, document: object) -> None:
@@ -36,16 +49,23 @@ def write_document(path: Path, document: object) -> None:
 
 
 def replace_file(path: Path, content: bytes) -> None:
-    """Readers see the old content or the new, never a part."""
+    with replacing(path) as partial:
+        partial.write_bytes(content)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Where to write a file's new content. Readers see the old or the new, never a part."""
+    from zoo._scratch import scratch_folder
+
     path = path.resolve()
-    partial = path.with_name(f".{os.urandom(6).hex()}.partial")
     try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        with suppress(FileNotFoundError):
-            partial.chmod(path.stat().st_mode)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+        with scratch_folder(path.parent) as folder:
+            yield (partial := folder / path.name)
+            with partial.open("r+b") as file:
+                os.fsync(file.fileno())
+            with suppress(FileNotFoundError):
+                partial.chmod(path.stat().st_mode)
+            partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error

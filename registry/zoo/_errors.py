@@ -35,8 +35,11 @@ def portable(error: ZooError) -> ZooError:
 
 def from_os_error(error: OSError) -> ZooError:
     where = f"{error.filename}: " if error.filename else ""
+    full = "free some space (`zoo remove --unused`), or point ZOO_HOME or TMPDIR at a larger disk"
     hints: dict[int | None, str] = {
-        errno.ENOSPC: "free some space (`zoo remove --unused`), or point ZOO_HOME at a larger disk",
+        errno.ENOSPC: full,
+        errno.EDQUOT: full,
+        errno.EFBIG: f"raise the limit on a file's size (`ulimit -f`), or {full}",
         errno.ENOENT: "check the path",
     }
     return ZooError(

@@ -42,7 +42,9 @@ def entry_from(
 
 
 def stored_from(workspace: Workspace, source: str) -> list[Record]:
-    records = [record for record in workspace.store.records() if record.model.source == source]
+    records = [
+        record for record in workspace.store.records(source) if record.model.source == source
+    ]
     return [record for record in records if record.model.parent is None] or records
 
 

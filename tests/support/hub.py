@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import threading
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -45,6 +46,8 @@ class LoopbackHub:
         self.downloads: list[str] = []
         """The name of every file whose content was asked for."""
         self.user_agents: set[str] = set()
+        self.fault_headers: dict[str, str] = {}
+        """Sent with each staged status, as `Retry-After` is."""
         self._faults: list[_Fault] = []
         self._stopped = threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -109,6 +112,25 @@ class LoopbackHub:
         return None
 
 
+@contextmanager
+def hub_for_this_process(cache, monkeypatch):
+    """The client reads its settings on import, so they are patched. `waits` has what it slept."""
+    from huggingface_hub import constants
+
+    with LoopbackHub() as hub:
+        for name, value in hub.environment(cache).items():
+            monkeypatch.setenv(name, value)
+        template = hub.url + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "ENDPOINT", hub.url)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(cache / "hub"))
+        monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(cache / "token"))
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        hub.waits = []
+        monkeypatch.setattr("time.sleep", hub.waits.append)
+        yield hub
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, path = self.server.hub, urlsplit(self.path).path
@@ -116,7 +138,7 @@ class _Handler(BaseHTTPRequestHandler):
         hub.user_agents.add(self.headers.get("User-Agent", ""))
         self.fault = hub._take_fault(self.command, unquote(path))
         if isinstance(self.fault, int):
-            return self.send(self.fault)
+            return self.send(self.fault, headers=hub.fault_headers)
         if self.fault == "html":
             return self.send(200, b"<html>Sign in</html>", {"Content-Type": "text/html"})
         if not (match := _API.fullmatch(path) or _FILE.fullmatch(path)):

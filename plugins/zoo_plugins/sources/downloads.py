@@ -4,9 +4,10 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock
 from platformdirs import user_cache_path
 
 from zoo.plugin import ZooError
@@ -21,11 +22,18 @@ def cache_folder() -> Path:
 
 @contextmanager
 def staging() -> Iterator[Path]:
-    """An empty folder on the cache's disk, from which to publish."""
+    """An empty folder on the cache's disk, from which to publish.
+
+    Its lock tells it from that of a killed process, which the store removes.
+    """
     try:
         cache_folder().mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=cache_folder()) as folder:
-            yield Path(folder)
+        with (
+            tempfile.TemporaryDirectory(prefix=".partial-", dir=cache_folder()) as folder,
+            FileLock(Path(folder, "lock")),
+        ):
+            (work := Path(folder, "work")).mkdir()
+            yield work
     except OSError as error:
         raise ZooError(
             f"cannot write to {cache_folder()}: {error.strerror}",
@@ -43,10 +51,17 @@ def publish(staged: Path, target: Path) -> None:
             raise
 
 
+def keep_fresh(folder: Path) -> None:
+    """`zoo remove --unused` frees the folders that have not been used for long."""
+    with suppress(OSError):
+        os.utime(folder)
+
+
 def unpacked_copy(archive: Path) -> Path:
     """The folder with the files of an archive on this machine."""
     with archive.open("rb") as file:
         target = cache_folder() / "archives" / hashlib.file_digest(file, "sha256").hexdigest()
+    keep_fresh(target)
     if not target.is_dir():
         with staging() as stage:
             publish(unpack(archive, stage / "unpacked"), target)

@@ -15,6 +15,9 @@ from zoo_plugins.sources.folder import FolderFiles
 
 COMMIT = re.compile(r"[0-9a-f]{40}")
 
+# The Hub keeps larger files in Git LFS.
+_LARGEST_IN_GIT = 10 * 2**20
+
 _VOCABULARY = (
     *("vocab.txt", "vocab.json", "merges.txt", "added_tokens.json", "special_tokens_map.json"),
     *("spiece.model", "sentencepiece.bpe.model", "tokenizer.model"),
@@ -60,6 +63,9 @@ class RepositoryCache:
         matches = [commit for commit in known if abbreviates(revision, commit)]
         return matches[0] if len(matches) == 1 else None
 
+    def knows(self, revision: str) -> bool:
+        return (commit := self.commit(revision)) is not None and self.root(commit).is_dir()
+
     def remember_commit(self, revision: str, commit: str) -> None:
         """The client keeps no ref when files are fetched by commit, yet needs one offline."""
         if not abbreviates(revision, commit) and self.commit(revision) != commit:
@@ -72,6 +78,10 @@ class RepositoryCache:
 
     def remember_listing(self, commit: str, files: dict[str, Listed]) -> None:
         _write(self._tree(commit), msgspec.json.encode(_Tree(1, files)))
+
+    def forget_listing(self, commit: str) -> None:
+        with suppress(OSError):
+            self._tree(commit).unlink()
 
     def offline_listing(self, commit: str) -> dict[str, Listed]:
         """The files to plan an import from while nothing can be fetched.
@@ -88,15 +98,42 @@ class RepositoryCache:
             if name in cached or not _has_stand_in(name, cached)
         }
 
-    def keep_if_intact(self, commit: str, name: str, sha256: str) -> bool:
-        """The client checks only a download's size, and would serve a damaged one for ever."""
-        path = self.root(commit) / name
+    def has_intact(self, commit: str, name: str, listed: Listed) -> bool:
+        """The client checks only a download's size, and would serve a damaged one for ever.
+
+        A large file is read once, after its download. The host checks it again as it converts.
+        """
+        path, cached = self.root(commit) / name, FolderFiles(self.root(commit)).get(name)
+        if cached is None or cached.size != listed.size:
+            return False
+        if listed.lfs_sha256 is None:
+            is_comparable = COMMIT.fullmatch(listed.blob_id) and listed.size <= _LARGEST_IN_GIT
+            if is_comparable and listed.blob_id not in _git_ids(path.read_bytes()):
+                return False
+        if not self._mark(listed).exists():
+            return True
         with path.open("rb") as file:
-            intact = hashlib.file_digest(file, "sha256").hexdigest() == sha256
-        if not intact:
-            path.resolve().unlink()
-            path.unlink(missing_ok=True)
-        return intact
+            if listed.lfs_sha256 not in (None, hashlib.file_digest(file, "sha256").hexdigest()):
+                return False
+        with suppress(OSError):
+            # Each killed download leaves one of these, and none is under way once the file is here.
+            for part in self.folder.glob(f"blobs/{_etag(listed)}.*.incomplete"):
+                part.unlink()
+            self._mark(listed).unlink()
+        return True
+
+    def distrust(self, listed: Listed) -> None:
+        """Mark a file before its download, since this process may be killed before the check."""
+        self._mark(listed).parent.mkdir(parents=True, exist_ok=True)
+        self._mark(listed).touch()
+
+    def forget_file(self, commit: str, name: str) -> None:
+        path = self.root(commit) / name
+        path.resolve().unlink(missing_ok=True)
+        path.unlink(missing_ok=True)
+
+    def _mark(self, listed: Listed) -> Path:
+        return self.folder.parent / ".locks" / self.folder.name / f"{_etag(listed)}.unchecked"
 
     def _tree(self, commit: str) -> Path:
         return self.folder / "trees" / f"{commit}.json"
@@ -104,6 +141,18 @@ class RepositoryCache:
 
 def abbreviates(revision: str, commit: str) -> bool:
     return len(revision) >= 7 and commit.startswith(revision.lower())
+
+
+def _etag(listed: Listed) -> str:
+    return re.sub("[^0-9a-f]", "", listed.lfs_sha256 or listed.blob_id)[:64]
+
+
+def _git_ids(content: bytes) -> set[str]:
+    """Of the file, and of its Git LFS pointer: a mirror may not say that there is one."""
+    sha256, size = hashlib.sha256(content).hexdigest(), len(content)
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{sha256}\nsize {size}\n"
+    blobs = (b"blob %d\0%b" % (len(data), data) for data in (content, pointer.encode()))
+    return {hashlib.sha1(blob, usedforsecurity=False).hexdigest() for blob in blobs}
 
 
 def _has_stand_in(name: str, cached: Mapping[str, object]) -> bool:

@@ -1,7 +1,5 @@
 """Listing and fetching a repository through huggingface-hub and its cache."""
 
-import logging
-import os
 from contextvars import copy_context
 from functools import partial
 from pathlib import Path
@@ -14,18 +12,16 @@ from zoo.plugin import FileInfo, Snapshot, ZooError, note, progress
 from zoo_plugins.sources.folder import FolderFiles, stays_inside
 from zoo_plugins.sources.hub_cache import COMMIT, Listed, RepositoryCache, abbreviates
 from zoo_plugins.sources.hub_failures import explain, hub_host, is_outage, status_of, wrong_revision
+from zoo_plugins.sources.hub_requests import ask_commit, ask_listing, quieten_the_client
 
 
 def hub_snapshot(repository_id: str, revision: str) -> Snapshot:
-    constants.HF_HUB_DISABLE_TELEMETRY = True
-    if "HF_HUB_VERBOSITY" not in os.environ:
-        # Its warnings quote signed addresses.
-        huggingface_hub.logging.set_verbosity(logging.ERROR)
-
+    quieten_the_client()
     repository = _Repository(repository_id)
     commit, listing = repository.list_files(revision)
     for name in listing:
         if not stays_inside(name):
+            repository.cache.forget_listing(commit)
             raise ZooError(
                 f"{repository_id} lists the file {name!r}, which leads outside its folder",
                 "do not trust this repository, or the mirror in HF_ENDPOINT",
@@ -37,7 +33,7 @@ def hub_snapshot(repository_id: str, revision: str) -> Snapshot:
         root=repository.cache.root(commit),
         files=files,
         revision=commit,
-        download=lambda name: repository.download(commit, name, files[name]),
+        download=lambda name: repository.download(commit, name, listing[name]),
     )
 
 
@@ -71,9 +67,8 @@ class _Repository:
                 self._outage = error
         return self._list_offline(revision, self._outage)
 
-    def download(self, commit: str, name: str, listed: FileInfo) -> None:
-        cached = FolderFiles(self.cache.root(commit)).get(name)
-        if cached is not None and cached.size == listed.size:
+    def download(self, commit: str, name: str, listed: Listed) -> None:
+        if self.cache.has_intact(commit, name, listed):
             return
         self._check_connection()
         if self._outage is not None:
@@ -81,19 +76,22 @@ class _Repository:
         step = f"downloading {name}"
         progress(step, 0, listed.size)
         try:
+            self.cache.distrust(listed)
             huggingface_hub.hf_hub_download(
                 self._id,
                 name,
                 revision=commit,
                 cache_dir=self._caches,
-                force_download=cached is not None,
+                force_download=name in FolderFiles(self.cache.root(commit)),
                 tqdm_class=cast(Any, partial(_ProgressBar, step, listed.size)),
             )
         except Exception as error:
             raise explain(error, self._id, name) from None
-        if listed.sha256 and not self.cache.keep_if_intact(commit, name, listed.sha256):
+        if not self.cache.has_intact(commit, name, listed):
+            self.cache.forget_file(commit, name)
+            self.cache.forget_listing(commit)  # It may be the hash that arrived damaged.
             raise ZooError(
-                f"{name} of {self._id} arrived damaged: it lacks the sha256 that the Hub lists",
+                f"{name} of {self._id} arrived damaged: it lacks the hash that the Hub lists",
                 "try again; if it happens again, check any proxy or mirror",
             )
 
@@ -101,7 +99,7 @@ class _Repository:
         commit = self._resolve(revision)
         if (listing := self.cache.listing(commit)) is None:
             try:
-                listing = self._ask_listing(commit)
+                listing = ask_listing(self._id, commit)
             except errors.HfHubHTTPError as error:
                 # A mirror may confirm any commit id, and only fail to list it.
                 if status_of(error) == 404 and revision == commit:
@@ -124,7 +122,7 @@ class _Repository:
 
     def _resolve(self, revision: str) -> str:
         try:
-            commit = self._ask_commit(revision)
+            commit = self._ask_commit(revision, patiently=not self.cache.knows(revision))
         except errors.HfHubHTTPError as error:
             if is_outage(error) or status_of(error) == 401:
                 raise
@@ -138,20 +136,10 @@ class _Repository:
             raise wrong_revision(self._id, revision)
         return commit
 
-    def _ask_commit(self, revision: str | None) -> str:
-        info = huggingface_hub.HfApi().model_info(
-            self._id, revision=revision, timeout=constants.HF_HUB_ETAG_TIMEOUT
-        )
-        if info.sha is None or not COMMIT.fullmatch(info.sha):
-            raise errors.FileMetadataError("the answer names no commit")
+    def _ask_commit(self, revision: str | None, *, patiently: bool = False) -> str:
+        commit = ask_commit(self._id, revision, patiently=patiently)
         self._answered = True
-        return info.sha
-
-    def _ask_listing(self, commit: str) -> dict[str, Listed]:
-        tree = huggingface_hub.HfApi().list_repo_tree(self._id, revision=commit, recursive=True)
-        return {
-            file.path: _listed(file) for file in tree if isinstance(file, huggingface_hub.RepoFile)
-        }
+        return commit
 
     def _check_connection(self) -> None:
         """Ask once without retries: a download tries for half a minute before it gives up."""
@@ -163,12 +151,6 @@ class _Repository:
             self._answered = True
         except Exception as error:
             self._outage = error
-
-
-def _listed(file: "huggingface_hub.RepoFile") -> Listed:
-    if file.lfs is None:
-        return Listed(file.size, file.blob_id)
-    return Listed(file.size, file.blob_id, file.lfs.sha256, file.lfs.size, file.xet_hash)
 
 
 class _ProgressBar:

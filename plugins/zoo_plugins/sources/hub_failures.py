@@ -40,6 +40,11 @@ def explain(error: BaseException, repository: str, file: str | None = None) -> Z
         return ZooError("the Hub token holds characters that no token has", f"{_LOG_IN} again")
     if isinstance(error, httpx.UnsupportedProtocol | httpx.InvalidURL):
         return ZooError("HF_ENDPOINT is no web address", "start it with https://, or unset it")
+    if file and isinstance(error, httpx.ReadTimeout):
+        return ZooError(
+            f"the download of {subject} stalled: {hub_host()} does not answer",
+            "check the network connection and try again; HF_HUB_DOWNLOAD_TIMEOUT allows more time",
+        )
     if isinstance(error, httpx.ConnectError | httpx.ProxyError | httpx.TimeoutException):
         reason = "it does not answer" if isinstance(error, httpx.TimeoutException) else error
         return ZooError(
@@ -47,7 +52,7 @@ def explain(error: BaseException, repository: str, file: str | None = None) -> Z
             "check the network connection, any proxy and HF_ENDPOINT, then try again",
         )
     if isinstance(error, OSError) and error.errno:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         return ZooError(
             f"cannot write {subject} to {constants.HF_HUB_CACHE}: {error.strerror}",
             f"{'free some disk space' if full else 'make it writable'}, or set HF_HOME elsewhere",
@@ -59,8 +64,9 @@ def explain(error: BaseException, repository: str, file: str | None = None) -> Z
             f"{hub_host()} does not answer for {subject} as the Hub does",
             "check HF_ENDPOINT, and whether this network wants you to sign in first",
         )
+    transfer = "download" if file else "listing"
     return ZooError(
-        f"the download of {subject} was cut short ({type(error).__name__})",
+        f"the {transfer} of {subject} was cut short ({type(error).__name__})",
         "check the network connection and the free disk space, then try again",
     )
 

@@ -9,7 +9,7 @@ import msgspec
 
 from zoo.plugin import FileInfo, Location, Snapshot, ZooError, note
 from zoo_plugins.sources.archives import unpack
-from zoo_plugins.sources.downloads import cache_folder, publish, staging
+from zoo_plugins.sources.downloads import cache_folder, keep_fresh, publish, staging
 from zoo_plugins.sources.folder import FolderFiles
 from zoo_plugins.sources.naming import is_archive
 from zoo_plugins.sources.url_download import NoAnswer, download
@@ -81,6 +81,7 @@ def _pin(location: Location) -> str | None:
 
 
 def _cached(versions: Path, sha256: str) -> Snapshot | None:
+    keep_fresh(versions / sha256)
     unpacked, single = versions / sha256 / "archive", versions / sha256 / "file"
     if unpacked.is_dir():
         return Snapshot(root=unpacked, files=FolderFiles(unpacked), revision=sha256)

@@ -1,8 +1,6 @@
 """`zoo bench`: every model on every backend, timed and checked."""
 
-import tempfile
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -19,6 +17,7 @@ from zoo._lookup import stored_model
 from zoo._model import Model
 from zoo._running.availability import describe_backend
 from zoo._running.own_backend import backend_for, missing_backend
+from zoo._scratch import scratch_folder
 from zoo._store.integrity import intact_model
 from zoo._store.record import Record
 from zoo._workspace import Workspace
@@ -32,8 +31,8 @@ def bench_models(
     entrants = _entrants(workspace, names, backends)
     check_dims([record.model.graphs for record, _ in entrants.values()], dims)
     _require_backends(workspace, list(entrants.values()), named=bool(backends))
-    with tempfile.TemporaryDirectory(prefix="zoo-") as folder:
-        references = References(workspace, dims, Path(folder))
+    with scratch_folder() as folder:
+        references = References(workspace, dims, folder)
         against = {label: references.of(*entrant) for label, entrant in entrants.items()}
         contenders = [
             Contender(label, r.model.graphs, b, against[label].inputs, against[label].expected)

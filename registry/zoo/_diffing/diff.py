@@ -1,6 +1,5 @@
 """`zoo diff`: run the whole model, and if it fails, find where."""
 
-import tempfile
 from pathlib import Path
 
 from msgspec import structs
@@ -16,6 +15,7 @@ from zoo._host.targets import Choice, choose
 from zoo._host.worker import Worker
 from zoo._model import GraphInfo
 from zoo._results import Diff
+from zoo._scratch import scratch_folder
 from zoo._verification.case_index import read_index, references_of
 from zoo._verification.outcome import check
 from zoo._workspace import DEFAULT_BACKEND, REFERENCE_BACKEND, Workspace
@@ -42,11 +42,10 @@ def _diff(
     if other == tested:
         raise UsageError(f"{tested} cannot be compared with itself", "name another with --against")
     with (
-        tempfile.TemporaryDirectory(prefix="zoo-") as scratch,
+        scratch_folder() as folder,
         workspace.worker() as runner,
         workspace.worker() as tracer,
     ):
-        folder = Path(scratch)
         subject = subject_for(workspace, reference, folder / "file")
         whole = whole_probe(runner, subject, folder / "cases")
         witnesses = [str(other)] if other else _witnesses(tested)

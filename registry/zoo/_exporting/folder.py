@@ -1,7 +1,5 @@
 """Putting an export's files in place, without harm to what else the folder holds."""
 
-import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +9,7 @@ from msgspec import Struct
 
 from zoo._documents import FORMAT, read_document, write_document
 from zoo._errors import ZooError, from_os_error
+from zoo._scratch import scratch_folder, sweep
 
 Kind = Literal["export", "repro"]
 
@@ -29,8 +28,9 @@ def workroom(target: Path) -> Iterator[Path]:
     if not nearest.is_dir():
         raise ZooError(f"{nearest} is a file, and an export is a folder", "give -o a folder")
     try:
-        with tempfile.TemporaryDirectory(prefix=".zoo-", dir=nearest) as folder:
-            yield Path(folder)
+        sweep(target.parent)  # An export that was killed before its folder existed worked there.
+        with scratch_folder(nearest) as folder:
+            yield folder
     except OSError as error:
         raise from_os_error(error) from error
 
@@ -50,13 +50,21 @@ def deliver(finished: Path, target: Path, kind: Kind, *, force: bool = False) ->
     if not force:
         check_free(target, names, kind)
     target.mkdir(parents=True, exist_ok=True)
-    for path in list(target.iterdir()):
-        if path.name in (*earlier, *names):
-            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+    old = [path.name for path in target.iterdir() if path.name in (*earlier, *names)]
+    # Whenever this is killed, the next one may replace all it finds, and a graph that is in the
+    # folder has its own weights and test data beside it.
+    write_document(_listing(target, kind), _Listing(files=sorted({*old, *names})))
+    with scratch_folder(target) as replaced:
+        for name in sorted(old, key=_is_a_graph, reverse=True):
+            (target / name).rename(replaced / name)
+        for name in sorted(names, key=_is_a_graph):
+            (finished / name).rename(target / name)
     write_document(_listing(target, kind), _Listing(files=names))
-    for name in names:
-        (finished / name).rename(target / name)
     return tuple(names)
+
+
+def _is_a_graph(name: str) -> bool:
+    return name.endswith((".onnx", ".mlpackage"))
 
 
 def _delivered(target: Path, kind: Kind) -> list[str]:

@@ -9,11 +9,12 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Literal, Self
 
 from zoo._errors import BUG_HINT, ZooError
 from zoo._events import emit
+from zoo._scratch import scratch_folder
 
 _QUIET_ENVIRONMENT = {
     "ORT_DISABLE_TELEMETRY": "1",
@@ -133,8 +134,16 @@ class Worker:
 
 class _Child:
     def __init__(self, environment: dict[str, str]) -> None:
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the process
-        self._scratch = tempfile.TemporaryDirectory(prefix="zoo-", ignore_cleanup_errors=True)
+        self._files = ExitStack()
+        try:
+            scratch = self._files.enter_context(scratch_folder())
+            self._log = self._files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        except OSError as error:
+            self._files.close()
+            raise ZooError(
+                f"cannot write to the temporary folder: {error}",
+                "free some space there, or point TMPDIR at another folder",
+            ) from error
         theirs, self._lifeline = os.pipe()
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _BOOTSTRAP],
@@ -151,7 +160,7 @@ class _Child:
         threading.Thread(target=self._read_replies, daemon=True).start()
         threading.Thread(target=self._end_the_group_after_it, daemon=True).start()
         self.send(sys.path)
-        self.send((theirs, self._scratch.name))
+        self.send((theirs, str(scratch)))
 
     def send(self, message: object) -> None:
         assert self._process.stdin is not None
@@ -181,8 +190,7 @@ class _Child:
         with suppress(BrokenPipeError):
             self._process.stdin.close()
         os.close(self._lifeline)
-        self._log.close()
-        self._scratch.cleanup()
+        self._files.close()
 
     def _kill_the_group(self) -> None:
         with suppress(ProcessLookupError, PermissionError):

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import threading
 import traceback
+from contextlib import suppress
 from typing import Any, cast
 
 from zoo._errors import ZooError, from_os_error, portable
@@ -46,11 +47,16 @@ def serve() -> None:
         except ZooError as error:
             send("error", portable(error))
         except OSError as error:
-            traceback.print_exc()
+            _log_the_error()
             send("error", from_os_error(error))
         except Exception as error:
-            traceback.print_exc()
+            _log_the_error()
             send("exception", f"{type(error).__name__}: {error}")
+
+
+def _log_the_error() -> None:
+    with suppress(OSError):  # The log may be on the very disk that is full.
+        traceback.print_exc()
 
 
 def _die_with_the_caller(lifeline: int) -> None:

@@ -21,6 +21,7 @@ from zoo._importing.job import Job, job_of_record
 from zoo._importing.recipes import Resolved, recipe_of, resolved_of, starting_point, stored_build
 from zoo._importing.source_worker import SourceWorker
 from zoo._model import GraphInfo
+from zoo._store.flushing import flush_ahead
 from zoo._store.integrity import changed_file
 from zoo._store.record import Record
 from zoo._verification.bundle_files import given_bundle
@@ -186,6 +187,7 @@ class _Import:
             draft = record_of(
                 job, resolved, self._derive(job, start, "rounded"), recipe_of(job, resolved)
             )
+            flush_ahead(Path(draft.model.path))
             return self._publish(assessment.of_variant(draft, start))
 
     def _before_rounding(self, resolved: Resolved) -> Record:
@@ -212,6 +214,8 @@ class _Import:
             base = self._staging / "base" if keep_base else None
             built = self.source.convert(self._staging / "model", base, job.entry.dims, job.passes())
         draft = record_of(job, resolved, built, recipe_of(job, resolved))
+        if not self.job.rounding():
+            flush_ahead(Path(draft.model.path))
         return self._judged(job, draft, built.base, evidence) if self.policy.verify else draft
 
     def _derive(self, job: Job, parent: Record, folder: str) -> Built:

@@ -68,7 +68,8 @@ def stored_build(store: Store, name: str, recipe: Recipe) -> Record | None:
     own = store.readable(name)
     if own is not None and _follows(own, recipe):
         return own
-    return next((record for record in store.records() if _follows(record, recipe)), None)
+    alike = store.records(mentioning=next(iter(recipe.files.values()), ""))
+    return next((record for record in alike if _follows(record, recipe)), None)
 
 
 def starting_point(store: Store, job: Job) -> Record | None:

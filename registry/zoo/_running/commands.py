@@ -23,7 +23,7 @@ from zoo._workspace import Workspace
 def open_session(
     workspace: Workspace, record: Record, backend: str | None, isolated: bool
 ) -> Session:
-    model, choice = intact_model(record), backend_for(record.model, backend)
+    model, choice = intact_model(record, cases=False), backend_for(record.model, backend)
     try:
         if isolated:
             return Session(model, str(choice), _IsolatedSession(workspace, model, choice))
@@ -56,7 +56,7 @@ def run_model(
             "--inputs runs the graph once, so it takes no --label or --max-new-tokens",
             "leave them out, or give --text",
         )
-    model, choice = intact_model(record), backend_for(record.model, backend)
+    model, choice = intact_model(record, cases=False), backend_for(record.model, backend)
     request = None if inputs else make_request(model, **asked)
     with workspace.worker() as worker, receiving_text(on_text):
         try:

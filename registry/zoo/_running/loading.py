@@ -1,6 +1,5 @@
 """Loading a graph on a backend, with what the host does for the backend first."""
 
-import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,6 +9,7 @@ from zoo._contract.backends import Backend, Session
 from zoo._contract.exporters import ExportRequest
 from zoo._contract.specs import BackendSpec, ExporterSpec
 from zoo._host.targets import Choice, choose
+from zoo._scratch import scratch_folder
 from zoo._workspace import REFERENCE_BACKEND
 
 
@@ -110,4 +110,4 @@ def _lowered(path: Path, cleanup: ExitStack) -> tuple[Path, list[str]]:
 
 
 def _scratch(cleanup: ExitStack) -> Path:
-    return Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="zoo-")))
+    return cleanup.enter_context(scratch_folder())

@@ -1,10 +1,12 @@
 """`zoo run`: load a model, answer once, and leave. Runs in a worker."""
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from zoo._contract.specs import BackendSpec
+from zoo._documents import replacing
 from zoo._events import progress, send_text
 from zoo._host.targets import Choice
 from zoo._model import Model, TensorInfo
@@ -49,7 +51,9 @@ def run_once(
     arrays = as_arrays(outputs)
     if output is not None:
         output.parent.mkdir(parents=True, exist_ok=True)
-        write_npz(output, arrays)
+        is_device = output.exists() and not output.is_file()
+        with nullcontext(output) if is_device else replacing(output) as path:
+            write_npz(path, arrays)
     return RunResult(
         result=result,
         task=None if request is None else model.task,

@@ -1,14 +1,27 @@
 """Whether a stored model's files are still the ones that were published."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from zoo._errors import ZooError
+from msgspec import Struct
+
+from zoo._documents import FORMAT, read_document, write_document
+from zoo._errors import ZooError, from_os_error
 from zoo._events import note, warn
 from zoo._hashing import file_hash, value_hash
+from zoo._leases import lease
 from zoo._model import Model
 from zoo._store.record import Record, StoredFile
+from zoo._store.stamps import keep_stamps, known_stamps, stamp_of
+
+_CASE_INDEX, _CASE_CONTENTS = "cases.json", "contents.json"
+
+
+class _CaseContents(Struct, kw_only=True):
+    """These lie beside the cases, since `zoo list` would be slow to read them in each record."""
+
+    format: int = FORMAT
+    files: dict[str, StoredFile]
 
 
 def contents_of(folder: Path) -> dict[str, StoredFile]:
@@ -24,46 +37,100 @@ def digest_of(contents: Mapping[str, StoredFile]) -> str:
     return value_hash({name: file.sha256 for name, file in contents.items() if "/" not in name})
 
 
-def changed_file(record: Record, *, by_content: bool = False) -> str | None:
-    """A file that is missing or differs. Sizes are quick to compare; content takes a full read.
+def seal_cases(folder: Path) -> dict[str, StoredFile]:
+    """Write down the hashes of a folder of cases, which may not change from now on."""
+    files = {name: file for name, file in contents_of(folder).items() if "/" in name}
+    write_document(folder / _CASE_CONTENTS, _CaseContents(files=files))
+    return files
 
-    Every use of a model's files starts here, so this is also where its weights lose hard links.
+
+def changed_file(record: Record, *, by_content: bool = False, cases: bool = True) -> str | None:
+    """A file that is missing or differs. `by_content` also reads large files that look untouched.
+
+    Every use of a model's files starts here, so this is also where they are leased, and where its
+    weights lose hard links.
     """
-    for name, stored in record.contents.items():
-        path = Path(record.model.path, name)
-        if not path.is_file() or path.stat().st_size != stored.size:
-            return name
-        linked = name.endswith(".onnx.data") and path.stat().st_nlink > 1
-        if (by_content or linked) and file_hash(path) != stored.sha256:
-            return name
-        if linked:
-            _replace_by_a_copy(path, f"{name} of {record.model.name}")
-    return None
+    folder = Path(record.model.path)
+    for graph in record.model.graphs:
+        if Path(graph.path).parent != folder or Path(graph.path).name not in record.contents:
+            return Path(graph.path).name
+    try:
+        if (changed := _changed_in(folder, record.contents, by_content)) is not None:
+            return changed
+        return _changed_case(Path(record.cases), by_content) if cases and record.cases else None
+    except OSError as error:
+        raise from_os_error(error) from error
 
 
-def intact_model(record: Record) -> Model:
-    if (file := changed_file(record)) is not None:
+def intact_model(record: Record, *, cases: bool = True) -> Model:
+    if (file := changed_file(record, cases=cases)) is not None:
+        import shlex
+
         name = record.model.name
         raise ZooError(
             f"{file} of {name} is missing from the store or has changed there",
-            f"run `zoo import {name} --force`",
+            f"run `zoo import {shlex.quote(name)} --force`",
         )
     return record.model
 
 
-def _replace_by_a_copy(path: Path, label: str) -> None:
+def _changed_case(folder: Path, by_content: bool) -> str | None:
+    from zoo._verification.case_index import read_index
+
+    lease(folder)
+    try:
+        index = read_index(folder)
+    except ZooError:
+        return _CASE_INDEX
+    if not (folder / _CASE_INDEX).exists() or not all((folder / c.folder).is_dir() for c in index):
+        return _CASE_INDEX
+    try:
+        files = read_document(folder / _CASE_CONTENTS, _CaseContents, "").files
+    except FileNotFoundError:
+        return None
+    except ZooError:
+        return _CASE_CONTENTS
+    return _changed_in(folder, files, by_content)
+
+
+def _changed_in(folder: Path, contents: Mapping[str, StoredFile], by_content: bool) -> str | None:
+    is_published = folder.parent.name == "objects"
+    if is_published:
+        lease(folder)
+    known, stamps = known_stamps(folder), set()
+    for name, stored in contents.items():
+        path = folder / name
+        if not path.is_file() or (status := path.stat()).st_size != stored.size:
+            return name
+        stamp = stamp_of(stored, status)
+        if (by_content or stamp not in known) and file_hash(path) != stored.sha256:
+            if stamp in known:  # The disk itself has changed it, and the next import must see that.
+                keep_stamps(folder, set())
+            return name
+        if stamp is not None:
+            stamps.add(stamp)
+        if name.endswith(".onnx.data") and status.st_nlink > 1:
+            _replace_by_a_copy(path)
+    if is_published and stamps != known:
+        keep_stamps(folder, stamps)
+    return None
+
+
+def _replace_by_a_copy(path: Path) -> None:
     """Backups such as `cp -al` leave hard links, and onnx refuses weights that have any."""
     import shutil
 
-    why = f"{label} has hard links, which onnx refuses"
-    copy = path.with_name(f".{os.urandom(6).hex()}.partial")
+    from zoo._scratch import scratch_folder
+    from zoo._store.flushing import flush
+
+    why, staging = f"{path} has hard links, which onnx refuses", path.parents[2] / "staging"
     try:
-        shutil.copy2(path, copy)
-        copy.replace(path)
+        staging.mkdir(exist_ok=True)
+        with scratch_folder(staging) as folder:
+            shutil.copy2(path, copy := folder / path.name)
+            flush(copy)
+            copy.replace(path)
         note(f"{why}, so the store now has its own copy")
     except OSError as error:
         # onnxruntime reads it all the same, so a read-only store still runs.
         warn(f"{why}, and it cannot be copied ({error.strerror}); copy the store without links")
-    finally:
-        if copy.exists():
-            copy.unlink()

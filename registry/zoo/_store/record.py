@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from zoo._catalog.entry import Entry
 from zoo._documents import FORMAT
-from zoo._model import Model, TensorInfo
+from zoo._model import Model, TensorInfo, Verification
 
 
 class Recipe(Struct, frozen=True, kw_only=True):
@@ -46,3 +46,24 @@ class Record(Struct, frozen=True, kw_only=True):
     """What imports it again. Its paths are absolute."""
     spelling: str = ""
     """The hash of the source as it was written, by which `zoo list` knows its entry."""
+
+
+class _ModelSummary(Struct, frozen=True):
+    name: str
+    source: str
+    task: str | None
+    verification: Verification
+    size: int
+
+
+class _EntrySummary(Struct, frozen=True):
+    description: str | None = None
+
+
+class Summary(Struct, frozen=True):
+    """The fields of a record that `zoo list` shows. The rest takes five times as long to read."""
+
+    format: int
+    model: _ModelSummary
+    entry: _EntrySummary
+    spelling: str = ""

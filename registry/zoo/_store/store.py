@@ -2,8 +2,9 @@
 
     models/NAME.json   one record a name; replacing it is what publishes a model
     objects/ID/        a model's files, or its cases; never changed once it is there
-    staging/ID/        work under way, beside the lock that its process holds
+    staging/ID/        work under way
     cache/             results that can be computed again
+    untidy             there while some object may have no name, so that most imports need not look
 
 Modules that only writing needs are imported late, since `zoo list` reads the store too.
 """
@@ -13,20 +14,23 @@ from __future__ import annotations
 import os
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from zoo._documents import read_document, write_document
+from zoo._documents import NewerFormat, decode_document, write_document
 from zoo._errors import ZooError, from_os_error
 from zoo._events import warn
-from zoo._store.record import Record
+from zoo._store.record import Record, StoredFile
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
+
+_MEND = "import that model again with --force"
+_OBJECT = re.compile(r"objects/[0-9a-f]+")
 
 
 def default_home() -> Path:
@@ -44,28 +48,37 @@ class Store:
         self._models = self.home / "models"
         self._objects = self.home / "objects"
         self._staging = self.home / "staging"
+        self._untidy = self.home / "untidy"
 
     def get(self, name: str) -> Record | None:
-        try:
-            return self._read(self._record_path(name))
-        except (FileNotFoundError, NotADirectoryError):
+        path = self._record_path(name)
+        if (content := _content(path)) is None:
             return None
+        record = self._decode(content, path)
+        if record.model.name != name:
+            raise ZooError(f"{path} is damaged: it does not describe {name}", _MEND)
+        return record
 
     def readable(self, name: str) -> Record | None:
         """As `get`, but a damaged record counts as none, so that an import can replace it."""
         try:
             return self.get(name)
+        except NewerFormat:
+            raise
         except ZooError:
             return None
 
-    def records(self) -> list[Record]:
-        """Every model by name. A damaged record is reported, and hides no other."""
-        records = []
+    def records(self, mentioning: str = "") -> list[Record]:
+        """Every model by name. A damaged record is reported, and hides no other.
+
+        A search that gives a text which its records hold spares itself decoding most others.
+        """
+        plain = re.fullmatch(r"[ !#-\[\]-~]*", mentioning)  # JSON can spell the rest two ways.
+        wanted, records = mentioning.encode() if plain else b"", []
         for path in self._models.glob("*.json"):
             try:
-                records.append(self._read(path))
-            except FileNotFoundError:
-                continue
+                if (content := _content(path)) is not None and wanted in content:
+                    records.append(self._decode(content, path))
             except ZooError as error:
                 warn(f"{error.message}; {error.hint}")
         return sorted(records, key=lambda record: record.model.name)
@@ -73,96 +86,112 @@ class Store:
     @contextmanager
     def staging(self) -> Iterator[Path]:
         """A folder on the store's own disk, removed afterwards however the work ends."""
-        import shutil
+        from zoo._scratch import scratch_folder
+        from zoo._store.tidying import free_leftovers
 
-        folder = self._staging / os.urandom(8).hex()
+        self.require_writable()
+        try:
+            free_leftovers(self.home)
+            with scratch_folder(self._staging) as folder:
+                yield folder
+        except OSError as error:
+            raise from_os_error(error) from error
+
+    def require_writable(self) -> None:
         try:
             self._staging.mkdir(parents=True, exist_ok=True)
-            with self._writing():
-                self._sweep_staging()
-                claim = _lock(folder.with_suffix(".lock"))
-                claim.acquire()
+            reason = None if os.access(self._staging, os.W_OK) else "it is read-only"
         except OSError as error:
-            raise from_os_error(error) from error
-        try:
-            folder.mkdir()
-            yield folder
-        except OSError as error:
-            raise from_os_error(error) from error
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
-            claim.release()
-            folder.with_suffix(".lock").unlink(missing_ok=True)
+            reason = error.strerror
+        if reason is not None:
+            raise ZooError(
+                f"cannot write to the store {self.home}: {reason}",
+                "check its permissions and free space, or point ZOO_HOME at another folder",
+            )
 
     def publish(self, record: Record) -> Record:
         """Move the record's staged folders in, then make its name point at them.
 
         The build that it replaces stays until the next one comes, since it may be in use.
         """
-        self._models.mkdir(parents=True, exist_ok=True)
+        from zoo._store.flushing import flush, flush_tree
+        from zoo._store.integrity import seal_cases
+        from zoo._store.tidying import free_unnamed
+
+        self.require_writable()
+        path, cases = self._record_path(record.model.name), record.cases
+        folders = {record.model.path: record.contents}
+        if cases is not None:
+            folders[cases] = {} if Path(cases).parent == self._objects else seal_cases(Path(cases))
+        for staged in map(Path, folders):
+            if staged.parent != self._objects:
+                flush_tree(staged)
+        self._models.mkdir(exist_ok=True)
         self._objects.mkdir(exist_ok=True)
         with self._writing():
-            _delete(self._unused_objects())
-            folder = self._adopt(Path(record.model.path))
+            is_tidy = not self._untidy.exists() or free_unnamed(self.home)[1]
+            self._untidy.touch()
+            is_new = not path.exists()
+            places = {old: self._adopt(Path(old), files) for old, files in folders.items()}
+            flush(self._objects)
+            folder = places[record.model.path]
             stored = _moved(
-                record, lambda path: (folder / Path(path).relative_to(record.model.path)).as_posix()
+                record, lambda old: (folder / Path(old).relative_to(record.model.path)).as_posix()
             )
-            if record.cases is not None:
-                stored = replace(stored, cases=self._adopt(Path(record.cases)).as_posix())
-            write_document(self._record_path(record.model.name), stored)
-            return self._read(self._record_path(record.model.name))
+            write_document(path, replace(stored, cases=cases and places[cases].as_posix()))
+            flush(self._models)
+            if is_tidy and is_new:
+                self._untidy.unlink()
+            return self._decode(path.read_bytes(), path)
 
     def remove(self, name: str) -> None:
         """Drop a name. Its files go with the next `remove_unused`."""
-        self._record_path(name).unlink(missing_ok=True)
+        with self._writing():
+            with suppress(OSError):  # Removing is the cure for a full disk.
+                self._untidy.touch()
+            self._record_path(name).unlink(missing_ok=True)
 
     def remove_unused(self) -> int:
-        """Free superseded builds, and what killed processes left behind."""
-        if not self._staging.exists() and not self._objects.exists():
-            return 0
-        with self._writing():
-            return self._sweep_staging() + _delete(self._unused_objects())
+        """Free superseded builds, stale caches, and what killed processes left behind."""
+        from zoo._store.tidying import free_leftovers, free_stale_caches, free_unnamed
+
+        freed = free_leftovers(self.home)
+        if self._objects.exists():
+            with self._writing():
+                unnamed, is_tidy = free_unnamed(self.home)
+                if is_tidy:
+                    self._untidy.unlink(missing_ok=True)
+            freed += unnamed
+        return freed + free_stale_caches(self.home)
 
     def has(self, name: str) -> bool:
         return self._record_path(name).exists()
 
-    def _adopt(self, folder: Path) -> Path:
+    def _adopt(self, folder: Path, contents: Mapping[str, StoredFile]) -> Path:
+        from zoo._store.stamps import stamp_as_intact
+
         if folder.parent != self._objects:
             folder = folder.rename(self._objects / os.urandom(8).hex())
+            stamp_as_intact(folder, contents)
         elif not folder.exists():
             raise ZooError("the model was removed by another process", "import it again")
         return folder.relative_to(self.home)
 
-    def _unused_objects(self) -> set[Path]:
-        # Searching the text also protects the folders of records that cannot be read.
-        mentioned = {
-            name.decode()
-            for path in self._models.glob("*.json")
-            for name in re.findall(rb"objects/([0-9a-f]+)", path.read_bytes())
-        }
-        return {folder for folder in self._objects.glob("*") if folder.name not in mentioned}
-
-    def _sweep_staging(self) -> int:
-        from filelock import Timeout
-
-        freed = 0
-        for folder in {path.with_suffix("") for path in self._staging.glob("*")}:
-            with suppress(Timeout):
-                with _lock(folder.with_suffix(".lock")).acquire(blocking=False):
-                    freed += _delete({folder})
-                folder.with_suffix(".lock").unlink(missing_ok=True)
-        return freed
-
     def _writing(self) -> BaseFileLock:
-        return _lock(self.home / "store.lock")
+        from filelock import FileLock
+
+        return FileLock(self.home / "store.lock")
 
     def _record_path(self, name: str) -> Path:
         # The checksum keeps names apart that a file system would take for one.
         checksum = zlib.crc32(name.encode(errors="surrogateescape"))
         return self._models / f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:80]}-{checksum:08x}.json"
 
-    def _read(self, path: Path) -> Record:
-        record = read_document(path, Record, "import that model again with --force")
+    def _decode(self, content: bytes, path: Path) -> Record:
+        record = decode_document(content, path, Record, _MEND)
+        folders = (record.model.path, record.model.path if record.cases is None else record.cases)
+        if not (record.model.graphs and all(map(_OBJECT.fullmatch, folders))):
+            raise ZooError(f"{path} is damaged: it names no files in the store", _MEND)
         home = f"{self.home}{os.sep}"
         record = _moved(record, lambda relative: home + relative)
         return replace(record, cases=record.cases and home + record.cases)
@@ -173,17 +202,11 @@ def _moved(record: Record, move: Callable[[str], str]) -> Record:
     return replace(record, model=replace(record.model, path=move(record.model.path), graphs=graphs))
 
 
-def _lock(path: Path) -> BaseFileLock:
-    from filelock import FileLock
-
-    return FileLock(path)
-
-
-def _delete(folders: set[Path]) -> int:
-    import shutil
-
-    freed = 0
-    for folder in folders:
-        freed += sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
-        shutil.rmtree(folder, ignore_errors=True)
-    return freed
+def _content(path: Path) -> bytes | None:
+    try:
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - there may be thousands
+            return file.readall()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise from_os_error(error) from error

@@ -1,6 +1,5 @@
 """`zoo verify`: a stored model against its cases, and its files against their hashes."""
 
-import tempfile
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +19,7 @@ from zoo._importing.pipeline import prove_stored
 from zoo._listing import is_import_of
 from zoo._model import Model, Verification
 from zoo._running.own_backend import backend_for, missing_backend
+from zoo._scratch import scratch_folder
 from zoo._store.integrity import changed_file
 from zoo._store.record import Record
 from zoo._verification.case_index import read_index, references_of
@@ -133,7 +133,7 @@ def _in_its_precision(
     """A float32 model on a backend that rounds is measured as a variant is."""
     tuned = model.verification.accuracy if str(backend) == proving_backend(model) else None
     floor = tuned.floor if tuned else floor_of([precision])
-    with tempfile.TemporaryDirectory(prefix="zoo-") as scratch:
+    with scratch_folder() as scratch:
         exact = structs.replace(model.verification, reference=references_of(read_index(cases)))
         parent = structs.replace(model, verification=exact)
         yardstick = make_yardstick(worker, parent, Path(scratch, "samples"), cases)

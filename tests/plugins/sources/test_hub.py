@@ -9,7 +9,7 @@ import huggingface_hub
 import pytest
 from huggingface_hub import constants
 
-from support.hub import LoopbackHub
+from support.hub import hub_for_this_process
 from zoo._events import listening
 from zoo.plugin import FileInfo, ZooError
 from zoo_plugins.sources.hub import HubSource
@@ -20,17 +20,7 @@ FILES = {"config.json": b"{}", "model.safetensors": WEIGHTS, "pytorch_model.bin"
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
-    """A Hub with one model. The client reads its settings on import, so they are patched."""
-    with LoopbackHub() as hub:
-        for name, value in hub.environment(tmp_path).items():
-            monkeypatch.setenv(name, value)
-        template = hub.url + "/{repo_id}/resolve/{revision}/{filename}"
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-        monkeypatch.setattr(constants, "ENDPOINT", hub.url)
-        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
-        monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "token"))
-        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-        monkeypatch.setattr("time.sleep", lambda seconds: None)
+    with hub_for_this_process(tmp_path, monkeypatch) as hub:
         hub.commit = hub.publish("org/name", FILES)
         yield hub
 
