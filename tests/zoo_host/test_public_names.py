@@ -2,6 +2,7 @@
 
 import zoo
 import zoo.plugin
+import zoo.testing
 
 
 def test_the_names_of_zoo():
@@ -25,3 +26,11 @@ def test_the_names_of_zoo_plugin():
         *("ExporterSpec", "Exporter", "ExportRequest"),
     }
     assert all(hasattr(zoo.plugin, name) for name in zoo.plugin.__all__)
+
+
+def test_the_names_of_zoo_testing():
+    kinds = ("Source", "Importer", "Pass", "Backend", "Exporter")
+    assert set(zoo.testing.__all__) == {f"{kind}Suite" for kind in kinds}
+    for name in zoo.testing.__all__:
+        public = {member for member in dir(getattr(zoo.testing, name)) if member[0] != "_"}
+        assert public == {"timeout", "known_faults", "test_it", "pytest_generate_tests"}

@@ -36,8 +36,8 @@ def evaluate(
         own = [case for case in read_index(cases) if case.graph == graph.name]
         for number, case in enumerate(own, 1):
             progress(f"checking the export on case {number} of {len(own)}")
-            inputs = _fitted(case_inputs(cases, case), signature)
-            expected = _fitted(case_outputs(cases, case), signature)
+            inputs = fitted_to(case_inputs(cases, case), signature)
+            expected = fitted_to(case_outputs(cases, case), signature)
             outputs = session.run(inputs)
             is_coarse = precision not in (None, "float32")
             judged = structs.replace(case, precision=precision) if is_coarse else case
@@ -103,7 +103,7 @@ def _signature(plugin: Any, graph: GraphInfo) -> Signature | None:
     return plugin.signature(Path(graph.path)) if hasattr(plugin, "signature") else None
 
 
-def _fitted(values: Mapping[str, Any], signature: Signature | None) -> dict[str, Any]:
+def fitted_to(values: Mapping[str, Any], signature: Signature | None) -> dict[str, Any]:
     if signature is None:
         return dict(values)
     return {

@@ -99,6 +99,7 @@ class Build:
         names = [*accepted.plan.files, *self._assets.values()]
         with checked_files(self._snapshot, names), collected_notes() as notes:
             progress(f"converting {self._entry.name}")
+            from zoo._graphs.declared_sizes import check_declared_sizes
             from zoo._graphs.finishing import finish, save_graphs
             from zoo._graphs.rewriting import repair
             from zoo._graphs.signature import declare_inputs
@@ -107,6 +108,7 @@ class Build:
             graphs = {}
             repairs: dict[str, str] = {}
             for name, graph in conversion.graphs.items():
+                check_declared_sizes(graph.model, self._entry.source)
                 model, applied = repair(graph.model)
                 repairs |= {spec.name: spec.description for spec in applied}
                 graphs[name] = replace(graph, model=model)

@@ -27,8 +27,11 @@ class Acceptance:
 
 
 def find_importer(source: str, request: ImportRequest, only: str | None) -> Acceptance:
-    if request.file is not None and request.file not in request.snapshot.files:
-        raise _no_such_file(source, request.file, request.snapshot)
+    file, files = request.file, request.snapshot.files
+    # In some formats a model is a folder, which a snapshot does not list.
+    unlisted = file if file is not None and file not in files else None
+    if unlisted is not None and not any(name.startswith(f"{unlisted}/") for name in files):
+        raise _no_such_file(source, unlisted, request.snapshot)
     choices = [choose(ImporterSpec, only)] if only else map(Choice, discover().specs(ImporterSpec))
     declines: dict[str, Decline] = {}
     for choice in choices:
@@ -39,19 +42,31 @@ def find_importer(source: str, request: ImportRequest, only: str | None) -> Acce
             continue
         answer = importer.inspect(request)
         if isinstance(answer, Plan):
-            # A recipe follows the files in the plan, so no other file may shape the result.
-            planned = {name: request.snapshot.files[name] for name in answer.files}
-            narrowed = replace(request, snapshot=replace(request.snapshot, files=planned))
-            return Acceptance(choice, importer, narrowed, answer)
+            return Acceptance(choice, importer, narrowed_to(answer, request), answer)
         declines[choice.spec.name] = answer
     for decline in declines.values():
         if decline.recognised or only:
             raise ZooError(f"{source} cannot be imported: {decline.reason}", decline.hint)
+    if unlisted is not None:
+        raise _no_such_file(source, unlisted, request.snapshot)
     reasons = "".join(f"\n  {name}: {decline.reason}" for name, decline in declines.items())
     raise ZooError(
         f"no importer takes {source}:{reasons}",
         "give a checkpoint's folder or a model file; `zoo plugins` lists the formats",
     )
+
+
+def chosen_file(file: str | None) -> str | None:
+    """The snapshot's name for a file as the user wrote it."""
+    if file and file.rstrip("/").lower().endswith(".mlpackage"):
+        file = posixpath.join(file, "Manifest.json")  # A snapshot lists no folders.
+    return file and posixpath.normpath(file.replace("\\", "/"))
+
+
+def narrowed_to(plan: Plan, request: ImportRequest) -> ImportRequest:
+    """A recipe follows the files in the plan, so no other file may shape the result."""
+    planned = {name: request.snapshot.files[name] for name in plan.files}
+    return replace(request, snapshot=replace(request.snapshot, files=planned))
 
 
 def files_beside(

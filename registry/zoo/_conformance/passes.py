@@ -1,0 +1,192 @@
+"""What the host relies on in a pass."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from zoo._conformance.checks import Checks, Fault, Inapplicable, require
+from zoo._conformance.graphs import (
+    UNKNOWN_OPERATOR,
+    CannotRun,
+    Values,
+    computed,
+    info_of,
+    parsed,
+    perceptron,
+    read,
+    require_same,
+    require_valid,
+    stored,
+)
+from zoo._conformance.pass_graphs import BYSTANDERS, inside_a_branch, with_every_value_an_output
+from zoo._contract.graphs import load_graph
+from zoo._contract.specs import PassSpec
+from zoo._errors import ZooError
+from zoo._model import TensorInfo, described
+from zoo._verification.inputs import drawn_inputs
+
+_LEAST_COSINE = 0.99
+
+
+@dataclass(frozen=True)
+class _Rewrite:
+    before: Path
+    after: Path
+    modified: bool
+    changed: bool
+
+
+class PassChecks(Checks[PassSpec]):
+    _kind = PassSpec
+
+    def changes_the_sample(self) -> None:
+        """The sample is a graph that the pass is for. On any other, the checks prove nothing."""
+        require(self._rewrite(read(self._sample)).changed, "it left the sample as it was")
+
+    def leaves_a_valid_graph(self) -> None:
+        """The result passes ONNX's checker: nodes in order, names unique, and every operator's
+        domain among the opset imports."""
+        require_valid(self._rewrite(read(self._sample)).after, "the result")
+
+    def keeps_the_interface(self) -> None:
+        """Inputs and outputs keep their names, order and types. Only a free size may be fixed."""
+        _require_same_interface(self._rewrite(read(self._sample)), "on the sample")
+
+    def keeps_the_numbers(self) -> None:
+        """The result computes what the sample does, at every size. Only a pass of the kind
+        `precision` may round, to a cosine of 0.99."""
+        self._require_same_numbers(self._rewrite(read(self._sample)), "on the sample")
+
+    def reports_modified_truly(self) -> None:
+        """`PassResult.modified` decides what is recorded, and what fixing and tuning try."""
+        first = self._rewrite(read(self._sample))
+        rewrites = {"on the sample": first}
+        with suppress(ZooError):
+            rewrites["on its own result"] = self._rewrite(onnx.load(first.after))
+        with suppress(ZooError):
+            rewrites["on a lone Relu"] = self._rewrite(parsed(BYSTANDERS["a lone Relu"]))
+        for situation, rewrite in rewrites.items():
+            did = "changed the graph" if rewrite.changed else "changed nothing"
+            require(
+                rewrite.modified == rewrite.changed,
+                f"{situation}, it {did} and gave modified={rewrite.modified}",
+            )
+
+    def is_deterministic(self) -> None:
+        """The same graph gives the same result, whatever the pass saw before: the store and the
+        caches know a model by its hash."""
+        first, second = (onnx.load(self._rewrite(read(self._sample)).after) for _ in range(2))
+        require(first == second, "two runs on the sample gave different graphs")
+
+    def handles_subgraphs(self) -> None:
+        """The bodies of If, Loop and Scan are graphs too, and use values from outside. No pass
+        breaks them, and a `lower` pass rewrites them: walk `model.graph.all_nodes()`."""
+        situation = "with the sample inside an If"
+        rewrite = self._require_no_harm(inside_a_branch(self._sound_sample()), situation)
+        if self._choice.spec.kind == "lower":
+            require(rewrite and rewrite.changed, f"{situation}, it changed nothing")
+
+    def keeps_values_that_are_outputs(self) -> None:
+        """A value in the middle of a pattern may also be an output, and then has to survive."""
+        model = with_every_value_an_output(self._sound_sample())
+        self._require_no_harm(model, "with every value of the sample an output")
+
+    def harms_no_other_graph(self) -> None:
+        """A pass meets graphs that it was not written for. One that the host picks by itself
+        (`repair`, `lower`) leaves them working; any other may also raise a ZooError."""
+        self._require_no_harm(perceptron(), "on a perceptron with external weights")
+        for what, text in BYSTANDERS.items():
+            self._require_no_harm(parsed(text), f"on {what}")
+        self._rewrite_or_refuse(parsed(UNKNOWN_OPERATOR), "on an unknown operator")
+
+    def _sound_sample(self) -> onnx.ModelProto:
+        if self._choice.spec.kind == "repair":
+            raise Inapplicable("the sample of a repair is too faulty to build on")
+        return read(self._sample)
+
+    def _rewrite(self, proto: onnx.ModelProto) -> _Rewrite:
+        before = stored(proto, self._new_folder())
+        rewrite = self._choice.create()
+        require(isinstance(rewrite, ir.passes.PassBase), "it is no onnx_ir.passes.PassBase")
+        result = rewrite(load_graph(before))
+        after = stored(result.model, self._new_folder())
+        return _Rewrite(before, after, result.modified, _substance(before) != _substance(after))
+
+    def _rewrite_or_refuse(self, proto: onnx.ModelProto, situation: str) -> _Rewrite | None:
+        try:
+            return self._rewrite(proto)
+        except ZooError as error:
+            chosen_by_the_host = self._choice.spec.kind in ("repair", "lower")
+            require(not chosen_by_the_host, f"{situation}, it raised: {error.message}")
+            return None
+        except Exception as error:
+            error.add_note(f"That was {situation}.")
+            raise
+
+    def _require_no_harm(self, proto: onnx.ModelProto, situation: str) -> _Rewrite | None:
+        rewrite = self._rewrite_or_refuse(proto, situation)
+        if rewrite is not None and rewrite.changed:
+            require_valid(rewrite.after, f"{situation}, the result")
+            _require_same_interface(rewrite, situation)
+            self._require_same_numbers(rewrite, situation)
+        return rewrite
+
+    def _require_same_numbers(self, rewrite: _Rewrite, situation: str) -> None:
+        cases = list(islice(drawn_inputs(info_of(rewrite.after), {}), 3))
+        try:
+            expected = computed(rewrite.before, cases)
+        except CannotRun as cause:
+            raise Inapplicable(f"{situation}, no built-in backend runs it: {cause}") from cause
+        try:
+            results = computed(rewrite.after, cases)
+        except CannotRun as cause:
+            raise Fault(f"{situation}, the result does not run: {cause}") from cause
+        judge = _require_near if self._choice.spec.kind == "precision" else require_same
+        for wanted, got in zip(expected, results, strict=True):
+            judge(wanted, got, situation)
+
+
+def _substance(path: Path) -> onnx.ModelProto:
+    """Without the inferred shapes, which a pass may add as it looks around."""
+    model = load_graph(onnx.load(path))
+    for node in model.graph.all_nodes():
+        for value in node.outputs:
+            if not value.is_graph_output():
+                value.type = value.shape = None
+    return ir.to_proto(model)
+
+
+def _require_near(expected: Values, actual: Values, situation: str) -> None:
+    for name in expected:
+        a, b = (np.asarray(values[name], np.float64).ravel() for values in (expected, actual))
+        cosine = 1 if np.array_equal(a, b) else a @ b / (np.linalg.norm(a) * np.linalg.norm(b))
+        require(cosine >= _LEAST_COSINE, f"{situation}, {name} has a cosine of {cosine:.3f}")
+
+
+def _require_same_interface(rewrite: _Rewrite, situation: str) -> None:
+    before, after = info_of(rewrite.before), info_of(rewrite.after)
+    for old, new in ((before.inputs, after.inputs), (before.outputs, after.outputs)):
+        require(
+            len(old) == len(new) and all(map(_still_fits, old, new)),
+            f"{situation}, ({_listed(old)}) became ({_listed(new)})",
+        )
+
+
+def _still_fits(old: TensorInfo, new: TensorInfo) -> bool:
+    if (old.name, old.dtype) != (new.name, new.dtype):
+        return False
+    if old.shape is None or new.shape is None:
+        return old.shape is None
+    return len(old.shape) == len(new.shape) and all(
+        was == now or not isinstance(was, int)
+        for was, now in zip(old.shape, new.shape, strict=True)
+    )
+
+
+def _listed(infos: tuple[TensorInfo, ...]) -> str:
+    return ", ".join(f"{info.name}: {described(info)}" for info in infos)
