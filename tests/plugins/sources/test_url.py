@@ -76,7 +76,7 @@ def test_a_file_is_downloaded_once_and_named_by_its_hash(server, own_store):
     assert found.revision == sha256(b"graph")
     assert found.root.is_relative_to(own_store / "downloads")
     assert [status for status, _ in server.served] == [200, 304]
-    assert events == [("progress", "downloading my net.onnx", 5, 5)]
+    assert [event[:4] for event in events] == [("progress", "downloading my net.onnx", 5, 5)]
 
 
 def test_a_changed_file_is_followed_unless_it_is_pinned(server):
