@@ -191,20 +191,31 @@ class Zoo:
         return run_model(*self._find(model), backend, asked, _path(inputs), _path(output), on_text)
 
     def coverage(
-        self, models: Iterable[Reference] | None = None, *, backends: Iterable[str] | None = None
+        self,
+        models: Iterable[Reference] | None = None,
+        *,
+        backends: Iterable[str] | None = None,
+        jobs: int | None = None,
+        cluster: str | None = None,
     ) -> CoverageReport:
         """Run models or ONNX files, all imported ones by default, and the watch list."""
         from zoo._coverage.measuring import measure
 
-        return measure(self._workspace(), _texts(models), _texts(backends))
+        return measure(self._workspace(), _texts(models), _texts(backends), jobs, cluster)
 
     def operator_coverage(
-        self, operators: Iterable[str] | None = None, *, backends: Iterable[str] | None = None
+        self,
+        operators: Iterable[str] | None = None,
+        *,
+        backends: Iterable[str] | None = None,
+        jobs: int | None = None,
+        cluster: str | None = None,
     ) -> CoverageReport:
         """Run ONNX's own node tests: those of the named operators, or all."""
         from zoo._coverage.node_suite import measure_operators
 
-        return measure_operators(self._workspace(), _texts(operators), _texts(backends))
+        names = _texts(operators)
+        return measure_operators(self._workspace(), names, _texts(backends), jobs, cluster)
 
     def diff(
         self,
@@ -286,9 +297,10 @@ class Zoo:
         return remove_models(self._workspace(), [_text(model) for model in models])
 
     def plugins(self) -> list[PluginInfo]:
-        from zoo._host.discovery import discover
+        """Each plugin, after the targets of third parties were tried in a worker."""
+        from zoo._host.examining import examined_plugins
 
-        return list(discover().loaded)
+        return examined_plugins()
 
     def backends(self) -> list[BackendInfo]:
         """Each backend, after it was asked to run a graph of one node."""

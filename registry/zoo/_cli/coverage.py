@@ -5,7 +5,7 @@ from collections.abc import Callable
 import click
 
 from zoo._cli.coverage_output import deliver, delivery_options, plan_delivery
-from zoo._cli.invocation import ExitCode, Invocation, command
+from zoo._cli.invocation import ExitCode, Invocation, command, side_by_side_options
 from zoo._cli.merging import merge
 from zoo._cli.progress import showing_progress
 
@@ -20,6 +20,7 @@ def _report_options(function: Callable[..., ExitCode]) -> Callable[..., ExitCode
             help="Only this backend. Can be repeated.",
         ),
         delivery_options,
+        side_by_side_options,
     ]
     for option in reversed(options):
         function = option(function)
@@ -36,7 +37,12 @@ def _report_options(function: Callable[..., ExitCode]) -> Callable[..., ExitCode
 @click.argument("models", nargs=-1, metavar="[NAME|FILE...]")
 @_report_options
 def report(
-    invocation: Invocation, models: tuple[str, ...], backends: tuple[str, ...], **flags: str | None
+    invocation: Invocation,
+    models: tuple[str, ...],
+    backends: tuple[str, ...],
+    jobs: int | None,
+    cluster: str | None,
+    **flags: str | None,
 ) -> ExitCode:
     """Run models on every backend, and compare the results.
 
@@ -45,7 +51,9 @@ def report(
     """
     delivery = plan_delivery("watch-list", json=invocation.json, **flags)
     with showing_progress():
-        measured = invocation.zoo.coverage(models or None, backends=backends or None)
+        measured = invocation.zoo.coverage(
+            models or None, backends=backends or None, jobs=jobs, cluster=cluster
+        )
     return deliver(delivery, measured, watch_list=not models)
 
 
@@ -63,6 +71,8 @@ def operators(
     names: tuple[str, ...],
     backends: tuple[str, ...],
     passing: bool,
+    jobs: int | None,
+    cluster: str | None,
     **flags: str | None,
 ) -> ExitCode:
     """Run ONNX's own node tests on every backend.
@@ -72,7 +82,9 @@ def operators(
     """
     delivery = plan_delivery("onnx-node-tests", json=invocation.json, **flags)
     with showing_progress():
-        measured = invocation.zoo.operator_coverage(names or None, backends=backends or None)
+        measured = invocation.zoo.operator_coverage(
+            names or None, backends=backends or None, jobs=jobs, cluster=cluster
+        )
     return deliver(delivery, measured, passing=passing or bool(names))
 
 

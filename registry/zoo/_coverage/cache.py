@@ -1,18 +1,26 @@
 """Results that were measured before, by everything that they depend on."""
 
 import sys
+import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
-from zoo._documents import replace_file
+from zoo._documents import FORMAT, replace_file
 from zoo._hashing import value_hash
 from zoo._host.discovery import discover
 from zoo._store.store import Store
 
 T = TypeVar("T")
+
+
+class _Kept(msgspec.Struct, kw_only=True):
+    format: int = FORMAT
+    checksum: int
+    """A flipped bit must not become another result."""
+    value: msgspec.Raw
 
 
 class ResultCache:
@@ -24,14 +32,18 @@ class ResultCache:
         self._setting = discover().loaded
 
     def get(self, key: object, kind: type[T]) -> T | None:
-        with suppress(OSError, msgspec.DecodeError):
-            return msgspec.json.decode(self._path(key).read_bytes(), type=kind)
+        with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            kept = msgspec.json.decode(self._path(key).read_bytes(), type=_Kept)
+            if kept.checksum == zlib.crc32(kept.value):
+                return msgspec.json.decode(kept.value, type=kind)
         return None
 
     def put(self, key: object, value: object) -> None:
         with suppress(OSError):
             self._folder.mkdir(parents=True, exist_ok=True)
-            replace_file(self._path(key), msgspec.json.encode(value))
+            raw = msgspec.Raw(msgspec.json.encode(value))
+            kept = _Kept(checksum=zlib.crc32(raw), value=raw)
+            replace_file(self._path(key), msgspec.json.encode(kept))
 
     def _path(self, key: object) -> Path:
         return self._folder / f"{value_hash([self._setting, key])}.json"

@@ -1,7 +1,6 @@
 """The backends of a report."""
 
 import re
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -9,12 +8,12 @@ from zoo._contract.specs import BackendSpec
 from zoo._coverage.cache import ResultCache, code_stamp
 from zoo._coverage.machine import machine_stamp
 from zoo._errors import ZooError
-from zoo._host.discovery import DISTRIBUTION, discover
+from zoo._host.discovery import discover
 from zoo._host.requirements import installed_as
-from zoo._host.targets import Choice, choose
+from zoo._host.targets import Choice
 from zoo._host.worker import Worker
 from zoo._results import BackendInfo
-from zoo._running.availability import all_backends, describe_backend, is_absent
+from zoo._running.availability import describe_backend, is_absent
 
 
 @dataclass(frozen=True)
@@ -29,11 +28,6 @@ class Column:
         return self.info.id
 
 
-def chosen_backends(given: Iterable[str] | None) -> list[Choice[BackendSpec]]:
-    choices = all_backends() if given is None else [choose(BackendSpec, text) for text in given]
-    return list({str(choice): choice for choice in choices}.values())
-
-
 def column_for(worker: Worker, cache: ResultCache, choice: Choice[BackendSpec]) -> Column:
     spec = choice.spec
     installed = [_versions(re.split(r"[^\w.-]", text)[0]) for text in spec.requires]
@@ -41,7 +35,7 @@ def column_for(worker: Worker, cache: ResultCache, choice: Choice[BackendSpec]) 
     # Starting a runtime takes longer than all the rest of a report that is cached. A built-in
     # one is known by its installed version, and by the machine's drivers where it needs a GPU.
     # Any other has to be asked.
-    known = bool(installed) and _is_built_in(spec)
+    known = bool(installed) and discover().is_built_in(spec)
     if not known:
         with suppress(ZooError):
             key += worker.call(f"starting {choice}", f"{__name__}:identify", choice)
@@ -68,8 +62,3 @@ def _versions(distribution: str) -> list[str]:
     """From the names of the metadata folders, since parsing the metadata is slow."""
     builds = installed_as(distribution)
     return [str(getattr(found, "_path", None) or found.version) for found in builds]
-
-
-def _is_built_in(spec: BackendSpec) -> bool:
-    own = (plugin for plugin in discover().loaded if plugin.distribution == DISTRIBUTION)
-    return any(spec.name in plugin.provides.get("backend", ()) for plugin in own)

@@ -1,116 +1,137 @@
 """`zoo coverage report`: every subject and the watch list, on every backend."""
 
-import shutil
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
-from msgspec import structs
-
-from zoo._contract.specs import BackendSpec
+from zoo._coverage.assignments import Assignment, explanation, joined_row
 from zoo._coverage.cache import ResultCache
-from zoo._coverage.columns import Column, chosen_backends, column_for
-from zoo._coverage.examining import Examination, is_repeatable
-from zoo._coverage.probe import Probe, attempt
-from zoo._coverage.subjects import promised_backends, stored_subject, subject_for
-from zoo._errors import UsageError
-from zoo._events import progress
-from zoo._host.targets import choose
-from zoo._host.worker import Worker
-from zoo._report import CoverageReport, ModelCoverage, OperatorCoverage, OperatorResult
+from zoo._coverage.roster import Post, places_of, roster, shares
+from zoo._coverage.subjects import (
+    Subject,
+    means_a_file,
+    promised_backends,
+    stored_subject,
+    subject_for,
+)
+from zoo._coverage.watching import watch_list
+from zoo._errors import ZooError
+from zoo._events import warn
+from zoo._lookup import stored_model
+from zoo._report import CoverageReport, ModelCoverage
+from zoo._scheduling.stations import Station
+from zoo._scheduling.team import Task, Team, team_for
+from zoo._scratch import scratch_folder
+from zoo._store.record import Record
 from zoo._workspace import Workspace
 
 
 def measure(
-    workspace: Workspace, references: Sequence[str] | None, backends: Sequence[str] | None
+    workspace: Workspace,
+    references: Sequence[str] | None,
+    backends: Sequence[str] | None,
+    jobs: int | None = None,
+    cluster: str | None = None,
 ) -> CoverageReport:
-    choices, cache = chosen_backends(backends), ResultCache(workspace.store)
-    records = workspace.store.records()
-    with tempfile.TemporaryDirectory(prefix="zoo-") as scratch, workspace.worker() as worker:
-        folder = Path(scratch)
+    cache, records = ResultCache(workspace.store), workspace.store.records()
+    promises = promised_backends(workspace, records)
+    with scratch_folder() as folder, team_for(workspace, jobs, cluster) as team:
         if references is None:
-            subjects = [stored_subject(record) for record in records]
+            wanted: dict[str, Record | None] = {record.model.name: record for record in records}
         else:
-            subjects = [
-                subject_for(workspace, reference, folder / f"file-{number}")
-                for number, reference in enumerate(dict.fromkeys(references))
-            ]
-        promises = promised_backends(workspace, records)
-        if references is not None:
-            promises = {s.name: promises[s.name] for s in subjects if s.name in promises}
-        promised = {name: list(map(_backend_id, ids)) for name, ids in promises.items()}
-        if backends is None:
-            extra = (id for ids in promised.values() for id, known in ids if known)
-            choices = chosen_backends([*map(str, choices), *extra])
-        columns = [column_for(worker, cache, choice) for choice in choices]
-        models = []
-        for subject in {subject.name: subject for subject in subjects}.values():
-            work = folder / "work"
-            models.append(Examination(workspace, cache, worker, subject, work).coverage(columns))
-            shutil.rmtree(work, ignore_errors=True)
-        watched = _watch_list(worker, cache, columns, folder / "watch-list")
+            wanted = dict(_looked_up(workspace, reference) for reference in references)
+            promises = {name: promises[name] for name in wanted if name in promises}
+        # With only one, the failure is all that there is to tell.
+        alone = references is not None and len(wanted) == 1
+        subjects = _subjects(team, wanted, folder)
+        if alone and isinstance(subjects[0], ZooError):
+            raise subjects[0]
+        posts = roster(team, backends, [text for texts in promises.values() for text in texts])
+        models = tuple(_rows(team, cache, posts, wanted, subjects))
+        watched = watch_list(team, cache, posts)
     return CoverageReport(
-        backends=tuple(column.info for column in columns),
-        models=tuple(models),
+        backends=tuple(post.info for post in posts),
+        models=models,
         operators=watched,
-        problems=tuple(_broken_promises(promised, models, every_backend=backends is None)),
+        problems=tuple(_broken_promises(promises, posts, models, every_backend=backends is None)),
     )
 
 
-def _backend_id(text: str) -> tuple[str, bool]:
-    """An entry's backend as a report spells it, and whether there is such a backend."""
-    try:
-        return str(choose(BackendSpec, text)), True
-    except UsageError:
-        return text, False
+def _looked_up(workspace: Workspace, reference: str) -> tuple[str, Record | None]:
+    """Its row's name, and its record unless it is a file. A misspelling stops the report early."""
+    if not means_a_file(workspace, reference):
+        record = stored_model(workspace, reference)
+        return record.model.name, record
+    if not Path(reference).expanduser().exists():
+        with scratch_folder() as folder:
+            subject_for(workspace, reference, folder / "file")  # Raises, with the nearest names.
+    return reference, None
+
+
+def _subjects(
+    team: Team, wanted: Mapping[str, Record | None], folder: Path
+) -> list[Subject | ZooError]:
+    def subject(name: str, number: int, station: Station) -> Subject:
+        if record := wanted[name]:
+            return stored_subject(record)
+        return subject_for(station.workspace, name, folder / f"file-{number}")
+
+    return team.run([Task(name, partial(subject, name, n)) for n, name in enumerate(wanted)])
+
+
+def _rows(
+    team: Team,
+    cache: ResultCache,
+    posts: Sequence[Post],
+    wanted: Mapping[str, Record | None],
+    subjects: Sequence[Subject | ZooError],
+) -> Iterator[ModelCoverage]:
+    # A model's columns share its cases and probes, so they part only to fill idle stations.
+    groups = shares(posts, singly=not team.remote and len(subjects) < team.jobs)
+    tasks = [
+        Task(subject.name, Assignment(subject, share, cache), places_of(share))
+        for subject in subjects
+        if isinstance(subject, Subject)
+        for share in groups
+    ]
+    answers = iter(team.run(tasks))
+    for (name, record), subject in zip(wanted.items(), subjects, strict=True):
+        if isinstance(subject, Subject):
+            digest, parts = subject.digest, [(share, next(answers)) for share in groups]
+        else:
+            digest, parts = record.model.digest if record else "", [(list(posts), subject)]
+        for cause in dict.fromkeys(explanation(p) for _, p in parts if isinstance(p, ZooError)):
+            warn(f"{name} could not be measured: {cause}")
+        yield joined_row(name, digest, posts, parts)
 
 
 def _broken_promises(
-    promised: Mapping[str, Sequence[tuple[str, bool]]],
+    promises: Mapping[str, Sequence[str]],
+    posts: Sequence[Post],
     models: Sequence[ModelCoverage],
     *,
     every_backend: bool,
 ) -> Iterator[str]:
     """With `--backend`, only the promises about those backends are in question."""
     measured = {model.name: model.results for model in models}
-    for name, backends in promised.items():
-        for id, known in backends:
-            promise = f"zoo.yaml requires {name} to be ok on {id}"
+    for name, backends in promises.items():
+        for backend in map(_as_an_id, backends):
+            promise = f"zoo.yaml requires {name} to be ok on {backend}"
+            ids = [post.info.id for post in posts if post.backend == backend]
             if name not in measured:
                 yield f"{promise}, but it is not imported"
-            elif not known and every_backend:
+            elif not ids and every_backend:
                 yield f"{promise}, but no such backend is installed"
-            elif id in measured[name] and (status := measured[name][id].status) != "ok":
-                yield f"{promise}, but its status is {status}"
+            elif failed := [s for id in ids if (s := measured[name][id].status) != "ok"]:
+                yield f"{promise}, but its status is {failed[0]}"
 
 
-def _watch_list(
-    worker: Worker, cache: ResultCache, columns: Sequence[Column], folder: Path
-) -> tuple[OperatorCoverage, ...]:
-    probes: list[tuple[OperatorCoverage, Probe]] = []
-
-    def written() -> list[tuple[OperatorCoverage, Probe]]:
-        if not probes:
-            function = "zoo._coverage.probe_files:write_watch_list"
-            probes.extend(worker.call("making the watch list", function, folder))
-        return probes
-
-    operators = cache.get("watch list", list[OperatorCoverage])
-    if operators is None:
-        cache.put("watch list", operators := [operator for operator, _ in written()])
-    results = {}
-    for column in columns:
-        found = cache.get(key := ["watch list", column.key], list[OperatorResult])
-        if not column.info.available:
-            found = [OperatorResult("unavailable")] * len(operators)
-        elif found is None:
-            progress(f"running the watch list on {column.id}")
-            outcomes = (attempt(worker, column.choice, probe) for _, probe in written())
-            found = [OperatorResult(outcome.status, outcome.detail) for outcome in outcomes]
-            if all(map(is_repeatable, found)):
-                cache.put(key, found)
-        results[column.id] = found
-    return tuple(
-        structs.replace(operator, results={id: found[number] for id, found in results.items()})
-        for number, operator in enumerate(operators)
+def _as_an_id(text: str) -> str:
+    """An entry's backend as a report spells it, though only a cluster's worker may have it."""
+    name, _, written = text.partition(":")
+    options = sorted(
+        [part.strip() for part in option.split("=", 1)]
+        for option in written.split(",")
+        if option.strip()
     )
+    return f"{name.strip()}:{','.join(map('='.join, options))}".removesuffix(":")

@@ -2,17 +2,22 @@
 
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 from msgspec import structs
 
+from zoo._coverage.assignments import explanation
 from zoo._coverage.cache import ResultCache, code_stamp
-from zoo._coverage.columns import Column, chosen_backends, column_for
+from zoo._coverage.columns import Column
 from zoo._coverage.examining import is_repeatable
 from zoo._coverage.node_suite_cases import NodeTest, Operator, load_suite
+from zoo._coverage.roster import Post, roster
 from zoo._errors import UsageError, ZooError
 from zoo._events import progress
 from zoo._host.worker import Worker, WorkerDied
 from zoo._report import BLOCKING, CoverageReport, OperatorCoverage, OperatorResult
+from zoo._scheduling.stations import Station
+from zoo._scheduling.team import Task, Team, team_for
 from zoo._workspace import Workspace
 
 _JUDGE = "zoo._coverage.node_suite_judging:Judge"
@@ -22,30 +27,31 @@ _GRAVEST_FIRST = (*BLOCKING, "unavailable", "unknown", "ok")
 
 
 def measure_operators(
-    workspace: Workspace, names: Sequence[str] | None, backends: Sequence[str] | None
+    workspace: Workspace,
+    names: Sequence[str] | None,
+    backends: Sequence[str] | None,
+    jobs: int | None = None,
+    cluster: str | None = None,
 ) -> CoverageReport:
-    choices, cache = chosen_backends(backends), ResultCache(workspace.store)
-    with workspace.worker() as worker:
-        columns = [column_for(worker, cache, choice) for choice in choices]
-        suite = load_suite(workspace.store, worker)
-    tests = suite.tests if names is None else _tests_of(names, suite.tests)
-    results = {
-        column.id: _results(workspace, cache, column, suite.key, tests)
-        for column in columns
-        if column.info.available
-    }
+    with team_for(workspace, jobs, cluster) as team:
+        posts = roster(team, backends)
+        with team.stations[0].worker as worker:
+            suite = load_suite(workspace.store, worker)
+        tests = suite.tests if names is None else _tests_of(names, suite.tests)
+        working = [post for post in posts if post.info.available]
+        results = _results(team, ResultCache(workspace.store), working, suite.key, tests)
     groups: dict[Operator, list[str]] = {}
     for test in sorted(tests, key=lambda test: _order(test.operator)):
         groups.setdefault(test.operator, []).append(test.name)
     return CoverageReport(
-        backends=tuple(column.info for column in columns),
+        backends=tuple(post.info for post in posts),
         suite="onnx-node-tests",
         operators=tuple(
             OperatorCoverage(
                 graph=None,
                 **structs.asdict(operator),
                 count=len(group),
-                results={column.id: _summary(group, results.get(column.id)) for column in columns},
+                results={p.info.id: _summary(group, results.get(p.info.id)) for p in posts},
             )
             for operator, group in groups.items()
         ),
@@ -74,27 +80,55 @@ def _order(operator: Operator) -> tuple[object, ...]:
 
 
 def _results(
-    workspace: Workspace, cache: ResultCache, column: Column, suite: str, tests: Sequence[NodeTest]
-) -> dict[str, OperatorResult]:
-    """By the test's name. They are kept at each step, so that an interrupted run resumes."""
-    key = ["node tests", suite, code_stamp(_JUDGE), column.key]
-    found = cache.get(key, dict[str, OperatorResult]) or {}
-    waiting = [test for test in tests if test.name not in found]
-    with workspace.worker() as worker:
-        running = _run_each(worker, column, waiting)
+    team: Team, cache: ResultCache, posts: Sequence[Post], suite: str, tests: Sequence[NodeTest]
+) -> dict[str, dict[str, OperatorResult]]:
+    """By column and test. They are kept at each step, so that an interrupted run resumes."""
+    found: dict[str, dict[str, OperatorResult]] = {}
+    kept: dict[str, dict[str, OperatorResult]] = {}
+    keys: dict[str, object] = {}
+    steps: list[tuple[str, Sequence[NodeTest]]] = []
+    tasks = []
+    for post in posts:
+        id = post.info.id
+        keys[id] = ["node tests", suite, code_stamp(_JUDGE), sorted(set(post.stamps.values()))]
+        kept[id] = cache.get(keys[id], dict[str, OperatorResult]) or {}
+        found[id] = dict(kept[id])
+        waiting = [test for test in tests if test.name not in found[id]]
         for start in range(0, len(waiting), _TESTS_IN_A_STEP):
-            progress(f"running ONNX's tests on {column.id}: {start:,} of {len(waiting):,}")
-            for test in waiting[start : start + _TESTS_IN_A_STEP]:
-                found[test.name] = next(running)
-            cache.put(key, {name: one for name, one in found.items() if is_repeatable(one)})
+            steps.append((id, step := waiting[start : start + _TESTS_IN_A_STEP]))
+            doing = f"running ONNX's tests on {id}: {start:,} of {len(waiting):,}"
+            tasks.append(Task(id, partial(_step, doing, post, step), list(post.columns)))
+
+    def keep(number: int, answer: list[OperatorResult] | ZooError) -> None:
+        id, step = steps[number]
+        if isinstance(answer, ZooError):
+            found[id] |= {t.name: OperatorResult("unknown", explanation(answer)) for t in step}
+            return
+        results = {test.name: result for test, result in zip(step, answer, strict=True)}
+        found[id] |= results
+        kept[id] |= {name: result for name, result in results.items() if is_repeatable(result)}
+        cache.put(keys[id], kept[id])
+
+    team.run(tasks, keep)
     return found
+
+
+def _step(
+    doing: str, post: Post, tests: Sequence[NodeTest], station: Station
+) -> list[OperatorResult]:
+    progress(doing)
+    return station.call(_run_all, post.columns[station.place], tests)
+
+
+def _run_all(station: Station, column: Column, tests: Sequence[NodeTest]) -> list[OperatorResult]:
+    return list(_run_each(station.worker, column, tests))
 
 
 def _run_each(
     worker: Worker, column: Column, tests: Sequence[NodeTest]
 ) -> Iterator[OperatorResult]:
     """One result for each test, in order, from as few workers as the crashes allow."""
-    done = 0
+    done, is_new = 0, False
     while done < len(tests):
         try:
             worker.hold(f"starting {column.id}", _JUDGE, column.choice)
@@ -109,9 +143,10 @@ def _run_each(
                     done += 1
         except WorkerDied as death:
             # An earlier test may have corrupted the process, so only a crash in a new one counts.
-            if done == first or death.status == "timeout":
+            if (is_new and done == first) or death.status == "timeout":
                 yield OperatorResult(death.status, death.cause)
                 done += 1
+            is_new = True
 
 
 def _summary(names: Sequence[str], found: Mapping[str, OperatorResult] | None) -> OperatorResult:

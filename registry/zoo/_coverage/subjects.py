@@ -37,6 +37,8 @@ class Subject:
     """The ONNX file, for one that is not imported."""
     repairs: tuple[str, ...] = ()
     """What an import mends in that file. `graphs` have it mended."""
+    originals: tuple[Path, ...] = ()
+    """That file and its weights, where there are repairs and it is therefore run as it is."""
     keep_opset: bool = False
     """The user chose the opset, so no fix may change it."""
 
@@ -124,6 +126,10 @@ def _file_subject(workspace: Workspace, reference: str, folder: Path) -> Subject
     with workspace.worker() as worker:
         source = SourceWorker(worker, entry, locate(str(path), Path.cwd()), None)
         built = source.convert(folder, None, {}, ())
+        originals: tuple[Path, ...] = ()
+        if built.repairs:
+            root, _ = source.fetched(names := source.resolve().model_files, tokenizer=False)
+            originals = tuple(root / name for name in names)
         return Subject(
             name=reference,
             digest=digest_of(built.contents),
@@ -131,4 +137,5 @@ def _file_subject(workspace: Workspace, reference: str, folder: Path) -> Subject
             bundle=source.bundle(),
             file=path if path.is_file() else path / source.resolve().model_files[0],
             repairs=built.repairs,
+            originals=originals,
         )

@@ -16,7 +16,9 @@ Importing = Callable[[Workspace, Job, Policy], Record]
 """What imports one job: here, or through a cluster."""
 
 
-def import_with_parent(workspace: Workspace, job: Job, policy: Policy, importing: Importing) -> Record:
+def import_with_parent(
+    workspace: Workspace, job: Job, policy: Policy, importing: Importing
+) -> Record:
     """If the variant fails, a parent that came only for its sake goes again."""
     if not job.rounding():
         return importing(workspace, job, policy)

@@ -14,7 +14,7 @@ from typing import Any, Concatenate
 
 from zoo._errors import Unavailable, UsageError, ZooError
 from zoo._events import emit, progress
-from zoo._host.discovery import DISTRIBUTION
+from zoo._host.entry_points import DISTRIBUTION
 from zoo._listing import without_credentials
 from zoo._scheduling import parcels
 from zoo._scheduling.stations import Lost, P, Station, Stopped, T
@@ -86,7 +86,7 @@ def _checked_workers(client: Any, address: str, patience: float) -> dict[str, in
         versions = {}
     if not versions or any(isinstance(found, OSError) for found in versions.values()):
         raise ZooError(f"a worker of {address} does not answer", "restart it, or stop it")
-    ours = importlib.metadata.version(DISTRIBUTION)
+    ours = _own_version()
     for place, found in versions.items():
         if found != ours:
             has = f"zoo {found}" if isinstance(found, str) else "no zoo"
@@ -95,6 +95,10 @@ def _checked_workers(client: Any, address: str, patience: float) -> dict[str, in
                 "install the same version there and restart it, or stop that worker",
             )
     return threads
+
+
+def _own_version() -> str:
+    return importlib.metadata.version(DISTRIBUTION)
 
 
 class ClusterStation(Station):

@@ -9,8 +9,6 @@ from distributed.worker import thread_state
 from zoo._catalog.catalog import builtin_catalog
 from zoo._errors import BUG_HINT, ZooError, from_os_error, portable
 from zoo._events import Event, listening
-from zoo._host.discovery import discover
-from zoo._host.sources import STDOUT_TURN
 from zoo._scheduling.stations import Station, Stopped
 from zoo._store.store import Store, default_home
 from zoo._workspace import Workspace
@@ -22,8 +20,6 @@ def serve(request: bytes) -> bytes:
     """Bytes both ways, so that the scheduler needs no zoo and no log shows what they hold."""
     timeout, function, args, kwargs = pickle.loads(request)
     station = Station(Workspace(None, builtin_catalog(), Store(default_home()), timeout))
-    with STDOUT_TURN:
-        discover()
     said: list[Event] = []
     done = threading.Event()
     task = get_worker().state.tasks[thread_state.key]

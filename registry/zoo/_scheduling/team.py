@@ -13,7 +13,6 @@ from typing import Generic, TypeVar
 from zoo._errors import BUG_HINT, UsageError, ZooError, from_os_error
 from zoo._events import Event, emit, listening, warn
 from zoo._host.discovery import discover
-from zoo._host.sources import STDOUT_TURN
 from zoo._scheduling.stations import Lost, Station, Stopped, Unsuited
 from zoo._workspace import Workspace
 
@@ -64,7 +63,7 @@ def team_for(workspace: Workspace, jobs: int | None, cluster: str | None) -> Ite
     """Without `jobs`, one task runs at a time here, or one on each thread of a cluster."""
     if jobs is not None and not (isinstance(jobs, int) and 1 <= jobs <= MOST_JOBS):
         raise UsageError(f"the number of jobs is {jobs}", f"give one from 1 to {MOST_JOBS}")
-    discover()  # Before any thread, since it borrows stdout.
+    discover()  # Once, and not in each thread.
     with ExitStack() as stack:
         if cluster is None:
             stations = [Station(workspace) for _ in range(jobs or 1)]
@@ -116,8 +115,7 @@ class _Round(Generic[T]):
                     else:
                         self._finish(*news)
                         self._start_what_can_run()
-                with STDOUT_TURN:
-                    on_result(number, self._results[number])
+                on_result(number, self._results[number])
         finally:
             self._stop()
         return [self._results[number] for number in range(len(self._tasks))]

@@ -1,0 +1,111 @@
+"""Which backends there are at each place where work is done, and the columns that they make."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from msgspec import structs
+
+from zoo._contract.specs import BackendSpec
+from zoo._coverage.cache import ResultCache
+from zoo._coverage.columns import Column, column_for
+from zoo._errors import UsageError, ZooError
+from zoo._events import progress
+from zoo._hashing import value_hash
+from zoo._host.discovery import discover
+from zoo._host.targets import choose
+from zoo._reporting.identities import Runtime, natural_order, runtime_of, telling_ids
+from zoo._results import BackendInfo
+from zoo._running.availability import all_backends
+from zoo._scheduling.stations import Station
+from zoo._scheduling.team import Task, Team
+
+
+@dataclass(frozen=True)
+class Post:
+    """One column of the report, and the places that can fill it."""
+
+    info: BackendInfo
+    backend: str
+    """As `--backend` takes it. The id may add a version or device."""
+    columns: dict[str, Column] = field(default_factory=dict)
+    """By place."""
+    stamps: dict[str, str] = field(default_factory=dict)
+    """By place, all that a result from there depends on."""
+
+
+def roster(team: Team, backends: Sequence[str] | None, extra: Sequence[str] = ()) -> list[Post]:
+    """Without `backends`, all that are installed anywhere, and those of `extra` that are."""
+    places = team.places
+    answers = team.run([Task(p, partial(_ask, backends, extra), [p]) for p in places])
+    offers = {}
+    for place, answer in zip(places, answers, strict=True):
+        if not isinstance(answer, ZooError):
+            offers[place] = answer
+        elif place not in team.lost or len(team.lost) == len(places):
+            raise answer
+    alike: dict[str, list[tuple[str, Column, str]]] = {}
+    for text in dict.fromkeys(backends or [t for found, _ in offers.values() for t in found]):
+        errors = []
+        for place, (found, plugins) in offers.items():
+            if isinstance(column := found.get(text), Column):
+                alike.setdefault(column.id, []).append((place, column, plugins))
+            elif column is not None:
+                errors.append(column)
+        if backends is not None and len(errors) == len(offers):
+            raise errors[0]
+    return [post for backend, group in alike.items() for post in _posts(backend, group)]
+
+
+def shares(posts: Sequence[Post], *, singly: bool) -> list[list[Post]]:
+    """The columns that one task takes together: those that the same places can fill."""
+    groups: dict[object, list[Post]] = {}
+    for post in posts:
+        alone = post.info.id if singly and post.info.available else None
+        groups.setdefault((frozenset(post.columns), alone), []).append(post)
+    return list(groups.values()) or [[]]
+
+
+def places_of(share: Sequence[Post]) -> list[str] | None:
+    return list(share[0].columns) if share else None
+
+
+def _posts(backend: str, group: Sequence[tuple[str, Column, str]]) -> list[Post]:
+    """A backend is unavailable only if it is so everywhere."""
+    working = [each for each in group if each[1].info.available]
+    runtimes: dict[Runtime, Post] = {}
+    for place, column, plugins in working or group:
+        runtime = runtime_of(column.info if working else group[0][1].info)
+        post = runtimes.setdefault(runtime, Post(column.info, backend))
+        post.columns[place], post.stamps[place] = column, value_hash([plugins, column.key])
+    ids = telling_ids(runtimes) if len(runtimes) > 1 else dict.fromkeys(runtimes, backend)
+    return [
+        Post(structs.replace(post.info, id=ids[runtime]), backend, post.columns, post.stamps)
+        for runtime, post in sorted(
+            runtimes.items(), key=lambda each: (natural_order(each[0].version), each[0].device)
+        )
+    ]
+
+
+_Offer = tuple[dict[str, Column | UsageError], str]
+
+
+def _ask(backends: Sequence[str] | None, extra: Sequence[str], station: Station) -> _Offer:
+    if station.place:
+        progress(f"asking {station.place} for its backends")
+    return station.call(_offer, backends, extra)
+
+
+def _offer(station: Station, backends: Sequence[str] | None, extra: Sequence[str]) -> _Offer:
+    """Each backend by the text that asked for it, and a hash of the plugins there."""
+    cache = ResultCache(station.workspace.store)
+    texts = [*map(str, all_backends()), *extra] if backends is None else backends
+    found: dict[str, Column | UsageError] = {}
+    for text in dict.fromkeys(texts):
+        try:
+            choice = choose(BackendSpec, text)
+        except UsageError as error:
+            found[text] = error
+        else:
+            found[text] = column_for(station.worker, cache, choice)
+    return found, value_hash(discover().loaded)
