@@ -25,7 +25,7 @@ class Cost:
     peak_bytes: int = 0
 
 
-def timed(command: Command, *, memory: bool = False) -> Cost:
+def timed(command: Command, *, memory: bool = False, exit_code: int = 0) -> Cost:
     """With `memory`, also the peak resident size of the process and its descendants together."""
     start = time.perf_counter()
     process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
@@ -37,7 +37,7 @@ def timed(command: Command, *, memory: bool = False) -> Cost:
     seconds = time.perf_counter() - start
     if memory:
         watcher.join()
-    if process.returncode != 0:
+    if process.returncode != exit_code:
         sys.exit(f"{command} exited with {process.returncode}:\n{output.decode()}")
     return Cost(seconds, sum(peaks.values()))
 
@@ -73,11 +73,11 @@ def optimum_cli(venv: Path) -> Path:
     return peer_venv(venv, "optimum-onnx[onnxruntime]") / "optimum-cli"
 
 
-def peer_venv(venv: Path, *requirements: str) -> Path:
-    """The `bin` folder of a venv that has torch and these. It is made if it is not there."""
+def peer_venv(venv: Path, *requirements: str, torch: bool = True) -> Path:
+    """The `bin` folder of a venv with these, and torch. It is made if it is not there."""
     if not venv.exists():
         subprocess.run([sys.executable, "-m", "venv", venv], check=True)
-    for group in (("torch==2.13.0",), requirements):
+    for group in [("torch==2.13.0",)] * torch + [requirements]:
         subprocess.run([venv / "bin" / "pip", "install", "--quiet", *group], check=True)
     return venv / "bin"
 
