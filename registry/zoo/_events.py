@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 
 class Event(NamedTuple):
-    kind: Literal["progress", "note", "warning", "text", "finished"]
+    kind: Literal["progress", "note", "warning", "suspect", "text", "finished"]
     text: str
     done: int | None = None
     total: int | None = None

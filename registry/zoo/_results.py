@@ -33,6 +33,8 @@ class PluginInfo(Struct, frozen=True, kw_only=True):
     provides: dict[str, list[str]]
     """Names by kind: source, importer, pass, backend, exporter."""
     error: str | None = None
+    disabled: bool = False
+    """ZOO_DISABLE_PLUGINS names it, so it was not loaded."""
 
 
 class BackendInfo(Struct, frozen=True, kw_only=True):

@@ -45,6 +45,6 @@ class Workspace:
         return [pin for catalog in self.catalogs for pin in catalog.pins.values()]
 
     def worker(self) -> Worker:
-        from zoo._host.worker import Worker
+        from zoo._host.passing_over import ForgivingWorker
 
-        return Worker(self.timeout, {"ZOO_HOME": str(self.store.home)})
+        return ForgivingWorker(self.timeout, {"ZOO_HOME": str(self.store.home)})

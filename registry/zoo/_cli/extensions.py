@@ -10,7 +10,8 @@ _PLURALS = {"pass": "passes"}
 @command("plugins", "zoo plugins")
 def plugins(invocation: Invocation) -> None:
     """List the plugins, what they provide, and which are broken."""
-    found = invocation.zoo.plugins()
+    with showing_progress():
+        found = invocation.zoo.plugins()
     if invocation.json:
         show_json({"plugins": found})
         return
@@ -21,10 +22,8 @@ def plugins(invocation: Invocation) -> None:
         ]
         rows += [("error", plugin.error)] if plugin.error else []
         title = plain(f"{plugin.name} ({plugin.distribution} {plugin.version})")
-        show(
-            f"{title}: {styled('broken' if plugin.error else 'ok')}",
-            *(fields(rows) if rows else []),
-        )
+        status = "disabled" if plugin.disabled else "broken" if plugin.error else "ok"
+        show(f"{title}: {styled(status)}", *(fields(rows) if rows else []))
 
 
 @command("backends", "zoo backends", workers=True)

@@ -2,7 +2,6 @@
 
 import inspect
 import os
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
@@ -18,10 +17,10 @@ from zoo._conformance.importers import ImporterChecks
 from zoo._conformance.passes import PassChecks
 from zoo._conformance.sources import SourceChecks
 from zoo._errors import ZooError
-from zoo._host.worker import Worker
+from zoo._host.standing import StandingWorker
 
-_WORKERS = pytest.StashKey[dict[object, Worker]]()
-_SET_FOR_EACH_TEST = ("PYTEST_CURRENT_TEST", "ZOO_HOME")
+# One serves every test, until a fixture changes what a process starts with.
+_WORKER = StandingWorker(ignored=("PYTEST_CURRENT_TEST", "ZOO_HOME"))
 
 
 class _Suite:
@@ -43,16 +42,14 @@ class _Suite:
             marks = {name: pytest.mark.xfail(reason=why, strict=True) for name, why in faults}
             metafunc.parametrize("check", [pytest.param(n, marks=marks.get(n, ())) for n in names])
 
-    def test_it(self, check: str, sample: Any, tmp_path: Path, pytestconfig: pytest.Config) -> None:
+    def test_it(self, check: str, sample: Any, tmp_path: Path) -> None:
         if not hasattr(self, "name"):
             pytest.fail(f'give {type(self).__name__} a line: name = "…"', pytrace=False)
         folder = tmp_path / "zoo-check"
         folder.mkdir()
-        worker = _worker(pytestconfig)
-        worker.timeout = self.timeout
         try:
-            outcome: Outcome = worker.call(
-                "it",
+            outcome: Outcome = _WORKER.call(
+                self.timeout,
                 "zoo._conformance.checks:perform",
                 *(self._checks, check, self.name, _portable(sample, folder), folder),
             )
@@ -106,19 +103,6 @@ class ExporterSuite(_Suite):
     """`sample`, if there is one, is a graph to export in place of a small perceptron."""
 
     _checks = ExporterChecks
-
-
-def _worker(config: pytest.Config) -> Worker:
-    """One worker serves every test, until a fixture changes what a process starts with."""
-    workers = config.stash.setdefault(_WORKERS, {})
-    environment = [item for item in os.environ.items() if item[0] not in _SET_FOR_EACH_TEST]
-    setting = (*sys.path, *sorted(environment))
-    if setting not in workers:
-        while workers:
-            workers.popitem()[1].close()
-        workers[setting] = Worker(timeout=0)
-        config.add_cleanup(workers[setting].close)
-    return workers[setting]
 
 
 def _portable(sample: Any, folder: Path) -> str | Path | None:

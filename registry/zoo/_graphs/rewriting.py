@@ -9,7 +9,9 @@ from zoo._contract.specs import PassSpec
 from zoo._errors import Unavailable, ZooError
 from zoo._events import collected_notes
 from zoo._graphs.cutting import all_nodes
+from zoo._host.declarations import fault_of
 from zoo._host.discovery import discover
+from zoo._host.passing_over import PassedOver, tell_of_failure, title_of, uninvited
 from zoo._host.targets import Choice
 
 
@@ -69,7 +71,15 @@ def _count_foreign(model: ir.Model) -> int:
 
 
 def _run_if_installed(model: ir.Model, spec: PassSpec) -> ir.passes.PassResult | None:
+    is_built_in = discover().is_built_in(spec)
     try:
-        return run_pass(model, Choice(spec))
-    except Unavailable:
+        with uninvited(spec):
+            # A third party's may fail halfway through, so it gets a copy.
+            return run_pass(model if is_built_in else model.clone(), Choice(spec))
+    except (Unavailable, PassedOver):
+        return None
+    except ZooError as error:
+        if is_built_in:
+            raise
+        tell_of_failure(title_of(spec), fault_of(error.__cause__ or error))
         return None

@@ -1,40 +1,28 @@
-"""Loading the `zoo` entry points, each by itself, so that a broken one harms nothing else."""
+"""The installed plugins. Third parties' modules are read in a worker, where they harm nothing."""
 
 import difflib
-import importlib.metadata
 import os
-import re
 import sys
-from collections.abc import Iterator
-from contextlib import redirect_stdout
-from dataclasses import asdict, dataclass, field
+import threading
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import msgspec
-import pluggy
 
-from zoo._contract import hooks
-from zoo._contract.specs import BackendSpec, ExporterSpec, ImporterSpec, PassSpec, SourceSpec, Spec
-from zoo._errors import UsageError
+from zoo._contract.specs import ImporterSpec, SourceSpec, Spec
+from zoo._errors import UsageError, ZooError
+from zoo._events import warn
+from zoo._host.declarations import KINDS, Declaration, declaration_of
+from zoo._host.entry_points import DISTRIBUTION as DISTRIBUTION
+from zoo._host.entry_points import EntryPoint, entry_points, normalised
 from zoo._host.requirements import missing_requirements
 from zoo._results import PluginInfo
 
-DISTRIBUTION = "zoo-registry"
-
-KINDS: dict[type[Spec], str] = {
-    SourceSpec: "source",
-    ImporterSpec: "importer",
-    PassSpec: "pass",
-    BackendSpec: "backend",
-    ExporterSpec: "exporter",
-}
-_HOOKS: dict[str, type[Spec]] = {
-    "zoo_register_sources": SourceSpec,
-    "zoo_register_importers": ImporterSpec,
-    "zoo_register_passes": PassSpec,
-    "zoo_register_backends": BackendSpec,
-    "zoo_register_exporters": ExporterSpec,
-}
+PATIENCE = 15.0
+"""The seconds that a plugin gets for what has to be quick: its module, its hooks, `locate`."""
+HANDED_DOWN = "_ZOO_DECLARATIONS"
+"""The variable in which a worker finds what its caller has read, so that a hang is paid once."""
+_MOST_TO_HAND_DOWN = 100_000  # Linux starts no process with a variable over 128 KiB.
 
 S = TypeVar("S", bound=Spec)
 
@@ -43,11 +31,31 @@ S = TypeVar("S", bound=Spec)
 class Plugins:
     _found: list[PluginInfo] = field(default_factory=list)
     _specs: dict[tuple[type[Spec], str], Spec] = field(default_factory=dict)
+    _third_parties: dict[Spec, int] = field(default_factory=dict)
+    """Their specs, each with its plugin's place in `_found`."""
+    _declarations: dict[str, Declaration] = field(default_factory=dict)
 
     @property
     def loaded(self) -> list[PluginInfo]:
         """Every entry point with its faults. Requirements are slow to check, so that waits."""
-        return [self._with_missing_requirements(plugin) for plugin in self._found]
+        # What a built-in needs is an optional extra.
+        missing = {spec: missing_requirements(spec) for spec in self._third_parties}
+        return self.with_faults({s: f"{m.message} ({m.hint})" for s, m in missing.items() if m})
+
+    @property
+    def third_parties(self) -> list[Spec]:
+        return list(self._third_parties)
+
+    def is_built_in(self, spec: Spec) -> bool:
+        return spec not in self._third_parties
+
+    def with_faults(self, faults: dict[Spec, str]) -> list[PluginInfo]:
+        plugins = list(self._found)
+        for spec, fault in faults.items():
+            plugin = plugins[place := self._third_parties[spec]]
+            error = f"{plugin.error}; {fault}" if plugin.error else fault
+            plugins[place] = msgspec.structs.replace(plugin, error=error)
+        return plugins
 
     def specs(self, kind: type[S]) -> list[S]:
         """By falling priority and then name where the kind has one, else as registered."""
@@ -68,103 +76,93 @@ class Plugins:
         hint = f"did you mean {nearest[0]}?" if nearest else f"choose from {', '.join(names)}"
         if any(plugin.error for plugin in self._found):
             hint += " (a plugin failed to load: see `zoo plugins`)"
+        if disabled := [plugin.name for plugin in self._found if plugin.disabled]:
+            hint += f" (ZOO_DISABLE_PLUGINS turns off {', '.join(disabled)})"
         raise UsageError(f"there is no {KINDS[kind]} called {name}", hint)
 
-    def _with_missing_requirements(self, plugin: PluginInfo) -> PluginInfo:
-        if plugin.distribution == DISTRIBUTION:  # What a built-in needs is an optional extra.
-            return plugin
-        problems = [plugin.error] if plugin.error else []
-        for (kind, name), spec in self._specs.items():
-            if name in plugin.provides.get(KINDS[kind], ()) and (
-                missing := missing_requirements(spec)
-            ):
-                problems.append(f"{missing.message} ({missing.hint})")
-        return msgspec.structs.replace(plugin, error="; ".join(problems) or None)
+    def _add(self, point: EntryPoint, declaration: Declaration | None) -> None:
+        """Without a declaration, the plugin is disabled."""
+        provides: dict[str, list[str]] = {}
+        faults = [declaration.fault] if declaration and declaration.fault else []
+        for spec in declaration.specs() if declaration else ():
+            kind = KINDS[type(spec)]
+            if self._specs.setdefault((type(spec), spec.name), spec) is not spec:
+                faults.append(f"the {kind} name {spec.name} is already taken")
+                continue
+            provides.setdefault(kind, []).append(spec.name)
+            if not point.is_built_in:
+                self._third_parties[spec] = len(self._found)
+        self._found.append(
+            PluginInfo(
+                name=point.name,
+                distribution=point.distribution,
+                version=point.version,
+                provides=provides,
+                error="; ".join(faults) or None,
+                disabled=declaration is None,
+            )
+        )
 
 
 _discovered: dict[tuple[str, ...], Plugins] = {}
+_discovering = threading.RLock()
 
 
 def discover() -> Plugins:
     """The installed plugins. They are loaded once for each import path."""
-    disabled = os.environ.get("ZOO_DISABLE_PLUGINS", "").replace(",", " ").split()
-    key = (*sys.path, *disabled)
-    if key not in _discovered:
-        plugins = Plugins()
-        # Whatever a plugin prints must not end up in a command's JSON.
-        with redirect_stdout(sys.stderr):
-            for distribution, version, entry_point in _entry_points():
-                if entry_point.name not in disabled and distribution not in disabled:
-                    plugins._found.append(_load(entry_point, distribution, version, plugins))
-        _discovered[key] = plugins
-    return _discovered[key]
+    with _discovering:
+        if (key := _setting()) not in _discovered:
+            _discovered[key] = _load_all()
+        return _discovered[key]
 
 
-def _entry_points() -> list[tuple[str, str, importlib.metadata.EntryPoint]]:
-    """Built-ins come first, which is how they win a contested name."""
-    owners: dict[object, tuple[str, str]] = {None: ("", "")}
-    found = []
-    for entry_point in importlib.metadata.entry_points(group="zoo"):
-        if entry_point.dist not in owners and entry_point.dist is not None:
-            metadata = entry_point.dist.metadata
-            owners[entry_point.dist] = (metadata["Name"] or "", metadata["Version"] or "")
-        found.append((*owners[entry_point.dist], entry_point))
-    return sorted(found, key=lambda item: (item[0] != DISTRIBUTION, item[0], item[2].name))
+def to_hand_down() -> str:
+    """The value of `HANDED_DOWN`. It starts no discovery of its own."""
+    known = _discovered.get(_setting(), Plugins())
+    text = msgspec.json.encode(known._declarations)
+    return text.decode() if len(text) < _MOST_TO_HAND_DOWN else "{}"
 
 
-def _load(
-    entry_point: importlib.metadata.EntryPoint, distribution: str, version: str, plugins: Plugins
-) -> PluginInfo:
-    provides: dict[str, list[str]] = {}
-    problems = []
-    try:
-        declared = list(_declared_specs(entry_point.load()))
-    except (Exception, SystemExit) as error:
-        declared = []
-        problems.append(f"{type(error).__name__}: {error}")
-    for kind, spec in declared:
-        if plugins._specs.setdefault((kind, spec.name), spec) is spec:
-            provides.setdefault(KINDS[kind], []).append(spec.name)
+def _disabled() -> list[str]:
+    return os.environ.get("ZOO_DISABLE_PLUGINS", "").replace(",", " ").split()
+
+
+def _setting() -> tuple[str, ...]:
+    return (*sys.path, *_disabled())
+
+
+def _load_all() -> Plugins:
+    points, disabled = entry_points(), {normalised(name) for name in _disabled()}
+    if HANDED_DOWN not in os.environ:  # Or else the caller has said so.
+        for name in sorted(disabled.difference(*(point.names for point in points))):
+            warn(f"ZOO_DISABLE_PLUGINS names {name}, which is no plugin; `zoo plugins` lists them")
+    wanted = [point for point in points if not point.names & disabled]
+    plugins = Plugins(_declarations=_read_apart([p for p in wanted if not p.is_built_in]))
+    for point in points:
+        if point not in wanted:
+            plugins._add(point, None)
+        elif point.is_built_in:
+            plugins._add(point, declaration_of(point))
         else:
-            problems.append(f"the {KINDS[kind]} name {spec.name} is already taken")
-    return PluginInfo(
-        name=entry_point.name,
-        distribution=distribution,
-        version=version,
-        provides=provides,
-        error="; ".join(problems) or None,
-    )
+            plugins._add(point, plugins._declarations[repr(point)])
+    return plugins
 
 
-def _declared_specs(module: object) -> Iterator[tuple[type[Spec], Spec]]:
-    if (needed := getattr(module, "ZOO_API", hooks.ZOO_API)) > hooks.ZOO_API:
-        raise RuntimeError(f"it needs ZOO_API {needed}, and this zoo offers {hooks.ZOO_API}")
-    manager = pluggy.PluginManager("zoo")
-    manager.add_hookspecs(hooks)
-    manager.register(module)
-    implemented = {caller.name for caller in manager.get_hookcallers(module) or ()}
-    for name in sorted(implemented - _HOOKS.keys()):
-        (nearest,) = difflib.get_close_matches(name, _HOOKS, n=1, cutoff=0)
-        raise NameError(f"{name} is no hook; did you mean {nearest}?")
-    for name in _HOOKS:
-        if hasattr(module, name) and name not in implemented:
-            raise NameError(f"{name} is not marked with @zoo.plugin.hookimpl")
-    if not implemented:
-        raise NameError("it has no function marked with @zoo.plugin.hookimpl")
-    for name, kind in _HOOKS.items():
-        for specs in getattr(manager.hook, name)():
-            for spec in [specs] if isinstance(specs, Spec) else specs:
-                if not isinstance(spec, kind):
-                    raise TypeError(f"{name} gave a {type(spec).__name__}, not a {kind.__name__}")
-                _check_fields(kind, spec)
-                yield kind, spec
+def _read_apart(points: list[EntryPoint]) -> dict[str, Declaration]:
+    if not points:
+        return {}
+    from zoo._host.worker import Worker, WorkerTimedOut
 
-
-def _check_fields(kind: type[Spec], spec: Spec) -> None:
-    """A priority that is no number, say, would break the sorting of every plugin's specs."""
-    try:
-        msgspec.convert(asdict(spec), kind)
-    except msgspec.ValidationError as error:
-        raise TypeError(f"the {KINDS[kind]} {spec.name} has a wrong field: {error}") from None
-    if not re.fullmatch(r"[^\s:,=]+", spec.name):
-        raise ValueError(f"the name {spec.name!r} is empty, or has a space or one of : , =")
+    known = msgspec.json.decode(os.environ.get(HANDED_DOWN, "{}"), type=dict[str, Declaration])
+    known |= {repr(point): Declaration(fault=point.fault) for point in points if point.fault}
+    with Worker(PATIENCE) as worker:
+        for point in (point for point in points if repr(point) not in known):
+            try:
+                found = worker.call("loading it", "zoo._host.declarations:declaration_of", point)
+            except ZooError as error:
+                found = Declaration(fault=error.message)
+                if isinstance(error, WorkerTimedOut):
+                    skip = f"ZOO_DISABLE_PLUGINS={point.name} saves the wait"
+                    warn(f"the plugin {point.name} hangs as it loads, and is left out; {skip}")
+            known[repr(point)] = found
+    return known

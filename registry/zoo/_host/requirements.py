@@ -28,8 +28,20 @@ def missing_requirements(spec: Spec) -> Unavailable | None:
     )
 
 
+def check_spelling(spec: Spec) -> None:
+    """Raises for a requirement that pip would not take."""
+    from packaging.requirements import Requirement
+
+    for text in spec.requires:
+        try:
+            if (marker := Requirement(text).marker) is not None:
+                marker.evaluate()
+        except (ValueError, KeyError):
+            raise ValueError(f"{spec.name} requires {text!r}, which pip cannot read") from None
+
+
 def _is_met(text: str) -> bool:
-    from packaging.requirements import InvalidRequirement, Requirement
+    from packaging.requirements import Requirement
 
     try:
         requirement = Requirement(text)
@@ -39,5 +51,5 @@ def _is_met(text: str) -> bool:
             requirement.specifier.contains(found.version, prereleases=True)
             for found in installed_as(requirement.name)
         )
-    except InvalidRequirement:
+    except (ValueError, TypeError, KeyError):  # An installed distribution has no sound version.
         return False

@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from zoo._contract.specs import ImporterSpec
 from zoo._errors import Unavailable, ZooError
 from zoo._hashing import file_hash
 from zoo._host.discovery import discover
+from zoo._host.passing_over import PassedOver, uninvited
 from zoo._host.targets import Choice, choose
 from zoo._tasks.files import TOKENIZER_FILES, has_tokenizer, preprocessing_files
 from zoo._verification.bundle_files import bundle_names
@@ -36,13 +37,12 @@ def find_importer(source: str, request: ImportRequest, only: str | None) -> Acce
     declines: dict[str, Decline] = {}
     for choice in choices:
         try:
-            importer: Importer = choice.create()
-        except Unavailable as error:
-            declines[choice.spec.name] = Decline(reason=error.message, hint=error.hint)
-            continue
-        answer = importer.inspect(request)
-        if isinstance(answer, Plan):
-            return Acceptance(choice, importer, narrowed_to(answer, request), answer)
+            with nullcontext() if only else uninvited(choice.spec):
+                answer = _ask(choice, request, by_name=bool(only))
+        except PassedOver as failure:
+            answer = Decline(reason=f"it failed: {failure}")
+        if isinstance(answer, Acceptance):
+            return answer
         declines[choice.spec.name] = answer
     for decline in declines.values():
         if decline.recognised or only:
@@ -54,6 +54,23 @@ def find_importer(source: str, request: ImportRequest, only: str | None) -> Acce
         f"no importer takes {source}:{reasons}",
         "give a checkpoint's folder or a model file; `zoo plugins` lists the formats",
     )
+
+
+def _ask(
+    choice: Choice[ImporterSpec], request: ImportRequest, *, by_name: bool
+) -> Acceptance | Decline:
+    try:
+        importer: Importer = choice.create()
+    except ZooError as error:  # It is not installed, or it needs an option.
+        if by_name and not isinstance(error, Unavailable):
+            raise
+        return Decline(reason=error.message, hint=error.hint)
+    answer = importer.inspect(request)
+    if isinstance(answer, Plan):
+        return Acceptance(choice, importer, narrowed_to(answer, request), answer)
+    if not isinstance(answer, Decline):
+        raise TypeError(f"inspect() gave {answer!r}, not a Plan or a Decline")
+    return answer
 
 
 def chosen_file(file: str | None) -> str | None:
