@@ -8,7 +8,7 @@ from zoo._catalog.catalog import Catalog
 from zoo._catalog.entry import Entry
 from zoo._hashing import value_hash
 from zoo._results import Listing
-from zoo._store.record import Record
+from zoo._store.record import Record, Summary
 from zoo._workspace import Workspace
 
 # In `hf://gpt2@v2` the @ starts a revision.
@@ -17,7 +17,7 @@ _USER_INFO = re.compile(r"(?<=://)(?<!hf://)[^/?#]*@")
 
 def list_models(workspace: Workspace) -> list[Listing]:
     catalog = workspace.listed
-    records = {record.model.name: record for record in workspace.store.records()}
+    records = {record.model.name: record for record in workspace.store.summaries()}
     rows = []
     for entry in catalog.entries.values():
         source = without_credentials(entry.source)
@@ -37,10 +37,13 @@ def list_models(workspace: Workspace) -> list[Listing]:
     return [*rows, *others]
 
 
-def is_import_of(record: Record, entry: Entry, catalog: Catalog) -> bool:
+def is_import_of(record: Record | Summary, entry: Entry, catalog: Catalog) -> bool:
     stored = record.model.source
     if stored == entry.source:
         return True
+    joined = f"{catalog.folder}{os.sep}{entry.source}"
+    if ".." not in entry.source and stored == os.path.normpath(joined):
+        return True  # Without asking the disk, which a thousand entries would feel.
     written = catalog.folder / entry.source
     if Path(stored).is_absolute() and all(map(os.path.exists, (stored, str(written)))):
         # Two projects may each have a ./model.onnx.
@@ -53,7 +56,7 @@ def spelling_hash(source: str) -> str:
     return value_hash(_USER_INFO.sub("", source))
 
 
-def _imported(record: Record, source: str, description: str | None) -> Listing:
+def _imported(record: Record | Summary, source: str, description: str | None) -> Listing:
     model = record.model
     return Listing(
         name=model.name,

@@ -1,20 +1,30 @@
 """zoo.lock: each entry's revision and file hashes, with a sample of what the original computed."""
 
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
-from zoo._documents import FORMAT, read_document, replace_file
-from zoo._errors import ZooError
+from zoo._bounded_reading import read_at_most
+from zoo._documents import FORMAT, decode_document, replace_file
+from zoo._errors import ZooError, from_os_error
 from zoo._model import TensorInfo
+
+MAX_MEGABYTES = 100
+MAX_INPUT_ELEMENTS = 100_000_000
+"""What the formula may fill for one case."""
+
+_MEND = "restore it, or delete it and run `zoo lock`"
+
+Shape = Annotated[tuple[Annotated[int, Meta(ge=0, le=2**63 - 1)], ...], Meta(max_length=64)]
 
 
 class Sample(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A few elements of an expected tensor."""
 
-    shape: tuple[int, ...]
+    shape: Shape
     indices: tuple[int, ...]
     """Positions in the flattened tensor."""
     values: tuple[float | int | bool | str, ...]
@@ -30,7 +40,7 @@ class LockedInput(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Literal `values`, flattened, or else the range that the documented formula fills."""
 
     dtype: str
-    shape: tuple[int, ...]
+    shape: Shape
     values: tuple[float | int | bool | str, ...] | None = None
     low: float = 0.0
     high: float = 0.0
@@ -95,13 +105,29 @@ def values_for(pins: list[Pin], files: dict[str, str], task: str | None) -> Lock
 def read_lock(path: Path) -> dict[str, Pin]:
     if not path.exists():
         return {}
-    return read_document(path, _Lock, "restore it, or delete it and run `zoo lock`").models
+    if not path.is_file():
+        raise ZooError(f"{path} is not a file", _MEND)
+    try:
+        return dict(_pins(read_at_most(path, MAX_MEGABYTES, "a zoo.lock", _MEND), path))
+    except OSError as error:
+        raise from_os_error(error) from error
+
+
+@lru_cache(maxsize=2)  # Each import of `--all` reads the project's file and the built-in one.
+def _pins(content: bytes, path: Path) -> dict[str, Pin]:
+    return decode_document(content, path, _Lock, _MEND).models
 
 
 def write_lock(path: Path, pins: dict[str, Pin]) -> None:
     lock = msgspec.to_builtins(_Lock(models=dict(sorted(pins.items()))))
+    content = f"{_formatted(lock)}\n".encode()
+    if len(content) > MAX_MEGABYTES << 20:
+        raise ZooError(
+            f"{path} would be larger than the {MAX_MEGABYTES} MB that a zoo.lock may be",
+            "divide the models among several folders, each with its zoo.yaml",
+        )
     try:
-        replace_file(path, f"{_formatted(lock)}\n".encode())
+        replace_file(path, content)
     except OSError as error:
         raise ZooError(
             f"cannot write {path}: {error.strerror}", "check the folder's permissions and space"

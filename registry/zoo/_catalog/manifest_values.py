@@ -5,10 +5,9 @@ import re
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, TypeVar
 
-from yaml import MappingNode, Node, ScalarNode, SequenceNode
-
 from zoo._catalog.entry import Expectation
-from zoo._catalog.manifest_syntax import Mistake, is_null, items, kind_of, pairs
+from zoo._catalog.manifest_nodes import MappingNode, Mistake, Node, ScalarNode, SequenceNode
+from zoo._catalog.manifest_syntax import items, kind_of, pairs
 from zoo._catalog.notation import PRECISIONS, canonical_dtype, parse_dim, parse_input, suggestion
 from zoo._errors import UsageError
 from zoo._model import TensorInfo
@@ -29,7 +28,7 @@ def read_fields(
     for name, (key, value) in pairs(node, what).items():
         if name not in readers:
             raise Mistake(key, f"unknown key {name!r} in {what}", suggestion(name, readers))
-        if not is_null(value):
+        if not value.null:
             fields[name] = readers[name](value, name)
     for name in required:
         if name not in fields:
@@ -57,7 +56,7 @@ def free_text(node: Node, key: str) -> str:
 
 def one_line(node: Node, key: str) -> str:
     text = free_text(node, key)
-    if re.search("[\0-\x1f]", text):
+    if not text.isprintable() and re.search("[\0-\x1f]", text):
         raise Mistake(
             node,
             f"{key} holds a line break or another control character: {text[:80]!r}",
@@ -87,7 +86,7 @@ def _assignments(node: Node, key: str) -> Iterable[tuple[Node, str]]:
     for item in items(node):
         if isinstance(item, MappingNode):
             for name, (at, value) in pairs(item, key).items():
-                yield at, name if is_null(value) else f"{name}={one_line(value, name)}"
+                yield at, name if value.null else f"{name}={one_line(value, name)}"
         else:
             parts = _COMMA_OUTSIDE_BRACKETS.split(one_line(item, key))
             yield from ((item, part) for part in parts if part.strip())
@@ -118,18 +117,18 @@ def _inputs(node: Node, key: str) -> tuple[TensorInfo, ...]:
 def _plugins(node: Node, key: str) -> tuple[str, ...]:
     """A list of `name:option=value,option=value`. Inside [...], YAML cuts one at its commas."""
     hint = "write name:option=value,option=value without spaces"
-    plugins: list[str] = []
+    plugins: list[list[str]] = []
     for item in items(node):
         if not isinstance(item, ScalarNode):
             raise Mistake(item, f"an item of {key} is {kind_of(item)}", hint)
         for part in filter(None, map(str.strip, one_line(item, key).split(","))):
-            if not _OPTION.match(part):
-                plugins.append(part)
-            elif plugins and ":" in plugins[-1]:
-                plugins[-1] += f",{part}"
+            if "=" not in part or not _OPTION.match(part):
+                plugins.append([part])
+            elif plugins and ":" in plugins[-1][0]:
+                plugins[-1].append(part)
             else:
                 raise Mistake(item, f"the option {part!r} in {key} follows no `name:`", hint)
-    return tuple(plugins)
+    return tuple(map(",".join, plugins))
 
 
 def _number(node: Node, key: str) -> float:
@@ -162,7 +161,7 @@ def _tensor_and_shape(node: Node, key: str) -> tuple[Any, tuple[int, ...]]:
 
 
 def _tensors(node: Node, key: str) -> dict[str, Any]:
-    return {name: _tensor(pair.value, name) for name, pair in pairs(node, key).items()}
+    return {name: _tensor(value, name) for name, (_, value) in pairs(node, key).items()}
 
 
 def _tolerance(node: Node, key: str) -> float:

@@ -1,5 +1,7 @@
 """`zoo list`, `show`, `verify` and `remove`."""
 
+import gc
+
 import click
 
 from zoo import Listing, Model, UsageError
@@ -14,7 +16,11 @@ _WIDE_ENOUGH_FOR_TASKS = 110
 @command("list", "zoo list")
 def list_models(invocation: Invocation) -> None:
     """List the catalogue, and what is imported."""
-    models = invocation.zoo.list_models()
+    gc.disable()  # Nothing here is garbage, and looking for it slows a long list.
+    try:
+        models = invocation.zoo.list_models()
+    finally:
+        gc.enable()
     if invocation.json:
         show_json({"models": models})
         return

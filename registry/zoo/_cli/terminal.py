@@ -34,7 +34,7 @@ def _is_harmless(character: str) -> bool:
 
 def styled(word: str) -> str:
     """A status in its colour. click drops the colour when the output is no terminal."""
-    colour = _COLOURS.get(word.strip().rstrip("0123456789.").rstrip())
+    colour = _COLOURS.get(word.rstrip("0123456789. ").lstrip())
     return click.style(word, fg=colour) if colour and "NO_COLOR" not in os.environ else word
 
 
@@ -92,18 +92,18 @@ def fields(rows: Sequence[tuple[str, str]]) -> list[str]:
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], shrink: int = 0) -> list[str]:
     """Columns that fit the terminal. The one numbered `shrink` gives way first."""
-    cells = [list(header), *([plain(cell) for cell in row] for row in rows)]
-    widths = [max(map(_cell_count, column)) for column in zip(*cells, strict=True)]
-    for column in (shrink, *sorted(range(len(widths)), key=lambda c: -widths[c])):
+    columns = [list(map(plain, column)) for column in zip(header, *rows, strict=True)]
+    widths = [max(map(_cell_count, set(column))) for column in columns]
+    for number in (shrink, *sorted(range(len(widths)), key=lambda c: -widths[c])):
         excess = sum(widths) + 2 * (len(widths) - 1) - width()
-        widths[column] = max(min(widths[column], 16), widths[column] - max(0, excess))
-    lines = []
-    for number, row in enumerate(cells):
-        fitted = [_fitted(cell, room) for cell, room in zip(row, widths, strict=True)]
-        fitted[-1] = fitted[-1].rstrip()
-        line = "  ".join(map(styled, fitted)).rstrip()
-        lines.append(click.style(line, bold=True) if number == 0 else line)
-    return lines
+        widths[number] = max(min(widths[number], 16), widths[number] - max(0, excess))
+    for number, (column, room) in enumerate(zip(columns, widths, strict=True), 1):
+        trim = str.rstrip if number == len(columns) else str
+        # Most columns repeat a few words.
+        drawn = {cell: styled(trim(_fitted(cell, room))) for cell in set(column)}
+        column[:] = map(drawn.__getitem__, column)
+    first, *rest = map(str.rstrip, map("  ".join, zip(*columns, strict=True)))
+    return [click.style(first, bold=True), *rest]
 
 
 def size(count: int) -> str:
@@ -127,6 +127,8 @@ def _cell_count(text: str) -> int:
 
 def _fitted(text: str, room: int) -> str:
     """Cut in the middle, since both ends of a path or an id tell something."""
+    if text.isascii() and len(text) <= room:
+        return text.ljust(room)
     kept = room - 3
     whole = text
     while _cell_count(text) > room:

@@ -1,10 +1,18 @@
 """What the store knows about one model."""
 
+import re
+from pathlib import Path
+
 from msgspec import Struct
 
 from zoo._catalog.entry import Entry
-from zoo._documents import FORMAT
+from zoo._documents import FORMAT, decode_document
+from zoo._errors import ZooError
 from zoo._model import Model, TensorInfo, Verification
+
+MEND = "import that model again with --force"
+
+_OBJECT = re.compile(r"objects/[0-9a-f]+")
 
 
 class Recipe(Struct, frozen=True, kw_only=True):
@@ -67,3 +75,11 @@ class Summary(Struct, frozen=True):
     model: _ModelSummary
     entry: _EntrySummary
     spelling: str = ""
+
+
+def decode_record(content: bytes, path: Path) -> Record:
+    record = decode_document(content, path, Record, MEND)
+    folders = (record.model.path, record.model.path if record.cases is None else record.cases)
+    if not (record.model.graphs and all(map(_OBJECT.fullmatch, folders))):
+        raise ZooError(f"{path} is damaged: it names no files in the store", MEND)
+    return record

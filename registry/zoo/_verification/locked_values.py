@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo._catalog.lock import LockedCase, LockedInput, LockedValues
+from zoo._catalog.lock import MAX_INPUT_ELEMENTS, LockedCase, LockedInput, LockedValues
 from zoo._contract.backends import Session
 from zoo._contract.specs import BackendSpec
 from zoo._errors import ZooError
@@ -77,6 +77,8 @@ def locked_inputs(case: LockedCase) -> dict[str, Any]:
             inside = all(0 <= index < math.prod(sample.shape) for index in sample.indices)
             if not inside or len(sample.values) != len(sample.indices):
                 raise ValueError("a sample's indices do not fit its values and shape")
+        if sum(math.prod(locked.shape) for locked in case.inputs.values()) > MAX_INPUT_ELEMENTS:
+            raise ValueError(f"a case's inputs have more than {MAX_INPUT_ELEMENTS:,} elements")
         return {name: _tensor(locked) for name, locked in case.inputs.items()}
     except (ValueError, TypeError, OverflowError, MemoryError) as error:
         raise ZooError(
