@@ -8,11 +8,13 @@ from rich.cells import cell_len, chop_cells
 from zoo import CoverageReport
 from zoo._cli.terminal import counted, plain, styled, width, wrapped
 from zoo._reporting.findings import (
+    MANY_MODELS,
     Finding,
     Row,
     column_ids,
     model_rows,
     operator_rows,
+    status_counts,
     totals,
     totals_legend,
 )
@@ -58,6 +60,8 @@ def _models(report: CoverageReport, watch_list: bool) -> Iterator[Block]:
     yield from (_explanation(row.name, finding) for row in rows for finding in row.findings)
     if watch_list:
         yield from _watch_list(report)
+    if len(rows) > MANY_MODELS:  # Last, where a terminal still shows it.
+        yield from _matrix("TOTALS", status_counts(report.models, ids), ids)
     if not rows:
         yield _lines("No model is imported yet. `zoo import NAME` adds one to this report.")
 
@@ -109,7 +113,7 @@ def _matrix(
     groups: list[list[list[str]]] = []
     room = 0
     for number, id in enumerate(ids):
-        heading = chop_cells(plain(id), width() - _LEAST_ROOM_FOR_NAMES - len(_GAP))[0]
+        heading = chop_cells(plain(id) or " ", width() - _LEAST_ROOM_FOR_NAMES - len(_GAP))[0]
         column = [heading, *(cells[number] for _, cells in rows)]
         needed = _widest(column) + len(_GAP)
         if needed > room:

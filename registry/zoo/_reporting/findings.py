@@ -12,7 +12,10 @@ from zoo._results import Status
 MISSING = "missing"
 """Stands for the status where a saved report has no result."""
 STATUSES: tuple[str, ...] = (*get_args(Status), MISSING)
-_GRAVEST_FIRST = (*BLOCKING, "unknown", "unavailable", MISSING, "ok")
+MANY_MODELS = 50
+"""More than this do not fit a screen, and get totals."""
+# After a merge, an operator has forms that only another machine's ONNX has tests of.
+_GRAVEST_FIRST = (*BLOCKING, "unknown", "unavailable", "ok", MISSING)
 
 
 class Blocker(Struct, frozen=True):
@@ -90,14 +93,18 @@ def operator_rows(report: CoverageReport) -> list[Row]:
 def totals(report: CoverageReport) -> list[tuple[str, list[str]]]:
     """Of node tests, by backend: the cases that pass, then the operators that have each status."""
     ids, operators = column_ids(report), report.operators
-    counts = [Counter(status_of(operator, id) for operator in operators) for id in ids]
+    passed = [_share_passed(operators, id) for id in ids]
+    return [("cases passed", passed), *status_counts(operators, ids)]
+
+
+def status_counts(
+    subjects: Sequence[ModelCoverage | OperatorCoverage], ids: Sequence[str]
+) -> list[tuple[str, list[str]]]:
+    counts = [Counter(status_of(subject, id) for subject in subjects) for id in ids]
     return [
-        ("cases passed", [_share_passed(operators, id) for id in ids]),
-        *(
-            (status, [str(count[status]) for count in counts])
-            for status in STATUSES
-            if any(count[status] for count in counts)
-        ),
+        (status, [str(count[status]) for count in counts])
+        for status in STATUSES
+        if any(count[status] for count in counts)
     ]
 
 
@@ -152,7 +159,7 @@ def _model_finding(model: ModelCoverage, id: str) -> Finding:
 
 def _operator_cell(operators: Sequence[OperatorCoverage], id: str, tests: bool) -> Cell:
     status = _gravest(operators, id)
-    noted = tests and status != "ok"
+    noted = tests and status not in ("ok", MISSING)
     return Cell(status, f"{_share_passed(operators, id)} pass" if noted else "")
 
 
@@ -193,12 +200,13 @@ def _gravest(operators: Iterable[OperatorCoverage], id: str) -> str:
 
 
 def _share_passed(operators: Sequence[OperatorCoverage], id: str) -> str:
-    passed = 0
+    passed = total = 0
     for operator in operators:
         if result := operator.results.get(id):
             failed = 0 if result.status == "ok" else len(result.nodes) or operator.count
             passed += operator.count - failed
-    return f"{passed}/{sum(operator.count for operator in operators)}"
+            total += operator.count
+    return f"{passed}/{total}"
 
 
 def _one_line(detail: str | None) -> str:

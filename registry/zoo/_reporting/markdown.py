@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from zoo._markdown import code, collapsed, fenced, paragraph, table, text
 from zoo._report import CoverageReport
 from zoo._reporting.findings import (
+    MANY_MODELS,
     Blocker,
     Cell,
     Finding,
@@ -15,6 +16,7 @@ from zoo._reporting.findings import (
     counted,
     model_rows,
     operator_rows,
+    status_counts,
     totals,
     totals_legend,
     visible,
@@ -23,6 +25,7 @@ from zoo._results import BackendInfo
 
 _MARKS = {"ok": "✅", "fallback": "⚠️", "unknown": "❔", "unavailable": "⬜", "missing": "⬜"}
 _PROBLEMS_IN_VIEW = 20
+_CAUSES_OF_MANY_MODELS = 50
 _LONGEST_OPERATOR_CAUSE = 200
 
 
@@ -48,20 +51,44 @@ def _problems(problems: Sequence[str]) -> Iterator[str]:
 
 def _models(report: CoverageReport) -> Iterator[str]:
     ids, rows = column_ids(report), model_rows(report)
-    yield _matrix("Model", rows, ids) if rows else "No model is in this report."
-    for row in rows:
-        for finding in row.findings:
-            summary = f"{_tag(row.name)} on {_tags(finding.backends)}: {finding.status}"
-            yield collapsed(summary, _explanation(finding))
+    if len(rows) > MANY_MODELS:
+        yield _totals(status_counts(report.models, ids), ids)
+        yield from _many_models(rows, ids)
+    else:
+        yield _matrix("Model", rows, ids) if rows else "No model is in this report."
+        yield from (_cause(row, finding) for row in rows for finding in row.findings)
     if watched := operator_rows(report):
         passed = sum(row.passes for row in watched)
         summary = f"Watch list: {passed} of {counted(len(watched), 'operator')} ok everywhere"
         yield collapsed(summary, [_matrix("Operator", watched, ids)])
 
 
+def _many_models(rows: Sequence[Row], ids: Sequence[str]) -> Iterator[str]:
+    """Every model is named, but a page of hundreds of causes is not read."""
+    if failing := [row for row in rows if not row.passes]:
+        summary = f"{counted(len(failing), 'model')} not ok somewhere"
+        yield collapsed(summary, [_matrix("Model", failing, ids)])
+    if passing := [code(visible(row.name)) for row in rows if row.passes]:
+        yield collapsed(f"{counted(len(passing), 'model')} ok everywhere", [", ".join(passing)])
+    findings = [(row, finding) for row in rows for finding in row.findings]
+    if causes := [_cause(*each) for each in findings[:_CAUSES_OF_MANY_MODELS]]:
+        yield collapsed("Causes and fixes", causes)
+    if len(findings) > len(causes):
+        yield f"Those are {len(causes)} of {len(findings):,} causes. The HTML report has them all."
+
+
+def _cause(row: Row, finding: Finding) -> str:
+    summary = f"{_tag(row.name)} on {_tags(finding.backends)}: {finding.status}"
+    return collapsed(summary, _explanation(finding))
+
+
+def _totals(counts: Sequence[tuple[str, list[str]]], ids: Sequence[str]) -> str:
+    return table(["Totals", *map(text, ids)], [[name, *cells] for name, cells in counts])
+
+
 def _node_tests(report: CoverageReport, passing: bool) -> Iterator[str]:
     ids, rows = column_ids(report), operator_rows(report)
-    yield table(["Totals", *map(text, ids)], [[name, *cells] for name, cells in totals(report)])
+    yield _totals(totals(report), ids)
     yield totals_legend(report)
     shown = [row for row in rows if passing or not row.passes]
     failing = sum(not row.passes for row in rows)

@@ -68,16 +68,15 @@ def merge_reports(reports: Sequence[CoverageReport]) -> CoverageReport:
 
 def _columns(given: Iterable[BackendInfo]) -> Columns:
     """A backend is unavailable only if no report measured it."""
-    alike: defaultdict[str, list[BackendInfo]] = defaultdict(list)
+    alike: defaultdict[str, list[tuple[Runtime, BackendInfo]]] = defaultdict(list)
     for column in given:
-        backend = runtime_of(column).backend
-        alike[backend].append(structs.replace(column, id=backend))
+        runtime = runtime_of(column)
+        alike[runtime.backend].append((runtime, structs.replace(column, id=runtime.backend)))
     first = {DEFAULT_BACKEND: 0, REFERENCE_BACKEND: 1}
     columns = {}
     for backend in sorted(alike, key=lambda id: (first.get(id.partition(":")[0], 2), id)):
         group = sorted(alike[backend], key=msgspec.json.encode)
-        measured = [column for column in group if column.available]
-        kept = {runtime_of(column): column for column in measured or group[:1]}
+        kept = dict([(runtime, info) for runtime, info in group if info.available] or group[:1])
         ids = telling_ids(kept)
         columns[backend] = {
             runtime: structs.replace(kept[runtime], id=ids[runtime])

@@ -8,7 +8,7 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
-from zoo._report import CoverageReport
+from zoo._report import CoverageReport, OperatorCoverage
 from zoo._reporting.findings import (
     STATUSES,
     Row,
@@ -49,7 +49,7 @@ def report_page(report: CoverageReport, *, passing: bool) -> str:
         totals_legend=totals_legend(report),
         statuses=[status for status in STATUSES if status in present],
         failures_first=tests and not passing and present != {"ok"},
-        details=_as_text({"ids": ids, "rows": [_details(row, ids) for row in rows]}),
+        details=_details(rows, ids),
         counted=counted,
     )
 
@@ -67,13 +67,23 @@ def _tallies(rows: Sequence[Row], ids: Sequence[str]) -> dict[str, int]:
     return {id: sum(row.cells[n].status == "ok" for row in rows) for n, id in enumerate(ids)}
 
 
-def _details(row: Row, ids: Sequence[str]) -> dict[str, object]:
-    operators = [
-        [op.title, signature(op), op.count, [status_of(op, id) for id in ids]]
-        for op in row.operators
+def _details(rows: Sequence[Row], ids: Sequence[str]) -> dict[str, object]:
+    """Models share most of their operators and results, so a row has only their numbers."""
+    forms: dict[object, int] = {}
+
+    def numbered(op: OperatorCoverage) -> tuple[int, int]:
+        form = (op.title, signature(op), tuple(status_of(op, id) for id in ids))
+        return forms.setdefault(form, len(forms)), op.count
+
+    details = [
+        {
+            "reference": _as_text(row.reference),
+            "findings": _as_text(msgspec.to_builtins(row.findings)),
+            "operators": list(map(numbered, row.operators)),
+        }
+        for row in rows
     ]
-    findings = msgspec.to_builtins(row.findings)
-    return {"reference": row.reference, "findings": findings, "operators": operators}
+    return {"ids": _as_text(ids), "rows": details, "forms": _as_text(list(forms))}
 
 
 def _as_text(value: Any) -> Any:

@@ -1,14 +1,19 @@
 """A report as a JSON file."""
 
+import codecs
 import re
+from collections import Counter
 from os import PathLike
 from pathlib import Path
 
 import msgspec
 
-from zoo._documents import read_document
+from zoo._bounded_reading import read_at_most
+from zoo._documents import decode_document
 from zoo._errors import ZooError
 from zoo._report import CoverageReport
+
+MAX_MEGABYTES = 512
 
 _HINT = "`zoo coverage report -o FILE.json` writes a report that can be read again"
 _CONTROLS_THAT_JSON_ALLOWS = re.compile("[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -21,7 +26,30 @@ def report_json(report: CoverageReport) -> str:
 
 
 def read_report(path: str | PathLike[str]) -> CoverageReport:
+    file = Path(path).expanduser()
     try:
-        return read_document(Path(path).expanduser(), CoverageReport, _HINT)
+        content = read_at_most(file, MAX_MEGABYTES, "a report", _HINT)
     except OSError as error:
         raise ZooError(f"cannot read the report {path}: {error.strerror}", _HINT) from error
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # From PowerShell's `>`.
+        content = content.decode("utf-16", "replace").encode()
+    try:
+        report = decode_document(content, file, CoverageReport, _HINT)
+    except ZooError as error:
+        if error.hint == _HINT and b'"backends"' not in content:
+            message = f"{file} is damaged, or no coverage report in JSON: {error.__cause__}"
+            raise ZooError(message, _HINT) from error
+        raise
+    if fault := _contradiction(report):
+        raise ZooError(f"{file} is damaged: {fault}", _HINT)
+    return report
+
+
+def _contradiction(report: CoverageReport) -> str | None:
+    ids = Counter(backend.id for backend in report.backends)
+    if repeated := [id for id, count in ids.items() if count > 1]:
+        return f"it lists the backend {repeated[0]!r} twice"
+    for model in report.models:
+        if strays := model.results.keys() - ids.keys():
+            return f"{model.name!r} has a result on {min(strays)!r}, which it does not list"
+    return None

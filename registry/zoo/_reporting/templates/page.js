@@ -1,9 +1,10 @@
 "use strict";
 // Whatever comes from a model enters the page as a text node, never as markup.
 const byId = (id) => document.getElementById(id);
-const { ids, rows: details } = JSON.parse(byId("details").textContent);
+const { ids, forms, rows: details } = JSON.parse(byId("details").textContent);
 const rows = [...document.querySelectorAll("tr.row")].map((line, index) => ({
   ...details[index],
+  operators: details[index].operators.map(([form, count]) => [...forms[form], count]),
   line,
   toggle: line.querySelector("button"),
   statuses: [...line.querySelectorAll(".status")].map((badge) => badge.textContent),
@@ -64,10 +65,10 @@ function findingBlock({ backends, status, detail, blockers, fix }) {
 }
 
 function operatorTable({ operators, section }) {
-  const failing = ([, , , statuses]) => statuses.some((status) => status !== "ok");
+  const failing = ([, , statuses]) => statuses.some((status) => status !== "ok");
   const lines = operators
     .toSorted((a, b) => failing(b) - failing(a))
-    .map(([title, signature, count, statuses]) => element(
+    .map(([title, signature, statuses, count]) => element(
       "tr", "",
       element("th", "", title, " ", element("small", "", signature)),
       element("td", "", String(count)),
