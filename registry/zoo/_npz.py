@@ -1,7 +1,7 @@
 """.npz files: one array for each name."""
 
+import math
 import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,8 @@ import numpy as np
 
 from zoo._errors import ZooError
 
-MAX_BYTES = 16 * 2**30
+_MAX_GROWTH = 200
+_ALWAYS_ALLOWED_BYTES = 1 << 30
 
 
 def read_npz(path: Path) -> dict[str, Any]:
@@ -19,16 +20,29 @@ def read_npz(path: Path) -> dict[str, Any]:
     try:
         with zipfile.ZipFile(path) as archive:
             members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
-            if sum(member.file_size for member in members) > MAX_BYTES:
-                raise ValueError(f"it unpacks to more than {MAX_BYTES >> 30} GiB")
-            return {
-                member.filename.removesuffix(".npy"): np.lib.format.read_array(archive.open(member))
-                for member in members
-            }
+            limit = max(_ALWAYS_ALLOWED_BYTES, _MAX_GROWTH * path.stat().st_size)
+            if sum(member.file_size for member in members) > limit:
+                raise ValueError(f"it unpacks to more than {limit >> 20:,} MB, the limit")
+            return {each.filename.removesuffix(".npy"): _array(archive, each) for each in members}
     except FileNotFoundError as error:
         raise ZooError(f"there is no file {path}", hint) from error
-    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, MemoryError) as error:
+    except Exception as error:  # zipfile and numpy raise a dozen kinds for a damaged file.
         raise ZooError(f"{path} is no usable .npz file: {error}", hint) from error
+
+
+def _array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Any:
+    """numpy sets aside what the header declares before it reads any data."""
+    npy = np.lib.format
+    with archive.open(member) as stream:
+        is_first = npy.read_magic(stream) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
+        shape, _, dtype = read_header(stream)
+        if not dtype.hasobject and math.prod(shape) * max(dtype.itemsize, 1) > member.file_size:
+            raise ValueError(
+                f"{member.filename} declares {dtype}{list(shape)} in {member.file_size:,} bytes"
+            )
+        stream.seek(0)
+        return npy.read_array(stream)
 
 
 def write_npz(path: Path, values: Mapping[str, Any], comment: str = "") -> None:

@@ -2,6 +2,7 @@
 
 import gc
 import warnings
+import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from zoo.plugin import Unavailable, ZooError
+from zoo_importers._transformers.sizes import sized_by
+from zoo_plugins._expansion import check_zip_expansion
 
 _MODEL_MAPPINGS = {
     "feature-extraction": "MODEL_MAPPING",
@@ -88,6 +91,11 @@ def read_state(files: Sequence[Path]) -> dict[str, Any]:
         if file.suffix == ".safetensors":
             state |= load_file(file)
         else:
+            with file.open("rb") as stream:
+                is_zip = stream.read(2) == b"PK"
+            if is_zip:
+                with zipfile.ZipFile(file) as archive:
+                    check_zip_expansion(archive, file.name, file.stat().st_size)
             state |= torch.load(file, map_location="cpu", weights_only=True)
     return state
 
@@ -109,15 +117,16 @@ def load_state(model_class: Any, settings: Any, state: dict[str, Any]) -> Loaded
     """
     import torch
 
-    model, report = model_class.from_pretrained(
-        None,
-        config=settings,
-        state_dict=state,
-        dtype=torch.float32,
-        attn_implementation="eager",
-        experts_implementation="eager",
-        ignore_mismatched_sizes=True,
-        output_loading_info=True,
-    )
+    with sized_by(state):
+        model, report = model_class.from_pretrained(
+            None,
+            config=settings,
+            state_dict=state,
+            dtype=torch.float32,
+            attn_implementation="eager",
+            experts_implementation="eager",
+            ignore_mismatched_sizes=True,
+            output_loading_info=True,
+        )
     invented = [*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])]
     return LoadedModel(model.float().eval(), sorted(invented), sorted(report["unexpected_keys"]))

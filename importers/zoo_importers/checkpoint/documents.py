@@ -1,15 +1,13 @@
 """The small JSON files of a checkpoint, and the refusal that reading them may end in."""
 
-import json
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 
 from zoo.plugin import Snapshot, ZooError
+from zoo_importers._json_files import load_json
 
 T = TypeVar("T")
-
-_MAX_BYTES = 64 << 20
 
 
 class Declined(ZooError):
@@ -21,16 +19,9 @@ class Declined(ZooError):
 
 
 def read_json(snapshot: Snapshot, name: str, kind: type[T]) -> T:
-    if name in snapshot.files and snapshot.files[name].size > _MAX_BYTES:
-        raise ZooError(
-            f"{name} is larger than the limit of {_MAX_BYTES >> 20} MB",
-            "check that it is the right file",
-        )
     try:
-        # Python's own parser, since transformers writes NaN and Infinity.
-        document: Any = json.loads(snapshot.fetch(name).read_bytes())
-        return msgspec.convert(document, kind)
-    except (ValueError, RecursionError) as error:
+        return msgspec.convert(load_json(snapshot.fetch(name)), kind)
+    except ValueError as error:
         raise ZooError(
             f"{name} cannot be read: {error}", "correct the file, or download or save it again"
         ) from None

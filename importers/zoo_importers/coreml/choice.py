@@ -5,6 +5,7 @@ import posixpath
 import msgspec
 
 from zoo.plugin import Decline, ImportRequest, Plan, Snapshot, ZooError
+from zoo_importers._json_files import load_json
 
 _MANIFEST = "Manifest.json"
 _CONTENTS = "Data/com.apple.CoreML/"
@@ -25,6 +26,8 @@ class _Manifest(msgspec.Struct, rename="camel"):
 def choose_file(request: ImportRequest) -> str | Decline:
     snapshot = request.snapshot
     given = request.file or snapshot.file
+    if given is not None and given not in snapshot.files:
+        given = posixpath.join(given, _MANIFEST)  # A package is a folder, and is named like a file.
     names = list(snapshot.files) if given is None else [given]
     models = sorted({model for name in names if (model := _model(snapshot, name))})
     if len(models) > 1:
@@ -69,7 +72,7 @@ def _package_of(file: str) -> str | None:
 
 def _model(snapshot: Snapshot, name: str) -> str | None:
     """The name that stands for the model of which this file is the manifest or the description."""
-    if posixpath.basename(name) == _MANIFEST:
+    if posixpath.basename(name) == _MANIFEST and name in snapshot.files:
         folder = name.removesuffix(_MANIFEST)
         is_named = f"{snapshot.root.name}/{folder}".lower().endswith(".mlpackage/")
         return name if is_named or f"{folder}{_CONTENTS}model.mlmodel" in snapshot.files else None
@@ -82,9 +85,9 @@ def _model(snapshot: Snapshot, name: str) -> str | None:
 
 def _root_model(snapshot: Snapshot, name: str) -> str:
     try:
-        manifest = msgspec.json.decode(snapshot.fetch(name).read_bytes(), type=_Manifest)
+        manifest = msgspec.convert(load_json(snapshot.fetch(name)), _Manifest)
         path = manifest.item_info_entries[manifest.root_model_identifier].path
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, KeyError) as error:
+    except (ValueError, KeyError) as error:
         raise ZooError(
             f"{name} is damaged, and names no model: {error}",
             "copy or download the whole package again",

@@ -16,7 +16,12 @@ def read_spec(snapshot: Snapshot, file: str) -> Message:
     progress(f"reading {file}")
     try:
         spec.ParseFromString(path.read_bytes())
-    except DecodeError:
+    except DecodeError as error:
+        if "depth" in str(error).lower():
+            raise ZooError(
+                f"{file} nests pipelines or blocks deeper than the limit of 100 protobuf levels",
+                "convert the model again with less nesting",
+            ) from None
         spec.Clear()
     _describe_default_function(spec.description)
     if not spec.specificationVersion or not spec.description.output or not spec.WhichOneof("Type"):

@@ -1,10 +1,8 @@
 """Shapes that the inputs are known to take, from the symbol and the files beside it."""
 
-import json
 import posixpath
 import re
 import zipfile
-import zlib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from zoo.plugin import Snapshot
+from zoo_importers._json_files import load_json
 from zoo_importers.mxnet.params import Sizes
 from zoo_importers.mxnet.symbol import Node
 
@@ -26,22 +25,25 @@ def example_shapes(inputs: Mapping[str, Node], snapshot: Snapshot, folder: str) 
     }
     for file, read in ((SERVER_SIGNATURE, _served_shapes), (BUNDLE, _bundled_shapes)):
         if (name := posixpath.join(folder, file)) in snapshot.files:
-            with suppress(
-                ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile, zlib.error
-            ):
+            with suppress(Exception):  # zipfile and numpy raise a dozen kinds for a damaged file.
                 shapes |= read(snapshot.fetch(name), inputs)
     return shapes
 
 
 def _served_shapes(path: Path, names: Iterable[str]) -> dict[str, Sizes]:
     """From the signature of MXNet Model Server."""
-    listed = {each["data_name"]: each for each in json.loads(path.read_bytes())["inputs"]}
+    listed = {each["data_name"]: each for each in load_json(path)["inputs"]}
     return {name: _sizes(listed[name]["data_shape"]) for name in names if name in listed}
 
 
 def _bundled_shapes(path: Path, names: Iterable[str]) -> dict[str, Sizes]:
-    with np.load(path) as bundle:
-        return {name: bundle[name].shape for name in names if name in bundle}
+    shapes = {}
+    with zipfile.ZipFile(path) as bundle:
+        for name in (name for name in names if f"{name}.npy" in bundle.namelist()):
+            with bundle.open(f"{name}.npy") as member:
+                np.lib.format.read_magic(member)
+                shapes[name] = _sizes(np.lib.format.read_array_header_1_0(member)[0])
+    return shapes
 
 
 def _sizes(numbers: Iterable[str | int]) -> Sizes:

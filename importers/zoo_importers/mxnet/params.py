@@ -13,6 +13,7 @@ import numpy as np
 import numpy.typing as npt
 
 from zoo.plugin import ZooError
+from zoo_plugins._expansion import check_expansion
 
 Array = npt.NDArray[Any]
 Sizes = tuple[int, ...]
@@ -34,7 +35,6 @@ DTYPES: dict[int, np.dtype[Any]] = dict(
 _V1, _V2, _V3 = 0xF993FAC8, 0xF993FAC9, 0xF993FACA
 _DENSE, _ROW_SPARSE, _CSR = 0, 1, 2
 _MOST_AXES = 32
-_MOST_DENSIFIED = 2**32
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,9 @@ def read_params(path: Path, file: str) -> dict[str, Stored]:
         raise ZooError(f"the arrays of {file} have no names", "save them as a dict, not a list")
     if len(names) != len(arrays):
         raise reader.damaged(f"it has {len(arrays)} arrays and {len(names)} names")
+    full = sum(math.prod(each.shape) * each.dtype.itemsize for each in arrays if each is not None)
+    hint = "save them with `tostype('default')`"
+    check_expansion(f"the sparse arrays of {file} take", path.stat().st_size, full, hint)
     return {
         name[4:] if name.startswith(("arg:", "aux:")) else name: array
         for name, array in zip(names, arrays, strict=True)
@@ -111,8 +114,6 @@ class _Reader:
         layouts = [(self._dtype(), self._shape() or ()) for _ in range(storage)]
         values = self._values(kept, dtype)
         indices = [self._values(sizes, kind) for kind, sizes in layouts]
-        if math.prod(shape) > _MOST_DENSIFIED:
-            raise self.damaged(f"a sparse array claims the shape {list(shape)}")
         return Stored(shape, dtype, lambda: self._densified(shape, values, indices))
 
     def _densified(self, shape: Sizes, values: Stored, indices: list[Stored]) -> Array:

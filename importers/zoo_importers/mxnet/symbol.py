@@ -1,6 +1,5 @@
 """Reading a symbol file of any version into the nodes that inference needs."""
 
-import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from zoo.plugin import ZooError
+from zoo_importers._json_files import load_json
 
 _HIDDEN = re.compile(
     r"__.*__|(.*_)?(ctx_group|lr_mult|wd_mult|force_mirroring|mirror_stage|profiler_scope)"
@@ -73,8 +73,7 @@ class _Saved(msgspec.Struct):
 
 def read_symbol(path: Path, file: str) -> Symbol:
     try:
-        # json takes the byte order marks and encodings that editors leave.
-        saved = msgspec.convert(json.loads(path.read_bytes()), _Saved)
+        saved = msgspec.convert(load_json(path), _Saved)
         nodes: list[Node] = []
         for each in saved.nodes:
             inputs = [_output(entry, nodes) for entry in each.inputs]
@@ -83,7 +82,7 @@ def read_symbol(path: Path, file: str) -> Symbol:
         if not heads:
             raise ValueError("it has no outputs")
         version = msgspec.convert(saved.attrs.get("mxnet_version", ["int", 800]), tuple[str, int])
-    except (ValueError, msgspec.ValidationError, RecursionError) as error:
+    except ValueError as error:
         raise ZooError(
             f"{file} is truncated, damaged or no MXNet symbol: {error}", "download or copy it again"
         ) from None

@@ -8,7 +8,8 @@ import onnx
 from google.protobuf.message import DecodeError, Message
 
 from zoo.plugin import ZooError
-from zoo_importers.onnx.protos import all_bodies, attributes_of
+from zoo_importers.onnx.expansion import check_functions
+from zoo_importers.onnx.protos import all_bodies, attributes_of, bodies_under
 from zoo_importers.onnx.signature import is_web_page, other_format, starts_like_onnx
 from zoo_importers.onnx.wiring import EXPORT_AGAIN, check_wiring
 
@@ -43,6 +44,7 @@ def parse_model(path: Path, name: str) -> onnx.ModelProto:
     _escape_invalid_text(model)
     _type_attributes(model, name)
     check_wiring(model, name)
+    check_functions(model, name)
     return model
 
 
@@ -65,7 +67,7 @@ def _decode(path: Path, name: str) -> onnx.ModelProto:
     except DecodeError as error:
         if "depth" in str(error).lower():
             raise ZooError(
-                f"{name} nests its graphs or types deeper than protobuf reads",
+                f"{name} nests its graphs or types deeper than the limit of 100 protobuf levels",
                 "export the model again with less nesting",
             ) from error
         if starts_like_onnx(path):
@@ -109,4 +111,12 @@ def _type_attributes(model: onnx.ModelProto, file: str) -> None:
             if attribute.type == _Kind.UNDEFINED and not attribute.ref_attr_name:
                 raise ZooError(
                     f"{file}: the attribute {attribute.name!r} has no type or value", EXPORT_AGAIN
+                )
+    for body in bodies_under(model.graph):
+        for attribute in attributes_of(body):
+            if attribute.ref_attr_name:
+                raise ZooError(
+                    f"{file}: the attribute {attribute.name!r} refers to one of a function, "
+                    "and is in none",
+                    EXPORT_AGAIN,
                 )

@@ -1,6 +1,6 @@
 """Walking a ModelProto, before onnx-ir has read it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import onnx
 
@@ -8,7 +8,15 @@ Body = onnx.GraphProto | onnx.FunctionProto
 
 
 def subgraphs_of(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
-    for attribute in node.attribute:
+    return _graphs_in(node.attribute)
+
+
+def default_graphs(function: onnx.FunctionProto) -> Iterator[onnx.GraphProto]:
+    return _graphs_in(function.attribute_proto)
+
+
+def _graphs_in(attributes: Iterable[onnx.AttributeProto]) -> Iterator[onnx.GraphProto]:
+    for attribute in attributes:
         if attribute.HasField("g"):
             yield attribute.g
         yield from attribute.graphs
@@ -16,9 +24,8 @@ def subgraphs_of(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
 
 def bodies_under(body: Body) -> Iterator[Body]:
     yield body
-    for node in body.node:
-        for subgraph in subgraphs_of(node):
-            yield from bodies_under(subgraph)
+    for subgraph in _graphs_in(attributes_of(body)):
+        yield from bodies_under(subgraph)
 
 
 def all_bodies(model: onnx.ModelProto) -> Iterator[Body]:

@@ -1,7 +1,7 @@
 """Finding each tensor's data, in the file or in a sidecar, and checking that it is all there."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import onnx
@@ -11,6 +11,7 @@ from zoo.plugin import Snapshot, ZooError
 from zoo_importers.onnx.parsing import FETCH_AGAIN
 from zoo_importers.onnx.protos import all_tensors
 from zoo_importers.onnx.wiring import EXPORT_AGAIN
+from zoo_plugins._expansion import check_expansion
 
 _MOST_AXES = 64
 
@@ -25,14 +26,19 @@ def find_sidecars(model: onnx.ModelProto, file: str, snapshot: Snapshot) -> dict
 
 def check_tensors(model: onnx.ModelProto, file: str, sidecars: Mapping[str, Path]) -> None:
     sizes = {location: path.stat().st_size for location, path in sidecars.items()}
+    external = 0
     for tensor in all_tensors(model):
         dtype = _element_type(tensor, file)
-        if len(tensor.dims) > _MOST_AXES or any(size < 0 for size in tensor.dims):
+        if len(tensor.dims) > _MOST_AXES or not _is_possible(tensor.dims):
             raise _damaged(file, tensor, f"has the impossible shape {tensor.dims[:_MOST_AXES]}")
         if _is_external(tensor):
             _check_external(tensor, dtype, file, sizes)
+            external += _byte_count(tensor, dtype)
         else:
             _check_embedded(tensor, dtype, file)
+    # Tensors may share their bytes, and each is stored apart. A file may have several spellings.
+    stored = sum({sidecars[location]: size for location, size in sizes.items()}.values())
+    check_expansion(f"the external tensors of {file} take", stored, external, EXPORT_AGAIN)
 
 
 def open_external(tensor: ir.ExternalTensor, sidecars: Mapping[str, Path]) -> ir.ExternalTensor:
@@ -54,6 +60,11 @@ def lazy_external(tensor: ir.ExternalTensor, sidecars: Mapping[str, Path]) -> ir
     return ir.LazyTensor(
         lambda: open_external(tensor, sidecars), tensor.dtype, tensor.shape, name=tensor.name
     )
+
+
+def _is_possible(shape: Sequence[int]) -> bool:
+    """numpy also refuses an empty array whose other sizes overflow."""
+    return min(shape, default=0) >= 0 and math.prod(filter(None, shape)) < 2**58
 
 
 def _is_external(tensor: onnx.TensorProto) -> bool:

@@ -10,7 +10,7 @@ from typing import TypeVar
 import onnx
 
 from zoo.plugin import ZooError
-from zoo_importers.onnx.protos import Body, bodies_under, subgraphs_of
+from zoo_importers.onnx.protos import Body, subgraphs_of
 
 EXPORT_AGAIN = "the file is damaged: export the model again from its source"
 
@@ -24,16 +24,6 @@ def check_wiring(model: onnx.ModelProto, file: str) -> None:
             raise ZooError(
                 f"{file}: {reader} needs {value!r}, which nothing produces", EXPORT_AGAIN
             )
-    calls = {
-        (function.domain, function.name, function.overload): {
-            (node.domain, node.op_type, node.overload)
-            for body in bodies_under(function)
-            for node in body.node
-        }
-        for function in model.functions
-    }
-    if cycle := _cycle(calls):
-        raise ZooError(f"{file}: the function {cycle[0][1]} calls itself", EXPORT_AGAIN)
 
 
 def _outer_values(body: Body, file: str) -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 import re
 import zipfile
-import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from zoo.plugin import Snapshot, ZooError
+from zoo_plugins._expansion import check_expansion
 
 Format = Literal["torchscript", "pt2", "compiled", "pickle", "obsolete"]
 
@@ -62,9 +62,12 @@ class Archive:
         ]
 
     def check_size(self) -> None:
+        if self.path is not None:
+            size, hint = self.path.stat().st_size, "save the model again without compression"
+            check_expansion(f"{self.file} unpacks to", size, sum(self.sizes.values()), hint)
         if sum(size for name, size in self.sizes.items() if _TEXT.fullmatch(name)) > MAX_TEXT_BYTES:
             raise ZooError(
-                f"{self.file} has over {MAX_TEXT_BYTES >> 20} MB of code and pickles",
+                f"{self.file} has over the limit of {MAX_TEXT_BYTES >> 20} MB of code and pickles",
                 "keep large data in tensors, and save the model again",
             )
 
@@ -95,11 +98,11 @@ def open_archive(path: Path, file: str) -> Archive | None:
         return None
     try:
         zipped = zipfile.ZipFile(path)
-    except (zipfile.BadZipFile, ValueError, NotImplementedError):
+    except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError):
         if _FIRST_MEMBER.match(head):
             raise damaged(file) from None
         return None
-    members = [info for info in zipped.infolist() if not info.is_dir()]
+    members = [info for info in zipped.infolist() if not info.filename.endswith("/")]
     # The .pt2 of torch 2.7 and before has no folder.
     in_folder = all("/" in info.filename for info in members)
     infos = {
@@ -109,7 +112,7 @@ def open_archive(path: Path, file: str) -> Archive | None:
     def read(name: str) -> bytes:
         try:
             return zipped.read(infos[name])
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError):
+        except Exception:  # zipfile and its decompressors raise a dozen kinds.
             raise damaged(file) from None
 
     return Archive(file, {name: info.file_size for name, info in infos.items()}, read, path)

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from zoo.plugin import ImportRequest, Snapshot, Unavailable, ZooError
+from zoo_importers._transformers.sizes import check_counts
 from zoo_importers.checkpoint.documents import Declined, read_json
 from zoo_importers.checkpoint.layout import Layout, find_layout, tensor_files
 from zoo_importers.checkpoint.sentence_modules import (
@@ -57,6 +58,7 @@ def survey(request: ImportRequest) -> Survey:
         folder = listing.encoder_folder(snapshot)
     layout = find_layout(snapshot, folder, chosen)
     document = read_json(snapshot, layout.config, dict[str, Any])
+    check_counts(document, layout.config)
     own_code = _needs_own_code(request, layout, document)
     if quantization := document.get("quantization_config"):
         method = quantization.get("quant_method") if isinstance(quantization, dict) else None

@@ -69,6 +69,12 @@ def fold(model: ir.Model) -> bool:
     return True
 
 
+def _is_large(result: ir.Value) -> bool:
+    """onnxscript computes a result first, and only then looks at its size."""
+    sizes = [size for size in result.shape or () if isinstance(size, int)]
+    return math.prod(sizes) > _MOST_RESULTS
+
+
 def _should_fold(node: ir.Node, opset: int) -> bool | None:
     """None leaves it to onnxscript, which keeps quantisation and random numbers."""
     tensors = [
@@ -80,6 +86,7 @@ def _should_fold(node: ir.Node, opset: int) -> bool | None:
         or "broadcast" in node.attributes
         or opset < _MEANING_SINCE.get(node.op_type, 0)
         or any(tensor.size > _MOST_ELEMENTS for tensor in tensors)
+        or _is_large(node.outputs[0])
     ):
         return False
     if node.op_type in ("ConstantOfShape", "Expand") and tensors:

@@ -1,5 +1,6 @@
 """Unpacking a zip or tar file into plain files and folders, all inside one folder."""
 
+import errno
 import lzma
 import posixpath
 import shutil
@@ -14,14 +15,15 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from zoo.plugin import ZooError, progress
+from zoo_plugins._expansion import check_expansion
 from zoo_plugins.sources.folder import stays_inside
 
 MAX_MEMBERS = 20_000
-MAX_GROWTH = 200
-"""How many times its own size an archive may unpack to. Weights hardly compress at all."""
-ALWAYS_ALLOWED_BYTES = 1 << 30
+MAX_FOLDERS_DEEP = 64
+MAX_HEADER_BYTES = 1 << 20
 
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, ValueError)
+_UNPACK_IT = "if you trust it, unpack it yourself and import the folder"
 _REPACK = "pack the model's own folder again, as plain files"
 
 
@@ -45,9 +47,12 @@ def unpack(archive: Path, folder: Path) -> Path:
             f"{archive.name} is encrypted, or compressed in a way that Python cannot read",
             "unpack it yourself, and import the folder",
         ) from None
-    except (*_DAMAGE, OSError) as error:
-        # gzip and bzip2 report damage as an OSError with no number.
-        if isinstance(error, OSError) and error.errno:
+    except (*_DAMAGE, OverflowError, OSError) as error:
+        number = error.errno if isinstance(error, OSError) else None
+        if number == errno.ENAMETOOLONG:
+            raise ZooError(f"{archive.name} holds a name that is too long", _REPACK) from None
+        # gzip and bzip2 report damage with no number, and a wrong offset is an invalid argument.
+        if number not in (None, errno.EINVAL):
             raise
         raise ZooError(
             f"{archive.name} is truncated or damaged, or is no archive", "fetch it again"
@@ -60,20 +65,19 @@ def unpack(archive: Path, folder: Path) -> Path:
 
 
 def _extract(archive: Path, folder: Path) -> None:
-    limit = max(ALWAYS_ALLOWED_BYTES, MAX_GROWTH * archive.stat().st_size)
     links: dict[str, str] = {}
     total = 0
     read = _zip_members if archive.name.lower().endswith(".zip") else _tar_members
     with closing(read(archive)) as members:
         for count, member in enumerate(members, start=1):
             total += member.size
-            if count > MAX_MEMBERS or total > limit:
-                excess = f"{limit >> 20:,} MB" if total > limit else f"{MAX_MEMBERS:,} files"
-                raise ZooError(
-                    f"{archive.name} unpacks to more than {excess}",
-                    "if you trust it, unpack it yourself and import the folder",
-                )
+            _check_size(archive, count, total)
             name = _normalised(member.name)
+            if name.count("/") > MAX_FOLDERS_DEEP:
+                raise ZooError(
+                    f"{archive.name} nests folders deeper than the limit of {MAX_FOLDERS_DEEP}",
+                    _REPACK,
+                )
             if name != "." and not stays_inside(name):
                 raise ZooError(
                     f"{archive.name} holds {member.name!r}, which leads outside its folder", _REPACK
@@ -89,6 +93,14 @@ def _extract(archive: Path, folder: Path) -> None:
                     shutil.copyfileobj(packed, file, 1 << 20)
     for name in links:
         _link(name, links, folder, archive)
+
+
+def _check_size(archive: Path, members: int, unpacked: int) -> None:
+    if members > MAX_MEMBERS:
+        raise ZooError(
+            f"{archive.name} holds more than {MAX_MEMBERS:,} files, the limit", _UNPACK_IT
+        )
+    check_expansion(f"{archive.name} unpacks to", archive.stat().st_size, unpacked, _UNPACK_IT)
 
 
 def _link(name: str, links: dict[str, str], folder: Path, archive: Path) -> None:
@@ -107,7 +119,9 @@ def _link(name: str, links: dict[str, str], folder: Path, archive: Path) -> None
 
 def _zip_members(archive: Path) -> Generator[_Member]:
     with zipfile.ZipFile(archive) as zipped:
-        for info in zipped.infolist():
+        infos = zipped.infolist()
+        _check_size(archive, len(infos), sum(info.file_size for info in infos))
+        for info in infos:
             if info.filename.endswith(("/", "\\")):
                 yield _Member(info.filename)
             elif stat.S_ISLNK(info.external_attr >> 16) and info.file_size < 4096:
@@ -117,9 +131,23 @@ def _zip_members(archive: Path) -> Generator[_Member]:
                 yield _Member(info.filename, info.file_size, partial(zipped.open, info))
 
 
+class _TarHeader(tarfile.TarInfo):
+    def _proc_member(self, tar: tarfile.TarFile) -> tarfile.TarInfo:
+        """tarfile's hook for subclasses. It would read a long name of any length into memory."""
+        if self.size < 0 or (not self.isreg() and self.size > MAX_HEADER_BYTES):
+            raise ZooError(
+                f"{Path(str(tar.name)).name} has a header past the limit of "
+                f"{MAX_HEADER_BYTES >> 20} MB",
+                _REPACK,
+            )
+        return super()._proc_member(tar)  # type: ignore[misc, no-any-return]
+
+
 def _tar_members(archive: Path) -> Generator[_Member]:
-    with tarfile.open(archive) as tar:
+    with tarfile.open(archive, tarinfo=_TarHeader) as tar:
         for info in tar:
+            if info.size < 0:
+                raise ValueError("tarfile would read this member for ever")
             if info.isreg():
                 yield _Member(info.name, info.size, partial(tar.extractfile, info))
             elif info.issym():

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import onnx_ir as ir
 
+from zoo._errors import ZooError
 from zoo._events import progress
 
 # Runtimes read shapes and axes while they load, and cannot look for those in another file.
@@ -25,14 +26,23 @@ def save_graph(model: ir.Model, path: Path, step: str | None = None) -> None:
 
     path.parent.mkdir(parents=True, exist_ok=True)
     weights = path.with_name(f"{path.name}.data")
-    ir.save(
-        model,
-        path,
-        format="protobuf",
-        external_data=weights.name,
-        size_threshold_bytes=_EXTERNAL_FROM_BYTES,
-        callback=report,
-        convert_attributes=True,
-    )
+    try:
+        ir.save(
+            model,
+            path,
+            format="protobuf",
+            external_data=weights.name,
+            size_threshold_bytes=_EXTERNAL_FROM_BYTES,
+            callback=report,
+            convert_attributes=True,
+        )
+    except ir.serde.SerdeError as error:
+        # Lazy weights are read only now, and onnx-ir wraps what their reader says of the file.
+        cause: BaseException | None = error
+        while isinstance(cause, ir.serde.SerdeError):
+            cause = cause.__cause__
+        if isinstance(cause, ZooError | OSError):
+            raise cause from None
+        raise
     if weights.exists() and weights.stat().st_size == 0:
         weights.unlink()

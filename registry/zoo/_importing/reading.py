@@ -75,8 +75,6 @@ def _ask(
 
 def chosen_file(file: str | None) -> str | None:
     """The snapshot's name for a file as the user wrote it."""
-    if file and file.rstrip("/").lower().endswith(".mlpackage"):
-        file = posixpath.join(file, "Manifest.json")  # A snapshot lists no folders.
     return file and posixpath.normpath(file.replace("\\", "/"))
 
 

@@ -28,7 +28,7 @@ def approximate_comment(accuracy: Accuracy) -> str:
 
 
 def accuracy_in(path: Path) -> Accuracy | None:
-    with suppress(msgspec.DecodeError):
+    with suppress(ValueError, RecursionError):
         return msgspec.json.decode(_comment(path).removeprefix(_APPROXIMATE), type=Accuracy)
     return None
 
@@ -36,7 +36,8 @@ def accuracy_in(path: Path) -> Accuracy | None:
 def _comment(path: Path) -> bytes:
     import zipfile
 
-    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+    damage = (zipfile.BadZipFile, ValueError, NotImplementedError, OSError)
+    with suppress(*damage), zipfile.ZipFile(path) as archive:
         return archive.comment
     return b""
 

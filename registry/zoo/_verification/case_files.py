@@ -1,13 +1,13 @@
 """Cases as ONNX's `test_data_set_N/` folders, which hold every type."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 from msgspec.structs import replace
 from onnx import numpy_helper
 
@@ -93,20 +93,33 @@ def read_value(path: Path, kind: ValueKind) -> tuple[str, Any]:
     try:
         if kind == "sequence":
             sequence = onnx.SequenceProto.FromString(path.read_bytes())
+            _check_embedded(sequence)
             return sequence.name, _unwrapped(numpy_helper.to_list(sequence))
         if kind == "map":
             mapping = onnx.MapProto.FromString(path.read_bytes())
+            _check_embedded(mapping)
             return mapping.name, _unwrapped(numpy_helper.to_dict(mapping))
         if kind == "absent":
             return "", None
         tensor = onnx.TensorProto.FromString(path.read_bytes())
-        if tensor.data_location == onnx.TensorProto.EXTERNAL:
-            raise ValueError("it keeps its data in another file")
+        _check_embedded(tensor)
         return tensor.name, numpy_helper.to_array(tensor)
-    except (DecodeError, ValueError, TypeError, KeyError) as error:
+    except (DecodeError, ValueError, TypeError, LookupError, ArithmeticError) as error:
         raise ZooError(
             f"{path} is no ONNX {kind}: {error}", "the file may be cut short: copy it again"
         ) from error
+
+
+def _check_embedded(message: Message) -> None:
+    """onnx would look for external data in the working directory."""
+    if isinstance(message, onnx.TensorProto):
+        if message.data_location == onnx.TensorProto.EXTERNAL:
+            raise ValueError("it keeps its data in another file")
+        return
+    for _, value in message.ListFields():
+        for item in value if isinstance(value, Sequence) else [value]:
+            if isinstance(item, Message):
+                _check_embedded(item)
 
 
 def _unwrapped(value: Any) -> Any:

@@ -14,6 +14,7 @@ from zoo._verification.compare import Array
 from zoo._verification.shapes import USUAL, Shapes, input_shapes
 
 _MAX_ELEMENTS = 2**28
+_MOST_AXES = 32
 _CONTAINER = re.compile(r"(seq|optional|map)\((.*)\)")
 
 
@@ -32,17 +33,29 @@ def value_range(graph: GraphInfo, info: TensorInfo) -> ValueRange:
 
 def draw(graph: GraphInfo, shapes: Shapes, seed: int, *, positive: bool = False) -> dict[str, Any]:
     """With `positive`, values of no known range suit a logarithm, a root or a division."""
+    _check_size(shapes)
     random = np.random.default_rng(seed)
     inputs = {}
     for info in graph.inputs:
         shape, valid = shapes[info.name], value_range(graph, info)
-        if math.prod(shape) > _MAX_ELEMENTS:
-            raise ZooError(f"the input {info.name} of shape {list(shape)} is too large to make up")
         # A lone number is a setting, such as a temperature or a count.
         if info.name not in graph.values and (positive or info.shape in ((), (1,))):
             valid = ValueRange(0.1, 1) if "float" in info.dtype else ValueRange(1, 1)
         inputs[info.name] = _value(random, info.dtype, shape, valid, seed)
     return inputs
+
+
+def _check_size(shapes: Shapes) -> None:
+    total = 0
+    for name, shape in shapes.items():
+        # numpy also refuses an empty array whose other sizes overflow.
+        total += math.prod(filter(None, shape))
+        if total > _MAX_ELEMENTS or len(shape) > _MOST_AXES:
+            raise ZooError(
+                f"the input {name} of shape {list(shape)} is too large to make up: the limit is "
+                f"{_MOST_AXES} axes, and {_MAX_ELEMENTS:,} elements in all inputs",
+                "choose smaller sizes with --dim, or give inputs and outputs with --bundle",
+            )
 
 
 def _value(

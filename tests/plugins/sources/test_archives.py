@@ -1,36 +1,14 @@
-import io
 import random
-import tarfile
-import zipfile
 
 import pytest
 
+from support.archives import pack
 from zoo.plugin import ZooError
+from zoo_plugins import _expansion
 from zoo_plugins.sources import archives
 from zoo_plugins.sources.archives import unpack
 
 KINDS = ["zip", "tar", "tar.gz", "tar.bz2", "tar.xz"]
-
-
-def pack(path, members):
-    """An archive of files, given as bytes, and of symbolic links, given as text."""
-    if path.suffix == ".zip":
-        with zipfile.ZipFile(path, "w") as zipped:
-            for name, content in members.items():
-                info = zipfile.ZipInfo(name)
-                info.external_attr = (0o120777 if isinstance(content, str) else 0o100644) << 16
-                zipped.writestr(info, content)
-        return path
-    with tarfile.open(path, "w:" + path.suffix[1:].replace("tar", "")) as tar:
-        for name, content in members.items():
-            info = tarfile.TarInfo(name)
-            if isinstance(content, str):
-                info.type, info.linkname = tarfile.SYMTYPE, content
-                tar.addfile(info)
-            else:
-                info.size = len(content)
-                tar.addfile(info, io.BytesIO(content))
-    return path
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -98,7 +76,7 @@ def test_a_gzip_with_a_changed_byte_is_refused(tmp_path):
     ],
 )
 def test_an_archive_that_is_no_model_is_refused(tmp_path, monkeypatch, members, message):
-    monkeypatch.setattr(archives, "ALWAYS_ALLOWED_BYTES", 1 << 20)
+    monkeypatch.setattr(_expansion, "ALWAYS_ALLOWED_BYTES", 1 << 20)
     monkeypatch.setattr(archives, "MAX_MEMBERS", 3)
     with pytest.raises(ZooError, match=message):
         unpack(pack(tmp_path / "a.tar.gz", members), tmp_path / "out")

@@ -8,6 +8,7 @@ from onnx_ir import Shape, Value
 from zoo_importers.checkpoint.config import Config
 from zoo_importers.checkpoint.graph.network import Network
 from zoo_importers.checkpoint.weights.stored import Floats
+from zoo_plugins._expansion import check_expansion
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ def next_token_scores(net: Network, config: Config, x: Value, names: Vocabulary)
 def position_table(net: Network, config: Config, name: str, width: int) -> Value:
     length = config.max_position_embeddings
     if config.sinusoidal and f"{name}.weight" not in net.weights:
+        hint = "correct max_position_embeddings in config.json"
+        check_expansion("the config's sinusoidal positions take", 0, 4 * length * width, hint)
         return net.computed(f"{name}.weight", (length, width), lambda: _sinusoids(length, width))
     return net.weight(f"{name}.weight", length, width)
 

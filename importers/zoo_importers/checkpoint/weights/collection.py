@@ -1,5 +1,6 @@
 """A checkpoint's tensors by name, with an account of those that the graph has used."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -7,6 +8,7 @@ from zoo.plugin import Snapshot, ZooError
 from zoo_importers.checkpoint.weights.safetensors_file import read_safetensors
 from zoo_importers.checkpoint.weights.stored import StoredTensor
 from zoo_importers.checkpoint.weights.torch_file import read_torch
+from zoo_plugins._expansion import check_expansion
 
 _OLD_NAMES = {"LayerNorm.gamma": "LayerNorm.weight", "LayerNorm.beta": "LayerNorm.bias"}
 _WRONG_CONFIG = "use the config.json that was saved with these weights"
@@ -86,7 +88,11 @@ def open_weights(snapshot: Snapshot, files: Sequence[str], prefix: str = "") -> 
     tensors: dict[str, StoredTensor] = {}
     for file in files:
         read = read_safetensors if file.endswith(".safetensors") else read_torch
-        shard = read(snapshot.fetch(file), file)
+        shard = read(path := snapshot.fetch(file), file)
+        # Views may overlap, or repeat one number. Equal ones are tied, and stored once.
+        full = sum(math.prod(each.shape) * int(each.dtype.itemsize) for each in set(shard.values()))
+        hint = "save the model again with `save_pretrained`"
+        check_expansion(f"the tensors of {file} take", path.stat().st_size, full, hint)
         if repeated := sorted(shard.keys() & tensors.keys()):
             raise ZooError(
                 f"{file} repeats weights of another shard: {_some(repeated)}",

@@ -10,7 +10,7 @@ import msgspec
 import onnx_ir as ir
 
 from zoo.plugin import ZooError
-from zoo_importers.checkpoint.weights.stored import StoredTensor, damaged, dense_strides
+from zoo_importers.checkpoint.weights.stored import MOST_AXES, StoredTensor, damaged, dense_strides
 
 _MAX_HEADER = 100_000_000  # The format's own limit.
 _DTYPES = {
@@ -31,7 +31,7 @@ _Count = Annotated[int, msgspec.Meta(ge=0)]
 
 class _Entry(msgspec.Struct):
     dtype: str
-    shape: Annotated[tuple[_Count, ...], msgspec.Meta(max_length=32)]
+    shape: Annotated[tuple[_Count, ...], msgspec.Meta(max_length=MOST_AXES)]
     data_offsets: tuple[_Count, _Count]
 
 
@@ -40,7 +40,9 @@ def read_safetensors(path: Path, file: str) -> dict[str, StoredTensor]:
     with path.open("rb") as stream:
         length = int.from_bytes(stream.read(8), "little")
         if length > _MAX_HEADER:
-            raise damaged(file, "it does not start with a safetensors header")
+            raise damaged(
+                file, f"it does not start with a safetensors header of up to {_MAX_HEADER:,} bytes"
+            )
         if 8 + length > size:
             raise damaged(file, f"it ends inside its header, after {size} bytes")
         try:

@@ -13,6 +13,7 @@ from zoo.plugin import ZooError
 
 Floats = npt.NDArray[np.float32]
 
+MOST_AXES = 32
 _BAND_ROWS = 32
 _COMPARED_AT_ONCE = 1 << 22
 
@@ -47,10 +48,8 @@ class StoredTensor:
                 file.seek(self.offset)
                 count = file.readinto(raw.data)
         else:
-            with zipfile.ZipFile(self.path) as archive, archive.open(self.member) as member:
-                member.seek(self.offset)
-                raw = np.frombuffer(member.read(self.span), np.uint8)
-                count = raw.size
+            raw = np.frombuffer(self._unpacked(self.member), np.uint8)
+            count = raw.size
         if count != self.span:
             raise damaged(self.path.name, "it ends in the middle of a tensor")
         dtype = self.dtype.numpy()
@@ -73,6 +72,14 @@ class StoredTensor:
             np.array_equal(self._rows(row, step).read(), other._rows(row, step).read())
             for row in range(0, self.shape[0], step)
         )
+
+    def _unpacked(self, name: str) -> bytes:
+        try:
+            with zipfile.ZipFile(self.path) as archive, archive.open(name) as member:
+                member.seek(self.offset)
+                return member.read(self.span)
+        except Exception as error:  # zipfile and its decompressors raise a dozen kinds.
+            raise damaged(self.path.name, f"{name} cannot be unpacked ({error})") from None
 
     def _rows(self, first: int, count: int) -> "StoredTensor":
         offset = self.offset + first * self.strides[0] * int(self.dtype.itemsize)

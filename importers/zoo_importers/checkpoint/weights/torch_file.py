@@ -10,6 +10,7 @@ from typing import IO, Any, NamedTuple
 from zoo.plugin import ZooError
 from zoo_importers.checkpoint.weights.stored import StoredTensor, damaged
 from zoo_importers.checkpoint.weights.unpickler import AllowListUnpickler, PickledTensor
+from zoo_plugins._expansion import check_zip_expansion
 
 _ZIP_MAGIC = b"PK\x03\x04"
 _OLD_MAGIC = 0x1950A86A20F9469CFC6C
@@ -35,17 +36,21 @@ def read_torch(path: Path, file: str) -> dict[str, StoredTensor]:
         except ZooError:
             raise
         except Exception as error:  # A broken pickle can raise anything.
-            raise damaged(file, f"it is not a whole PyTorch weights file ({error})") from None
+            raise damaged(
+                file,
+                f"it is not a whole PyTorch weights file ({str(error) or 'a length in it is absurd'})",
+            ) from None
 
 
 def _read_zip(stream: IO[bytes], file: str, size: int) -> tuple[Any, dict[str, _Place]]:
     with zipfile.ZipFile(stream) as archive:
+        check_zip_expansion(archive, file, size)
         # The one folder inside is named after the file, as it was called when it was saved.
         members = {info.filename.partition("/")[2]: info for info in archive.infolist()}
         if "byteorder" in members and archive.read(members["byteorder"]) != b"little":
             raise _big_endian(file)
         if members["data.pkl"].file_size > _MAX_PICKLE:
-            raise damaged(file, f"its list of tensors is over {_MAX_PICKLE >> 20} MB")
+            raise damaged(file, f"its list of tensors is over the limit of {_MAX_PICKLE >> 20} MB")
         unpickler = AllowListUnpickler(io.BytesIO(archive.read(members["data.pkl"])), file)
         state = unpickler.load()
 
@@ -94,6 +99,8 @@ def _tensors(
 ) -> dict[str, StoredTensor]:
     tensors = {}
     for name, value in state.items():
+        if not isinstance(name, str):
+            raise ValueError("an entry has no name")
         if not isinstance(value, PickledTensor):
             raise ZooError(
                 f"{file} is not a state dict: its entry {name} is no tensor",
@@ -111,7 +118,7 @@ def _tensors(
         )
         if skipped + tensor.span > place.size:
             raise damaged(file, f"{name} reaches past the end of its storage")
-        tensors[str(name)] = tensor
+        tensors[name] = tensor
     return tensors
 
 

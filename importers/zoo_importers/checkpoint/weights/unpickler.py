@@ -1,6 +1,7 @@
 """Unpickling a torch state dict into plain descriptions. Nothing that the file names is run."""
 
 import pickle
+import pickletools
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import IO, Any, NamedTuple
@@ -8,6 +9,7 @@ from typing import IO, Any, NamedTuple
 import onnx_ir as ir
 
 from zoo.plugin import ZooError
+from zoo_importers.checkpoint.weights.stored import MOST_AXES
 
 
 # Tuples, because a pickle can set the attributes of any other object that it is handed.
@@ -26,9 +28,9 @@ class PickledTensor(NamedTuple):
 
 def _tensor(storage: Storage, offset: int, shape: Any, strides: Any, *_: Any) -> PickledTensor:
     numbers = (offset, *shape, *strides)
-    if not all(isinstance(number, int) and number >= 0 for number in numbers):
-        raise ValueError("a tensor has a negative size, stride or offset")
-    if not isinstance(storage, Storage) or len(shape) != len(strides):
+    if not all(isinstance(number, int) and 0 <= number < 2**56 for number in numbers):
+        raise ValueError("a tensor has an impossible size, stride or offset")
+    if not isinstance(storage, Storage) or not len(shape) == len(strides) <= MOST_AXES:
         raise ValueError("a tensor is malformed")
     return PickledTensor(storage, offset, tuple(shape), tuple(strides))
 
@@ -68,8 +70,17 @@ _STORAGE_TYPES = {
 class AllowListUnpickler(pickle.Unpickler):
     def __init__(self, stream: IO[bytes], file: str) -> None:
         super().__init__(stream, encoding="utf-8")
-        self._file = file
+        self._stream, self._file = stream, file
         self.storages: dict[str, Storage] = {}
+
+    def load(self) -> Any:
+        """`pickle` sets memory aside for any index that it is told, so those are read first."""
+        start = self._stream.tell()
+        for count, (opcode, argument, _) in enumerate(pickletools.genops(self._stream)):
+            if opcode.name.endswith("PUT") and int(argument or 0) > count + 1:
+                raise ValueError("it numbers more objects than it holds")
+        self._stream.seek(start)
+        return super().load()
 
     def find_class(self, module: str, name: str) -> Any:
         # Pickles of protocol 2 spell it as Python 2 did.
@@ -93,5 +104,7 @@ class AllowListUnpickler(pickle.Unpickler):
         kind, storage_type, key, _device, length, *view = pid
         if kind != "storage" or any(view) or not isinstance(length, int) or length < 0:
             raise ValueError("it holds something other than plain tensors")
+        if not isinstance(key, str | int):
+            raise ValueError("a storage has no name")
         storage = Storage(str(key), _STORAGE_TYPES[storage_type], length)
         return self.storages.setdefault(storage.key, storage)

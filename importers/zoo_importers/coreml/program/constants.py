@@ -27,7 +27,7 @@ def stored_dtype(tensor_type: Message) -> np.dtype[Any]:
     name = enum_name(tensor_type, "dataType")
     if name in _PACKED_BITS:
         return np.dtype(np.int8 if name == "INT4" else np.uint8)
-    if name.startswith(("FLOAT8", "BFLOAT", "UNUSED")) or name.isdigit():
+    if name.startswith(("FLOAT8", "BFLOAT", "UNUSED")) or not name.isidentifier():
         raise ZooError(f"the type {name} is not supported", "convert the model again in float16")
     return np.dtype("str" if name == "STRING" else name.lower())
 

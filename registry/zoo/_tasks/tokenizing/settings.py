@@ -64,8 +64,12 @@ def read_json(path: Path) -> dict[str, Any]:
     if not path.is_file():
         return {}
     try:
-        return msgspec.convert(json.loads(path.read_bytes()), dict[str, Any])
-    except ValueError as error:
+        content = path.read_bytes()
+        document = json.loads(content)
+        if b"\\ud" in content.lower():  # Half of a character can be escaped, and is no text.
+            json.dumps(document, ensure_ascii=False).encode()
+        return msgspec.convert(document, dict[str, Any])
+    except (ValueError, RecursionError) as error:
         raise ZooError(
             f"the model's {path.name} is not a JSON object: {error}",
             "repair the file at the source, then run `zoo import SOURCE --force`",

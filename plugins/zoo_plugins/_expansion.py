@@ -1,0 +1,22 @@
+"""The limit on how much more a file may stand for than it holds."""
+
+import zipfile
+
+from zoo.plugin import ZooError
+
+MAX_GROWTH = 200
+"""Weights hardly compress at all, and few are shared by this many layers."""
+ALWAYS_ALLOWED_BYTES = 1 << 30
+
+
+def check_expansion(what: str, stored: int, expanded: int, hint: str) -> None:
+    """`what` starts the message, as in "a.zip unpacks to". Both sizes are in bytes."""
+    limit = max(ALWAYS_ALLOWED_BYTES, MAX_GROWTH * stored)
+    if expanded > limit:
+        basis = f" for {stored:,} bytes on disk" if stored else ""
+        raise ZooError(f"{what} more than {limit >> 20:,} MB, the limit{basis}", hint)
+
+
+def check_zip_expansion(archive: zipfile.ZipFile, file: str, size: int) -> None:
+    unpacked = sum(info.file_size for info in archive.infolist())
+    check_expansion(f"{file} unpacks to", size, unpacked, "save it again without compression")
