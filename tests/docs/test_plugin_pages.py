@@ -1,6 +1,7 @@
 """The pages for plugin authors: their code and commands work, and their reference is whole."""
 
 import dataclasses
+import importlib
 import os
 import subprocess
 import sys
@@ -32,7 +33,8 @@ def test_the_tutorial_shows_the_files_of_the_example():
 
 
 def test_the_tutorial_can_be_followed(tmp_path):
-    Reader("plugins/tutorial.md", tmp_path).follow()
+    # `make example` installs those same files with pip, and runs their tests.
+    Reader("plugins/tutorial.md", tmp_path).follow(skip="pytest -q")
 
 
 @pytest.mark.parametrize("kind", [*DESCRIBED, "executables"])
@@ -95,24 +97,33 @@ def survivors(program):
     return [state for state in states.stdout.split() if not state.startswith("Z")]
 
 
-def test_a_program_that_refuses_crashes_or_is_missing_is_reported_as_such(program):
-    faulty, missing = f"acme:program={program}", "acme:program=no-such-program"
-    report = Zoo().coverage([one_node("Sinh"), one_node("Cosh")], backends=[faulty, missing])
-    refused, crashed = (model.results[faulty] for model in report.models)
-    assert (refused.status, crashed.status) == ("unsupported", "crashed")
-    assert "no kernel for Sinh" in refused.detail
-    assert "(Segmentation fault) index out of bounds" in crashed.detail
-    columns = [(backend.version, backend.available, backend.hint) for backend in report.backends]
-    assert columns == [("2.5", True, None), (None, False, "put it on the PATH")]
+@pytest.mark.parametrize(
+    ("operator", "status", "detail"),
+    [
+        ("Sinh", "unsupported", "no kernel for Sinh"),
+        ("Cosh", "crashed", "(Segmentation fault) index out of bounds"),
+    ],
+)
+def test_the_failure_of_a_program_is_reported_in_its_words(program, operator, status, detail):
+    diff = Zoo().diff(one_node(operator), backend=f"acme:program={program}")
+    assert diff.status == status
+    assert detail in diff.detail
     assert not survivors(program)
+
+
+def test_a_program_tells_its_version_or_is_unavailable(program):
+    backend = importlib.import_module("acme_zoo").Backend
+    assert backend(str(program)).version == "2.5"
+    with pytest.raises(plugin.Unavailable, match="no-such-program is not installed"):
+        backend("no-such-program")
 
 
 def test_a_program_that_hangs_goes_with_its_worker(program):
     model = Zoo().import_model(one_node("Atanh"), verify=False)
-    hasty = Zoo(timeout=5)
+    hasty = Zoo(timeout=4)
     with (
         hasty.session(model, backend=f"acme:program={program}", isolated=True) as session,
-        pytest.raises(ZooError, match="5 s"),
+        pytest.raises(ZooError, match="4 s"),
     ):
         session.run({"x": np.zeros(2, np.float32)})
     assert not survivors(program)

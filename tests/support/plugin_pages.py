@@ -48,13 +48,13 @@ class Reader:
         (metadata / "METADATA").write_text(f"Name: {name}\nVersion: {version}\n")
         (metadata / "entry_points.txt").write_text(f"[zoo]\n{points}")
 
-    def follow(self):
+    def follow(self, skip=None):
         for command, shown in commands_of(self.page):
             if command == _INSTALL:
                 self.install()
             elif command.startswith("export "):
                 self._exports.append(command)
-            else:
+            elif command != skip:
                 printed = self._type(command)
                 # Spacing may differ, and `...` stands for anything.
                 parts = (re.escape(" ".join(part.split())) for part in shown.split("..."))
