@@ -14,23 +14,21 @@ from __future__ import annotations
 import os
 import re
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
 from msgspec.structs import replace
 
-from zoo._documents import NewerFormat, decode_document, write_document
+from zoo._documents import FORMAT, NewerFormat, write_document
 from zoo._errors import ZooError, from_os_error
 from zoo._events import warn
-from zoo._store.record import Record, StoredFile
+from zoo._store.record import MEND, Record, StoredFile, Summary, decode_record
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
-
-_MEND = "import that model again with --force"
-_OBJECT = re.compile(r"objects/[0-9a-f]+")
 
 
 def default_home() -> Path:
@@ -56,7 +54,7 @@ class Store:
             return None
         record = self._decode(content, path)
         if record.model.name != name:
-            raise ZooError(f"{path} is damaged: it does not describe {name}", _MEND)
+            raise ZooError(f"{path} is damaged: it does not describe {name}", MEND)
         return record
 
     def readable(self, name: str) -> Record | None:
@@ -82,6 +80,18 @@ class Store:
             except ZooError as error:
                 warn(f"{error.message}; {error.hint}")
         return sorted(records, key=lambda record: record.model.name)
+
+    def summaries(self) -> Sequence[Summary | Record]:
+        """Every model by name, quickly. If any record is at fault, `records` says how."""
+        decode, found = msgspec.json.Decoder(Summary).decode, []
+        with suppress(OSError, ValueError, msgspec.DecodeError, RecursionError):
+            for entry in list(os.scandir(self._models)):
+                if entry.name.endswith(".json"):
+                    with open(entry, "rb", buffering=0) as file:  # noqa: PTH123
+                        found.append(decode(file.readall()))
+            if all(summary.format <= FORMAT for summary in found):
+                return sorted(found, key=lambda summary: summary.model.name)
+        return self.records()
 
     @contextmanager
     def staging(self) -> Iterator[Path]:
@@ -129,6 +139,7 @@ class Store:
         self._models.mkdir(exist_ok=True)
         self._objects.mkdir(exist_ok=True)
         with self._writing():
+            self.readable(record.model.name)  # Raises for a record of a newer zoo, which must stay.
             is_tidy = not self._untidy.exists() or free_unnamed(self.home)[1]
             self._untidy.touch()
             is_new = not path.exists()
@@ -188,10 +199,7 @@ class Store:
         return self._models / f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:80]}-{checksum:08x}.json"
 
     def _decode(self, content: bytes, path: Path) -> Record:
-        record = decode_document(content, path, Record, _MEND)
-        folders = (record.model.path, record.model.path if record.cases is None else record.cases)
-        if not (record.model.graphs and all(map(_OBJECT.fullmatch, folders))):
-            raise ZooError(f"{path} is damaged: it names no files in the store", _MEND)
+        record = decode_record(content, path)
         home = f"{self.home}{os.sep}"
         record = _moved(record, lambda relative: home + relative)
         return replace(record, cases=record.cases and home + record.cases)

@@ -5,26 +5,16 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec import Struct
-
-from zoo._documents import decode_document
 from zoo._errors import ZooError
 from zoo._events import warn
 from zoo._leases import delete_unless_leased
 from zoo._scratch import delete, scratch_folder, sweep
+from zoo._store.record import decode_record
 
 STALE_AFTER_DAYS = 30
 
 _ANY_NAME = re.compile(".+")
 _DOWNLOAD_UNDER_WAY = re.compile(r"\.partial-.+")
-
-
-class _Placed(Struct):
-    path: str
-
-
-class _Outline(Struct):
-    model: _Placed
 
 
 def free_unnamed(home: Path) -> tuple[int, bool]:
@@ -36,7 +26,7 @@ def free_unnamed(home: Path) -> tuple[int, bool]:
             content = path.read_bytes()
             for name in re.findall(rb"objects/([0-9a-f]+)", content):
                 unnamed.pop(name, None)
-            decode_document(content, path, _Outline, "")
+            decode_record(content, path)
         except FileNotFoundError:
             continue
         except (OSError, ZooError):
@@ -58,11 +48,13 @@ def free_stale_caches(home: Path) -> int:
     for path in home.glob("cache/intact/*.json"):
         if not (home / "objects" / path.stem).exists():
             freed += delete(path)
-    freed += sum(map(delete, filter(_is_stale, home.glob("cache/*/[!.]*"))))
-    for path in filter(_is_stale, list(home.glob("downloads/[!.]*/*"))):
-        # A download that is there counts as whole, so it must not be seen half deleted.
-        with suppress(OSError), scratch_folder(home / "staging") as doomed:
-            freed += delete(path.rename(doomed / path.name))
+    cached = [*home.glob("cache/*/[!.]*"), *home.glob("downloads/[!.]*/*")]
+    for path in filter(_is_stale, cached):
+        # A folder that is there counts as whole, so it must not be seen half deleted.
+        with suppress(OSError):
+            (home / "staging").mkdir(exist_ok=True)
+            with scratch_folder(home / "staging") as doomed:
+                freed += delete(path.rename(doomed / path.name))
     return freed
 
 
