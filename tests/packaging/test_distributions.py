@@ -49,5 +49,7 @@ def test_all_names_what_the_other_extras_need_and_never_zoo_itself(wheel):
 @pytest.mark.parametrize("origin", ["wheel", "sdist", "repository"])
 def test_the_main_job_runs_from_a_fresh_install(origin, fresh, request):
     path = request.getfixturevalue(origin)
-    fresh.install(f"git+{path.as_uri()}" if origin == "repository" else path)
+    # pip copies files and uv links them, which onnx tells apart. Both must work.
+    link_mode = "copy" if origin == "wheel" else "hardlink"
+    fresh.install(f"git+{path.as_uri()}" if origin == "repository" else path, link_mode=link_mode)
     check_main_job(fresh)

@@ -4,16 +4,16 @@ import pytest
 
 from support.installing import PROJECT, ROOT, check_main_job, floors
 
-# Quick tests that between them use each dependency which the main job uses little or not at all.
+# Quick tests that reach the dependencies which the main job uses little or not at all.
 SLICE = [
     "formats",
     "plugins/sources/test_url.py",
     "zoo_host/catalog/test_manifest.py",
     "zoo_host/catalog/test_saving.py",
     "zoo_host/cli/test_terminal.py",
-    "zoo_host/host/test_discovery.py",
-    "zoo_host/store/test_store.py",
+    "zoo_host/reporting/test_baseline.py",
     "zoo_host/tasks/pictures/test_reading.py",
+    "zoo_host/tasks/tokenizing/test_loading.py",
     "zoo_host/verification/test_compare.py",
 ]
 

@@ -47,11 +47,11 @@ class Installation:
         self.python = folder / "bin" / "python"
         self.site = next(folder.glob("lib/python*/site-packages"))
 
-    def install(self, *requirements, pins=()):
+    def install(self, *requirements, pins=(), link_mode="hardlink"):
+        """Hard links are uv's way, and far quicker. Nothing here may change an installed file."""
         constraints = self.folder / "pins.txt"
         constraints.write_text("\n".join(pins))
-        # Copies, since a file that is linked into uv's cache would change there too.
-        options = ["--python", self.python, "--link-mode", "copy", "--constraints", constraints]
+        options = ["--python", self.python, "--link-mode", link_mode, "--constraints", constraints]
         call(*UV, "pip", "install", *options, *requirements)
 
     def borrow(self, name):

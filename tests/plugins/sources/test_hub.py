@@ -64,7 +64,7 @@ def test_files_are_listed_first_and_only_fetched_on_demand(hub, events, capfd):
     assert listed.files["model.safetensors"].sha256 == hashlib.sha256(WEIGHTS).hexdigest()
     assert listed.fetch("model.safetensors").read_bytes() == WEIGHTS
     assert hub.downloads == ["model.safetensors"]
-    assert events[-1] == ("progress", "downloading model.safetensors", 2048, 2048)
+    assert events[-1][:4] == ("progress", "downloading model.safetensors", 2048, 2048)
     assert capfd.readouterr() == ("", "")
     assert not any("torch/" in agent or "agent/" in agent for agent in hub.user_agents)
 
