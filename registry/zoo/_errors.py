@@ -1,6 +1,7 @@
 """Expected failures. The command line prints them without a traceback."""
 
 import errno
+import os
 
 
 class ZooError(Exception):
@@ -25,6 +26,7 @@ class Unavailable(ZooError):
 
 
 BUG_HINT = "if the input is sound, this is a bug: ZOO_DEBUG=1 shows where"
+SPACE_HINT = "free some space (`zoo remove --unused`), or point ZOO_HOME or TMPDIR at a larger disk"
 
 
 def portable(error: ZooError) -> ZooError:
@@ -33,13 +35,22 @@ def portable(error: ZooError) -> ZooError:
     return next(kind for kind in kinds if isinstance(error, kind))(error.message, error.hint)
 
 
+def tells_of_a_full_disk(text: str) -> bool:
+    """Libraries wrap the error in their own, and keep only its words."""
+    return any(os.strerror(code) in text for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
+
+
+def tells_of_a_kill(text: str) -> bool:
+    """That comes from outside, unlike a crash, and so says nothing about a model or a runtime."""
+    return "(SIGKILL)" in text
+
+
 def from_os_error(error: OSError) -> ZooError:
-    where = f"{error.filename}: " if error.filename else ""
-    full = "free some space (`zoo remove --unused`), or point ZOO_HOME or TMPDIR at a larger disk"
+    where = f"{error.filename2 or error.filename}: " if error.filename else ""
     hints: dict[int | None, str] = {
-        errno.ENOSPC: full,
-        errno.EDQUOT: full,
-        errno.EFBIG: f"raise the limit on a file's size (`ulimit -f`), or {full}",
+        errno.ENOSPC: SPACE_HINT,
+        errno.EDQUOT: SPACE_HINT,
+        errno.EFBIG: f"raise the limit on a file's size (`ulimit -f`), or {SPACE_HINT}",
         errno.ENOENT: "check the path",
     }
     return ZooError(

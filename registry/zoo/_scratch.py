@@ -53,6 +53,14 @@ def sweep(parent: Path, names: re.Pattern[str] = _NAME) -> int:
     return freed
 
 
+def copy_folder(source: Path | str, target: Path) -> Path:
+    """Unlike copytree, it stops at the first error, and the copy of a read-only folder is not."""
+    target.mkdir(parents=True, exist_ok=True)
+    for path in Path(source).iterdir():
+        (copy_folder if path.is_dir() else shutil.copyfile)(path, target / path.name)
+    return target
+
+
 def delete(path: Path) -> int:
     """Remove a file or folder as far as that is allowed. Gives the bytes that were freed."""
     before = _size(path)

@@ -8,9 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from support.graphs import parse, save
 from support.hostile import WIDTH, command, fill_store, finish, leftovers, stored_factor, write_net
 from support.importing import stored_files
 from zoo import Zoo, ZooError
+from zoo._coverage.cache import ResultCache
+from zoo._store.store import Store
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="it sets a resource limit")
 
@@ -43,6 +46,20 @@ def test_a_disk_that_is_found_full_only_on_flushing_publishes_nothing(
 
     assert stored_factor(own_store) == 2 and not leftovers(own_store)
     assert Zoo().remove("net").freed > 2**20
+
+
+def test_cases_that_do_not_fit_are_no_reason_to_go_unverified(source, own_store):
+    wide = "g (float[n, 40000] x) => (float[n, 40000] y) { y = Neg (x) }"
+    save(parse(wide), source)
+    said = finish(command("import", source, before=LIMIT), expect=3)
+
+    assert "File too large" in said and stored_factor(own_store) == 2
+
+
+def test_a_result_of_a_full_disk_is_not_cached(own_store):
+    cache = ResultCache(Store(own_store))
+    cache.put("key", "OSError: [Errno 28] No space left on device")
+    assert cache.get("key", str) is None
 
 
 def test_an_output_that_does_not_fit_leaves_the_earlier_one(source):

@@ -22,9 +22,10 @@ from support.hostile import (
     stored_factor,
     write_net,
 )
-from zoo import Zoo
+from zoo import Zoo, ZooError
 from zoo._catalog.lock import read_lock
 from zoo._exporting.folder import deliver, workroom
+from zoo._host import worker
 from zoo._store.integrity import changed_file
 from zoo._store.store import Store
 
@@ -116,21 +117,19 @@ def test_an_export_never_leaves_a_graph_without_its_files(source, states_of, tmp
     assert found == {(5, b"of"), (2, b"PK")}
 
 
-def test_a_killed_worker_is_an_error_and_changes_nothing(source, own_store):
-    kill_the_converter = """
-import os
-from zoo._host import worker
-send = worker._Child.send
-def send_and_kill(child, message):
-    send(child, message)
-    if message[:2] == ("ask", "convert"):
-        os.kill(child._process.pid, 9)
-worker._Child.send = send_and_kill
-"""
-    write_net(source, 3)
-    said = finish(command("import", source, before=kill_the_converter), expect=3)
+@pytest.mark.parametrize("step", ["convert", "add_from_backend"])
+def test_a_killed_worker_is_an_error_and_changes_nothing(source, own_store, monkeypatch, step):
+    send = worker._Child.send
 
-    assert "SIGKILL" in said
+    def send_and_kill(child, message):
+        send(child, message)
+        if str(message[1]).endswith(step):
+            os.kill(child._process.pid, signal.SIGKILL)
+
+    monkeypatch.setattr(worker._Child, "send", send_and_kill)
+    with pytest.raises(ZooError, match="SIGKILL"):
+        Zoo().import_model(write_net(source, 3))
+
     assert stored_factor(own_store) == 2 and not leftovers(own_store)
 
 

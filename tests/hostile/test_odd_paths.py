@@ -2,7 +2,10 @@
 
 import os
 
+import pytest
+
 from support.hostile import command, factor_in, finish, stored_factor, write_net
+from zoo import Zoo, ZooError
 
 EACH_COMMAND = """
 import sys
@@ -26,3 +29,8 @@ def test_a_model_goes_from_import_to_export(tmp_path):
 
     assert "modèle" in said and "modèle à moi" in (project / "zoo.yaml").read_text("utf-8")
     assert stored_factor(home, str(file)) == factor_in(target / "model.onnx") == 2
+
+
+def test_a_name_in_another_encoding_is_explained():
+    with pytest.raises(ZooError, match="is not text in this locale"):
+        Zoo().import_model(os.fsdecode("./café.onnx".encode("latin-1")))

@@ -23,6 +23,7 @@ for line, code in [
     ("run net --inputs in.npz", 0),
     ("verify net", 0),
     ("coverage report net --backend onnxruntime", 0),
+    ("export net -o out", 0),
     ("import net --locked", 0),
     ("import net --force", 3),
     ("remove net", 3),

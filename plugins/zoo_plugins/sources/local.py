@@ -34,6 +34,11 @@ class LocalSource:
             if not _reads_as_path(source, base):
                 return None
             path = _absolute(source.replace("\\", "/"), base)
+        if re.search("[\ud800-\udfff]", str(path)):
+            raise ZooError(
+                f"the path {os.fsencode(path).decode(errors='replace')} is not text in this locale",
+                "give it a name in UTF-8, or set PYTHONUTF8=1 if it has one",
+            )
         return Location(source=str(path), name=_name(_meant(path)), remote=False)
 
     def snapshot(self, location: Location) -> Snapshot:

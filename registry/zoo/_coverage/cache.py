@@ -9,6 +9,7 @@ from typing import TypeVar
 import msgspec
 
 from zoo._documents import FORMAT, replace_file
+from zoo._errors import tells_of_a_full_disk, tells_of_a_kill
 from zoo._hashing import value_hash
 from zoo._host.discovery import discover
 from zoo._store.store import Store
@@ -39,9 +40,11 @@ class ResultCache:
         return None
 
     def put(self, key: object, value: object) -> None:
+        raw = msgspec.Raw(text := msgspec.json.encode(value))
+        if tells_of_a_full_disk(text.decode()) or tells_of_a_kill(text.decode()):
+            return
         with suppress(OSError):
             self._folder.mkdir(parents=True, exist_ok=True)
-            raw = msgspec.Raw(msgspec.json.encode(value))
             kept = _Kept(checksum=zlib.crc32(raw), value=raw)
             replace_file(self._path(key), msgspec.json.encode(kept))
 

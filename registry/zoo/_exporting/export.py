@@ -24,6 +24,7 @@ from zoo._importing.references import job_for
 from zoo._lookup import stored_model
 from zoo._model import DimRange, GraphInfo, check_dim_names, shown_cosine
 from zoo._results import ExportResult
+from zoo._scratch import copy_folder
 from zoo._store.integrity import intact_model
 from zoo._store.record import Record
 from zoo._store.store import Store
@@ -181,7 +182,7 @@ class _Export:
         shutil.rmtree(self.cases, ignore_errors=True)
         if (stored := self.record.cases) is None:
             self.cases.mkdir()
-        elif keep_cases(Path(shutil.copytree(stored, self.cases)), self._fits):
+        elif keep_cases(copy_folder(stored, self.cases), self._fits):
             return
         if self.verify:
             sizes = {dim: size.high or size.low for dim, size in self.dims.items()}

@@ -1,6 +1,5 @@
 """Writing an export's graphs and the files around them. Runs in a worker."""
 
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +21,7 @@ from zoo._host.targets import Choice, choose
 from zoo._model import Accuracy, DimRange, GraphInfo, Model
 from zoo._npz import write_npz
 from zoo._results import ExportResult
+from zoo._scratch import copy_folder
 from zoo._tasks.predictor import Predictor
 from zoo._verification.bundle_files import UNPROVEN, approximate_comment
 from zoo._verification.case_files import case_inputs, case_outputs
@@ -88,7 +88,7 @@ def write_companions(
             figures = model.verification.accuracy if case.approximation else None
             write_case(folder / name, cases, case, proven=bool(case.reference), figures=figures)
     if model.assets.exists():
-        shutil.copytree(model.assets, folder, dirs_exist_ok=True)
+        copy_folder(model.assets, folder)
     if model.labels:
         lines = "".join(f"{' '.join(label.splitlines())}\n" for label in model.labels)
         (folder / "labels.txt").write_text(lines, encoding="utf-8")
@@ -134,4 +134,4 @@ def write_case(
         write_npz(path, inputs | tensors, comment if proven else UNPROVEN)
     else:
         # An .npz cannot hold sequences and maps.
-        shutil.copytree(cases / case.folder, path.with_name("test_data_set_0"))
+        copy_folder(cases / case.folder, path.with_name("test_data_set_0"))

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Literal, Self
 
-from zoo._errors import BUG_HINT, ZooError
+from zoo._errors import BUG_HINT, SPACE_HINT, ZooError, tells_of_a_full_disk
 from zoo._events import emit
 from zoo._scratch import scratch_folder
 
@@ -107,7 +107,10 @@ class Worker:
         if kind == "error":
             raise payload
         if kind == "exception":
-            raise ZooError(f"{doing} failed: {payload}", BUG_HINT)
+            hint = SPACE_HINT if tells_of_a_full_disk(payload) else BUG_HINT
+            raise ZooError(f"{doing} failed: {payload}", hint)
+        if kind == "unplaced":
+            raise ZooError(f"{doing} failed: {payload.message}", payload.hint)
         return payload
 
     def _exchange(self, doing: str, request: object) -> tuple[str, Any]:

@@ -48,7 +48,7 @@ def serve() -> None:
             send("error", portable(error))
         except OSError as error:
             _log_the_error()
-            send("error", from_os_error(error))
+            send("error" if error.filename else "unplaced", from_os_error(error))
         except Exception as error:
             _log_the_error()
             send("exception", f"{type(error).__name__}: {error}")

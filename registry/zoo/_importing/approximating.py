@@ -2,7 +2,6 @@
 
 import math
 import shlex
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +19,7 @@ from zoo._host.worker import Worker
 from zoo._importing.drafts import with_proof
 from zoo._importing.job import Job
 from zoo._model import Model, Verification
+from zoo._scratch import copy_folder
 from zoo._store.record import Record
 from zoo._verification.case_index import (
     Approximation,
@@ -120,7 +120,7 @@ class Assessment:
         own = Path(parent.cases) if parent.cases else None
         first = next(iter(read_index(own)), None) if own else None
         if own and first and first.approximation and first.origin == "parent":
-            return Yardstick(Path(shutil.copytree(own, self.folder)), first.approximation.samples)
+            return Yardstick(copy_folder(own, self.folder), first.approximation.samples)
         model = structs.replace(parent.model, name=self.job.parent or parent.model.name)
         return make_yardstick(self.worker, pinned(model, self.job.pins()), self.folder, own)
 

@@ -1,6 +1,5 @@
 """Building a variant's folder from its stored parent. Runs in a worker."""
 
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +9,7 @@ from zoo._events import collected_notes
 from zoo._graphs.finishing import finish, load_graphs, save_graphs
 from zoo._host.targets import Choice
 from zoo._importing.built import Built, as_built
+from zoo._scratch import copy_folder
 from zoo._store.integrity import contents_of
 from zoo._store.record import Record
 
@@ -21,7 +21,7 @@ def derive(
         graphs = finish(load_graphs(parent.model.graphs), dims, passes)
         infos = save_graphs(graphs, folder, "writing the graph")
     if parent.model.assets.exists():
-        shutil.copytree(parent.model.assets, folder / "assets")
+        copy_folder(parent.model.assets, folder / "assets")
     return replace(
         as_built(parent),
         graphs=infos,

@@ -6,7 +6,7 @@ from pathlib import Path
 from zoo._catalog.catalog import MANIFEST_NAME, Catalog
 from zoo._catalog.lock import LockedValues, Pin, values_for, write_lock
 from zoo._catalog.notation import suggestion
-from zoo._errors import ZooError
+from zoo._errors import ZooError, tells_of_a_full_disk
 from zoo._events import progress
 from zoo._host.sources import canonical_source
 from zoo._host.worker import Worker
@@ -84,6 +84,8 @@ def _pin(workspace: Workspace, project: Catalog, name: str) -> tuple[Pin, str | 
                     else source.locked_values(built.graphs)
                 )
             except ZooError as error:
+                if tells_of_a_full_disk(error.message):
+                    raise
                 detail = f"{error.message} ({error.hint})" if error.hint else error.message
     pin = Pin(
         entry=job.requested,

@@ -1,6 +1,5 @@
 """One import: reuse what the store has, or else build, check and publish."""
 
-import shutil
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -10,7 +9,13 @@ from msgspec import structs
 
 from zoo._catalog.lock import LockedValues, Pin, values_for
 from zoo._contract.specs import BackendSpec
-from zoo._errors import VerificationError, ZooError
+from zoo._errors import (
+    SPACE_HINT,
+    VerificationError,
+    ZooError,
+    tells_of_a_full_disk,
+    tells_of_a_kill,
+)
 from zoo._events import note
 from zoo._host.targets import Choice, choose
 from zoo._importing import pinning
@@ -21,6 +26,7 @@ from zoo._importing.job import Job, job_of_record
 from zoo._importing.recipes import Resolved, recipe_of, resolved_of, starting_point, stored_build
 from zoo._importing.source_worker import SourceWorker
 from zoo._model import GraphInfo
+from zoo._scratch import copy_folder
 from zoo._store.flushing import flush_ahead
 from zoo._store.integrity import changed_file
 from zoo._store.record import Record
@@ -278,12 +284,25 @@ class _Import:
         if record.cases is None:
             return
         fresh = {"bundle": evidence.bundle, "lock": evidence.locked, "published": evidence.expect}
-        cases = Path(shutil.copytree(record.cases, self._staging / "cases"))
+        cases = copy_folder(record.cases, self._staging / "cases")
         keep_cases(cases, lambda case: not fresh.get(case.origin))
 
     def _publish(self, record: Record) -> Record:
+        self._require_a_fair_trial(record)
         self._require_proof(record)
         return self.store.publish(record)
+
+    def _require_a_fair_trial(self, record: Record) -> None:
+        """Trouble on this machine must not cost a name its proven model."""
+        name, verification = self.job.name, record.model.verification
+        if verification.status != "unverified":
+            return
+        message = f"{name} could not be checked: {verification.detail}"
+        if tells_of_a_full_disk(message):
+            raise ZooError(message, SPACE_HINT)
+        old = self.store.readable(name) if tells_of_a_kill(message) else None
+        if old is not None and old.model.verification.status != "unverified":
+            raise ZooError(message, "the stored model is kept: try again, or give --no-verify")
 
     def _require_proof(self, record: Record) -> None:
         verification = record.model.verification
