@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from zoo._bounded_reading import read_at_most
+from zoo._catalog.manifest import MAX_ENTRIES
 from zoo._documents import FORMAT, decode_document, replace_file
 from zoo._errors import ZooError, from_os_error
 from zoo._model import TensorInfo
@@ -119,7 +120,8 @@ def _pins(content: bytes, path: Path) -> dict[str, Pin]:
 
 
 def write_lock(path: Path, pins: dict[str, Pin]) -> None:
-    lock = msgspec.to_builtins(_Lock(models=dict(sorted(pins.items()))))
+    models = {name: _formatted_pin(msgspec.json.encode(pins[name])) for name in sorted(pins)}
+    lock = {"format": FORMAT, "models": models}
     content = f"{_formatted(lock)}\n".encode()
     if len(content) > MAX_MEGABYTES << 20:
         raise ZooError(
@@ -134,8 +136,15 @@ def write_lock(path: Path, pins: dict[str, Pin]) -> None:
         ) from error
 
 
+@lru_cache(maxsize=MAX_ENTRIES)  # `zoo lock` writes the whole file after each entry.
+def _formatted_pin(encoded: bytes) -> bytes:
+    return _formatted(msgspec.json.decode(encoded), "    ").encode()
+
+
 def _formatted(value: Any, indent: str = "") -> str:
     """JSON with each list of numbers on one line, for a short lock and small diffs."""
+    if isinstance(value, bytes):  # Formatted already.
+        return value.decode()
     inner = indent + "  "
     if isinstance(value, dict) and value:
         lines = [f"{inner}{_formatted(key)}: {_formatted(v, inner)}" for key, v in value.items()]

@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from zoo._report import CoverageReport, OperatorCoverage
 from zoo._reporting.findings import (
+    MANY_MODELS,
     STATUSES,
     Row,
     column_ids,
@@ -50,6 +51,7 @@ def report_page(report: CoverageReport, *, passing: bool) -> str:
         statuses=[status for status in STATUSES if status in present],
         failures_first=tests and not passing and present != {"ok"},
         details=_details(rows, ids),
+        many=MANY_MODELS,
         counted=counted,
     )
 

@@ -166,3 +166,9 @@ def test_reading_imports_nothing_heavy():
     code = "import sys, zoo._catalog.manifest; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "onnx", "huggingface_hub", "ruamel"} & set(loaded)
+
+
+def test_an_edit_is_seen_by_the_next_read(read):
+    read("models: {a: s}").clear()
+    assert list(read("models: {a: s}")) == ["a"]
+    assert list(read("models: {b: s}")) == ["b"]

@@ -125,3 +125,15 @@ def test_a_notebook_shows_the_page_apart_from_its_own_styles(visit, sample):
     frame.get_by_role("button", name="bert", exact=True).click()
     expect(frame.get_by_text("SIGABRT")).to_be_visible()
     assert page.evaluate("getComputedStyle(document.body).maxWidth") == "none"
+
+
+def test_a_long_matrix_keeps_its_headings_and_every_backend_in_sight(visit, make):
+    ids = [f"a-backend-{number}" for number in range(9)]
+    results = {id: {"status": "unsupported", "fix": "zoo export"} for id in ids}
+    models = [make.model(f"m{n}", results, make.operator(f"Op{n}", results)) for n in range(100)]
+    page = visit(make.report(dict.fromkeys(ids, "1"), *models).to_html())
+    page.set_viewport_size({"width": 1440, "height": 900})
+    page.get_by_role("button", name="m90", exact=True).click()
+    expect(page.locator(".panel tbody > tr > th")).to_contain_text("Op90")
+    page.locator("#models .card").first.scroll_into_view_if_needed()
+    expect(page.locator(".matrix > thead th").last).to_be_in_viewport(ratio=0.9)
