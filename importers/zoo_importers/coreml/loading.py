@@ -1,13 +1,16 @@
 """Reading a model's description, and finding its weight files."""
 
+import math
+
 from google.protobuf.message import DecodeError
 
 from zoo.plugin import Snapshot, ZooError, note, progress
 from zoo_importers.coreml.dispatch import stages_of, type_of
 from zoo_importers.coreml.features import Message
-from zoo_importers.coreml.program.constants import weight_file_names
+from zoo_importers.coreml.program.constants import shape_of, stored_values
 from zoo_importers.coreml.program.conversion import main_block
 from zoo_plugins._coreml.library import coremltools
+from zoo_plugins._expansion import check_expansion
 
 
 def read_spec(snapshot: Snapshot, file: str) -> Message:
@@ -39,8 +42,14 @@ def read_spec(snapshot: Snapshot, file: str) -> Message:
 def weight_files(spec: Message, file: str, snapshot: Snapshot) -> dict[str, str]:
     """The snapshot's name for each file that the programs refer to."""
     programs = (stage for stage in stages_of(spec) if type_of(stage) == "mlProgram")
-    names = sorted({name for each in programs for name in weight_file_names(main_block(each))})
-    return {name: snapshot.referenced(name.removeprefix("@model_path/"), by=file) for name in names}
+    values = [value for each in programs for value in stored_values(main_block(each))]
+    names = sorted({value.blobFileValue.fileName for value in values})
+    files = {n: snapshot.referenced(n.removeprefix("@model_path/"), by=file) for n in names}
+    # Constants may share a blob, and each is unpacked apart, to a byte a value at least.
+    full = sum(math.prod(filter(None, shape_of(value.type.tensorType))) for value in values)
+    stored = sum(snapshot.files[name].size for name in set(files.values()))
+    check_expansion(f"the weights of {file} take", stored, full, "copy or convert the model again")
+    return files
 
 
 def _describe_default_function(description: Message) -> None:

@@ -101,6 +101,14 @@ def _escape_invalid_text(message: Message) -> None:
             setattr(message, field.name, value.decode(errors="backslashreplace"))
 
 
+def _is_empty(attribute: onnx.AttributeProto) -> bool:
+    return (
+        attribute.type == _Kind.UNDEFINED
+        or (attribute.type == _Kind.TENSOR and not attribute.HasField("t"))
+        or (attribute.type == _Kind.GRAPH and not attribute.HasField("g"))
+    )
+
+
 def _type_attributes(model: onnx.ModelProto, file: str) -> None:
     """In the oldest files, only the field that is set tells an attribute's type."""
     for body in all_bodies(model):
@@ -108,7 +116,7 @@ def _type_attributes(model: onnx.ModelProto, file: str) -> None:
             if attribute.type == _Kind.UNDEFINED:
                 for field, _ in attribute.ListFields():
                     attribute.type = _KIND_OF_FIELD.get(field.name, attribute.type)
-            if attribute.type == _Kind.UNDEFINED and not attribute.ref_attr_name:
+            if _is_empty(attribute) and not attribute.ref_attr_name:
                 raise ZooError(
                     f"{file}: the attribute {attribute.name!r} has no type or value", EXPORT_AGAIN
                 )

@@ -14,6 +14,7 @@ from zoo_importers.onnx.wiring import EXPORT_AGAIN
 from zoo_plugins._expansion import check_expansion
 
 _MOST_AXES = 64
+_VALUE_FIELDS = [f"{kind}_data" for kind in ("float", "double", "int32", "int64", "uint64")]
 
 
 def find_sidecars(model: onnx.ModelProto, file: str, snapshot: Snapshot) -> dict[str, str]:
@@ -117,7 +118,10 @@ def _check_embedded(tensor: onnx.TensorProto, dtype: ir.DataType, file: str) -> 
         needed, found, unit = _byte_count(tensor, dtype), len(tensor.raw_data), "bytes"
     else:
         needed, unit = math.prod(tensor.dims), "values"
-        found = len(getattr(tensor, onnx.helper.tensor_dtype_to_field(dtype)))
+        field = onnx.helper.tensor_dtype_to_field(dtype)
+        if any(len(getattr(tensor, other)) for other in _VALUE_FIELDS if other != field):
+            raise _damaged(file, tensor, f"is {dtype.name.lower()}, and has values of another type")
+        found = len(getattr(tensor, field))
         if dtype in (ir.DataType.COMPLEX64, ir.DataType.COMPLEX128):
             needed *= 2
         elif dtype != ir.DataType.STRING and dtype.bitwidth in (2, 4):

@@ -1,5 +1,6 @@
 """What a source plugin gives: the files of a model at one revision."""
 
+import os
 import posixpath
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -98,7 +99,8 @@ class Snapshot:
 
 
 def _links_stay_inside(path: Path, folder: Path) -> bool:
-    target, home = path.resolve(), folder.resolve()
+    # Unlike Path.resolve, this does not raise on a loop of links.
+    target, home = Path(os.path.realpath(path)), folder.resolve()
     # A snapshot in the Hub's cache is made of links into the `blobs` beside `snapshots`, and
     # those may be links into the `blobs` that all repositories share.
     repositories = [up.parent for up in home.parents if up.name == "snapshots"]

@@ -74,6 +74,8 @@ def _value(
 def _tensor(
     random: np.random.Generator, dtype: str, shape: tuple[int, ...], valid: ValueRange, seed: int
 ) -> Array:
+    if dtype == "unknown" or dtype.startswith("sparse"):
+        raise ZooError(f"an input of the type {dtype} cannot be made up")
     if dtype == "string":
         return np.asarray(random.choice(["a", "cat", "on the mat", "Zoë"], shape), dtype=object)
     if dtype == "bool" and valid.padding is None and math.prod(shape) == 1:

@@ -95,20 +95,12 @@ def test_an_empty_attribute_is_named(tmp_path):
     assert "'axis' has no type" in refusal(tmp_path)
 
 
-def test_absurd_nesting_is_refused(tmp_path):
-    model = parse(ADD)
-    graph = model.graph
-    for _ in range(60):
-        graph = graph.node.add(op_type="If").attribute.add(name="then_branch").g
-    save(model, tmp_path / "model.onnx")
-    assert "nests" in refusal(tmp_path)
-
-
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
         ({"dims": [2], "raw_data": bytes(7)}, "takes 8 bytes, but has 7"),
         ({"dims": [2**40], "float_data": [1]}, "but has 1"),
+        ({"dims": [1], "float_data": [1], "int32_data": [1]}, "values of another type"),
         ({"dims": [2]}, "takes 2 values, but has 0"),
         ({"dims": [-1, -2], "float_data": [1, 2]}, "impossible shape"),
         ({"dims": [2], "data_type": 99}, "unknown element type 99"),

@@ -36,10 +36,8 @@ def read_torch(path: Path, file: str) -> dict[str, StoredTensor]:
         except ZooError:
             raise
         except Exception as error:  # A broken pickle can raise anything.
-            raise damaged(
-                file,
-                f"it is not a whole PyTorch weights file ({str(error) or 'a length in it is absurd'})",
-            ) from None
+            cause = str(error) or type(error).__name__
+            raise damaged(file, f"it is not a whole PyTorch weights file ({cause})") from None
 
 
 def _read_zip(stream: IO[bytes], file: str, size: int) -> tuple[Any, dict[str, _Place]]:

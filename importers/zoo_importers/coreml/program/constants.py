@@ -85,12 +85,13 @@ def operations_under(block: Message) -> Iterator[Message]:
             yield from operations_under(inner)
 
 
-def weight_file_names(block: Message) -> set[str]:
+def stored_values(block: Message) -> list[Message]:
+    """The constants that lie in weight files."""
     values = []
     for operation in operations_under(block):
         values += operation.attributes.values()
         values += [each.value for given in operation.inputs.values() for each in given.arguments]
-    return {value.blobFileValue.fileName for value in values if value.HasField("blobFileValue")}
+    return [value for value in values if value.HasField("blobFileValue")]
 
 
 def _blob(place: Message, weights: WeightFiles) -> Array:
