@@ -10,7 +10,8 @@ _CHUNK = 1 << 20
 
 def read_at_most(path: Path, megabytes: int, what: str, hint: str) -> bytes:
     """Raises `OSError` as `open` does. `what` names the kind of file, as in "a zoo.lock"."""
-    limit, chunks = megabytes << 20, []
+    limit = megabytes << 20
+    chunks: list[bytes] = []
     with path.open("rb") as file:
         size = os.fstat(file.fileno()).st_size
         read = 0  # A pipe tells no size.

@@ -11,7 +11,7 @@ from zoo._cli.progress import showing_progress
 
 
 def _report_options(function: Callable[..., ExitCode]) -> Callable[..., ExitCode]:
-    options = [
+    options: list[Callable[[Callable[..., ExitCode]], Callable[..., ExitCode]]] = [
         click.option(
             "--backend",
             "backends",
