@@ -92,7 +92,9 @@ def test_stale_caches_and_dead_downloads_are_freed_but_not_those_in_use(own_stor
 def test_a_new_name_is_published_without_reading_the_other_records(source, own_store, monkeypatch):
     store = Store(own_store)
     publish_as(store, "twin")
-    monkeypatch.setattr("zoo._store.tidying.free_unnamed", lambda _: pytest.fail("it read them"))
+    monkeypatch.setattr(
+        "zoo._store.tidying.free_unnamed", lambda *_, **__: pytest.fail("it read them")
+    )
     publish_as(store, "triplet")
 
     monkeypatch.setattr(store_module, "decode_record", lambda *_: pytest.fail("it decoded one"))

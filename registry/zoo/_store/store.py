@@ -140,7 +140,7 @@ class Store:
         self._objects.mkdir(exist_ok=True)
         with self._writing():
             self.readable(record.model.name)  # Raises for a record of a newer zoo, which must stay.
-            is_tidy = not self._untidy.exists() or free_unnamed(self.home)[1]
+            is_tidy = not self._untidy.exists() or free_unnamed(self.home, quietly=True)[1]
             self._untidy.touch()
             is_new = not path.exists()
             places = {old: self._adopt(Path(old), files) for old, files in folders.items()}

@@ -17,7 +17,7 @@ _ANY_NAME = re.compile(".+")
 _DOWNLOAD_UNDER_WAY = re.compile(r"\.partial-.+")
 
 
-def free_unnamed(home: Path) -> tuple[int, bool]:
+def free_unnamed(home: Path, *, quietly: bool = False) -> tuple[int, bool]:
     """The bytes freed, and whether nothing had to be left for later. Needs the store's lock."""
     unnamed = {folder.name.encode(): folder for folder in home.glob("objects/[!.]*")}
     unreadable = None
@@ -32,7 +32,8 @@ def free_unnamed(home: Path) -> tuple[int, bool]:
         except (OSError, ZooError):
             unreadable = path
     if unreadable and unnamed:
-        warn(f"no build is freed while {unreadable} cannot be read, since it may name any of them")
+        if not quietly:
+            warn(f"no build is freed while {unreadable} cannot be read: it may name any of them")
         return 0, False
     freed = sum(map(delete_unless_leased, unnamed.values()))
     return freed, not any(folder.exists() for folder in unnamed.values())
