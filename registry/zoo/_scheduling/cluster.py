@@ -14,7 +14,7 @@ from typing import Any, Concatenate
 
 from zoo._errors import Unavailable, UsageError, ZooError
 from zoo._events import emit, progress
-from zoo._host.entry_points import DISTRIBUTION
+from zoo._host.discovery import DISTRIBUTION
 from zoo._listing import without_credentials
 from zoo._scheduling import parcels
 from zoo._scheduling.stations import Lost, P, Station, Stopped, T
@@ -126,6 +126,8 @@ class ClusterStation(Station):
         except Exception as error:  # What the call itself raised is in the reply.
             if self.workspace.stopped.is_set():
                 raise Stopped from None
+            if self._client.status != "running":
+                raise Lost("the connection to the cluster's scheduler was lost", _AGAIN) from None
             cause = str(error).partition("\n")[0] or type(error).__name__
             raise Lost(f"the worker {self.place} was lost: {cause}", _AGAIN) from None
         result: T
