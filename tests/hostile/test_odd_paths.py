@@ -11,7 +11,7 @@ EACH_COMMAND = """
 import sys
 from zoo._cli.main import run
 source, target = sys.argv[1:]
-for arguments in (["import", source, "--save"], ["export", source, "-o", target]):
+for arguments in (["import", source, "--save"], ["export", "modèle à moi", "-o", target]):
     assert run(arguments) == 0, arguments
 sys.argv[1:] = ["list"]
 """

@@ -6,10 +6,19 @@ Its own methods would wait for a listing without end, and ask for a commit only 
 import logging
 import os
 import re
+from typing import Any
 from urllib.parse import quote
 
 import huggingface_hub
-from huggingface_hub import constants, errors, utils
+from huggingface_hub import constants, errors
+from huggingface_hub.utils import (  # type: ignore[attr-defined]
+    build_hf_headers,
+    get_session,
+    hf_raise_for_status,
+    http_backoff,
+    httpx,
+    paginate,
+)
 
 from zoo.plugin import note
 from zoo_plugins.sources.hub_cache import COMMIT, Listed
@@ -23,7 +32,7 @@ def quieten_the_client() -> None:
     if "HF_HUB_VERBOSITY" not in os.environ:
         # Its warnings quote signed addresses.
         huggingface_hub.logging.set_verbosity(logging.ERROR)
-        retries = logging.getLogger(utils.http_backoff.__module__)
+        retries = logging.getLogger(http_backoff.__module__)
         retries.setLevel(logging.WARNING)
         retries.addFilter(_tell_of_a_wait)
 
@@ -31,36 +40,35 @@ def quieten_the_client() -> None:
 def ask_commit(repository: str, revision: str | None, *, patiently: bool) -> str:
     """A server that cannot be reached is never asked twice; one that is busy is, if `patiently`."""
     route = "" if revision is None else f"/revision/{quote(revision, safe='')}"
-    url, headers = f"{constants.ENDPOINT}/api/models/{repository}{route}", utils.build_hf_headers()
+    url, headers = f"{constants.ENDPOINT}/api/models/{repository}{route}", build_hf_headers()
     timeout = constants.HF_HUB_ETAG_TIMEOUT
     if patiently:
-        cut = (utils.httpx.RemoteProtocolError, utils.httpx.ReadError)
-        response = utils.http_backoff(
+        cut = (httpx.RemoteProtocolError, httpx.ReadError)
+        response = http_backoff(
             "GET", url, headers=headers, timeout=timeout, retry_on_exceptions=cut
         )
     else:
-        response = utils.get_session().get(url, headers=headers, timeout=timeout)
-    utils.hf_raise_for_status(response)
+        response = get_session().get(url, headers=headers, timeout=timeout)
+    hf_raise_for_status(response)
     if not COMMIT.fullmatch(commit := str(response.json().get("sha"))):
         raise errors.FileMetadataError("the answer names no commit")
     return commit
 
 
 def ask_listing(repository: str, commit: str) -> dict[str, Listed]:
-    entries = utils.paginate(
+    entries = paginate(
         f"{constants.ENDPOINT}/api/models/{repository}/tree/{commit}",
         params={"recursive": True, "expand": False},
-        headers=utils.build_hf_headers(),
+        headers=build_hf_headers(),
         timeout=constants.HF_HUB_ETAG_TIMEOUT,
     )
-    files = (huggingface_hub.RepoFile(**entry) for entry in entries if entry["type"] == "file")
-    return {file.path: _listed(file) for file in files}
+    return {entry["path"]: _listed(entry) for entry in entries if entry["type"] == "file"}
 
 
-def _listed(file: "huggingface_hub.RepoFile") -> Listed:
-    if file.lfs is None:
-        return Listed(file.size, file.blob_id)
-    return Listed(file.size, file.blob_id, file.lfs.sha256, file.lfs.size, file.xet_hash)
+def _listed(entry: dict[str, Any]) -> Listed:
+    if (lfs := entry.get("lfs")) is None:
+        return Listed(entry["size"], entry["oid"])
+    return Listed(entry["size"], entry["oid"], lfs["oid"], lfs["size"], entry.get("xetHash"))
 
 
 def _tell_of_a_wait(record: logging.LogRecord) -> bool:
