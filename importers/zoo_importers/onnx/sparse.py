@@ -31,7 +31,7 @@ def densify(model: onnx.ModelProto, file: str, sidecars: Mapping[str, Path]) -> 
         return
     if sum(abs(math.prod(tensor.dims)) for tensor in sparse) > _MOST_ELEMENTS:
         raise ZooError(
-            f"{file}: its sparse tensors pass the limit of {_MOST_ELEMENTS:,} elements",
+            f"{file}: its sparse tensors have more than the limit of {_MOST_ELEMENTS:,} elements",
             "export the model with dense weights, as external data",
         )
     for graph in graphs:

@@ -67,7 +67,7 @@ class Archive:
             check_expansion(f"{self.file} unpacks to", size, sum(self.sizes.values()), hint)
         if sum(size for name, size in self.sizes.items() if _TEXT.fullmatch(name)) > MAX_TEXT_BYTES:
             raise ZooError(
-                f"{self.file} has over the limit of {MAX_TEXT_BYTES >> 20} MB of code and pickles",
+                f"{self.file} has over {MAX_TEXT_BYTES >> 20} MB of code and pickles, the limit",
                 "keep large data in tensors, and save the model again",
             )
 
