@@ -1,6 +1,8 @@
 """The limit on tensors that a graph makes from a few numbers, which a runtime would just try."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import onnx_ir as ir
 
@@ -47,5 +49,5 @@ def _numbers(value: ir.Value | None) -> list[float]:
         content = next((attribute.value for attribute in node.attributes.values()), None)
     if isinstance(content, ir.TensorProtocol):
         content = content.numpy().ravel().tolist() if content.size <= _MOST_AXES else None
-    listed = content if isinstance(content, list | tuple) else [content]
+    listed: Sequence[Any] = content if isinstance(content, list | tuple) else [content]
     return list(listed[:_MOST_AXES]) if all(isinstance(x, int | float) for x in listed) else []
