@@ -4,7 +4,7 @@ import pickle
 import threading
 
 from distributed import get_worker
-from distributed.utils import thread_state
+from distributed.worker import thread_state  # type: ignore[attr-defined]
 
 from zoo._catalog.catalog import builtin_catalog
 from zoo._errors import BUG_HINT, ZooError, from_os_error, portable

@@ -110,6 +110,9 @@ def each_backend_runs_where_it_is_and_a_killed_worker_is_replaced(cluster):
     report = zoo.coverage(["twice"], backends=["north", "versioned"], cluster=address)
     assert statuses(report) == dict.fromkeys(ids, "ok")
     assert all(list(operator.results) == ids for operator in report.operators)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("zoo._scheduling.cluster.ClusterStation.send", None)
+        assert zoo.coverage(["twice"], backends=["north", "versioned"], cluster=address) == report
 
     fatal = parse("g (float[2] fatal) => (float[2] y) { y = Neg (fatal) }")
     onnx.save(fatal, "fatal.onnx")
