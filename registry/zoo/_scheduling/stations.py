@@ -8,6 +8,7 @@ from threading import Event
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from zoo._errors import ZooError
+from zoo._host.passing_over import ForgivingWorker
 from zoo._host.worker import Worker
 from zoo._store.record import StoredFile
 from zoo._workspace import Workspace
@@ -75,7 +76,7 @@ class _Stoppable(Workspace):
         return worker
 
 
-class _StoppableWorker(Worker):
+class _StoppableWorker(ForgivingWorker):
     def __init__(self, workspace: _Stoppable) -> None:
         super().__init__(workspace.timeout, {"ZOO_HOME": str(workspace.store.home)})
         self._stopped = workspace.stopped
