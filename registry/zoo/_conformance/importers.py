@@ -121,8 +121,11 @@ class ImporterChecks(Checks[ImporterSpec]):
         self._converted(self._snapshot)  # Where a framework is missing, this skips the check.
         model = zoo.Zoo().import_model(str(self._sample), name="sample", importer=str(self._choice))
         proof = model.verification
-        if proof.status == "unverified" and not hasattr(self._importer, "original"):
-            raise Inapplicable("it has no `original`, and there is no io.npz beside the sample")
+        if proof.status == "unverified":
+            if not hasattr(self._importer, "original"):
+                raise Inapplicable("it has no `original`, and there is no io.npz beside the sample")
+            request = self._request(self._snapshot)  # `Unavailable` skips the check.
+            self._importer.original(request, self._plan(request), model.graphs[0].name)
         require(proof.status != "unverified", f"the sample is unverified: {proof.detail}")
 
     @cached_property

@@ -155,6 +155,9 @@ def _substance(path: Path) -> onnx.ModelProto:
     """Without the inferred shapes, which a pass may add as it looks around."""
     model = load_graph(onnx.load(path))
     for node in model.graph.all_nodes():
+        for attribute in node.attributes.values():
+            if attribute.type == ir.AttributeType.TENSOR:
+                attribute.as_tensor().name = ""  # onnx-ir names a constant when it is looked at.
         for value in node.outputs:
             if not value.is_graph_output():
                 value.type = value.shape = None

@@ -1,5 +1,6 @@
 """Asking the source plugins what the text of a `source` means."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -19,7 +20,9 @@ if TYPE_CHECKING:
 STDOUT_TURN = RLock()
 """Threads take turns to print."""
 
-_hung: set[SourceSpec] = set()
+# A whole catalogue may be located, and each crash costs a new process.
+_MOST_CRASHES = 2
+_crashes: Counter[SourceSpec] = Counter()
 
 
 @dataclass(frozen=True)
@@ -91,15 +94,14 @@ def _ask_apart(spec: SourceSpec, text: str, base: Path) -> Location | None:
     from zoo._host.passing_over import tell_of_failure, title_of
     from zoo._host.worker import WorkerDied
 
-    if spec in _hung:
+    if _crashes[spec] >= _MOST_CRASHES:
         return None
     function = f"{__name__}:location_or_fault"
     try:
         answer = _worker().call(discovery.PATIENCE, function, spec, text, base.absolute())
     except WorkerDied as death:
         answer = death.cause
-        if death.status == "timeout":
-            _hung.add(spec)
+        _crashes[spec] += _MOST_CRASHES if death.status == "timeout" else 1
     if isinstance(answer, str):
         tell_of_failure(title_of(spec), answer)
         return None
