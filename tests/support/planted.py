@@ -2,6 +2,8 @@
 
 import os
 import random
+import socket
+import time
 from pathlib import Path
 
 import onnx
@@ -31,6 +33,11 @@ class Faulty:
 
 
 class Backend(Faulty):
+    thread_safe = True
+
+    def version(self):
+        return 2 if self.fault == "number" else "2"
+
     def load(self, model):
         if self.fault == "crash":
             os._exit(9)
@@ -53,6 +60,12 @@ class Session:
             return {"y": inputs["x"]}
         values = ReferenceEvaluator(self.model).run(None, dict(inputs))
         outputs = dict(zip([v.name for v in graph.output], values, strict=True))
+        if self.fault == "race":
+            self.kept = outputs
+            time.sleep(0.005)
+            return self.kept
+        if self.fault == "baked":
+            outputs["y"] = outputs["y"][:2]
         if self.fault == "widen":
             outputs["y"] = outputs["y"].astype(float)
         if self.fault == "in-place":
@@ -82,6 +95,8 @@ class Pass(Faulty, ir.passes.InPlacePass):
 
 class Importer(Faulty):
     def inspect(self, request):
+        if self.fault == "absent":
+            return plugin.Plan(files=["other.text"])
         if "model.text" in request.snapshot.files or self.fault == "greedy":
             return plugin.Plan(files=["model.text"])
         return plugin.Decline(reason="no model.text")
@@ -98,6 +113,7 @@ class Importer(Faulty):
             if self.fault == "raw":
                 raise
             raise plugin.ZooError("model.text is damaged") from error
+        model.graph[0].op_type = "Plus" if self.fault == "invalid" else "Sum"
         model.doc_string = str(path) if self.fault == "path" else None
         if self.fault == "litter":
             path.with_name("cache").touch()
@@ -107,6 +123,8 @@ class Importer(Faulty):
 class Exporter(Faulty):
     def export(self, request):
         model = onnx.load(request.graph)
+        if self.fault == "raw":
+            onnx.defs.get_schema(model.graph.node[0].op_type)
         if self.fault == "wrong":
             model.graph.node[-1].op_type = "Abs"
         if self.fault == "litter":
@@ -118,6 +136,11 @@ class Exporter(Faulty):
 
 class Source(Faulty):
     def locate(self, source, base):
+        if self.fault == "online":
+            socket.getaddrinfo("127.0.0.1", None)
+        if self.fault == "text":
+            return source
+        source += "/" * (self.fault == "growing")
         if source.startswith("p://") or self.fault == "greedy":
             return plugin.Location(source=source, name="model")
         return None

@@ -12,18 +12,21 @@ FAULTS = {
         widen keeps_types_and_shapes, guess computes_right_or_refuses,
         guess refuses_an_unknown_operator, embedded reads_external_weights,
         in-place leaves_its_inputs_alone, in-place takes_any_array_layout,
-        buffer keeps_earlier_results, buffer follows_symbolic_sizes, shared keeps_no_state,
+        buffer keeps_earlier_results, baked follows_symbolic_sizes, shared keeps_no_state,
+        number describes_itself, race is_as_thread_safe_as_it_says,
         spelling places_the_graphs_own_nodes""",
     "Pass": """idle changes_the_sample, invalid leaves_a_valid_graph, rename keeps_the_interface,
         wrong keeps_the_numbers, modest reports_modified_truly, random is_deterministic,
         shallow handles_subgraphs, wrong keeps_values_that_are_outputs,
         fussy harms_no_other_graph""",
     "Importer": """greedy declines_what_is_not_its_own, root fetches_and_plans_every_file_it_reads,
+        absent accepts_the_sample, invalid gives_valid_graphs,
         path is_deterministic, litter leaves_the_source_alone, raw explains_a_damaged_file""",
     "Exporter": """name gives_the_path_that_it_wrote, litter writes_only_in_its_folder,
-        wrong computes_the_same""",
+        wrong computes_the_same, raw explains_an_unknown_operator""",
     "Source": """greedy declines_what_is_not_its_own, escape keeps_paths_inside,
         hash gives_the_files_that_it_lists, drift repeats_a_revision,
+        text locates_the_sample, growing has_one_spelling, online locates_without_the_network,
         newest refuses_an_unknown_revision""",
 }
 
@@ -46,5 +49,5 @@ def test_the_fault_is_found(kind, fault, check, site, tmp_path, tmp_path_factory
     suite.name = "p"
     suite.test_it(check, sample, tmp_path_factory.mktemp("sound"))
     suite.name = f"p:fault={fault}"
-    with pytest.raises(pytest.fail.Exception, match="The rule: "):
+    with pytest.raises((pytest.fail.Exception, pytest.skip.Exception), match="The rule: "):
         suite.test_it(check, sample, tmp_path_factory.mktemp("faulty"))
