@@ -101,6 +101,11 @@ class Importer(Faulty):
             return plugin.Plan(files=["model.text"])
         return plugin.Decline(reason="no model.text")
 
+    def original(self, request, plan, graph):
+        return Session(
+            onnx.parser.parse_model(request.snapshot.fetch("model.text").read_text()), ""
+        )
+
     def convert(self, request, plan):
         snapshot = request.snapshot
         path = (
@@ -113,7 +118,7 @@ class Importer(Faulty):
             if self.fault == "raw":
                 raise
             raise plugin.ZooError("model.text is damaged") from error
-        model.graph[0].op_type = "Plus" if self.fault == "invalid" else "Sum"
+        model.graph[0].op_type = {"invalid": "Plus", "wrong": "Mul"}.get(self.fault, "Sum")
         model.doc_string = str(path) if self.fault == "path" else None
         if self.fault == "litter":
             path.with_name("cache").touch()

@@ -1,5 +1,7 @@
 """Graphs for passes: ones that they were not written for, and harder forms of the sample."""
 
+from typing import Any
+
 import onnx
 from onnx import helper
 
@@ -21,18 +23,19 @@ BYSTANDERS = {
 def inside_a_branch(model: onnx.ModelProto) -> onnx.ModelProto:
     """The graph as both branches of an If. Its inputs and weights stay outside."""
     graph = model.graph
-    branches = {}
+    branches: dict[str, Any] = {}
     for side in ("then_branch", "else_branch"):
         prefixed = onnx.compose.add_prefix_graph(
             graph, f"{side}_", rename_inputs=False, rename_initializers=False
         )
-        outer = {f"{side}_{value.name}": value.name for value in (*graph.input, *graph.initializer)}
+        outside = [v.name for v in graph.input] + [w.name for w in graph.initializer]
+        outer = {f"{side}_{name}": name for name in outside}
         for node in prefixed.node:
             node.input[:] = [outer.get(name, name) for name in node.input]
         branches[side] = helper.make_graph(prefixed.node, side, [], prefixed.output)
     names = [output.name for output in graph.output]
     del graph.node[:], graph.value_info[:]
-    graph.node.append(helper.make_node("If", ["which_branch"], names, None, None, None, **branches))
+    graph.node.append(helper.make_node("If", ["which_branch"], names, **branches))
     graph.input.append(helper.make_tensor_value_info("which_branch", onnx.TensorProto.BOOL, []))
     return model
 

@@ -68,7 +68,7 @@ def _entry_points_of(distribution: Distribution) -> Iterator[EntryPoint]:
 def _name_and_version(distribution: Distribution) -> tuple[str, str]:
     with suppress(OSError, ValueError, TypeError, AttributeError):
         metadata = distribution.metadata
-        if name := metadata.get("Name"):
-            return name, metadata.get("Version") or ""
+        if "Name" in metadata:
+            return metadata["Name"], metadata["Version"] or ""
     name, _, version = Path(str(getattr(distribution, "_path", "unknown"))).stem.partition("-")
     return name, version

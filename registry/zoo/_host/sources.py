@@ -4,7 +4,6 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from threading import RLock
 from typing import TYPE_CHECKING, cast
 
 from zoo._contract.sources import Location, Snapshot, Source
@@ -16,9 +15,6 @@ from zoo._host.targets import Choice
 
 if TYPE_CHECKING:
     from zoo._host.standing import StandingWorker
-
-STDOUT_TURN = RLock()
-"""Threads take turns to print."""
 
 # A whole catalogue may be located, and each crash costs a new process.
 _MOST_CRASHES = 2

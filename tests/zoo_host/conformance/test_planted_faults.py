@@ -20,7 +20,7 @@ FAULTS = {
         shallow handles_subgraphs, wrong keeps_values_that_are_outputs,
         fussy harms_no_other_graph""",
     "Importer": """greedy declines_what_is_not_its_own, root fetches_and_plans_every_file_it_reads,
-        absent accepts_the_sample, invalid gives_valid_graphs,
+        absent accepts_the_sample, invalid gives_valid_graphs, wrong matches_its_reference,
         path is_deterministic, litter leaves_the_source_alone, raw explains_a_damaged_file""",
     "Exporter": """name gives_the_path_that_it_wrote, litter writes_only_in_its_folder,
         wrong computes_the_same, raw explains_an_unknown_operator""",
