@@ -93,7 +93,7 @@ class Zoo:
         Raises `VerificationError`, and leaves the store as it was, if the result is wrong.
         """
         from zoo._importing.commands import import_one
-        from zoo._importing.pipeline import Policy
+        from zoo._importing.policy import Policy
 
         flags = {
             "name": name,
@@ -132,7 +132,7 @@ class Zoo:
         `cluster` at that address. `on_result` gets each source and its result, in their order.
         """
         from zoo._importing.batch import import_many
-        from zoo._importing.pipeline import Policy
+        from zoo._importing.policy import Policy
 
         if unknown := flags.keys() - (Zoo.import_model.__kwdefaults__ or {}).keys():
             raise TypeError(f"import_models() got an unexpected keyword argument {min(unknown)!r}")

@@ -19,7 +19,8 @@ from zoo._exporting.targeting import Asked, remedy_for
 from zoo._fixing.remedy import Remedy
 from zoo._host.targets import Choice, choose
 from zoo._host.worker import Worker
-from zoo._importing.pipeline import Policy, import_job
+from zoo._importing.pipeline import import_job
+from zoo._importing.policy import Policy
 from zoo._importing.references import job_for
 from zoo._lookup import stored_model
 from zoo._model import DimRange, GraphInfo, check_dim_names, shown_cosine

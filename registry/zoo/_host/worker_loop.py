@@ -49,6 +49,9 @@ def serve() -> None:
         except OSError as error:
             _log_the_error()
             send("error" if error.filename else "unplaced", from_os_error(error))
+        except MemoryError:
+            _log_the_error()
+            send("error", ZooError("out of memory", "use smaller sizes, or fewer --jobs"))
         except Exception as error:
             _log_the_error()
             send("exception", f"{type(error).__name__}: {error}")

@@ -19,7 +19,8 @@ from zoo._host.sources import canonical_source, locate
 from zoo._host.targets import choose
 from zoo._importing.job import Job, tokenizer_spelling, with_dtype
 from zoo._importing.parents import Importing, import_with_parent
-from zoo._importing.pipeline import Policy, import_job, on_its_device
+from zoo._importing.pipeline import import_job
+from zoo._importing.policy import Policy, on_its_device
 from zoo._importing.references import Flags, job_for
 from zoo._model import Model
 from zoo._workspace import Workspace

@@ -17,8 +17,10 @@ from zoo._errors import ZooError
 from zoo._events import progress
 from zoo._host.sources import Located
 from zoo._host.targets import check_requirements, choose
+from zoo._importing.construction import Construction
 from zoo._importing.job import Job
-from zoo._importing.pipeline import Policy, _Import, on_its_device
+from zoo._importing.pipeline import Import
+from zoo._importing.policy import Policy, on_its_device
 from zoo._importing.recipes import Resolved
 from zoo._scheduling.parcels import Contents, keep_parcel, relocated
 from zoo._scheduling.stations import Station, Unsuited
@@ -51,7 +53,7 @@ class _SentSource(Located):
         return Snapshot(root=self.root, files=files, revision=self.revision, file=file)
 
 
-class _Delegated(_Import):
+class _Delegated(Import):
     """The caller's half."""
 
     def __init__(self, workspace: Workspace, job: Job, policy: Policy, station: Station) -> None:
@@ -168,7 +170,7 @@ def _build_here(
         return relocated(record, folder, keep_parcel(station, cases, contents)), contents
 
 
-class _Commissioned(_Import):
+class _Commissioned(Construction):
     """The worker's half. It names nothing in the worker's own store."""
 
     def __init__(self, workspace: Workspace, job: Job, policy: Policy, given: Evidence) -> None:

@@ -7,7 +7,8 @@ from msgspec import structs
 
 from zoo._catalog.entry import Entry
 from zoo._importing.job import Job, job_of_entry
-from zoo._importing.pipeline import Policy, prove_parent
+from zoo._importing.pipeline import prove_parent
+from zoo._importing.policy import Policy
 from zoo._lookup import entry_named
 from zoo._store.record import Record
 from zoo._workspace import Workspace

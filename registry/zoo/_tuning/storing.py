@@ -9,7 +9,8 @@ from zoo._catalog.notation import check_name
 from zoo._errors import UsageError, ZooError
 from zoo._events import note
 from zoo._importing.job import job_of_record
-from zoo._importing.pipeline import Policy, import_job
+from zoo._importing.pipeline import import_job
+from zoo._importing.policy import Policy
 from zoo._model import Model
 from zoo._store.integrity import intact_model
 from zoo._store.record import Record

@@ -30,6 +30,7 @@ WORKING = {
     "verify": ("--all", "models"),
     "coverage report": ("difference --backend onnxruntime", "operators"),
     "coverage operators": ("Det --backend onnxruntime", "operators"),
+    "coverage merge": ("saved.json", "backends"),
     "diff": ("difference --backend onnxruntime", "diverged"),
     "export": ("difference -o out", "files"),
     "tune": ("difference --backend onnxruntime", "trials"),
@@ -46,6 +47,9 @@ def place(tmp_path_factory):
     place = tmp_path_factory.mktemp("project")
     Zoo(home=place / "home").import_model(save_difference(place))
     (place / "zoo.yaml").write_text("models:\n  difference: ./difference.onnx\n")
+    (place / "saved.json").write_text(
+        '{"format": 1, "backends": [], "models": [], "operators": []}'
+    )
     np.savez(place / "in.npz", b=np.int32([[1, 1]]), a=np.float64([[13, 0.5]]))
     np.savez(place / "wrong.npz", a=[[1, 1]], c=[[1, 1]])
     return place
