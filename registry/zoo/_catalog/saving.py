@@ -1,17 +1,12 @@
 """Writing one entry into zoo.yaml, for `--save`."""
 
-import hashlib
 import os
-import shutil
-import tempfile
-import uuid
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import yaml
-from filelock import FileLock
 
 from zoo._catalog.entry import Entry
 from zoo._catalog.manifest import FORMAT, manifest_bytes, parse_manifest
@@ -20,6 +15,8 @@ from zoo._catalog.manifest_layout import render
 from zoo._catalog.manifest_syntax import encoding_of
 from zoo._catalog.manifest_values import ENTRY_KEYS
 from zoo._catalog.notation import check_name, format_input
+from zoo._catalog.turns import turn_to_write
+from zoo._documents import replace_file
 from zoo._errors import ZooError
 
 _BOM = "\ufeff"
@@ -30,7 +27,7 @@ def save_entry(path: Path, entry: Entry) -> None:
     check_name(entry.name)
     target = Path(os.path.realpath(path))
     try:
-        with _lock(target):
+        with turn_to_write(target):
             data = manifest_bytes(path) if target.exists() else f"format: {FORMAT}\n".encode()
             if (edited := _with_entry(data, path, entry)) != data:
                 _replace(target, edited)
@@ -115,25 +112,9 @@ def _fields(entry: Entry) -> Block:
     return Block({key: value for key, value in values.items() if value})
 
 
-def _lock(target: Path) -> FileLock:
-    """Keeps two imports from losing each other's entry. The lock file stays out of the project."""
-    key = hashlib.sha256(os.fsencode(target)).hexdigest()[:16]
-    return FileLock(Path(tempfile.gettempdir(), f"zoo-save-{key}.lock"), mode=0o666)
-
-
 def _replace(target: Path, data: bytes) -> None:
     if target.exists():
         # A rename would get around a file's being read-only.
         target.open("r+b").close()
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}")
-    try:
-        with partial.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, partial)
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+    replace_file(target, data)

@@ -1,11 +1,12 @@
 """`zoo lock`: resolve entries afresh, and keep what their originals compute."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from zoo._catalog.catalog import MANIFEST_NAME, Catalog
-from zoo._catalog.lock import LockedValues, Pin, values_for, write_lock
+from zoo._catalog.lock import LockedValues, Pin, read_lock, values_for, write_lock
 from zoo._catalog.notation import suggestion
+from zoo._catalog.turns import turn_to_write
 from zoo._errors import ZooError, tells_of_a_full_disk
 from zoo._events import progress
 from zoo._host.sources import canonical_source
@@ -27,7 +28,7 @@ def lock_entries(workspace: Workspace, names: Sequence[str]) -> dict[str, LockRe
             "start one with `zoo import SOURCE --save`",
         )
     chosen = [_entry_name(workspace, project, name) for name in names] or list(project.entries)
-    pins = dict(project.pins)
+    pins = project.pins
     results: dict[str, LockResult | ZooError] = {}
     for name in chosen:
         try:
@@ -37,8 +38,7 @@ def lock_entries(workspace: Workspace, names: Sequence[str]) -> dict[str, LockRe
             continue
         changed = pins.get(name) != pin
         if changed:
-            pins[name] = pin
-            write_lock(project.lock_path, pins)
+            _change_lock(project, {name: pin})
         results[name] = LockResult(
             name=name,
             revision=pin.revision,
@@ -49,10 +49,17 @@ def lock_entries(workspace: Workspace, names: Sequence[str]) -> dict[str, LockRe
     # Manifests under other names may share the lock, and a failed entry may be a renamed one.
     complete = not any(isinstance(result, ZooError) for result in results.values())
     if complete and not names and project.path.name == MANIFEST_NAME:
-        kept = {name: pins[name] for name in project.entries}
-        if kept != pins or not project.lock_path.exists():
-            write_lock(project.lock_path, kept)
+        unused = pins.keys() - project.entries.keys()
+        if unused or not project.lock_path.exists():
+            _change_lock(project, {}, unused)
     return results
+
+
+def _change_lock(project: Catalog, added: dict[str, Pin], dropped: Collection[str] = ()) -> None:
+    """The file is read again, since another command may have pinned an entry meanwhile."""
+    with turn_to_write(project.lock_path):
+        pins = read_lock(project.lock_path) | added
+        write_lock(project.lock_path, {name: pins[name] for name in pins if name not in dropped})
 
 
 def _entry_name(workspace: Workspace, project: Catalog, reference: str) -> str:

@@ -9,6 +9,8 @@ import pytest
 from support.command_line import zoo
 from support.importing import factor_of, no_workers, scaling, serving, stored_files, write_scaling
 from zoo import VerificationError, Zoo, ZooError
+from zoo._catalog.lock import read_lock, write_lock
+from zoo._importing import locking
 
 MANIFEST = "models:\n  net: acme/net\n  own: ./own\n"
 
@@ -171,3 +173,16 @@ def test_credentials_in_an_address_reach_no_record_lock_or_log(hub, own_store):
     assert {"name": "web", "source": public, "imported": True}.items() <= (
         runs[-1].json["models"][0].items()
     )
+
+
+def test_a_pin_that_another_command_wrote_meanwhile_is_kept(monkeypatch):
+    both = read_lock(path := Path("zoo.lock"))
+    path.unlink()
+
+    def pin_while_another_does(*_):
+        write_lock(path, {"net": both["net"]})
+        return both["own"], None
+
+    monkeypatch.setattr(locking, "_pin", pin_while_another_does)
+    Zoo().lock("own")
+    assert read_lock(path) == both
