@@ -18,5 +18,9 @@ def check_expansion(what: str, stored: int, expanded: int, hint: str) -> None:
 
 
 def check_zip_expansion(archive: zipfile.ZipFile, file: str, size: int) -> None:
+    hint = "save it again without compression"
+    # zipfile would unpack these whole, whatever size they declare.
+    if any(i.compress_type in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA) for i in archive.infolist()):
+        raise ZooError(f"{file} is compressed with bzip2 or LZMA, which torch cannot read", hint)
     unpacked = sum(info.file_size for info in archive.infolist())
-    check_expansion(f"{file} unpacks to", size, unpacked, "save it again without compression")
+    check_expansion(f"{file} unpacks to", size, unpacked, hint)

@@ -32,6 +32,9 @@ def read_npz(path: Path) -> dict[str, Any]:
 
 def _array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Any:
     """numpy sets aside what the header declares before it reads any data."""
+    if member.compress_type in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):
+        # zipfile would unpack it whole, whatever size it declares.
+        raise ValueError("it is compressed with bzip2 or LZMA, which numpy never writes")
     npy = np.lib.format
     with archive.open(member) as stream:
         is_first = npy.read_magic(stream) == (1, 0)

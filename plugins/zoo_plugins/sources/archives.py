@@ -3,20 +3,19 @@
 import errno
 import lzma
 import posixpath
-import shutil
 import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Generator
+from collections.abc import Generator, Iterator
 from contextlib import closing
-from functools import partial
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 from zoo.plugin import ZooError, progress
 from zoo_plugins._expansion import check_expansion
 from zoo_plugins.sources.folder import stays_inside
+from zoo_plugins.sources.zip_streams import member_pieces, pieces_of
 
 MAX_MEMBERS = 20_000
 MAX_FOLDERS_DEEP = 64
@@ -30,7 +29,7 @@ _REPACK = "pack the model's own folder again, as plain files"
 class _Member(NamedTuple):
     name: str
     size: int = 0
-    open: Callable[[], IO[bytes] | None] | None = None
+    pieces: Iterator[bytes] | None = None
     link: str | None = None
     """What a link points to, from the top of the archive."""
 
@@ -86,11 +85,11 @@ def _extract(archive: Path, folder: Path) -> None:
                 continue
             if member.link is not None:
                 links[name] = _normalised(member.link)
-            elif member.open is not None and (packed := member.open()) is not None:
+            elif member.pieces is not None:
                 progress(f"unpacking {archive.name}")
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                with packed, (folder / name).open("wb") as file:
-                    shutil.copyfileobj(packed, file, 1 << 20)
+                with (folder / name).open("wb") as file:
+                    file.writelines(member.pieces)
     for name in links:
         _link(name, links, folder, archive)
 
@@ -125,10 +124,10 @@ def _zip_members(archive: Path) -> Generator[_Member]:
             if info.filename.endswith(("/", "\\")):
                 yield _Member(info.filename)
             elif stat.S_ISLNK(info.external_attr >> 16) and info.file_size < 4096:
-                link = _beside(info.filename, zipped.read(info).decode())
+                link = _beside(info.filename, b"".join(member_pieces(zipped, info)).decode())
                 yield _Member(info.filename, link=link)
             else:
-                yield _Member(info.filename, info.file_size, partial(zipped.open, info))
+                yield _Member(info.filename, info.file_size, member_pieces(zipped, info))
 
 
 class _TarHeader(tarfile.TarInfo):
@@ -148,8 +147,8 @@ def _tar_members(archive: Path) -> Generator[_Member]:
         for info in tar:
             if info.size < 0:
                 raise ValueError("tarfile would read this member for ever")
-            if info.isreg():
-                yield _Member(info.name, info.size, partial(tar.extractfile, info))
+            if info.isreg() and (stream := tar.extractfile(info)):
+                yield _Member(info.name, info.size, pieces_of(stream))
             elif info.issym():
                 yield _Member(info.name, link=_beside(info.name, info.linkname))
             else:
