@@ -8,6 +8,8 @@ MAX_GROWTH = 200
 """Weights hardly compress at all, and few are shared by this many layers."""
 ALWAYS_ALLOWED_BYTES = 1 << 30
 
+_SAVE_AGAIN = "save it again without compression"
+
 
 def check_expansion(what: str, stored: int, expanded: int, hint: str) -> None:
     """`what` starts the message, as in "a.zip unpacks to". Both sizes are in bytes."""
@@ -18,9 +20,12 @@ def check_expansion(what: str, stored: int, expanded: int, hint: str) -> None:
 
 
 def check_zip_expansion(archive: zipfile.ZipFile, file: str, size: int) -> None:
-    hint = "save it again without compression"
-    # zipfile would unpack these whole, whatever size they declare.
-    if any(i.compress_type in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA) for i in archive.infolist()):
-        raise ZooError(f"{file} is compressed with bzip2 or LZMA, which torch cannot read", hint)
+    check_zip_methods(archive.infolist(), file)
     unpacked = sum(info.file_size for info in archive.infolist())
-    check_expansion(f"{file} unpacks to", size, unpacked, hint)
+    check_expansion(f"{file} unpacks to", size, unpacked, _SAVE_AGAIN)
+
+
+def check_zip_methods(members: list[zipfile.ZipInfo], file: str) -> None:
+    """zipfile unpacks these whole, whatever size they declare. torch and numpy write neither."""
+    if any(info.compress_type in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA) for info in members):
+        raise ZooError(f"{file} is compressed with bzip2 or LZMA, which is not read", _SAVE_AGAIN)

@@ -13,6 +13,7 @@ from zoo.plugin import Snapshot
 from zoo_importers._json_files import load_json
 from zoo_importers.mxnet.params import Sizes
 from zoo_importers.mxnet.symbol import Node
+from zoo_plugins._expansion import check_zip_methods
 
 SERVER_SIGNATURE, BUNDLE = "signature.json", "io.npz"
 
@@ -39,6 +40,7 @@ def _served_shapes(path: Path, names: Iterable[str]) -> dict[str, Sizes]:
 def _bundled_shapes(path: Path, names: Iterable[str]) -> dict[str, Sizes]:
     shapes = {}
     with zipfile.ZipFile(path) as bundle:
+        check_zip_methods(bundle.infolist(), path.name)
         for name in (name for name in names if f"{name}.npy" in bundle.namelist()):
             with bundle.open(f"{name}.npy") as member:
                 np.lib.format.read_magic(member)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from zoo.plugin import Snapshot, ZooError
-from zoo_plugins._expansion import check_expansion
+from zoo_plugins._expansion import check_expansion, check_zip_methods
 
 Format = Literal["torchscript", "pt2", "compiled", "pickle", "obsolete"]
 
@@ -110,6 +110,7 @@ def open_archive(path: Path, file: str) -> Archive | None:
     }
 
     def read(name: str) -> bytes:
+        check_zip_methods([infos[name]], file)
         try:
             return zipped.read(infos[name])
         except Exception:  # zipfile and its decompressors raise a dozen kinds.
