@@ -2,12 +2,20 @@
 
 from zoo._api import Zoo
 from zoo._benchmarking.result import Benchmark, Measurement
-from zoo._errors import UsageError, VerificationError, ZooError
-from zoo._model import Accuracy, GraphInfo, Model, TensorInfo, Verification
-from zoo._report import CoverageReport
+from zoo._errors import Unavailable, UsageError, VerificationError, ZooError
+from zoo._model import Accuracy, DimRange, GraphInfo, Model, TensorInfo, ValueRange, Verification
+from zoo._report import (
+    CoverageReport,
+    ModelCoverage,
+    ModelResult,
+    OperatorCoverage,
+    OperatorResult,
+    OperatorTypes,
+)
 from zoo._results import (
     BackendInfo,
     Diff,
+    DiffNode,
     ExportResult,
     Listing,
     LockResult,
@@ -25,12 +33,19 @@ __all__ = [
     "Benchmark",
     "CoverageReport",
     "Diff",
+    "DiffNode",
+    "DimRange",
     "ExportResult",
     "GraphInfo",
     "Listing",
     "LockResult",
     "Measurement",
     "Model",
+    "ModelCoverage",
+    "ModelResult",
+    "OperatorCoverage",
+    "OperatorResult",
+    "OperatorTypes",
     "PluginInfo",
     "Removal",
     "RunResult",
@@ -38,7 +53,9 @@ __all__ = [
     "TensorInfo",
     "TuneResult",
     "TuneTrial",
+    "Unavailable",
     "UsageError",
+    "ValueRange",
     "Verification",
     "VerificationError",
     "Zoo",

@@ -31,8 +31,10 @@ if TYPE_CHECKING:
     from zoo._store.record import Record
 
 StrPath = str | os.PathLike[str]
-Reference = Model | StrPath
+ModelLike = Model | StrPath
 """A model, its name, or its source."""
+Models = ModelLike | Iterable[ModelLike]
+"""One, or several."""
 
 
 class Zoo:
@@ -62,13 +64,13 @@ class Zoo:
 
         return list_models(self._workspace())
 
-    def model(self, model: Reference) -> Model:
+    def model(self, model: ModelLike) -> Model:
         """An imported model."""
         return self._find(model)[1].model
 
     def import_model(
         self,
-        source: Reference,
+        source: ModelLike,
         *,
         name: str | None = None,
         task: str | None = None,
@@ -114,7 +116,7 @@ class Zoo:
 
     def import_models(
         self,
-        sources: Iterable[Reference] | None = None,
+        sources: Models | None = None,
         *,
         jobs: int | None = None,
         cluster: str | None = None,
@@ -136,9 +138,10 @@ class Zoo:
 
         if unknown := flags.keys() - (Zoo.import_model.__kwdefaults__ or {}).keys():
             raise TypeError(f"import_models() got an unexpected keyword argument {min(unknown)!r}")
+        workspace, names = self._workspace(), _texts(sources)
         return import_many(
-            self._workspace(),
-            self.entries() if sources is None else _texts(sources) or [],
+            workspace,
+            list(workspace.listed.entries) if names is None else names,
             flags,
             Policy(verify=verify, force=force, locked=locked, device=device),
             save=save,
@@ -147,18 +150,14 @@ class Zoo:
             on_result=on_result,
         )
 
-    def entries(self) -> list[str]:
-        """The names in the project's zoo.yaml, or else in the built-in one."""
-        return list(self._workspace().listed.entries)
-
-    def verify(self, model: Reference, *, backend: str | None = None) -> Model:
+    def verify(self, model: ModelLike, *, backend: str | None = None) -> Model:
         """The model with a fresh `verification`, whose status is `failed` if it differs."""
         from zoo._verification.stored import verify_stored
 
         return verify_stored(*self._find(model), backend)
 
     def session(
-        self, model: Reference, *, backend: str | None = None, isolated: bool = False
+        self, model: ModelLike, *, backend: str | None = None, isolated: bool = False
     ) -> Session:
         """Load a model in this process, or with `isolated` in a worker that may crash alone."""
         from zoo._running.commands import open_session
@@ -167,7 +166,7 @@ class Zoo:
 
     def run(
         self,
-        model: Reference,
+        model: ModelLike,
         *,
         backend: str | None = None,
         text: str | Sequence[str] | None = None,
@@ -186,13 +185,15 @@ class Zoo:
         """
         from zoo._running.commands import run_model
 
+        if isinstance(inputs, Mapping):
+            raise UsageError("`inputs` is the path of an .npz", "give arrays to `Session.run`")
         asked = {"text": text, "image": image, "audio": audio, "labels": labels}
         asked |= {"top_k": top_k, "max_new_tokens": max_new_tokens}
         return run_model(*self._find(model), backend, asked, _path(inputs), _path(output), on_text)
 
     def coverage(
         self,
-        models: Iterable[Reference] | None = None,
+        models: Models | None = None,
         *,
         backends: Iterable[str] | None = None,
         jobs: int | None = None,
@@ -219,7 +220,7 @@ class Zoo:
 
     def diff(
         self,
-        model: Reference,
+        model: ModelLike,
         *,
         backend: str,
         against: str | None = None,
@@ -232,7 +233,7 @@ class Zoo:
 
     def export(
         self,
-        model: Reference,
+        model: ModelLike,
         folder: StrPath,
         *,
         to: str = "onnx",
@@ -257,7 +258,7 @@ class Zoo:
 
     def bench(
         self,
-        models: Reference | Iterable[Reference],
+        models: Models,
         *,
         backends: Iterable[str] | None = None,
         dims: Mapping[str, int] | None = None,
@@ -270,7 +271,7 @@ class Zoo:
 
     def tune(
         self,
-        model: Reference,
+        model: ModelLike,
         *,
         backends: Iterable[str] | None = None,
         dims: Mapping[str, int] | None = None,
@@ -284,23 +285,28 @@ class Zoo:
 
         return tune_model(*self._find(model), _texts(backends) or [], dims or {}, floor)
 
-    def lock(self, *names: str) -> dict[str, LockResult | ZooError]:
+    def lock(self, models: Models | None = None) -> dict[str, LockResult | ZooError]:
         """Pin the named entries, or all. One that fails has its error in place of a result."""
         from zoo._importing.locking import lock_entries
 
-        return lock_entries(self._workspace(), names)
+        names = _texts(models)
+        return {} if names == [] else lock_entries(self._workspace(), names or [])
 
-    def remove(self, *models: Reference) -> Removal:
+    def remove(self, models: Models) -> Removal:
         """Remove models, and free the files that no name uses any more."""
         from zoo._removing import remove_models
 
-        return remove_models(self._workspace(), [_text(model) for model in models])
+        return remove_models(self._workspace(), _texts(models) or [])
+
+    def remove_unused(self) -> Removal:
+        """Free superseded builds and leftovers, never a model that has a name."""
+        return self.remove([])
 
     def plugins(self) -> list[PluginInfo]:
         """Each plugin, after the targets of third parties were tried in a worker."""
         from zoo._host.examining import examined_plugins
 
-        return examined_plugins()
+        return examined_plugins(self._timeout)
 
     def backends(self) -> list[BackendInfo]:
         """Each backend, after it was asked to run a graph of one node."""
@@ -313,18 +319,18 @@ class Zoo:
         project = project_catalog(self._manifest)
         return Workspace(project, builtin_catalog(), self._store, self._timeout)
 
-    def _find(self, model: Reference) -> tuple[Workspace, Record]:
+    def _find(self, model: ModelLike) -> tuple[Workspace, Record]:
         from zoo._lookup import stored_model
 
         workspace = self._workspace()
         return workspace, stored_model(workspace, _text(model))
 
 
-def _text(reference: Reference) -> str:
+def _text(reference: ModelLike) -> str:
     return reference.name if isinstance(reference, Model) else os.fspath(reference)
 
 
-def _texts(references: Reference | Iterable[Reference] | None) -> list[str] | None:
+def _texts(references: Models | None) -> list[str] | None:
     if isinstance(references, Model | str | os.PathLike):
         return [_text(references)]
     return None if references is None else [_text(reference) for reference in references]

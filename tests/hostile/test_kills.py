@@ -68,7 +68,7 @@ def states_of(tmp_path_factory):
 
 def tidied(home):
     """The number of folders in `objects/` once the leftovers are gone."""
-    Zoo(home=home).remove()
+    Zoo(home=home).remove_unused()
     assert not leftovers(home)
     assert all(changed_file(r, by_content=True) is None for r in Store(home).records())
     return len(list(home.glob("objects/*")))

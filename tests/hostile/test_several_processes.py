@@ -45,7 +45,7 @@ def test_forcing_and_tidying_at_once_leave_one_whole_model(source, own_store):
     for process in imports:
         finish(process)
 
-    Zoo().remove()
+    Zoo().remove_unused()
     assert stored_factor(own_store) == 2
     assert len(list(own_store.glob("objects/*"))) == 2 and not leftovers(own_store)
 
@@ -56,7 +56,7 @@ def test_a_command_keeps_the_files_of_a_model_that_is_removed_under_it(source, o
 
     assert Zoo().remove("net").freed == 0
     assert "verified" in finish(verifying)
-    assert Zoo().remove().freed > 2**20
+    assert Zoo().remove_unused().freed > 2**20
     assert not list(own_store.glob("objects/*"))
 
 
@@ -66,7 +66,7 @@ def test_a_record_that_cannot_be_read_keeps_its_files(source, own_store, text):
     whole = record.read_bytes()
     record.write_text(text)
     with pytest.warns(UserWarning, match="cannot be read"):
-        assert Zoo().remove().freed == 0
+        assert Zoo().remove_unused().freed == 0
 
     record.write_bytes(whole)
     assert stored_factor(own_store) == 2
@@ -85,7 +85,7 @@ def test_stale_caches_and_dead_downloads_are_freed_but_not_those_in_use(own_stor
     new = [write("cache/coverage/new.json"), write("downloads/archives/new/model.onnx")]
     with downloads.staging() as live:
         new.append(write(live / "model.onnx"))
-        assert Zoo().remove().freed == 30
+        assert Zoo().remove_unused().freed == 30
         assert all(map(Path.exists, new)) and not any(map(Path.exists, old))
 
 

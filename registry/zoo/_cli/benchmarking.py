@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import click
 
-from zoo import Benchmark, Measurement, UsageError
+from zoo import Benchmark, Measurement
 from zoo._benchmarking import summary
 from zoo._catalog.notation import parse_dim
-from zoo._cli.invocation import ExitCode, Invocation, command
+from zoo._cli.invocation import ExitCode, Invocation, command, once_each
 from zoo._cli.progress import showing_progress
 from zoo._cli.terminal import fields, show, show_json, table, width, wrapped
 
@@ -28,7 +28,7 @@ _SHORTEST_BAR, _LONGEST_BAR = 10, 40
     "backends",
     multiple=True,
     metavar="B",
-    help="A runtime to time. [default: the model's own]",
+    help="A runtime to time. Can be repeated. [default: the model's own]",
 )
 @click.option(
     "--dim",
@@ -44,10 +44,7 @@ def bench(
 
     One that gives wrong numbers is never called the fastest, and makes the exit code 1.
     """
-    sizes: dict[str, int] = {}
-    for dim, size in map(parse_dim, dims):
-        if sizes.setdefault(dim, size) != size:
-            raise UsageError(f"{dim} is given two sizes", "run zoo bench once for each")
+    sizes = once_each(map(parse_dim, dims))
     with showing_progress():
         benchmark = invocation.zoo.bench(names, backends=backends, dims=sizes)
     if invocation.json:

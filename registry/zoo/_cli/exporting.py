@@ -6,7 +6,7 @@ import click
 
 from zoo import ExportResult
 from zoo._catalog.notation import parse_dim_range
-from zoo._cli.invocation import Invocation, command
+from zoo._cli.invocation import Invocation, command, once_each
 from zoo._cli.progress import showing_progress
 from zoo._cli.terminal import fields, plain, show, show_json
 
@@ -42,7 +42,8 @@ def export(
 
     The written files are run and compared before the folder appears.
     """
-    ranges = {dim: (size.low, size.high or size.low) for dim, size in map(parse_dim_range, dims)}
+    sizes = once_each(map(parse_dim_range, dims))
+    ranges = {dim: (size.low, size.high or size.low) for dim, size in sizes.items()}
     with showing_progress():
         result = invocation.zoo.export(name, folder, dims=ranges, **options)
     if invocation.json:

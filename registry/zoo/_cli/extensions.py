@@ -7,7 +7,7 @@ from zoo._cli.terminal import fields, plain, show, show_json, styled, table, wra
 _PLURALS = {"pass": "passes"}
 
 
-@command("plugins", "zoo plugins")
+@command("plugins", "zoo plugins", workers=True)
 def plugins(invocation: Invocation) -> None:
     """List the plugins, what they provide, and which are broken."""
     with showing_progress():

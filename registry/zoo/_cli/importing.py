@@ -6,7 +6,14 @@ import click
 
 from zoo import LockResult, Model, UsageError, ZooError
 from zoo._catalog.notation import parse_dim
-from zoo._cli.invocation import ExitCode, Invocation, command, side_by_side_options, tell_error
+from zoo._cli.invocation import (
+    ExitCode,
+    Invocation,
+    command,
+    once_each,
+    side_by_side_options,
+    tell_error,
+)
 from zoo._cli.model_text import import_lines
 from zoo._cli.progress import showing_progress
 from zoo._cli.terminal import fields, plain, show
@@ -41,7 +48,7 @@ from zoo._cli.terminal import fields, plain, show
 @click.option("--bundle", metavar="PATH", help="Verify against an io.npz or test_data_set_N.")
 @click.option("--tokenizer", metavar="SOURCE", help="Take the tokenizer from another source.")
 @click.option("--no-verify", is_flag=True, help="Skip the proof. `zoo verify` can add it later.")
-@click.option("--trust", is_flag=True, help="Let a remote source's own code run.")
+@click.option("--trust", is_flag=True, help="Let the source's own code run.")
 @click.option("--save", is_flag=True, help="Write the entry to zoo.yaml.")
 @click.option("--locked", is_flag=True, help="Fail on a stale zoo.lock or an unverified result.")
 @click.option("--force", is_flag=True, help="Import again, and replace any model of that name.")
@@ -60,7 +67,7 @@ def import_models(
     """
     if bool(sources) == every:
         raise UsageError("name the models to import, or give --all", "`zoo list` shows some")
-    pins = dict(map(parse_dim, dims))
+    pins = once_each(map(parse_dim, dims))
     with showing_progress() as paused:
 
         def report(_source: str, result: Model | ZooError) -> None:
@@ -87,7 +94,7 @@ def lock(invocation: Invocation, names: tuple[str, ...]) -> ExitCode:
     computes. A machine without torch can then verify its imports.
     """
     with showing_progress():
-        results = invocation.zoo.lock(*names)
+        results = invocation.zoo.lock(names or None)
     for result in results.values():
         if isinstance(result, ZooError):
             tell_error(result)

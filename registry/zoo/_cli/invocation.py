@@ -115,6 +115,15 @@ def command(
     return decorate
 
 
+def once_each(dims: Iterable[tuple[str, T]]) -> dict[str, T]:
+    """The sizes of `--dim`, by name."""
+    sizes: dict[str, T] = {}
+    for dim, size in dims:
+        if sizes.setdefault(dim, size) != size:
+            raise UsageError(f"{dim} is given two sizes", "run the command once for each")
+    return sizes
+
+
 def side_by_side_options(function: Callable[..., ExitCode]) -> Callable[..., ExitCode]:
     jobs = click.option(
         "--jobs",

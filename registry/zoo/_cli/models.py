@@ -86,7 +86,7 @@ def remove(invocation: Invocation, names: tuple[str, ...], unused: bool) -> None
     """
     if not names and not unused:
         raise UsageError("name the models to remove, or give --unused", "`zoo list` shows them")
-    removal = invocation.zoo.remove(*names)
+    removal = invocation.zoo.remove(names) if names else invocation.zoo.remove_unused()
     if invocation.json:
         show_json(removal)
     else:

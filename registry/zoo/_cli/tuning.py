@@ -3,7 +3,7 @@
 import click
 
 from zoo._catalog.notation import parse_dim
-from zoo._cli.invocation import Invocation, command
+from zoo._cli.invocation import Invocation, command, once_each
 from zoo._cli.progress import showing_progress
 from zoo._cli.terminal import show, show_json
 from zoo._cli.tuning_text import tuning_lines
@@ -51,7 +51,7 @@ def tune(
     It tries fusions, precisions and backends, and stores the winner as NAME:tuned, which then
     runs on that backend. NAME is unchanged.
     """
-    sizes = dict(map(parse_dim, dims))
+    sizes = once_each(map(parse_dim, dims))
     with showing_progress():
         result = invocation.zoo.tune(name, backends=backends, dims=sizes, floor=floor)
     if invocation.json:

@@ -29,10 +29,10 @@ _METHODS: dict[type[Spec], tuple[str, ...]] = {
 }
 
 
-def examined_plugins() -> list[PluginInfo]:
+def examined_plugins(timeout: float) -> list[PluginInfo]:
     plugins, faults = discover(), {}
     # A target may import a whole framework, and so gets longer than a plugin's module.
-    with Worker(2 * PATIENCE, {HANDED_DOWN: to_hand_down()}) as worker:
+    with Worker(min(timeout, 2 * PATIENCE), {HANDED_DOWN: to_hand_down()}) as worker:
         for spec in plugins.third_parties:
             if missing := missing_requirements(spec):
                 faults[spec] = f"{missing.message} ({missing.hint})"

@@ -25,12 +25,21 @@ class Engine(Protocol):
 class Session:
     """Made by `Zoo.session`. Threads can share it. Close it, or use it in a `with` block."""
 
-    def __init__(self, model: Model, backend: str, engine: Engine) -> None:
-        self.model = model
-        self.backend = backend
+    def __init__(self, model: Model, backend: str, engine: Engine, /) -> None:
+        self._model = model
+        self._backend = backend
         self._engine: Engine | None = engine
         self._calls = 0
         self._idle = threading.Condition()
+
+    @property
+    def model(self) -> Model:
+        return self._model
+
+    @property
+    def backend(self) -> str:
+        """Its name, with any options."""
+        return self._backend
 
     def run(self, inputs: Mapping[str, Any], *, graph: str | None = None) -> dict[str, Any]:
         """Every output by name. Inputs are bound by name, and cast where that loses nothing."""

@@ -69,7 +69,7 @@ def test_no_worker_outlives_kill_9(stuck_import, own_store):
     command.wait()
     assert ends(worker)
     assert not any(model.imported for model in Zoo().list_models())
-    Zoo().remove()
+    Zoo().remove_unused()
     assert not list((own_store / "staging").iterdir())
 
 

@@ -70,7 +70,7 @@ def test_shared_files_go_with_their_last_name(store):
 
 def test_nothing_is_removed_unless_every_name_is_found(store):
     with pytest.raises(ZooError, match="nett is not imported"):
-        Zoo().remove("net", "nett")
+        Zoo().remove(["net", "nett"])
     assert store.has("net")
 
 
