@@ -79,10 +79,14 @@ def perform(
 def _usable(kind: type[S], name: str) -> Choice[S]:
     """A missing runtime skips the checks. A plugin that does not load must not."""
     if discover().get(kind, name.partition(":")[0]) is None:
-        faults = [f"{plugin.name}: {plugin.error}" for plugin in discover().loaded if plugin.error]
+        plugins = discover().loaded
+        faults = [f"{plugin.name}: {plugin.error}" for plugin in plugins if plugin.error]
+        faults += [f"{p.name}: ZOO_DISABLE_PLUGINS names it" for p in plugins if p.disabled]
+        names = ", ".join(spec.name for spec in discover().specs(kind))
         raise Fault(
             "it is not registered: install the package (`pip install -e .`) with an entry point "
-            "in the group `zoo`" + "".join(f"\n  the plugin {fault}" for fault in faults)
+            f"in the group `zoo`, or set `name` to one of {names}"
+            + "".join(f"\n  the plugin {fault}" for fault in faults)
         )
     choice = choose(kind, name)
     if missing := missing_requirements(choice.spec):

@@ -56,7 +56,7 @@ class _Suite:
         except ZooError as error:
             outcome = Outcome("failed", error.message)
         if outcome.status == "skipped":
-            pytest.skip(outcome.detail)
+            pytest.skip(f"{self.name}, {check}: {outcome.detail}")
         if outcome.status == "failed":
             rule = inspect.getdoc(getattr(self._checks, check))
             pytest.fail(f"{self.name}: {outcome.detail}\n\nThe rule: {rule}", pytrace=False)

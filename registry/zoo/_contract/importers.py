@@ -20,7 +20,8 @@ class ImportRequest:
     scratch: Path
     """An empty folder that lasts as long as the import."""
     file: str | None = None
-    """The file of the snapshot that the user chose."""
+    """The file of the snapshot that the user chose, or a folder: then it is not among the
+    snapshot's files, and those in it start with `file + "/"`."""
     task: str | None = None
     inputs: Sequence[TensorInfo] = ()
     """The user's `--input` declarations, for formats that record none."""

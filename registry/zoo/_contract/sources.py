@@ -22,7 +22,7 @@ class Location:
     """What to call the model when the user does not say."""
     revision: str | None = None
     file: str | None = None
-    """The file that the text singles out among the snapshot's."""
+    """The file or folder that the text singles out in the snapshot."""
     remote: bool = True
     address: str | None = None
     """What to contact, where that has credentials that `source` leaves out. Never stored."""

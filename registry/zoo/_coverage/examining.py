@@ -118,7 +118,7 @@ class Examination:
             )
             if isinstance(found, NoFix):
                 cause = (detail or whole.status).rstrip(".")
-                result = ModelResult(whole.status, f"{cause}. No fix: {found.reason}")
+                result = ModelResult(whole.status, f"{cause}. Unfixed: {found.reason}")
             else:
                 remedy = found
         elif whole.matched and (as_it_is := self._unrepaired(column)):

@@ -45,7 +45,7 @@ def find_fix(
     """With `unseen`, no case reaches the blockers, so a run that matches cannot clear them."""
     cases = read_index(whole.cases)
     if not cases or not all(case.outputs or case.samples for case in cases):
-        return NoFix("nothing here computes what the model should give, so none can be checked")
+        return NoFix("nothing here computes what the model should give, so no fix can be checked")
     progress(f"looking for passes that make it run on {backend}")
     arguments = (whole.graphs, blockers, _usual_sizes(whole), keep_opset)
     try:

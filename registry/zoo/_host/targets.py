@@ -11,6 +11,7 @@ import msgspec
 
 from zoo._contract.specs import Spec
 from zoo._errors import Unavailable, UsageError
+from zoo._host.declarations import fault_of
 from zoo._host.discovery import S, discover
 from zoo._host.requirements import missing_requirements
 
@@ -35,8 +36,8 @@ class Choice(Generic[S]):
             raise
         except (Exception, SystemExit) as error:
             raise Unavailable(
-                f"{self.spec.name} cannot be loaded: {type(error).__name__}: {error}",
-                "reinstall the plugin that `zoo plugins` lists it under",
+                f"{self.spec.name} cannot be loaded: {fault_of(error)}",
+                "mend or reinstall the plugin that `zoo plugins` lists it under",
             ) from error
         return target(**_typed_options(self.spec.name, target, self.options))
 

@@ -131,6 +131,7 @@ class Worker:
             if reply[0] == "unreadable":
                 raise ZooError(f"{doing} gave a result that cannot be read: {reply[1]}", BUG_HINT)
             if reply[0] != "event":
+                child.forget_its_words()
                 return reply
             emit(reply[1])
 
@@ -147,6 +148,7 @@ class _Child:
                 f"cannot write to the temporary folder: {error}",
                 "free some space there, or point TMPDIR at another folder",
             ) from error
+        self._forgotten = 0
         theirs, self._lifeline = os.pipe()
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _BOOTSTRAP],
@@ -171,6 +173,10 @@ class _Child:
             self._process.stdin.write(pickle.dumps(message))
             self._process.stdin.flush()
 
+    def forget_its_words(self) -> None:
+        """What finished work printed, perhaps another plugin's, explains no later crash."""
+        self._forgotten = os.fstat(self._log.fileno()).st_size
+
     def cause_of_death(self) -> str:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(timeout=5)
@@ -181,7 +187,7 @@ class _Child:
                 cause += ", perhaps for lack of memory"
         else:
             cause = f"the process exited with status {code}"
-        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 300))
+        self._log.seek(max(self._forgotten, self._log.seek(0, os.SEEK_END) - 300))
         last_words = self._log.read().decode(errors="replace").strip().splitlines()
         return f"{cause}, after printing: {last_words[-1]}" if last_words else cause
 

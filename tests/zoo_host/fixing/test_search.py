@@ -123,4 +123,4 @@ def test_opset_converts_the_export(fused, tmp_path):
 def test_the_corpus_model_of_opset_1_gets_a_fix_or_the_reason_for_none(corpus):
     result = result_on("onnxruntime", corpus / "onnx/mnist_cntk_old/model.onnx")
     assert (result.status, result.fix) == ("unsupported", None)
-    assert "none can be checked" in result.detail
+    assert "no fix can be checked" in result.detail

@@ -18,6 +18,8 @@ def registering(spec, hook="zoo_register_backends", before=""):
 SOME = "BackendSpec(name='some', target='some:Backend')"
 BROKEN = {
     "import_error": ("import no_such_module", "No module named 'no_such_module'"),
+    "deep": ("import json\ndef f():\n json.loads('')\nf()", "(deep.py, line 3)"),
+    "argument": ("from zoo.plugin import *\n@hookimpl\ndef zoo_register_passes(x): 0", "no argum"),
     "exits": ("raise SystemExit(4)", "SystemExit"),
     "misspelt": (registering(SOME, "zoo_register_backend"), "did you mean zoo_register_backends"),
     "unmarked": ("def zoo_register_passes(): return []", "not marked"),
@@ -101,6 +103,7 @@ def test_a_broken_plugin_is_listed_with_its_fault(errors, name):
 
 def test_only_the_broken_ones_have_a_fault(errors):
     assert "entry_points.txt" in errors["torn"]
+    assert "hello" not in errors["segfault"]  # Those are the words of "noisy", read before it.
     assert "no method locate or snapshot" in errors["bad_source"]
     assert "SyntaxError" in errors["bad_target"]
     assert errors["builtin-backends"] is errors["noisy"] is errors["demanding"] is None
