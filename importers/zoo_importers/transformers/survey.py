@@ -115,7 +115,7 @@ def _needs_own_code(request: ImportRequest, layout: Layout, document: Mapping[st
             f"importing this {model_type or 'transformers'} model needs {' and '.join(missing)}",
             "pip install torch transformers (zoo's `torch` extra); running it later needs neither",
         )
-    if has_code and request.trust_code:
+    if has_code and request.trusted_explicitly:
         return True
     if is_built_in(str(model_type)):
         return False

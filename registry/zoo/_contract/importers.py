@@ -27,7 +27,7 @@ class ImportRequest:
     """The user's `--input` declarations, for formats that record none."""
     trusted: bool = False
     """Whether a format that is a program may run: the source is local, or `--trust` was given."""
-    trust_code: bool = False
+    trusted_explicitly: bool = False
     """Whether `--trust` itself was given, which a repository's own modelling code needs."""
 
 

@@ -50,7 +50,7 @@ class Build:
                 task=entry.task,
                 inputs=entry.inputs,
                 trusted=entry.trust or not source.location.remote,
-                trust_code=entry.trust,
+                trusted_explicitly=entry.trust,
             )
             self._accepted = find_importer(source.location.source, request, entry.importer)
         taken = list(self._accepted.plan.files)

@@ -269,5 +269,5 @@ class Bag(PreTrainedModel):
         return self.table(input_ids).cumsum(1)
 """)
     ids = text()["input_ids"]
-    outputs = Imported(None, folder, trust_code=True).run(input_ids=ids)
+    outputs = Imported(None, folder, trusted_explicitly=True).run(input_ids=ids)
     assert_close(outputs["last_hidden_state"], table[ids].cumsum(1))

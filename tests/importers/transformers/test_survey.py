@@ -88,7 +88,12 @@ def test_other_files_are_declined(tmp_path):
     ("model_type", "config", "fields", "words"),
     [
         ("bag", OWN_CODE, {"trusted": True}, "--trust"),
-        ("bag", {"auto_map": {"AutoModel": "a/b--m.Bag"}}, {"trust_code": True}, "repository, a/b"),
+        (
+            "bag",
+            {"auto_map": {"AutoModel": "a/b--m.Bag"}},
+            {"trusted_explicitly": True},
+            "repository, a/b",
+        ),
         ("bag", {}, {}, "no model_type bag"),
         ("opt", {"quantization_config": {"quant_method": "gptq"}}, {}, "quantised (gptq)"),
         ("resnet", {}, {"task": "fill-mask"}, "one of image-classification"),
