@@ -70,12 +70,12 @@ def import_models(
     pins = once_each(map(parse_dim, dims))
     with showing_progress() as paused:
 
-        def report(_source: str, result: Model | ZooError) -> None:
+        def report(source: str, result: Model | ZooError) -> None:
             if isinstance(result, UsageError) and len(sources) == 1:
                 raise result
             with paused():
                 if isinstance(result, ZooError):
-                    tell_error(result)
+                    tell_error(result, None if len(sources) == 1 else source)
                 elif not invocation.json:
                     show(*import_lines(result))
 
@@ -95,9 +95,9 @@ def lock(invocation: Invocation, names: tuple[str, ...]) -> ExitCode:
     """
     with showing_progress():
         results = invocation.zoo.lock(names or None)
-    for result in results.values():
+    for name, result in results.items():
         if isinstance(result, ZooError):
-            tell_error(result)
+            tell_error(result, None if len(names) == 1 else name)
         elif not invocation.json:
             show(*_lock_lines(result))
     return invocation.finish(results)

@@ -31,8 +31,10 @@ def exit_code(error: ZooError) -> ExitCode:
     return ExitCode.WRONG_USAGE if isinstance(error, UsageError) else ExitCode.NOT_DONE
 
 
-def tell_error(error: ZooError) -> None:
-    tell("error", error.message)
+def tell_error(error: ZooError, about: str | None = None) -> None:
+    """`about` says which of several models it is, where the message does not."""
+    named = about is None or about in error.message
+    tell("error", error.message if named else f"{about}: {error.message}")
     if error.hint:
         tell("hint", error.hint)
 

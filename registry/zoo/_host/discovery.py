@@ -13,7 +13,6 @@ from zoo._contract.specs import ImporterSpec, SourceSpec, Spec
 from zoo._errors import UsageError, ZooError
 from zoo._events import warn
 from zoo._host.declarations import KINDS, Declaration, declaration_of
-from zoo._host.entry_points import DISTRIBUTION as DISTRIBUTION
 from zoo._host.entry_points import EntryPoint, entry_points, normalised
 from zoo._host.requirements import missing_requirements
 from zoo._results import PluginInfo

@@ -48,7 +48,11 @@ def find_importer(source: str, request: ImportRequest, only: str | None) -> Acce
         if decline.recognised or only:
             raise ZooError(f"{source} cannot be imported: {decline.reason}", decline.hint)
     if unlisted is not None:
-        raise _no_such_file(source, unlisted, request.snapshot)
+        inside = [name for name in files if name.startswith(f"{unlisted}/")]
+        raise ZooError(
+            f"{unlisted} is a folder of {source}, and no importer takes it whole",
+            f"give --file one of its files, such as {', '.join(inside[:3])}",
+        )
     reasons = "".join(f"\n  {name}: {decline.reason}" for name, decline in declines.items())
     raise ZooError(
         f"no importer takes {source}:{reasons}",

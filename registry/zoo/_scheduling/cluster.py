@@ -14,7 +14,7 @@ from typing import Any, Concatenate
 
 from zoo._errors import Unavailable, UsageError, ZooError
 from zoo._events import emit, progress
-from zoo._host.discovery import DISTRIBUTION
+from zoo._host.entry_points import DISTRIBUTION
 from zoo._listing import without_credentials
 from zoo._scheduling import parcels
 from zoo._scheduling.stations import Lost, P, Station, Stopped, T
