@@ -6,9 +6,9 @@ import onnx_ir as ir
 import onnxruntime
 from google.protobuf.json_format import ParseDict
 
+from zoo_importers._usage.config import Config
 from zoo_importers.coreml.dispatch import unsupported_any
 from zoo_importers.coreml.graph import build_graph
-from zoo_importers.onnx.config import Config
 from zoo_plugins._coreml.library import coremltools
 
 DOUBLE, INTEGER, TEXT = {"doubleType": {}}, {"int64Type": {}}, {"stringType": {}}

@@ -1,1 +1,1 @@
-"""Running a transformers model as the reference for an import."""
+"""Loading and running a transformers model: to trace it, or as the reference for an import."""

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from zoo.plugin import ZooError
-from zoo_importers.checkpoint.documents import Declined
+from zoo_importers._pretrained.documents import Declined
 from zoo_importers.checkpoint.rope import Rope
 
 Size = Annotated[int, Meta(ge=1, le=1 << 24)]

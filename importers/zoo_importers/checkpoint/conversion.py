@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from onnx_ir import Value
 
 from zoo.plugin import Conversion, DimRange, Graph, Snapshot, ValueRange, ZooError, note
+from zoo_importers._layers.network import Network, named
+from zoo_importers._layers.pooling import sentence_embedding
+from zoo_importers._pretrained.saved_as import saved_class
+from zoo_importers._pretrained.weights.collection import Weights, open_weights
 from zoo_importers.checkpoint.architectures.architecture import Architecture, first_token_through
 from zoo_importers.checkpoint.config import Config
-from zoo_importers.checkpoint.graph.network import Network, named
-from zoo_importers.checkpoint.graph.pooling import sentence_embedding
 from zoo_importers.checkpoint.survey import Survey
-from zoo_importers.checkpoint.tasks import CLASSIFYING_TASKS, EMBEDDING_TASKS, saved_class
-from zoo_importers.checkpoint.weights.collection import Weights, open_weights
+from zoo_importers.checkpoint.tasks import CLASSIFYING_TASKS, EMBEDDING_TASKS
 
 
 def convert(snapshot: Snapshot, survey: Survey) -> Conversion:

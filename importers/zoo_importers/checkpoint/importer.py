@@ -1,11 +1,11 @@
 """The `checkpoint` importer."""
 
 from zoo.plugin import Conversion, Decline, ImportRequest, Plan, Session
+from zoo_importers._pretrained.documents import Declined
 from zoo_importers._transformers.loading import require_transformers, running_transformers
 from zoo_importers.checkpoint.conversion import convert
 from zoo_importers.checkpoint.decoding.conversion import convert_decoder
 from zoo_importers.checkpoint.decoding.survey import DecoderSurvey
-from zoo_importers.checkpoint.documents import Declined
 from zoo_importers.checkpoint.survey import survey
 
 
@@ -14,9 +14,7 @@ class CheckpointImporter:
         try:
             found = survey(request)
         except Declined as declined:
-            return Decline(
-                reason=declined.message, hint=declined.hint, recognised=declined.recognised
-            )
+            return declined.as_decline()
         return Plan(files=found.files, task=found.task)
 
     def convert(self, request: ImportRequest, plan: Plan) -> Conversion:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from zoo_importers.checkpoint.documents import Declined
+from zoo_importers._pretrained.documents import Declined
 
 _BOOKKEEPING = """
     model_type architectures name_or_path name model_name model_name_or_path base_model

@@ -4,18 +4,16 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import torch
 
 from zoo.plugin import Snapshot
 from zoo_importers._transformers.loading import (
     LoadedModel,
     cannot_be_reference,
     load_model,
-    read_state,
     running_transformers,
 )
+from zoo_importers._transformers.sentences import sentence_embedder
 from zoo_importers._transformers.session import TransformersSession
-from zoo_importers.checkpoint.sentence_modules import Dense, LayerNorm, Normalize, Step
 from zoo_importers.checkpoint.survey import Survey
 from zoo_importers.checkpoint.tasks import EMBEDDING_TASKS
 
@@ -34,19 +32,15 @@ def reference_session(snapshot: Snapshot, survey: Survey) -> TransformersSession
     loaded = load_model(config, [snapshot.fetch(file) for file in survey.tensor_files], survey.task)
     _check_faithful(loaded, survey)
     names = _output_names(loaded, survey)
-    sentence = survey.sentence
     with running_transformers():
-        steps = [torch_step(snapshot, step) for step in sentence.steps] if sentence else []
+        embed = sentence_embedder(survey.sentence, snapshot) if survey.sentence else None
 
     def forward(**inputs: Any) -> dict[str, Any]:
         result = loaded.model(**inputs)
         outputs = {name: result[name] for name in names}
-        if sentence is not None:
-            rows = zip(result["last_hidden_state"], inputs["attention_mask"], strict=True)
-            x = torch.stack([pool_row(tokens, mask, sentence.pooling) for tokens, mask in rows])
-            for step in steps:
-                x = step(x)
-            outputs["sentence_embedding"] = x
+        if embed is not None:
+            hidden = result["last_hidden_state"]
+            outputs["sentence_embedding"] = embed(hidden, inputs["attention_mask"])
         return outputs
 
     session = TransformersSession(forward)
@@ -85,40 +79,3 @@ def _output_names(loaded: LoadedModel, survey: Survey) -> tuple[str, ...]:
     if has_pooler and survey.task == "feature-extraction":
         return ("last_hidden_state", "pooler_output")
     return ("last_hidden_state",)
-
-
-def pool_row(tokens: Any, mask: Any, modes: tuple[str, ...]) -> Any:
-    places = mask.nonzero()[:, 0]
-    if not len(places):
-        return tokens.new_zeros(len(modes) * tokens.shape[1])
-    kept, weights = tokens[places], (places - places[0] + 1)[:, None]
-    pooled = {
-        "cls": kept[0],
-        "lasttoken": kept[-1],
-        "max": kept.amax(0),
-        "mean": kept.mean(0),
-        "mean_sqrt_len_tokens": kept.sum(0) / len(kept) ** 0.5,
-        "weightedmean": (kept * weights).sum(0) / weights.sum(),
-    }
-    return torch.cat([pooled[mode] for mode in modes])
-
-
-def torch_step(snapshot: Snapshot, step: Step) -> Any:
-    functional = torch.nn.functional
-    if isinstance(step, Normalize):
-        return functional.normalize
-    state = read_state([snapshot.fetch(step.weights)])
-    state = {name: tensor.float() for name, tensor in state.items()}
-    if isinstance(step, LayerNorm):
-        scale, bias = state["norm.weight"], state["norm.bias"]
-        return lambda x: functional.layer_norm(x, scale.shape, scale, bias)
-    return lambda x: _dense(x, step, state)
-
-
-def _dense(x: Any, dense: Dense, state: dict[str, Any]) -> Any:
-    linear = torch.nn.functional.linear
-    activation = getattr(torch.nn, dense.activation)()
-    y = activation(linear(x, state["linear.weight"], state.get("linear.bias")))
-    if not dense.use_residual:
-        return y
-    return y + (linear(x, state["residual.weight"]) if "residual.weight" in state else x)

@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
+from zoo_importers._pretrained.weights.stored import Floats
 from zoo_importers.checkpoint.keys import unsupported
-from zoo_importers.checkpoint.weights.stored import Floats
 
 _GROUPS = ("rope_scaling", "rope_parameters")
 ROPE_KEYS = (*_GROUPS, "rope_theta", "partial_rotary_factor", "original_max_position_embeddings")

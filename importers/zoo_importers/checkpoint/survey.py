@@ -7,6 +7,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from zoo.plugin import ImportRequest, Snapshot
+from zoo_importers._layers.activations import ACTIVATIONS
+from zoo_importers._pretrained.documents import Declined, read_json
+from zoo_importers._pretrained.layout import Layout, find_layout, tensor_files
+from zoo_importers._pretrained.saved_as import saved_class
+from zoo_importers._pretrained.sentence_modules import (
+    SentenceModules,
+    list_modules,
+    modules_for_task,
+)
 from zoo_importers.checkpoint import tasks
 from zoo_importers.checkpoint.architectures import ARCHITECTURES, DECODERS
 from zoo_importers.checkpoint.architectures.architecture import Architecture
@@ -17,15 +26,7 @@ from zoo_importers.checkpoint.decoding.survey import (
     decoder_config,
     generating_type,
 )
-from zoo_importers.checkpoint.documents import Declined, read_json
-from zoo_importers.checkpoint.graph.activations import ACTIVATIONS
 from zoo_importers.checkpoint.keys import check_keys, unsupported
-from zoo_importers.checkpoint.layout import Layout, find_layout, tensor_files
-from zoo_importers.checkpoint.sentence_modules import (
-    SentenceModules,
-    list_modules,
-    modules_for_task,
-)
 
 _SEGMENTING_TOKENIZERS = ("Bert", "Electra", "MobileBert", "ConvBert", "Deberta", "DebertaV2")
 _POSITION_TYPES = (None, "absolute", "relative_key", "relative_key_query")
@@ -113,7 +114,7 @@ def survey(request: ImportRequest) -> Survey | DecoderSurvey:
 
 def _model_type(document: Mapping[str, Any], file: str, notes: list[str]) -> str:
     model_type = document.get("model_type")
-    name = tasks.saved_class(document)
+    name = saved_class(document)
     if not model_type:
         model_type = _type_of_old_config(document, name)
         notes.append(f"{file} has no model_type, and is read as {model_type}")

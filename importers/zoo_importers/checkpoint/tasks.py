@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from zoo_importers.checkpoint.documents import Declined
+from zoo_importers._pretrained.documents import Declined
+from zoo_importers._pretrained.saved_as import is_cross_encoder, saved_class
 
 EMBEDDING_TASKS = ("feature-extraction", "sentence-similarity")
 CLASSIFYING_TASKS = ("text-classification", "text-ranking", "token-classification")
@@ -36,7 +37,6 @@ CLASS_PREFIXES = {
 }
 # Their question-answering head is a beam search, which gives no start and end logits.
 _BEAM_SEARCHES = ("XLMForQuestionAnswering", "FlaubertForQuestionAnswering")
-_CROSS_ENCODER_KEYS = ("sentence_transformers", "sbert_ce_default_activation_function")
 
 
 def asked_task(task: str | None) -> str | None:
@@ -51,12 +51,6 @@ def asked_task(task: str | None) -> str | None:
     return task
 
 
-def saved_class(document: Mapping[str, Any]) -> str | None:
-    """The class that transformers saved the checkpoint from."""
-    classes = document.get("architectures")
-    return str(classes[0]) if isinstance(classes, list) and classes else None
-
-
 def inferred_task(document: Mapping[str, Any], classes: int) -> str:
     name = saved_class(document)
     if name is None:
@@ -67,7 +61,7 @@ def inferred_task(document: Mapping[str, Any], classes: int) -> str:
             f"the architecture {name} has a head that is not supported",
             "name the task with --task; `--task feature-extraction` imports the encoder alone",
         )
-    scores_pairs = classes == 1 and any(key in document for key in _CROSS_ENCODER_KEYS)
+    scores_pairs = classes == 1 and is_cross_encoder(document)
     return "text-ranking" if task == "text-classification" and scores_pairs else task
 
 

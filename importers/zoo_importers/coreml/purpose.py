@@ -3,11 +3,11 @@
 import msgspec
 import onnx
 
+from zoo_importers._usage.config import Config
+from zoo_importers._usage.task import class_labels, infer_task
 from zoo_importers.coreml.dispatch import stages_of, type_of
 from zoo_importers.coreml.features import Message, enum_name, kind_of, sizes_of
 from zoo_importers.coreml.program import conversion as program
-from zoo_importers.onnx.config import Config
-from zoo_importers.onnx.task import class_labels, infer_task
 
 
 def task_of(spec: Message, config: Config) -> str | None:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from zoo.plugin import Conversion, Plan, Session, Snapshot, ZooError
+from zoo_importers._usage.config import find_config, read_config
 from zoo_importers.coreml.choice import leading_files
 from zoo_importers.coreml.dispatch import unsupported_any
 from zoo_importers.coreml.graph import build_graph
@@ -10,7 +11,6 @@ from zoo_importers.coreml.loading import read_spec, weight_files
 from zoo_importers.coreml.original import run_original
 from zoo_importers.coreml.program.constants import Array
 from zoo_importers.coreml.purpose import labels_of, picture_settings, task_of
-from zoo_importers.onnx.config import find_config, read_config
 from zoo_plugins._graphs.stamp import read_stamp
 
 

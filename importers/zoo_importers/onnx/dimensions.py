@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import onnx_ir as ir
 
 from zoo.plugin import DimRange
-from zoo_importers.onnx.config import Config, longest_sequence
+from zoo_importers._usage.config import Config, longest_sequence
 from zoo_plugins._graphs.traversal import all_graphs, values_of
 
 # What producers write for "any size". Two such dimensions need not be equal.

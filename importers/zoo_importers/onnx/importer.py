@@ -6,13 +6,13 @@ from pathlib import Path
 import onnx
 
 from zoo.plugin import Conversion, Decline, Graph, ImportRequest, Plan, Snapshot, progress
+from zoo_importers._usage.config import find_config, read_config
+from zoo_importers._usage.task import class_labels, infer_task
+from zoo_importers._usage.value_ranges import value_ranges
 from zoo_importers.onnx.choice import choose_file, exported_pair
-from zoo_importers.onnx.config import find_config, read_config
 from zoo_importers.onnx.dimensions import dimension_limits, name_free_dimensions
 from zoo_importers.onnx.loading import load_model
 from zoo_importers.onnx.parsing import parse_model
-from zoo_importers.onnx.task import class_labels, infer_task
-from zoo_importers.onnx.value_ranges import value_ranges
 from zoo_importers.onnx.weights import find_sidecars
 from zoo_plugins._graphs.stamp import Stamp, read_stamp
 

@@ -18,8 +18,8 @@ from zoo.plugin import (
     note,
     progress,
 )
-from zoo_importers.onnx.config import Config
-from zoo_importers.onnx.value_ranges import value_ranges
+from zoo_importers._usage.config import Config
+from zoo_importers._usage.value_ranges import value_ranges
 from zoo_importers.torchscript.archive import Archive
 from zoo_importers.torchscript.examples import declared_slot, unnamed
 from zoo_importers.torchscript.exported import ExportedSource

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo.plugin import ZooError
-from zoo_importers.checkpoint.tasks import saved_class
+from zoo_importers._pretrained.saved_as import is_cross_encoder, saved_class
 
 # A task's heads, as transformers names its auto classes. A class that several list gets the first.
 _HEADS = {
@@ -39,7 +39,6 @@ _SAME_HEAD = {
 _ALIASES = {"sentiment-analysis": "text-classification", "ner": "token-classification"}
 _CLASSIFIERS = ("SequenceClassification", "TokenClassification", "MultipleChoice")
 _LANGUAGE_MODELS = ("text2text-generation", "fill-mask", "text-generation")
-_CROSS_ENCODER_KEYS = ("sentence_transformers", "sbert_ce_default_activation_function")
 
 
 @dataclass(frozen=True)
@@ -135,7 +134,7 @@ def _refined(task: str, document: Mapping[str, Any]) -> str:
         return task
     names = document.get("id2label")
     labels = [str(name).lower() for name in names.values()] if isinstance(names, dict) else []
-    if len(labels) == 1 and any(key in document for key in _CROSS_ENCODER_KEYS):
+    if len(labels) == 1 and is_cross_encoder(document):
         return "text-ranking"
     infers = any(label.startswith("entail") for label in labels)
     return "zero-shot-classification" if infers else task

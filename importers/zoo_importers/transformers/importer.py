@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from zoo.plugin import Conversion, Decline, ImportRequest, Plan, Session, ZooError, progress
+from zoo_importers._pretrained.documents import Declined
 from zoo_importers._transformers.loading import reference_name, running_transformers
-from zoo_importers.checkpoint.documents import Declined
 from zoo_importers.transformers.survey import survey
 
 if TYPE_CHECKING:
@@ -22,9 +22,7 @@ class TransformersImporter:
         try:
             found = survey(request)
         except Declined as declined:
-            return Decline(
-                reason=declined.message, hint=declined.hint, recognised=declined.recognised
-            )
+            return declined.as_decline()
         except ZooError as error:
             # A ready graph beside the weights is the `onnx` importer's, and needs no torch.
             if request.file is None and any(n.endswith(".onnx") for n in request.snapshot.files):

@@ -3,10 +3,10 @@
 from typing import Any
 
 from zoo.plugin import Snapshot
+from zoo_importers._transformers.sentences import sentence_embedder
 from zoo_importers._transformers.session import TransformersSession
 from zoo_importers.transformers import calls
 from zoo_importers.transformers.patches import plain_call
-from zoo_importers.transformers.sentences import sentence_embedder
 from zoo_importers.transformers.subject import Subject
 
 

@@ -7,15 +7,15 @@ from importlib.util import find_spec
 from typing import Any
 
 from zoo.plugin import ImportRequest, Snapshot, Unavailable, ZooError
-from zoo_importers._transformers.sizes import check_counts
-from zoo_importers.checkpoint.documents import Declined, read_json
-from zoo_importers.checkpoint.layout import Layout, find_layout, tensor_files
-from zoo_importers.checkpoint.sentence_modules import (
+from zoo_importers._pretrained.documents import Declined, read_json
+from zoo_importers._pretrained.layout import Layout, find_layout, tensor_files
+from zoo_importers._pretrained.sentence_modules import (
     ModuleList,
     SentenceModules,
     list_modules,
     modules_for_task,
 )
+from zoo_importers._transformers.sizes import check_counts
 from zoo_importers.transformers.classes import choose_class, head_of, is_built_in
 
 _VOCABULARIES = (

@@ -23,7 +23,7 @@ from support.checkpoint_imports import (
 )
 from support.checkpoints import save_checkpoint, seeded_model
 from zoo.plugin import ZooError
-from zoo_importers.checkpoint.weights.torch_file import read_torch
+from zoo_importers._pretrained.weights.torch_file import read_torch
 
 torch = pytest.importorskip("torch")
 

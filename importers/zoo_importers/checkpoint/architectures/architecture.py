@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from onnx_ir import Value
 
+from zoo_importers._layers.network import Network
 from zoo_importers.checkpoint.config import Config
-from zoo_importers.checkpoint.graph.network import Network
 
 
 @dataclass(frozen=True)

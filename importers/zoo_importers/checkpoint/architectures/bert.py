@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 
 from onnx_ir import Value
 
+from zoo_importers._layers.activations import activate
+from zoo_importers._layers.network import Network
 from zoo_importers.checkpoint.architectures.architecture import (
     Architecture,
     Head,
@@ -11,9 +13,7 @@ from zoo_importers.checkpoint.architectures.architecture import (
 )
 from zoo_importers.checkpoint.config import Config, same_names
 from zoo_importers.checkpoint.graph import attention, embeddings
-from zoo_importers.checkpoint.graph.activations import activate
 from zoo_importers.checkpoint.graph.layers import Layer, LayerNames, encoder_layer, layer_at
-from zoo_importers.checkpoint.graph.network import Network
 
 KEYS = same_names(
     "hidden_size",

@@ -6,8 +6,8 @@ from typing import Any
 
 from onnx_ir import Value
 
+from zoo_importers._layers.network import Network
 from zoo_importers.checkpoint.config import Config
-from zoo_importers.checkpoint.graph.network import Network
 from zoo_importers.checkpoint.graph.step import Step
 
 Document = Mapping[str, Any]

@@ -2,6 +2,8 @@
 
 from onnx_ir import Value
 
+from zoo_importers._layers.activations import activate
+from zoo_importers._layers.network import Network
 from zoo_importers.checkpoint.architectures import bert
 from zoo_importers.checkpoint.architectures.architecture import (
     Architecture,
@@ -10,9 +12,7 @@ from zoo_importers.checkpoint.architectures.architecture import (
 )
 from zoo_importers.checkpoint.config import Config, same_names
 from zoo_importers.checkpoint.graph import embeddings
-from zoo_importers.checkpoint.graph.activations import activate
 from zoo_importers.checkpoint.graph.layers import LayerNames, layer_at
-from zoo_importers.checkpoint.graph.network import Network
 
 _LAYER = LayerNames(
     query="transformer.layer.{}.attention.q_lin",

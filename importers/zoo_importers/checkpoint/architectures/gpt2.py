@@ -2,11 +2,11 @@
 
 from onnx_ir import Value
 
+from zoo_importers._layers.activations import activate
+from zoo_importers._layers.network import Network
 from zoo_importers.checkpoint.architectures.decoder import Decoder
 from zoo_importers.checkpoint.config import Config, same_names
 from zoo_importers.checkpoint.graph import embeddings
-from zoo_importers.checkpoint.graph.activations import activate
-from zoo_importers.checkpoint.graph.network import Network
 from zoo_importers.checkpoint.graph.step import Step
 
 _VOCABULARY = embeddings.Vocabulary("wte", "lm_head")

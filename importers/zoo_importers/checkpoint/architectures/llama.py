@@ -5,11 +5,11 @@ from dataclasses import replace
 import msgspec
 from onnx_ir import Value
 
+from zoo_importers._layers.activations import activate
+from zoo_importers._layers.network import Network
 from zoo_importers.checkpoint.architectures.decoder import Decoder, Document
 from zoo_importers.checkpoint.config import Config, same_names
 from zoo_importers.checkpoint.graph import embeddings
-from zoo_importers.checkpoint.graph.activations import activate
-from zoo_importers.checkpoint.graph.network import Network
 from zoo_importers.checkpoint.graph.rotary import Rotation, rotation_at
 from zoo_importers.checkpoint.graph.step import Step
 from zoo_importers.checkpoint.keys import unsupported

@@ -6,6 +6,8 @@ import onnx_ir as ir
 from onnx_ir import Value
 
 from zoo.plugin import ZooError
+from zoo_importers._layers.activations import activate
+from zoo_importers._layers.network import Network
 from zoo_importers.checkpoint.architectures import bert
 from zoo_importers.checkpoint.architectures.architecture import (
     Architecture,
@@ -14,8 +16,6 @@ from zoo_importers.checkpoint.architectures.architecture import (
 )
 from zoo_importers.checkpoint.config import Config
 from zoo_importers.checkpoint.graph import embeddings
-from zoo_importers.checkpoint.graph.activations import activate
-from zoo_importers.checkpoint.graph.network import Network
 
 _VOCABULARY = embeddings.Vocabulary("embeddings.word_embeddings", "lm_head.decoder", "lm_head.bias")
 

@@ -7,12 +7,12 @@ import onnx_ir as ir
 from onnx_ir import Value
 
 from zoo.plugin import note
+from zoo_importers._layers.activations import activate
+from zoo_importers._layers.network import Network
 from zoo_importers.checkpoint.architectures.architecture import Architecture, Head
 from zoo_importers.checkpoint.config import Config, same_names
 from zoo_importers.checkpoint.graph import attention, embeddings
-from zoo_importers.checkpoint.graph.activations import activate
 from zoo_importers.checkpoint.graph.layers import LayerNames, encoder_layer, layer_at
-from zoo_importers.checkpoint.graph.network import Network
 
 _LAYER = LayerNames(
     query="attentions.{}.q_lin",

@@ -1,11 +1,11 @@
 """From a surveyed decoder to its graph, which serves the prompt and every later step."""
 
 from zoo.plugin import Conversion, DimRange, Graph, Snapshot, ValueRange, note
+from zoo_importers._layers.network import Network, named
+from zoo_importers._pretrained.weights.collection import open_weights
 from zoo_importers.checkpoint.conversion import value_ranges
 from zoo_importers.checkpoint.decoding.survey import DecoderSurvey
-from zoo_importers.checkpoint.graph.network import Network, named
 from zoo_importers.checkpoint.graph.step import Step
-from zoo_importers.checkpoint.weights.collection import open_weights
 
 _INPUTS = ("input_ids", "attention_mask")
 # A classifier's head, and the value head that training by reinforcement leaves.

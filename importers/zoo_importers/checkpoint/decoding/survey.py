@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
+from zoo_importers._layers.activations import ACTIVATIONS
+from zoo_importers._pretrained.documents import Declined
+from zoo_importers._pretrained.saved_as import saved_class
 from zoo_importers.checkpoint.architectures import DECODERS
 from zoo_importers.checkpoint.architectures.decoder import Decoder, Document
 from zoo_importers.checkpoint.config import Config, read_config, same_names
-from zoo_importers.checkpoint.documents import Declined
-from zoo_importers.checkpoint.graph.activations import ACTIVATIONS
 from zoo_importers.checkpoint.keys import check_keys, unsupported
-from zoo_importers.checkpoint.tasks import saved_class
 
 TASK = "text-generation"
 

@@ -6,10 +6,7 @@ from dataclasses import dataclass
 import onnx_ir as ir
 from onnx_ir import Value
 
-from zoo_importers.checkpoint.graph.network import Network
-
-# Low enough that softmax gives exactly zero, and still finite in float16 once a score is added.
-MASKED = -30000.0
+from zoo_importers._layers.network import MASKED, Network
 
 
 @dataclass(frozen=True)

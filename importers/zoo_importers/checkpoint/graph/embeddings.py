@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from onnx_ir import Shape, Value
 
+from zoo_importers._layers.network import Network
+from zoo_importers._pretrained.weights.stored import Floats
 from zoo_importers.checkpoint.config import Config
-from zoo_importers.checkpoint.graph.network import Network
-from zoo_importers.checkpoint.weights.stored import Floats
 from zoo_plugins._expansion import check_expansion
 
 

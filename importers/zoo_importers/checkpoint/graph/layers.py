@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from onnx_ir import Value
 
+from zoo_importers._layers.activations import activate
+from zoo_importers._layers.network import Network
 from zoo_importers.checkpoint.config import Config
-from zoo_importers.checkpoint.graph.activations import activate
 from zoo_importers.checkpoint.graph.attention import RelativePositions, attend
-from zoo_importers.checkpoint.graph.network import Network
 
 
 @dataclass(frozen=True, kw_only=True)

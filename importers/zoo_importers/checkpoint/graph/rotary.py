@@ -6,7 +6,7 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from zoo_importers.checkpoint.graph.network import Network
+from zoo_importers._layers.network import Network
 from zoo_importers.checkpoint.rope import Rope
 
 

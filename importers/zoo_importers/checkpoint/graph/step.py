@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import onnx_ir as ir
 from onnx_ir import Value
 
+from zoo_importers._layers.network import Network, named
 from zoo_importers._transformers.cache import PAST, PRESENT, layer_names
 from zoo_importers.checkpoint.config import Config
-from zoo_importers.checkpoint.graph.network import Network, named
 from zoo_importers.checkpoint.graph.rotary import Rotation, rotate
 
 # Far lower than the encoders' -30000, since a large score must never let the future in.

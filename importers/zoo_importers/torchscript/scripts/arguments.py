@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from zoo.plugin import UsageError, ZooError, note
-from zoo_importers.checkpoint.weights.unpickler import AllowListUnpickler, PickledTensor
+from zoo_importers._pretrained.weights.unpickler import AllowListUnpickler, PickledTensor
 from zoo_importers.torchscript.archive import Archive
 from zoo_importers.torchscript.examples import check_names, described
 from zoo_importers.torchscript.scripts.editing import Graph, Value, nodes_under

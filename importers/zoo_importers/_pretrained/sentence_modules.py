@@ -9,8 +9,8 @@ import msgspec
 from msgspec import Struct
 
 from zoo.plugin import Snapshot, ZooError
-from zoo_importers.checkpoint.documents import Declined, read_json
-from zoo_importers.checkpoint.layout import usual_weights
+from zoo_importers._pretrained.documents import Declined, read_json
+from zoo_importers._pretrained.layout import usual_weights
 
 _EMBEDDING = "sentence_embedding"
 # In the order in which the results are joined.

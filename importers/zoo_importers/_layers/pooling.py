@@ -5,16 +5,15 @@ from collections.abc import Callable
 import onnx_ir as ir
 from onnx_ir import Value
 
-from zoo_importers.checkpoint.graph.activations import activate
-from zoo_importers.checkpoint.graph.attention import MASKED
-from zoo_importers.checkpoint.graph.network import Network, named
-from zoo_importers.checkpoint.sentence_modules import (
+from zoo_importers._layers.activations import activate
+from zoo_importers._layers.network import MASKED, Network, named
+from zoo_importers._pretrained.sentence_modules import (
     TORCH_ACTIVATIONS,
     Dense,
     Normalize,
     SentenceModules,
 )
-from zoo_importers.checkpoint.weights.collection import Weights
+from zoo_importers._pretrained.weights.collection import Weights
 
 
 def sentence_embedding(

@@ -2,7 +2,7 @@
 
 import onnx
 
-from zoo_importers.onnx.config import Config
+from zoo_importers._usage.config import Config
 
 _TEXT_INPUTS = {"input_ids", "attention_mask", "token_type_ids", "position_ids"}
 _CACHE_INPUTS = ("past_key_values.", "use_cache_branch")

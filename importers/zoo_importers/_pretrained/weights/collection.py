@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from zoo.plugin import Snapshot, ZooError
-from zoo_importers.checkpoint.weights.safetensors_file import read_safetensors
-from zoo_importers.checkpoint.weights.stored import StoredTensor
-from zoo_importers.checkpoint.weights.torch_file import read_torch
+from zoo_importers._pretrained.weights.safetensors_file import read_safetensors
+from zoo_importers._pretrained.weights.stored import StoredTensor
+from zoo_importers._pretrained.weights.torch_file import read_torch
 from zoo_plugins._expansion import check_expansion
 
 _OLD_NAMES = {"LayerNorm.gamma": "LayerNorm.weight", "LayerNorm.beta": "LayerNorm.bias"}

@@ -6,7 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from zoo.plugin import ValueRange
-from zoo_importers.onnx.config import Config
+from zoo_importers._usage.config import Config
 
 # The outputs of these hold values of their first input, and no others.
 _CARRIERS = frozenset(

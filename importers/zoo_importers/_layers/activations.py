@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from onnx_ir import Value
 
-from zoo_importers.checkpoint.graph.network import Network
+from zoo_importers._layers.network import Network
 
 
 def _gelu(net: Network, x: Value) -> Value:

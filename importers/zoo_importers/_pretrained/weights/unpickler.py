@@ -9,7 +9,7 @@ from typing import IO, Any, NamedTuple
 import onnx_ir as ir
 
 from zoo.plugin import ZooError
-from zoo_importers.checkpoint.weights.stored import MOST_AXES
+from zoo_importers._pretrained.weights.stored import MOST_AXES
 
 
 # Tuples, because a pickle can set the attributes of any other object that it is handed.

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from zoo.plugin import Snapshot, ZooError
-from zoo_importers.checkpoint.documents import Declined, read_json
+from zoo_importers._pretrained.documents import Declined, read_json
 
 _INDEX = ".index.json"
 _USUAL_WEIGHTS = (

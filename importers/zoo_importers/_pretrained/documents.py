@@ -4,7 +4,7 @@ from typing import TypeVar
 
 import msgspec
 
-from zoo.plugin import Snapshot, ZooError
+from zoo.plugin import Decline, Snapshot, ZooError
 from zoo_importers._json_files import load_json
 
 T = TypeVar("T")
@@ -16,6 +16,9 @@ class Declined(ZooError):
     def __init__(self, message: str, hint: str | None = None, *, recognised: bool = True) -> None:
         super().__init__(message, hint)
         self.recognised = recognised
+
+    def as_decline(self) -> Decline:
+        return Decline(reason=self.message, hint=self.hint, recognised=self.recognised)
 
 
 def read_json(snapshot: Snapshot, name: str, kind: type[T]) -> T:

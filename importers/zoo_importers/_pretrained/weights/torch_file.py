@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from zoo.plugin import ZooError
-from zoo_importers.checkpoint.weights.stored import StoredTensor, damaged
-from zoo_importers.checkpoint.weights.unpickler import AllowListUnpickler, PickledTensor
+from zoo_importers._pretrained.weights.stored import StoredTensor, damaged
+from zoo_importers._pretrained.weights.unpickler import AllowListUnpickler, PickledTensor
 from zoo_plugins._expansion import check_zip_expansion
 
 _ZIP_MAGIC = b"PK\x03\x04"

@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import onnx_ir as ir
 
-from zoo_importers.checkpoint.weights.collection import Weights
-from zoo_importers.checkpoint.weights.stored import Floats, StoredTensor
+from zoo_importers._pretrained.weights.collection import Weights
+from zoo_importers._pretrained.weights.stored import Floats, StoredTensor
 from zoo_plugins._graphs.builder import Builder
 
 OPSET = 17
 IR_VERSION = 8
+# Low enough that softmax gives exactly zero, and still finite in float16 once a score is added.
+MASKED = -30000.0
 
 Dims = Sequence[int | str]
 

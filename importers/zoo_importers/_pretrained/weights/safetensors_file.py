@@ -10,7 +10,7 @@ import msgspec
 import onnx_ir as ir
 
 from zoo.plugin import ZooError
-from zoo_importers.checkpoint.weights.stored import MOST_AXES, StoredTensor, damaged, dense_strides
+from zoo_importers._pretrained.weights.stored import MOST_AXES, StoredTensor, damaged, dense_strides
 
 _MAX_HEADER = 100_000_000  # The format's own limit.
 _DTYPES = {

@@ -1,0 +1,1 @@
+"""Layers written straight to ONNX, from the weights of a checkpoint."""

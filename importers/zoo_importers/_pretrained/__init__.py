@@ -1,0 +1,1 @@
+"""Reading what `save_pretrained` writes, without torch."""
