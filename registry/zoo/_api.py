@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from zoo._catalog.catalog import builtin_catalog, project_catalog
+from zoo._defaults import DEFAULT_TIMEOUT, TUNING_FLOOR
 from zoo._errors import UsageError, ZooError
 from zoo._model import Model
 from zoo._store.store import Store, default_home
-from zoo._workspace import DEFAULT_TIMEOUT, TUNING_FLOOR, Workspace
+from zoo._workspace import Workspace
 
 if TYPE_CHECKING:
     from zoo._benchmarking.result import Benchmark

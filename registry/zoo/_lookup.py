@@ -9,7 +9,7 @@ from zoo._catalog.entry import Entry
 from zoo._errors import ZooError
 from zoo._events import warn
 from zoo._host.sources import canonical_source
-from zoo._listing import is_import_of
+from zoo._origins import is_import_of
 from zoo._store.record import Record
 from zoo._workspace import Workspace
 

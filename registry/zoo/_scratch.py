@@ -54,7 +54,7 @@ def sweep(parent: Path, names: re.Pattern[str] = _NAME) -> int:
 
 
 def copy_folder(source: Path | str, target: Path) -> Path:
-    """Unlike copytree, it stops at the first error, and the copy of a read-only folder is not."""
+    """Unlike copytree, it stops at the first error, and a read-only folder's copy is writable."""
     target.mkdir(parents=True, exist_ok=True)
     for path in Path(source).iterdir():
         (copy_folder if path.is_dir() else shutil.copyfile)(path, target / path.name)

@@ -19,8 +19,8 @@ from support.mxnet_files import write_model
 from support.onnx_import import request_for
 from support.tokenizers import write_json
 from zoo._catalog.entry import Entry
+from zoo._converting.building import Build
 from zoo._host.sources import locate
-from zoo._importing.building import Build
 from zoo._model import GraphInfo, TensorInfo
 from zoo._tasks.generating.settings import read_settings
 from zoo._tasks.pictures.inputs import picture_inputs

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from zoo._contract.specs import BackendSpec
+from zoo._defaults import DEFAULT_BACKEND, proving_backend
 from zoo._errors import Unavailable, ZooError
 from zoo._events import progress
 from zoo._host.targets import Choice, choose
@@ -15,7 +16,6 @@ from zoo._host.worker import Worker
 from zoo._model import Accuracy, GraphInfo, Model
 from zoo._verification.case_index import Approximation, read_index
 from zoo._verification.outcome import Outcome, check
-from zoo._workspace import DEFAULT_BACKEND, proving_backend
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,15 @@ from zoo._accuracy.floors import floor_of
 from zoo._benchmarking.sizes import shapes_for
 from zoo._benchmarking.timing import Expected
 from zoo._contract.specs import BackendSpec, PassSpec
+from zoo._defaults import proving_backend
 from zoo._errors import ZooError
 from zoo._events import progress, warn
 from zoo._host.discovery import discover
-from zoo._host.targets import Choice, choose
+from zoo._host.targets import Choice, choose, name_of
 from zoo._model import Model
 from zoo._store.integrity import changed_file
 from zoo._store.record import Record
-from zoo._workspace import Workspace, proving_backend
+from zoo._workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ def _floor_of(model: Model) -> float | None:
     if (accuracy := model.verification.accuracy) is not None:
         return accuracy.floor
     # One that was imported unverified has no figures.
-    applied = {text.partition(":")[0] for text in model.passes}
+    applied = {name_of(text) for text in model.passes}
     coarse = applied & {s.name for s in discover().specs(PassSpec) if s.kind == "precision"}
     return floor_of(coarse) if coarse else None
 

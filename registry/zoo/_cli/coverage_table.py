@@ -6,7 +6,7 @@ import click
 from rich.cells import cell_len, chop_cells
 
 from zoo import CoverageReport
-from zoo._cli.terminal import counted, plain, styled, width, wrapped
+from zoo._cli.terminal import plain, styled, width, wrapped
 from zoo._reporting.findings import (
     MANY_MODELS,
     Finding,
@@ -18,6 +18,7 @@ from zoo._reporting.findings import (
     totals,
     totals_legend,
 )
+from zoo._wording import counted
 
 _LEAST_ROOM_FOR_NAMES = 14
 _GAP = "  "

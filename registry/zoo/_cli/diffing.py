@@ -7,8 +7,9 @@ import click
 from zoo import Diff
 from zoo._cli.invocation import ExitCode, Invocation, command
 from zoo._cli.progress import showing_progress
-from zoo._cli.terminal import counted, fields, show, show_json, wrapped
+from zoo._cli.terminal import fields, show, show_json, wrapped
 from zoo._model import described
+from zoo._wording import counted
 
 _VERBS = {"crashed": "crashes", "timeout": "hangs", "unsupported": "is refused"}
 

@@ -11,7 +11,7 @@ import click
 from zoo import UsageError, VerificationError, Zoo, ZooError
 from zoo._cli.progress import showing_progress
 from zoo._cli.terminal import show_json, tell
-from zoo._workspace import DEFAULT_TIMEOUT
+from zoo._defaults import DEFAULT_TIMEOUT
 
 T = TypeVar("T")
 

@@ -4,8 +4,9 @@ import re
 import shlex
 
 from zoo import Model, Verification
-from zoo._cli.terminal import counted, fields, plain, size, styled, wrapped
+from zoo._cli.terminal import fields, plain, size, styled, wrapped
 from zoo._model import Accuracy, GraphInfo, TensorInfo, described, shown_cosine
+from zoo._wording import counted
 
 
 def verdict_lines(model: Model) -> list[str]:

@@ -1,7 +1,6 @@
 """Writing for a person. Nothing that a model names can reach the terminal as a control code."""
 
 import os
-import re
 import sys
 import textwrap
 import unicodedata
@@ -11,6 +10,8 @@ from typing import Any
 import click
 import msgspec
 
+from zoo._wording import harmless_json
+
 _COLOURS = {
     **dict.fromkeys(["ok", "verified", "available"], "green"),
     **dict.fromkeys(["approximate", "unverified", "fallback", "unknown", "warning"], "yellow"),
@@ -19,7 +20,6 @@ _COLOURS = {
     ),
     "hint": "cyan",
 }
-_CONTROLS_THAT_JSON_ALLOWS = "[\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
 
 def plain(text: str) -> str:
@@ -54,8 +54,7 @@ def show(*lines: str) -> None:
 
 def show_json(value: object) -> None:
     encoded = msgspec.json.encode(value, enc_hook=_plain_values).decode()
-    escaped = re.sub(_CONTROLS_THAT_JSON_ALLOWS, lambda c: f"\\u{ord(c[0]):04x}", encoded)
-    sys.stdout.buffer.write(escaped.encode() + b"\n")
+    sys.stdout.buffer.write(harmless_json(encoded).encode() + b"\n")
     sys.stdout.buffer.flush()
 
 
@@ -111,10 +110,6 @@ def size(count: int) -> str:
         if count >= scale:
             return f"{count / scale:.{1 if count < 10 * scale else 0}f} {unit}"
     return f"{count} bytes"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _cell_count(text: str) -> int:

@@ -7,7 +7,7 @@ from zoo._cli.invocation import Invocation, command, once_each
 from zoo._cli.progress import showing_progress
 from zoo._cli.terminal import show, show_json
 from zoo._cli.tuning_text import tuning_lines
-from zoo._workspace import TUNING_FLOOR
+from zoo._defaults import TUNING_FLOOR
 
 
 @command(

@@ -25,11 +25,11 @@ from zoo._conformance.graphs import perceptron, require_valid
 from zoo._contract.importers import Conversion, Decline, Graph, Importer, ImportRequest, Plan
 from zoo._contract.sources import FileInfo, Snapshot
 from zoo._contract.specs import ImporterSpec
+from zoo._converting.reading import chosen_file, narrowed_to
 from zoo._errors import Unavailable, ZooError
 from zoo._graphs.finishing import save_graphs
 from zoo._graphs.rewriting import repair
 from zoo._host.sources import locate
-from zoo._importing.reading import chosen_file, narrowed_to
 from zoo._model import GraphInfo
 
 _MOST_FILES_TO_DAMAGE = 4

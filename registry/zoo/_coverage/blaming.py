@@ -9,6 +9,7 @@ from msgspec import structs
 from zoo._contract.specs import BackendSpec
 from zoo._coverage.inventory import Inventory
 from zoo._coverage.probe import Probe, attempt
+from zoo._defaults import DEFAULT_BACKEND, REFERENCE_BACKEND
 from zoo._errors import ZooError
 from zoo._events import progress
 from zoo._host.targets import Choice
@@ -18,7 +19,6 @@ from zoo._report import BLOCKING, OperatorResult
 from zoo._results import Status
 from zoo._verification.case_index import CaseInfo
 from zoo._verification.outcome import Outcome
-from zoo._workspace import DEFAULT_BACKEND, REFERENCE_BACKEND
 
 _WORST_FIRST: tuple[Status, ...] = (*BLOCKING, "unavailable", "unknown", "ok")
 

@@ -13,6 +13,7 @@ from zoo._coverage.columns import Column
 from zoo._coverage.inventory import Inventory
 from zoo._coverage.probe import Probe, attempt
 from zoo._coverage.subjects import Subject, whole_probe
+from zoo._defaults import REFERENCE_BACKEND
 from zoo._errors import ZooError
 from zoo._events import progress
 from zoo._fixing.remedy import Remedy
@@ -23,7 +24,7 @@ from zoo._report import BLOCKING, ModelCoverage, ModelResult, OperatorCoverage, 
 from zoo._results import Status
 from zoo._verification.case_index import CaseInfo, read_index, references_of
 from zoo._verification.outcome import Outcome
-from zoo._workspace import REFERENCE_BACKEND, Workspace
+from zoo._workspace import Workspace
 
 _LONGEST_PROBE = 60.0
 

@@ -5,12 +5,12 @@ from pathlib import Path
 from msgspec import Struct, structs
 
 from zoo._contract.specs import BackendSpec
+from zoo._defaults import DEFAULT_BACKEND, REFERENCE_BACKEND
 from zoo._host.targets import Choice, choose
 from zoo._host.worker import Worker
 from zoo._model import GraphInfo
 from zoo._verification.case_index import CaseInfo, read_index
 from zoo._verification.outcome import Outcome, check
-from zoo._workspace import DEFAULT_BACKEND, REFERENCE_BACKEND
 
 
 class Probe(Struct, frozen=True):

@@ -8,19 +8,20 @@ from pathlib import Path
 
 from zoo._contract.specs import BackendSpec
 from zoo._coverage.probe import Probe
+from zoo._defaults import DEFAULT_BACKEND, REFERENCE_BACKEND
 from zoo._errors import ZooError
 from zoo._events import progress
 from zoo._hashing import file_hash, value_hash
 from zoo._host.targets import choose
 from zoo._host.worker import Worker
-from zoo._listing import is_import_of
 from zoo._lookup import stored_model
 from zoo._model import GraphInfo
+from zoo._origins import is_import_of
 from zoo._store.integrity import digest_of, intact_model
 from zoo._store.record import Record
 from zoo._verification.case_index import Origin
 from zoo._verification.evidence import Evidence
-from zoo._workspace import DEFAULT_BACKEND, REFERENCE_BACKEND, Workspace
+from zoo._workspace import Workspace
 
 _REFERENCES = "zoo._verification.references"
 
@@ -118,8 +119,8 @@ def whole_probe(worker: Worker, subject: Subject, folder: Path) -> Probe:
 
 def _file_subject(workspace: Workspace, reference: str, folder: Path) -> Subject:
     from zoo._catalog.entry import Entry
+    from zoo._converting.source_worker import SourceWorker
     from zoo._host.sources import locate
-    from zoo._importing.source_worker import SourceWorker
 
     path = Path(reference).expanduser().absolute()
     entry = Entry(name=path.name, source=reference, importer="onnx")

@@ -7,6 +7,7 @@ from msgspec import structs
 from zoo._contract.specs import BackendSpec
 from zoo._coverage.probe import Probe
 from zoo._coverage.subjects import subject_for, whole_probe
+from zoo._defaults import DEFAULT_BACKEND, REFERENCE_BACKEND
 from zoo._diffing.bisection import Bisection, Culprit
 from zoo._errors import Unavailable, UsageError, ZooError
 from zoo._events import progress, warn
@@ -18,7 +19,7 @@ from zoo._results import Diff
 from zoo._scratch import scratch_folder
 from zoo._verification.case_index import read_index, references_of
 from zoo._verification.outcome import check
-from zoo._workspace import DEFAULT_BACKEND, REFERENCE_BACKEND, Workspace
+from zoo._workspace import Workspace
 
 _REPRO_FILES = ("model.onnx", "io.npz", "README.md")
 

@@ -11,6 +11,7 @@ from msgspec import structs
 from zoo._catalog.notation import parse_dim_range
 from zoo._contract.specs import BackendSpec, ExporterSpec, PassSpec
 from zoo._coverage.subjects import means_a_file
+from zoo._defaults import REFERENCE_BACKEND, proving_backend
 from zoo._errors import UsageError, VerificationError, ZooError
 from zoo._events import collected_notes, note, progress
 from zoo._exporting.folder import deliver, workroom
@@ -21,7 +22,7 @@ from zoo._host.targets import Choice, choose
 from zoo._host.worker import Worker
 from zoo._importing.pipeline import import_job
 from zoo._importing.policy import Policy
-from zoo._importing.references import job_for
+from zoo._importing.requested_job import job_for
 from zoo._lookup import stored_model
 from zoo._model import DimRange, GraphInfo, check_dim_names, shown_cosine
 from zoo._results import ExportResult
@@ -37,7 +38,7 @@ from zoo._verification.case_index import (
     references_of,
 )
 from zoo._verification.outcome import check
-from zoo._workspace import REFERENCE_BACKEND, Workspace, proving_backend
+from zoo._workspace import Workspace
 
 CONSERVATIVE_OPSET = 17
 """The first with LayerNormalization, and one that runtimes have had since 2022."""

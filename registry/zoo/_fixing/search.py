@@ -9,6 +9,7 @@ from pathlib import Path
 
 from zoo._contract.specs import BackendSpec
 from zoo._coverage.probe import Probe, attempt
+from zoo._defaults import DEFAULT_BACKEND, REFERENCE_BACKEND
 from zoo._errors import ZooError
 from zoo._events import progress
 from zoo._fixing.remedy import Prospects, Remedy, Step
@@ -18,7 +19,6 @@ from zoo._host.worker import Worker
 from zoo._report import OperatorCoverage
 from zoo._verification.case_index import judge_alike, read_index, references_of
 from zoo._verification.outcome import check
-from zoo._workspace import DEFAULT_BACKEND, REFERENCE_BACKEND
 
 _MOST_COVERS = 8
 _USUAL_LENGTH = 128

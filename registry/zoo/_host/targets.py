@@ -57,6 +57,11 @@ def choose(kind: type[S], text: str) -> Choice[S]:
     return Choice(spec, options)
 
 
+def name_of(text: str) -> str:
+    """Without the options, and whether or not that plugin is installed."""
+    return text.partition(":")[0].strip()
+
+
 def check_requirements(spec: Spec) -> None:
     """Raise `Unavailable`, with the line that installs them, if distributions are missing."""
     if missing := missing_requirements(spec):

@@ -12,6 +12,7 @@ from zoo._accuracy.floors import floor_of
 from zoo._accuracy.verdicts import verdict_by_accuracy
 from zoo._accuracy.yardstick import Yardstick, make_yardstick, no_result, pinned, run_samples
 from zoo._contract.specs import BackendSpec
+from zoo._defaults import DEFAULT_BACKEND, REFERENCE_BACKEND, proving_backend
 from zoo._errors import VerificationError, ZooError
 from zoo._events import progress, warn
 from zoo._host.targets import Choice, choose
@@ -30,7 +31,6 @@ from zoo._verification.case_index import (
 )
 from zoo._verification.outcome import Outcome, check
 from zoo._verification.verdict import failure
-from zoo._workspace import DEFAULT_BACKEND, REFERENCE_BACKEND, proving_backend
 
 _HALVES = ("float16", "bfloat16")
 

@@ -6,10 +6,11 @@ from typing import Any
 
 from zoo._errors import ZooError
 from zoo._events import listening
-from zoo._importing.commands import Imported, checked_flags, import_unsaved
+from zoo._importing.commands import Imported, import_unsaved
+from zoo._importing.flags import Flags, checked_flags
 from zoo._importing.pipeline import import_job
 from zoo._importing.policy import Policy, on_its_device
-from zoo._importing.references import Flags, job_for
+from zoo._importing.requested_job import job_for
 from zoo._model import Model
 from zoo._scheduling.stations import Station
 from zoo._scheduling.team import Task, team_for

@@ -9,6 +9,9 @@ from msgspec import structs
 
 from zoo._catalog.lock import LockedValues, Pin, values_for
 from zoo._contract.specs import BackendSpec
+from zoo._converting.built import Built
+from zoo._converting.resolved import Resolved
+from zoo._converting.source_worker import SourceWorker
 from zoo._errors import (
     SPACE_HINT,
     VerificationError,
@@ -17,13 +20,11 @@ from zoo._errors import (
     tells_of_a_kill,
 )
 from zoo._host.targets import Choice, choose
-from zoo._importing import pinning
-from zoo._importing.built import Built
+from zoo._importing import lock_checks
 from zoo._importing.drafts import record_of, with_proof
 from zoo._importing.job import Job
 from zoo._importing.policy import Policy
-from zoo._importing.recipes import Resolved, recipe_of, starting_point
-from zoo._importing.source_worker import SourceWorker
+from zoo._importing.recipes import recipe_of, starting_point
 from zoo._model import GraphInfo
 from zoo._scratch import copy_folder
 from zoo._store.flushing import flush_ahead
@@ -51,10 +52,10 @@ class Construction:
         job = self.job
         job.passes()  # A misspelt pass is refused before anything is downloaded.
         worker = self.workers.enter_context(self.workspace.worker())
-        self.source = SourceWorker(worker, job.entry, *pinning.pinned_sources(job, self.pin))
+        self.source = SourceWorker(worker, job.entry, *lock_checks.pinned_sources(job, self.pin))
         resolved = self.source.resolve()
         if self.pin is not None:
-            pinning.check_files(job, self.pin, resolved, locked=self.policy.locked)
+            lock_checks.check_files(job, self.pin, resolved, locked=self.policy.locked)
         return resolved
 
     def _build(self, resolved: Resolved) -> Record:
@@ -109,7 +110,7 @@ class Construction:
         with self.workspace.worker() as worker:
             built: Built = worker.call(
                 "running the passes",
-                "zoo._importing.deriving:derive",
+                "zoo._converting.deriving:derive",
                 *(parent, self._staging / folder, dims, passes),
             )
         return built

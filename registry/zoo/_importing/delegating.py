@@ -13,6 +13,7 @@ from msgspec import structs
 
 from zoo._contract.sources import FileInfo, Snapshot
 from zoo._contract.specs import ImporterSpec
+from zoo._converting.resolved import Resolved
 from zoo._errors import ZooError
 from zoo._events import progress
 from zoo._host.sources import Located
@@ -21,7 +22,6 @@ from zoo._importing.construction import Construction
 from zoo._importing.job import Job
 from zoo._importing.pipeline import Import
 from zoo._importing.policy import Policy, on_its_device
-from zoo._importing.recipes import Resolved
 from zoo._scheduling.parcels import Contents, keep_parcel, relocated
 from zoo._scheduling.stations import Station, Unsuited
 from zoo._store.integrity import contents_of

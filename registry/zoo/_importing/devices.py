@@ -1,11 +1,12 @@
 """`--device`: the backends that verify an import there."""
 
 from zoo._contract.specs import BackendSpec
+from zoo._defaults import proving_backend
 from zoo._errors import Unavailable, UsageError
 from zoo._host.discovery import discover
-from zoo._host.targets import Choice
+from zoo._host.targets import Choice, name_of
 from zoo._model import Model
-from zoo._workspace import Workspace, proving_backend
+from zoo._workspace import Workspace
 
 
 def backends_on(workspace: Workspace, device: str) -> tuple[Choice[BackendSpec], ...]:
@@ -30,5 +31,5 @@ def backends_on(workspace: Workspace, device: str) -> tuple[Choice[BackendSpec],
 
 
 def is_verified_on(model: Model, device: str) -> bool:
-    spec = discover().get(BackendSpec, proving_backend(model).partition(":")[0])
+    spec = discover().get(BackendSpec, name_of(proving_backend(model)))
     return spec is not None and spec.device == device

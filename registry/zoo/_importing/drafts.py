@@ -4,9 +4,9 @@ from pathlib import Path
 
 from msgspec import structs
 
-from zoo._importing.built import Built
+from zoo._converting.built import Built
+from zoo._converting.resolved import Resolved
 from zoo._importing.job import Job
-from zoo._importing.recipes import Resolved
 from zoo._model import Model, Verification
 from zoo._store.integrity import digest_of
 from zoo._store.record import Recipe, Record

@@ -13,8 +13,8 @@ from zoo._catalog.lock import Requested
 from zoo._contract.specs import PassSpec
 from zoo._host.discovery import discover
 from zoo._host.sources import Located, locate
-from zoo._host.targets import Choice, choose
-from zoo._listing import spelling_hash, without_credentials
+from zoo._host.targets import Choice, choose, name_of
+from zoo._origins import spelling_hash, without_credentials
 from zoo._store.record import Record
 
 
@@ -73,17 +73,13 @@ class Job:
 
 def with_dtype(passes: tuple[str, ...], dtype: str | None) -> tuple[str, ...]:
     """A dtype is the pass of its name, unless that is already there, perhaps with options."""
-    if dtype in (None, "float32", *map(_name_of, passes)):
+    if dtype in (None, "float32", *map(name_of, passes)):
         return passes
     return (*passes, str(dtype))
 
 
-def _name_of(text: str) -> str:
-    return text.partition(":")[0].strip()
-
-
 def _rounds(text: str) -> bool:
-    spec = discover().get(PassSpec, _name_of(text))
+    spec = discover().get(PassSpec, name_of(text))
     return spec is not None and spec.kind == "precision"
 
 

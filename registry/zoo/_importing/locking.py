@@ -7,12 +7,12 @@ from zoo._catalog.catalog import MANIFEST_NAME, Catalog
 from zoo._catalog.lock import LockedValues, Pin, read_lock, values_for, write_lock
 from zoo._catalog.notation import suggestion
 from zoo._catalog.turns import turn_to_write
+from zoo._converting.source_worker import SourceWorker
 from zoo._errors import ZooError, tells_of_a_full_disk
 from zoo._events import progress
 from zoo._host.sources import canonical_source
 from zoo._host.worker import Worker
 from zoo._importing.job import job_of_entry
-from zoo._importing.source_worker import SourceWorker
 from zoo._lookup import entry_from
 from zoo._model import GraphInfo
 from zoo._results import LockResult

@@ -3,19 +3,17 @@
 from contextlib import closing
 from dataclasses import replace
 
-from zoo._errors import (
-    VerificationError,
-    ZooError,
-)
+from zoo._converting.built import as_built
+from zoo._converting.resolved import Resolved, resolved_of
+from zoo._errors import VerificationError, ZooError
 from zoo._events import note
-from zoo._importing import pinning
-from zoo._importing.built import as_built
+from zoo._importing import lock_checks
 from zoo._importing.construction import Construction
 from zoo._importing.devices import is_verified_on
 from zoo._importing.drafts import record_of, with_proof
 from zoo._importing.job import Job, job_of_record
 from zoo._importing.policy import Policy
-from zoo._importing.recipes import Resolved, recipe_of, resolved_of, stored_build
+from zoo._importing.recipes import recipe_of, stored_build
 from zoo._store.integrity import changed_file
 from zoo._store.record import Record
 from zoo._workspace import Workspace
@@ -53,12 +51,12 @@ def prove_parent(workspace: Workspace, parent: Record) -> Record:
 class Import(Construction):
     def run(self) -> Record:
         job = self.job
-        self.pin = pinning.pin_for(job, locked=self.policy.locked)
+        self.pin = lock_checks.pin_for(job, locked=self.policy.locked)
         if job.source.location.remote:
             self._check_the_name_is_free(None)
         if (parent := job.stored_parent) is not None:
             if changed_file(parent) is None and (
-                self.pin is None or pinning.pins_files_of(self.pin, parent)
+                self.pin is None or lock_checks.pins_files_of(self.pin, parent)
             ):
                 return self._reuse_or_build(resolved_of(parent))
             self.job = replace(job, stored_parent=None)
@@ -82,9 +80,9 @@ class Import(Construction):
         """The lock says what the source holds, so this needs no worker, network or importer."""
         if self.pin is None or self.policy.force:
             return None
-        resolved = pinning.resolved_by(self.pin)
+        resolved = lock_checks.resolved_by(self.pin)
         stored = stored_build(self.store, self.job.name, recipe_of(self.job, resolved))
-        if stored is None or not pinning.local_files_match(self.job, self.pin):
+        if stored is None or not lock_checks.local_files_match(self.job, self.pin):
             return None
         self._check_the_name_is_free(resolved)
         return self._reuse(stored, resolved)

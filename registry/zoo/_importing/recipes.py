@@ -1,53 +1,27 @@
 """The recipe of a job, and the stored build that already follows it."""
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from zoo._contract.specs import ImporterSpec, PassSpec
+from zoo._converting.resolved import Resolved
 from zoo._host.discovery import discover
+from zoo._host.targets import name_of
 from zoo._importing.job import Job, job_of_record
 from zoo._store.integrity import changed_file
 from zoo._store.record import Recipe, Record
 from zoo._store.store import Store
 
 
-class Resolved(Struct, frozen=True, kw_only=True):
-    """What a job's source turned out to hold."""
-
-    revision: str
-    importer: str
-    """With its options."""
-    task: str | None
-    files: dict[str, str]
-    tokenizer_revision: str | None = None
-    tokenizer_files: dict[str, str] = {}
-    model_files: tuple[str, ...] = ()
-    """Those of `files` that the importer reads."""
-
-    def model_hashes(self) -> dict[str, str]:
-        return {name: self.files[name] for name in self.model_files}
-
-
-def resolved_of(record: Record) -> Resolved:
-    return Resolved(
-        revision=record.model.revision,
-        importer=record.recipe.importer,
-        task=record.recipe.task,
-        files=record.recipe.files,
-        tokenizer_files=record.recipe.tokenizer_files,
-        model_files=record.model_files,
-    )
-
-
 def recipe_of(job: Job, resolved: Resolved) -> Recipe:
     plugins = discover()
-    passes = [text.partition(":")[0].strip() for text in job.entry.passes]
+    passes = [name_of(text) for text in job.entry.passes]
     passes += ["pin-dims"] * bool(job.entry.dims)
     revisions = {
         f"pass {spec.name}": spec.revision
         for spec in plugins.specs(PassSpec)
         if spec.kind == "repair" or spec.name in passes
     }
-    if importer := plugins.get(ImporterSpec, resolved.importer.partition(":")[0]):
+    if importer := plugins.get(ImporterSpec, name_of(resolved.importer)):
         revisions[f"importer {importer.name}"] = importer.revision
     if job.stored_parent is not None:
         revisions |= job.stored_parent.recipe.revisions

@@ -8,8 +8,9 @@ from msgspec import structs
 
 from zoo._errors import UsageError
 from zoo._report import CoverageReport, ModelCoverage, OperatorCoverage
-from zoo._reporting.findings import blocking_operators, counted, signature
+from zoo._reporting.findings import blocking_operators, signature
 from zoo._reporting.identities import Runtime, build_of, runtime_of, runtimes_of
+from zoo._wording import counted
 
 COMMANDS = {"watch-list": "zoo coverage report", "onnx-node-tests": "zoo coverage operators"}
 REGRESSION = "regression: "

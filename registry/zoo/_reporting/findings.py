@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 
 from zoo._report import BLOCKING, CoverageReport, ModelCoverage, OperatorCoverage
 from zoo._results import Status
+from zoo._wording import counted
 
 MISSING = "missing"
 """Stands for the status where a saved report has no result."""
@@ -132,10 +133,6 @@ def signature(operator: OperatorCoverage) -> str:
     if not set(outputs) <= set(inputs[:1]):
         types = f"{types} -> {', '.join(outputs)}".strip()
     return f"opset {operator.opset}; {types}" if types else f"opset {operator.opset}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def visible(text: str) -> str:

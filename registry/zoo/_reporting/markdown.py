@@ -13,7 +13,6 @@ from zoo._reporting.findings import (
     Finding,
     Row,
     column_ids,
-    counted,
     model_rows,
     operator_rows,
     status_counts,
@@ -22,6 +21,7 @@ from zoo._reporting.findings import (
     visible,
 )
 from zoo._results import BackendInfo
+from zoo._wording import counted
 
 _MARKS = {"ok": "✅", "fallback": "⚠️", "unknown": "❔", "unavailable": "⬜", "missing": "⬜"}
 _PROBLEMS_IN_VIEW = 20

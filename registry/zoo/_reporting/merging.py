@@ -8,6 +8,7 @@ from typing import TypeVar
 import msgspec
 from msgspec import structs
 
+from zoo._defaults import DEFAULT_BACKEND, REFERENCE_BACKEND
 from zoo._errors import UsageError
 from zoo._report import (
     BLOCKING,
@@ -29,7 +30,6 @@ from zoo._reporting.identities import (
     telling_names,
 )
 from zoo._results import BackendInfo
-from zoo._workspace import DEFAULT_BACKEND, REFERENCE_BACKEND
 
 Result = TypeVar("Result", ModelResult, OperatorResult)
 Runtimes = Mapping[str, Runtime]

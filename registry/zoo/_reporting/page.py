@@ -14,7 +14,6 @@ from zoo._reporting.findings import (
     STATUSES,
     Row,
     column_ids,
-    counted,
     model_rows,
     operator_rows,
     signature,
@@ -23,6 +22,7 @@ from zoo._reporting.findings import (
     totals_legend,
     visible,
 )
+from zoo._wording import counted
 
 
 def report_page(report: CoverageReport, *, passing: bool) -> str:

@@ -1,7 +1,6 @@
 """A report as a JSON file."""
 
 import codecs
-import re
 from collections import Counter
 from os import PathLike
 from pathlib import Path
@@ -12,17 +11,17 @@ from zoo._bounded_reading import read_at_most
 from zoo._documents import decode_document
 from zoo._errors import ZooError
 from zoo._report import CoverageReport
+from zoo._wording import harmless_json
 
 MAX_MEGABYTES = 512
 
 _HINT = "`zoo coverage report -o FILE.json` writes a report that can be read again"
-_CONTROLS_THAT_JSON_ALLOWS = re.compile("[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def report_json(report: CoverageReport) -> str:
     """Indented, so that a change to a committed baseline can be reviewed."""
     text = msgspec.json.format(msgspec.json.encode(report)).decode()
-    return _CONTROLS_THAT_JSON_ALLOWS.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n"
+    return harmless_json(text) + "\n"
 
 
 def read_report(path: str | PathLike[str]) -> CoverageReport:

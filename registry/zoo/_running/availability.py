@@ -4,12 +4,13 @@ import platform
 from pathlib import Path
 
 from zoo._contract.specs import BackendSpec
+from zoo._defaults import DEFAULT_BACKEND, REFERENCE_BACKEND
 from zoo._errors import Unavailable, UsageError, ZooError
 from zoo._host.discovery import discover
 from zoo._host.targets import Choice, check_requirements
 from zoo._host.worker import Worker, WorkerDied
 from zoo._results import BackendInfo
-from zoo._workspace import DEFAULT_BACKEND, REFERENCE_BACKEND, Workspace
+from zoo._workspace import Workspace
 
 _CANNOT_RUN = "it cannot run a graph of one node"
 

@@ -8,9 +8,9 @@ from typing import Any, Self
 from zoo._contract.backends import Backend, Session
 from zoo._contract.exporters import ExportRequest
 from zoo._contract.specs import BackendSpec, ExporterSpec
+from zoo._defaults import REFERENCE_BACKEND
 from zoo._host.targets import Choice, choose
 from zoo._scratch import scratch_folder
-from zoo._workspace import REFERENCE_BACKEND
 
 
 class Runtime:

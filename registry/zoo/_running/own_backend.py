@@ -1,10 +1,10 @@
 """The backend that runs a model when the user names none."""
 
 from zoo._contract.specs import BackendSpec
+from zoo._defaults import DEFAULT_BACKEND
 from zoo._errors import Unavailable, UsageError
 from zoo._host.targets import Choice, check_requirements, choose
 from zoo._model import Model
-from zoo._workspace import DEFAULT_BACKEND
 
 
 def backend_for(model: Model, named: str | None = None) -> Choice[BackendSpec]:

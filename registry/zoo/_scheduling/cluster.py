@@ -15,7 +15,7 @@ from typing import Any, Concatenate
 from zoo._errors import Unavailable, UsageError, ZooError
 from zoo._events import emit, progress
 from zoo._host.entry_points import DISTRIBUTION
-from zoo._listing import without_credentials
+from zoo._origins import without_credentials
 from zoo._scheduling import parcels
 from zoo._scheduling.stations import Lost, P, Station, Stopped, T
 from zoo._workspace import Workspace
@@ -144,7 +144,7 @@ class ClusterStation(Station):
             there, is_whole = self.call(parcels.find_parcel, contents, os.urandom(8).hex())
             if is_whole:
                 return there
-            for piece in _counted(f"sending files to {self.place}", contents):
+            for piece in _with_progress(f"sending files to {self.place}", contents):
                 self.call(
                     parcels.write_piece, there, piece, parcels.read_piece(self, folder, piece)
                 )
@@ -152,7 +152,7 @@ class ClusterStation(Station):
 
     def fetch(self, there: Path, contents: parcels.Contents, spare: Path) -> Path:
         spare.mkdir()
-        for piece in _counted(f"fetching files from {self.place}", contents):
+        for piece in _with_progress(f"fetching files from {self.place}", contents):
             parcels.write_piece(self, spare, piece, self.call(parcels.read_piece, there, piece))
         parcels.check_arrival(spare, contents)
         return spare
@@ -175,7 +175,7 @@ class ClusterStation(Station):
             future.release()
 
 
-def _counted(step: str, contents: parcels.Contents) -> Iterator[parcels.Piece]:
+def _with_progress(step: str, contents: parcels.Contents) -> Iterator[parcels.Piece]:
     done, total = 0, sum(file.size for file in contents.values())
     for piece in parcels.pieces_of(contents):
         progress(step, done, total)

@@ -3,7 +3,10 @@
     models/NAME.json   one record a name; replacing it is what publishes a model
     objects/ID/        a model's files, or its cases; never changed once it is there
     staging/ID/        work under way
+    downloads/         what sources have fetched
     cache/             results that can be computed again
+    store.lock         held while a name or an object changes
+    leases.lock        which objects the running commands use
     untidy             there while some object may have no name, so that most imports need not look
 
 Modules that only writing needs are imported late, since `zoo list` reads the store too.

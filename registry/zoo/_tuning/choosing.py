@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from zoo._benchmarking.timing import within_noise
+from zoo._defaults import DEFAULT_BACKEND
 from zoo._tuning.trial import Trial
-from zoo._workspace import DEFAULT_BACKEND
 
 _FASTEST_FINALISTS = 2
 # Short trials are minutes apart, so only a wide gap between two of them means anything.

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from zoo._contract.specs import BackendSpec, PassKind, PassSpec
+from zoo._defaults import REFERENCE_BACKEND
 from zoo._errors import Unavailable, UsageError, ZooError
 from zoo._events import progress
 from zoo._host.discovery import discover
@@ -10,7 +11,6 @@ from zoo._host.targets import Choice, choose
 from zoo._host.worker import Worker
 from zoo._running.availability import all_backends, describe_backend
 from zoo._tuning.trial import Trial
-from zoo._workspace import REFERENCE_BACKEND
 
 
 def passes_of(kind: PassKind) -> list[list[str]]:

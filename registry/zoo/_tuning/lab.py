@@ -11,6 +11,7 @@ from zoo._accuracy.yardstick import make_yardstick, run_samples
 from zoo._benchmarking.schedule import Schedule
 from zoo._benchmarking.timing import Contender, Timing, race
 from zoo._contract.specs import BackendSpec, PassSpec
+from zoo._defaults import DEFAULT_TIMEOUT
 from zoo._errors import Unavailable, VerificationError, ZooError
 from zoo._events import Event, current_listener, listening, progress, warn
 from zoo._host.targets import choose
@@ -19,7 +20,7 @@ from zoo._results import Status, TuneOutcome
 from zoo._store.record import Record
 from zoo._tuning.forms import Forms, NothingNew, Passes
 from zoo._tuning.trial import Trial
-from zoo._workspace import DEFAULT_TIMEOUT, Workspace
+from zoo._workspace import Workspace
 
 _SHORT_TRIAL = Schedule(rounds=3, turn=0.1, warm_up=0.5)
 _FINAL_RACE = Schedule(rounds=16, turn=0.1, warm_up=1.5, budget=5.0)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from zoo._benchmarking.sizes import check_dims, named_sizes, shapes_for
+from zoo._defaults import DEFAULT_BACKEND
 from zoo._errors import UsageError, VerificationError, ZooError
 from zoo._events import collected_notes
 from zoo._model import Model
@@ -17,7 +18,7 @@ from zoo._tuning.search import search
 from zoo._tuning.standings import standings
 from zoo._tuning.storing import parent_to_tune, store_tuned
 from zoo._tuning.trial import Trial
-from zoo._workspace import DEFAULT_BACKEND, Workspace
+from zoo._workspace import Workspace
 
 
 def tune_model(

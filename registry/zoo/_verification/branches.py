@@ -10,6 +10,7 @@ import onnx
 from msgspec.structs import replace
 
 from zoo._contract.specs import BackendSpec
+from zoo._defaults import DEFAULT_BACKEND
 from zoo._events import note
 from zoo._host.targets import choose
 from zoo._model import GraphInfo, ValueRange
@@ -17,7 +18,6 @@ from zoo._running.loading import Runtime
 from zoo._verification.inputs import draw, drawn_inputs
 from zoo._verification.shapes import USUAL, input_shapes
 from zoo._verification.twin import twin_giving
-from zoo._workspace import DEFAULT_BACKEND
 
 _REALS = ((-1, -0.1), (0.1, 1), (-30, -3), (3, 30), (-1e-3, 1e-3), (0, 0), (-300, 300))
 _WHOLES = ((0, 0), (1, 1), (2, 2), (5, 5), (-1, -1), (0, 3), (11, 11))

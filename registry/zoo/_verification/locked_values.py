@@ -10,13 +10,13 @@ import numpy as np
 from zoo._catalog.lock import MAX_INPUT_ELEMENTS, LockedCase, LockedInput, LockedValues
 from zoo._contract.backends import Session
 from zoo._contract.specs import BackendSpec
+from zoo._defaults import DEFAULT_BACKEND, REFERENCE_BACKEND
 from zoo._errors import ZooError
 from zoo._host.targets import choose
 from zoo._model import GraphInfo, ValueRange
 from zoo._running.loading import Runtime, cause_of
 from zoo._verification.compare import Array, compare_sample, golden_fractions, sample_of
 from zoo._verification.inputs import drawn_inputs, value_range
-from zoo._workspace import DEFAULT_BACKEND, REFERENCE_BACKEND
 
 _MAX_LITERAL = 512
 

@@ -10,21 +10,22 @@ from zoo._accuracy.floors import floor_of
 from zoo._accuracy.verdicts import verdict_by_accuracy
 from zoo._accuracy.yardstick import make_yardstick, no_result, run_samples
 from zoo._contract.specs import BackendSpec
+from zoo._defaults import proving_backend
 from zoo._errors import Unavailable, UsageError, VerificationError, ZooError
 from zoo._events import collected_notes, progress, warn
 from zoo._host.targets import Choice, choose
 from zoo._host.worker import Worker
 from zoo._importing.job import Job, job_of_entry, job_of_record
 from zoo._importing.pipeline import prove_stored
-from zoo._listing import is_import_of
 from zoo._model import Model, Verification
+from zoo._origins import is_import_of
 from zoo._running.own_backend import backend_for, missing_backend
 from zoo._scratch import scratch_folder
 from zoo._store.integrity import changed_file
 from zoo._store.record import Record
 from zoo._verification.case_index import read_index, references_of
 from zoo._verification.outcome import check
-from zoo._workspace import Workspace, proving_backend
+from zoo._workspace import Workspace
 
 _WRONG_REFERENCE = "check that the reference is of this very model"
 

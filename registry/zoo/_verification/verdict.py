@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import structs
 
 from zoo._contract.specs import BackendSpec
+from zoo._defaults import DEFAULT_BACKEND, REFERENCE_BACKEND
 from zoo._errors import VerificationError, ZooError
 from zoo._events import collected_notes, note, progress
 from zoo._host.targets import Choice, choose
@@ -17,7 +18,6 @@ from zoo._running.availability import all_backends
 from zoo._verification.case_index import CaseInfo, Origin, keep_cases, read_index, references_of
 from zoo._verification.evidence import Evidence
 from zoo._verification.outcome import Outcome, check
-from zoo._workspace import DEFAULT_BACKEND, REFERENCE_BACKEND
 
 _REFERENCES = "zoo._verification.references"
 _FEW_SHAPES = ("bundle", "published")

@@ -1,10 +1,8 @@
 """Turning a name or source, with the user's flags, into a job."""
 
 import os
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from msgspec import structs
 
@@ -16,7 +14,8 @@ from zoo._contract.specs import ImporterSpec
 from zoo._errors import UsageError
 from zoo._events import note
 from zoo._host.sources import canonical_source, locate
-from zoo._host.targets import choose
+from zoo._host.targets import choose, name_of
+from zoo._importing.flags import Flags
 from zoo._importing.job import (
     Job,
     job_of,
@@ -28,9 +27,6 @@ from zoo._importing.job import (
 from zoo._lookup import entry_from, entry_named, stored_from
 from zoo._store.record import Record
 from zoo._workspace import Workspace
-
-Flags = Mapping[str, Any]
-"""The keys of an entry. Only those that the user gave are there."""
 
 _CHOOSE_OTHER_FILES = {"revision", "file", "task", "importer"}
 
@@ -132,7 +128,7 @@ def _with_flags(job: Job, flags: Flags) -> Job:
 def _as_variant(job: Job, flags: Flags, base: Job, parent: str) -> Job:
     """Passes on the command line make a new model beside the one that they start from."""
     added = job.entry.passes[len(base.entry.passes) :]
-    suffix = "+".join(text.partition(":")[0].strip() for text in added)
+    suffix = "+".join(name_of(text) for text in added)
     name = flags.get("name", f"{parent}:{suffix}")
     entry = structs.replace(job.entry, name=name)
     return replace(job, entry=entry, parent=parent, floor=None, backend=None)

@@ -10,11 +10,11 @@ if TYPE_CHECKING:
     from zoo._catalog.entry import Entry
     from zoo._catalog.lock import LockedValues
     from zoo._contract.specs import PassSpec
+    from zoo._converting.built import Built
+    from zoo._converting.resolved import Resolved
     from zoo._host.sources import Located
     from zoo._host.targets import Choice
     from zoo._host.worker import Worker
-    from zoo._importing.built import Built
-    from zoo._importing.recipes import Resolved
     from zoo._model import GraphInfo
 
 
@@ -27,7 +27,7 @@ class SourceWorker:
         self._worker = worker
         self._reading = f"reading {entry.source}"
         self._converting = f"converting {entry.source}"
-        worker.hold(self._reading, "zoo._importing.building:Build", entry, source, tokenizer)
+        worker.hold(self._reading, "zoo._converting.building:Build", entry, source, tokenizer)
 
     def resolve(self) -> Resolved:
         return cast("Resolved", self._worker.ask(self._reading, "resolve"))

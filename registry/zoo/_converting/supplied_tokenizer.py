@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from zoo._contract.sources import Snapshot
+from zoo._converting.reading import checked_files, hashes_of, preprocessing_beside
 from zoo._errors import ZooError
 from zoo._host.sources import Located
-from zoo._importing.reading import checked_files, hashes_of, preprocessing_beside
 from zoo._tasks.files import TOKENIZER_FILES, has_tokenizer
 
 

@@ -11,13 +11,13 @@ import onnx_ir as ir
 from zoo._contract.backends import Session
 from zoo._contract.importers import Graph
 from zoo._contract.specs import BackendSpec
+from zoo._defaults import DEFAULT_BACKEND
 from zoo._events import note
 from zoo._graphs.finishing import save_graphs
 from zoo._host.targets import choose
 from zoo._model import DimRange
 from zoo._running.loading import Runtime
 from zoo._verification.narrowing import Narrowing
-from zoo._workspace import DEFAULT_BACKEND
 
 
 def narrowed(name: str, graph: Graph, original: Session) -> tuple[Graph, list[dict[str, Any]]]:

@@ -1,12 +1,12 @@
 """What zoo.lock says about a job."""
 
 from zoo._catalog.lock import Pin, changed_keys
+from zoo._converting.resolved import Resolved
 from zoo._errors import VerificationError, ZooError
 from zoo._events import warn
 from zoo._hashing import file_hash
 from zoo._host.sources import Located
 from zoo._importing.job import Job, job_of_entry
-from zoo._importing.recipes import Resolved
 from zoo._store.record import Record
 
 
@@ -72,7 +72,7 @@ def local_files_match(job: Job, pin: Pin) -> bool:
     for source, files in ((job.source, pin.files), (job.tokenizer, pin.tokenizer_files)):
         if source is None or source.location.remote:
             continue
-        from zoo._importing.reading import files_beside
+        from zoo._converting.reading import files_beside
 
         snapshot = source.snapshot()
         if source is job.source:

@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from zoo._contract.specs import PassSpec
+from zoo._converting.built import Built, as_built
 from zoo._events import collected_notes
 from zoo._graphs.finishing import finish, load_graphs, save_graphs
 from zoo._host.targets import Choice
-from zoo._importing.built import Built, as_built
 from zoo._scratch import copy_folder
 from zoo._store.integrity import contents_of
 from zoo._store.record import Record

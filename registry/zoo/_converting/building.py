@@ -12,21 +12,21 @@ from zoo._catalog.lock import LockedCase, LockedValues
 from zoo._contract.backends import Session
 from zoo._contract.importers import Graph, ImportRequest
 from zoo._contract.specs import PassSpec
-from zoo._errors import Unavailable, ZooError
-from zoo._events import collected_notes, note, progress
-from zoo._hashing import value_hash
-from zoo._host.sources import Located
-from zoo._host.targets import Choice
-from zoo._importing.built import Built
-from zoo._importing.reading import (
+from zoo._converting.built import Built
+from zoo._converting.reading import (
     checked_files,
     chosen_file,
     files_beside,
     find_importer,
     hashes_of,
 )
-from zoo._importing.recipes import Resolved
-from zoo._importing.supplied_tokenizer import SuppliedTokenizer
+from zoo._converting.resolved import Resolved
+from zoo._converting.supplied_tokenizer import SuppliedTokenizer
+from zoo._errors import Unavailable, ZooError
+from zoo._events import collected_notes, note, progress
+from zoo._hashing import value_hash
+from zoo._host.sources import Located
+from zoo._host.targets import Choice
 from zoo._model import GraphInfo
 from zoo._store.integrity import contents_of
 from zoo._tasks.files import check_tokenizer_files
@@ -170,7 +170,7 @@ class Build:
     def _narrowed(self, name: str, graph: Graph) -> Graph:
         if not graph.traced_at or not self.has_original():
             return graph
-        from zoo._importing.traced import narrowed
+        from zoo._converting.traced import narrowed
 
         try:
             original, _ = self._original(name)
