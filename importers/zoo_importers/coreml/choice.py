@@ -6,12 +6,12 @@ import msgspec
 
 from zoo.plugin import Decline, ImportRequest, Plan, Snapshot, ZooError
 from zoo_importers._json_files import load_json
+from zoo_importers._wording import choose_one
 
 _MANIFEST = "Manifest.json"
 _CONTENTS = "Data/com.apple.CoreML/"
 _BUNDLE = "io.npz"
 _COMPILED = "coremldata.bin"
-_MOST_LISTED = 30
 
 
 class _Item(msgspec.Struct):
@@ -32,12 +32,7 @@ def choose_file(request: ImportRequest) -> str | Decline:
     models = sorted({model for name in names if (model := _model(snapshot, name))})
     if len(models) > 1:
         models = [model.removesuffix(f"/{_MANIFEST}") for model in models]
-        listed = ", ".join(models[:_MOST_LISTED]) + (", ..." if len(models) > _MOST_LISTED else "")
-        return Decline(
-            reason=f"it holds {len(models)} Core ML models: {listed}",
-            hint=f"choose one, as in `--file {models[0]}`",
-            recognised=True,
-        )
+        return choose_one(f"it holds {len(models)} Core ML models", models)
     if models:
         return _root_model(snapshot, models[0]) if models[0].endswith(_MANIFEST) else models[0]
     for name in names:

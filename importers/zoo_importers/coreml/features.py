@@ -9,6 +9,8 @@ from zoo.plugin import DimRange, ZooError
 
 Message: TypeAlias = Any
 """A protobuf message of coremltools, which has no types."""
+Values: TypeAlias = dict[str, ir.Value]
+"""By the name of the feature."""
 
 _ARRAY_TYPES = {
     "FLOAT16": ir.DataType.FLOAT,

@@ -7,8 +7,8 @@ from zoo.plugin import Graph, ValueRange, ZooError
 from zoo_importers._usage.config import Config
 from zoo_importers._usage.value_ranges import value_ranges
 from zoo_importers.coreml.classical.conversion import declare_inputs
-from zoo_importers.coreml.dispatch import Values, convert_any
-from zoo_importers.coreml.features import Message, kind_of
+from zoo_importers.coreml.dispatch import convert_any
+from zoo_importers.coreml.features import Message, Values, kind_of
 from zoo_importers.coreml.program.constants import WeightFiles
 from zoo_plugins._graphs.builder import Builder
 from zoo_plugins._graphs.shapes import infer_shapes

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from zoo.plugin import Session, Unavailable
-from zoo_importers.coreml.dispatch import type_of
 from zoo_importers.coreml.features import Message, enum_name, kind_of
 from zoo_importers.coreml.program.constants import operations_under
 from zoo_importers.coreml.program.conversion import main_block
+from zoo_importers.coreml.specs import type_of
 from zoo_plugins._coreml.evaluation import evaluate
 from zoo_plugins._coreml.library import coremltools
 

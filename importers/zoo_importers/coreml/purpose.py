@@ -5,9 +5,9 @@ import onnx
 
 from zoo_importers._usage.config import Config
 from zoo_importers._usage.task import class_labels, infer_task
-from zoo_importers.coreml.dispatch import stages_of, type_of
 from zoo_importers.coreml.features import Message, enum_name, kind_of, sizes_of
 from zoo_importers.coreml.program import conversion as program
+from zoo_importers.coreml.specs import body_of, stages_of, type_of
 
 
 def task_of(spec: Message, config: Config) -> str | None:
@@ -51,7 +51,7 @@ def _picture(spec: Message) -> Message | None:
 def _classes(stage: Message) -> list[str]:
     if type_of(stage) == "mlProgram":
         return program.class_labels(stage)
-    body = getattr(stage, type_of(stage))
+    body = body_of(stage)
     if "ClassLabels" not in body.DESCRIPTOR.oneofs_by_name:
         return []
     field = body.WhichOneof("ClassLabels")

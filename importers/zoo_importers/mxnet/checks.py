@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from zoo.plugin import ZooError, note
+from zoo_importers._wording import some_of
 from zoo_importers.mxnet.operators import OPERATORS
 from zoo_importers.mxnet.symbol import Node, Symbol
 
@@ -48,19 +49,20 @@ def input_nodes(symbol: Symbol, weights: Collection[str], file: str) -> dict[str
     if missing:
         by_structure = any(re.search(r"\.(weight|gamma)$", name) for name in weights)
         raise ZooError(
-            f"{file} does not match {symbol.file}: it lacks {_listed(missing)}",
+            f"{file} does not match {symbol.file}: it lacks {some_of(missing, _MOST_LISTED)}",
             "`save_parameters` wrote it under other names: use `export`"
             if by_structure
             else PAIR_HINT,
         )
     if unused := [name for name in weights if name not in symbol.variables]:
+        listed = some_of(unused, _MOST_LISTED)
         # Face models are published without their last layer, but often with its weights.
         if not all(map(_REMOVED_HEAD.fullmatch, unused)):
             raise ZooError(
-                f"{file} does not match {symbol.file}, which has no place for {_listed(unused)}",
+                f"{file} does not match {symbol.file}, which has no place for {listed}",
                 PAIR_HINT,
             )
-        note(f"left out {_listed(unused)} of {file}: the symbol ends before that layer")
+        note(f"left out {listed} of {file}: the symbol ends before that layer")
     return free
 
 
@@ -69,8 +71,3 @@ def _weights_of(node: Node) -> Iterable[Node]:
     return (
         each.node for each, slot in zip(node.inputs, slots, strict=False) if slot in _WEIGHT_SLOTS
     )
-
-
-def _listed(names: list[str]) -> str:
-    more = len(names) - _MOST_LISTED
-    return ", ".join(names[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")

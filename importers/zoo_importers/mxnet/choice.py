@@ -2,15 +2,14 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
 
 from zoo.plugin import Decline, ImportRequest, Snapshot, note
+from zoo_importers._wording import choose_one
 from zoo_importers.mxnet.params import MAGIC
 
 _SYMBOL = re.compile(r"(.*?)[-_.]?symbol\.json", re.IGNORECASE)
 _PARAMS = re.compile(r"(.*?)(?:-(\d+))?\.params", re.IGNORECASE)
 _START_OF_A_SYMBOL = re.compile(rb'"nodes"\s*:\s*\[\s*\{\s*"(op|name|attrs?|inputs|param)"')
-_MOST_LISTED = 30
 _EXPORT_HINT = "`export` and `save_checkpoint` write both, as NAME-symbol.json and NAME-0000.params"
 
 
@@ -40,7 +39,7 @@ def _pair_in_folder(snapshot: Snapshot) -> tuple[str, str] | Decline:
     prefixes = {_params_prefix(name) for name in params}
     symbols = [name for name in symbols if _symbol_prefix(name) in prefixes] or symbols
     if len(symbols) > 1:
-        return _several(f"it has {len(symbols)} MXNet models", symbols)
+        return choose_one(f"it has {len(symbols)} MXNet models", symbols)
     return _with_params(snapshot, symbols[0])
 
 
@@ -53,7 +52,7 @@ def _with_params(snapshot: Snapshot, symbol: str) -> tuple[str, str] | Decline:
         taken = {_symbol_prefix(name) for name in _symbols_beside(snapshot, symbol)}
         epochs = [name for name in beside if _params_prefix(name) not in taken]
         if len({_params_prefix(name) for name in epochs}) > 1:
-            return _several(f"several files may hold the weights of {symbol}", epochs)
+            return choose_one(f"several files may hold the weights of {symbol}", epochs)
     if not epochs:
         # A source that is one address lists nothing else, but may have it.
         epochs = [name for n in (0, 1) if (name := f"{prefix}-{n:04}.params") in snapshot.files]
@@ -120,9 +119,3 @@ def _no_symbol(params: str) -> Decline:
         hint=_EXPORT_HINT,
         recognised=True,
     )
-
-
-def _several(what: str, names: Sequence[str]) -> Decline:
-    listed = ", ".join(names[:_MOST_LISTED]) + ", ..." * (len(names) > _MOST_LISTED)
-    hint = f"choose one, as in `--file {names[0]}`"
-    return Decline(reason=f"{what}: {listed}", hint=hint, recognised=True)

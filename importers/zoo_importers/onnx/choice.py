@@ -3,7 +3,8 @@
 import re
 
 from zoo.plugin import Decline, ImportRequest, Snapshot, ZooError, note
-from zoo_importers.onnx.signature import other_format, starts_like_onnx
+from zoo_importers._wording import MOST_FILES, some_of
+from zoo_importers.onnx.first_bytes import other_format, starts_like_onnx
 
 # Words that mark a file as made from another: in lower precision, or tuned for some hardware.
 _VARIANT = re.compile(
@@ -14,7 +15,6 @@ _VARIANT = re.compile(
     r"|arm64|avx\d*|vnni|cuda|gpu|webgpu|dml|directml|qnn|npu|tensorrt|trt"
     r")(?![a-z0-9])"
 )
-_MOST_LISTED = 30
 
 
 def exported_pair(request: ImportRequest) -> dict[str, str]:
@@ -38,7 +38,8 @@ def choose_file(request: ImportRequest) -> str | Decline:
     chosen = _plain_file(names)
     if chosen is None:
         raise ZooError(
-            f"there are {len(names)} ONNX files, and no single plain one: {_listed(names)}",
+            f"there are {len(names)} ONNX files, and no single plain one: "
+            f"{some_of(names, MOST_FILES)}",
             "choose one with --file",
         )
     note(f"chose {chosen}, the plain one of {len(names)} ONNX files; --file picks another")
@@ -53,7 +54,9 @@ def _given_file(snapshot: Snapshot, name: str) -> str | Decline:
         others = _onnx_files(snapshot)
         raise ZooError(
             f"there is no file {name}",
-            f"give --file one of: {_listed(others)}" if others else "there is no .onnx file at all",
+            f"give --file one of: {some_of(others, MOST_FILES)}"
+            if others
+            else "there is no .onnx file at all",
         )
     path = snapshot.fetch(name)
     if starts_like_onnx(path):
@@ -81,8 +84,3 @@ def _plain_file(names: list[str]) -> str | None:
         return plain[0]
     # Repositories often hold an export at the top, and a newer one under onnx/.
     return "onnx/model.onnx" if plain == ["model.onnx", "onnx/model.onnx"] else None
-
-
-def _listed(names: list[str]) -> str:
-    more = len(names) - _MOST_LISTED
-    return ", ".join(names[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")

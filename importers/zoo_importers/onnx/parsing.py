@@ -9,8 +9,8 @@ from google.protobuf.message import DecodeError, Message
 
 from zoo.plugin import ZooError
 from zoo_importers.onnx.expansion import check_functions
+from zoo_importers.onnx.first_bytes import is_web_page, other_format, starts_like_onnx
 from zoo_importers.onnx.protos import all_bodies, attributes_of, bodies_under
-from zoo_importers.onnx.signature import is_web_page, other_format, starts_like_onnx
 from zoo_importers.onnx.wiring import EXPORT_AGAIN, check_wiring
 
 FETCH_AGAIN = "download or copy it again, and compare its size with the original's"

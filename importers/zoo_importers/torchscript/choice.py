@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from zoo.plugin import Decline, ImportRequest, Snapshot, ZooError
+from zoo_importers._wording import choose_one
 from zoo_importers.torchscript.archive import Archive, open_archive, unpacked_archive
 from zoo_importers.torchscript.pickles import explain_bare_pickle, explain_pickle
 
@@ -14,7 +15,6 @@ _OF_A_CHECKPOINT = re.compile(
 )
 _UNPACKED_MAINS = ("constants.pkl", "models/model.json", "serialized_exported_program.json")
 _MOST_OPENED = 2000
-_MOST_LISTED = 30
 
 
 def choose_files(request: ImportRequest) -> Sequence[str] | Decline:
@@ -31,11 +31,11 @@ def choose_files(request: ImportRequest) -> Sequence[str] | Decline:
             return names
     candidates = _candidates(snapshot)
     if snapshot.download is not None and len(candidates) > 1:
-        return _several(candidates, "may be TorchScript or .pt2")
+        return choose_one(f"{len(candidates)} files may be TorchScript or .pt2", candidates)
     declines = {name: _why_not_among_others(snapshot, name) for name in candidates}
     programs = [name for name, decline in declines.items() if decline is None]
     if len(programs) > 1:
-        return _several(programs, "are TorchScript or .pt2")
+        return choose_one(f"{len(programs)} files are TorchScript or .pt2", programs)
     explained = (decline for decline in declines.values() if decline and decline.recognised)
     return programs or next(explained, Decline(reason="it has no TorchScript or .pt2 archive"))
 
@@ -96,12 +96,3 @@ def _why_not(snapshot: Snapshot, name: str) -> Decline | None:
                 recognised=True,
             )
     return other
-
-
-def _several(names: Sequence[str], what: str) -> Decline:
-    listed = ", ".join(names[:_MOST_LISTED]) + (", ..." if len(names) > _MOST_LISTED else "")
-    return Decline(
-        reason=f"{len(names)} files {what}: {listed}",
-        hint=f"choose one, as in `--file {names[0]}`",
-        recognised=True,
-    )

@@ -12,6 +12,7 @@ from transformers.dynamic_module_utils import get_class_from_dynamic_module
 
 from zoo.plugin import Snapshot, ZooError
 from zoo_importers._transformers.loading import load_state, read_state
+from zoo_importers._wording import some_of
 from zoo_importers.transformers.survey import Survey
 from zoo_importers.transformers.timm_backbone import without_timm
 
@@ -88,10 +89,9 @@ def tokenizer_json(snapshot: Snapshot, survey: Survey) -> dict[str, bytes]:
 
 
 def unfit_weights(problem: str, names: Sequence[str], survey: Survey, hint: str) -> ZooError:
-    more = f" and {len(names) - 4} more" if len(names) > 4 else ""
     if "auto_map" in survey.document and not survey.own_code:
         hint = "the repository has its own code: read it, and add --trust to let it run"
-    return ZooError(f"{problem}: {', '.join(names[:4])}{more}", hint)
+    return ZooError(f"{problem}: {some_of(names, 4)}", hint)
 
 
 def _read_weights(files: Sequence[Path]) -> dict[str, Any]:

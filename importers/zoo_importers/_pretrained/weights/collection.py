@@ -2,12 +2,13 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from zoo.plugin import Snapshot, ZooError
 from zoo_importers._pretrained.weights.safetensors_file import read_safetensors
 from zoo_importers._pretrained.weights.stored import StoredTensor
 from zoo_importers._pretrained.weights.torch_file import read_torch
+from zoo_importers._wording import some_of
 from zoo_plugins._expansion import check_expansion
 
 _OLD_NAMES = {"LayerNorm.gamma": "LayerNorm.weight", "LayerNorm.beta": "LayerNorm.bias"}
@@ -68,7 +69,7 @@ class Weights:
         ]
         if unexplained:
             raise ZooError(
-                f"{self.file} has weights that nothing explains: {_some(unexplained)}",
+                f"{self.file} has weights that nothing explains: {some_of(unexplained, 6)}",
                 f"{_WRONG_CONFIG}; a model with layers of its own must be exported to ONNX",
             )
 
@@ -95,14 +96,8 @@ def open_weights(snapshot: Snapshot, files: Sequence[str], prefix: str = "") -> 
         check_expansion(f"the tensors of {file} take", path.stat().st_size, full, hint)
         if repeated := sorted(shard.keys() & tensors.keys()):
             raise ZooError(
-                f"{file} repeats weights of another shard: {_some(repeated)}",
+                f"{file} repeats weights of another shard: {some_of(repeated, 6)}",
                 "save the model again into an empty folder",
             )
         tensors.update(shard)
     return Weights(tensors, files[0] if len(files) == 1 else "the sharded checkpoint", prefix)
-
-
-def _some(names: Iterable[str], limit: int = 6) -> str:
-    names = list(names)
-    rest = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + rest

@@ -1,6 +1,6 @@
 """Pipelines, and the table of the models that are no neural networks."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import onnx_ir as ir
 
@@ -12,7 +12,6 @@ from zoo_importers.coreml.classical.stage import (
     INT64,
     STRING,
     Stage,
-    Values,
     array_shape,
     keys_name,
     malformed,
@@ -22,12 +21,14 @@ from zoo_importers.coreml.classical.stage import (
 from zoo_importers.coreml.features import (
     Message,
     Signature,
+    Values,
     declare_all,
     element_type,
     enum_name,
     kind_of,
     sizes_of,
 )
+from zoo_importers.coreml.specs import is_pipeline, models_in, stages_of, type_of
 from zoo_plugins._graphs.builder import Builder
 
 ConvertAny = Callable[[Builder, Message, Values], Values]
@@ -56,9 +57,9 @@ def declare_inputs(spec: Message) -> Signature:
 
     Where there is no neural network, a multi-array gains a batch axis and doubles stay doubles.
     """
-    if not (_is_pipeline(spec) or _type(spec) in MODELS):
+    if not (is_pipeline(spec) or type_of(spec) in MODELS):
         return declare_all(spec.description.input)
-    tabular = all(_type(model) in MODELS for model in _leaves(spec))
+    tabular = all(type_of(model) in MODELS for model in stages_of(spec))
     own = {feature.name: _declared(feature, tabular) for feature in spec.description.input}
     others = declare_all(feature for feature in spec.description.input if not own[feature.name])
     values = [value for name, found in own.items() for value in found or [others.inputs[name]]]
@@ -67,28 +68,28 @@ def declare_inputs(spec: Message) -> Signature:
 
 
 def convert(op: Builder, spec: Message, inputs: Values, convert_any: ConvertAny) -> Values:
-    if _is_pipeline(spec):
+    if is_pipeline(spec):
         values = _pipeline(op, spec, inputs, convert_any)
     else:
-        with op.scope(_type(spec)):
-            values = MODELS[_type(spec)](Stage(op, spec, inputs))
+        with op.scope(type_of(spec)):
+            values = MODELS[type_of(spec)](Stage(op, spec, inputs))
     return _select(spec, spec.description.output, values)
 
 
 def unsupported(spec: Message, unsupported_any: Callable[[Message], list[str]]) -> list[str]:
-    if _is_pipeline(spec):
-        found = (name for model in _models(spec) for name in unsupported_any(model))
+    if is_pipeline(spec):
+        found = (name for model in models_in(spec) for name in unsupported_any(model))
         return list(dict.fromkeys(found))
-    return list(unsupported_settings(spec)) if _type(spec) in MODELS else [refusal(spec)]
+    return list(unsupported_settings(spec)) if type_of(spec) in MODELS else [refusal(spec)]
 
 
 def _pipeline(op: Builder, spec: Message, inputs: Values, convert_any: ConvertAny) -> Values:
     """A stage may read any earlier feature, and may replace one by giving its name again."""
     values = dict(inputs)
-    for number, model in enumerate(_models(spec)):
+    for number, model in enumerate(models_in(spec)):
         given = _select(spec, model.description.input, values)
         with op.scope(f"model{number}"):
-            if not (_is_pipeline(model) or _type(model) in MODELS):
+            if not (is_pipeline(model) or type_of(model) in MODELS):
                 given |= {
                     feature.name: _for_network(op, feature, given[feature.name])
                     for feature in model.description.input
@@ -141,24 +142,3 @@ def _declared(feature: Message, tabular: bool) -> list[ir.Value]:
 
 def _entries(dictionary: str) -> str:
     return f"{dictionary}_entries"
-
-
-def _type(spec: Message) -> str:
-    return str(spec.WhichOneof("Type"))
-
-
-def _is_pipeline(spec: Message) -> bool:
-    return _type(spec).startswith("pipeline")
-
-
-def _models(spec: Message) -> Sequence[Message]:
-    body = getattr(spec, _type(spec))
-    return list(getattr(body, "pipeline", body).models)
-
-
-def _leaves(spec: Message) -> Iterator[Message]:
-    if _is_pipeline(spec):
-        for model in _models(spec):
-            yield from _leaves(model)
-    else:
-        yield spec

@@ -9,8 +9,8 @@ from zoo_importers.coreml.classical.predictions import (
     normal_distribution,
     with_complement,
 )
-from zoo_importers.coreml.classical.stage import Stage, Values
-from zoo_importers.coreml.features import enum_name
+from zoo_importers.coreml.classical.stage import Stage
+from zoo_importers.coreml.features import Values, enum_name
 
 
 def regressor(stage: Stage) -> Values:

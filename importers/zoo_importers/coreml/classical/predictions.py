@@ -5,8 +5,8 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from zoo_importers.coreml.classical.stage import DOUBLE, INT64, STRING, Stage, Values, typed
-from zoo_importers.coreml.features import kind_of
+from zoo_importers.coreml.classical.stage import DOUBLE, INT64, STRING, Stage, typed
+from zoo_importers.coreml.features import Values, kind_of
 
 
 def classes_of(stage: Stage) -> list[int] | list[str]:

@@ -15,10 +15,10 @@ import numpy.typing as npt
 import onnx_ir as ir
 
 from zoo.plugin import ZooError
-from zoo_importers.coreml.features import Message, kind_of
+from zoo_importers.coreml.features import Message, Values, kind_of
+from zoo_importers.coreml.specs import body_of
 from zoo_plugins._graphs.builder import Builder
 
-Values: TypeAlias = dict[str, ir.Value]
 Array: TypeAlias = npt.NDArray[Any]
 
 DOUBLE, INT64, STRING = ir.DataType.DOUBLE, ir.DataType.INT64, ir.DataType.STRING
@@ -57,7 +57,7 @@ class Stage:
 
     @property
     def parameters(self) -> Message:
-        return getattr(self.spec, self.spec.WhichOneof("Type"))
+        return body_of(self.spec)
 
     @property
     def input(self) -> Message:

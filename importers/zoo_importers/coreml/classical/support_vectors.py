@@ -6,7 +6,8 @@ import numpy as np
 import onnx_ir as ir
 
 from zoo_importers.coreml.classical.predictions import classes_of, classified
-from zoo_importers.coreml.classical.stage import DOUBLE, Array, Stage, Values
+from zoo_importers.coreml.classical.stage import DOUBLE, Array, Stage
+from zoo_importers.coreml.features import Values
 
 _LEAST_PROBABILITY = 1e-7
 

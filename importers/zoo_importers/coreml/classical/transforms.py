@@ -4,8 +4,8 @@ import math
 
 import onnx_ir as ir
 
-from zoo_importers.coreml.classical.stage import DOUBLE, STRING, Stage, Values, keys_name, typed
-from zoo_importers.coreml.features import enum_name, kind_of
+from zoo_importers.coreml.classical.stage import DOUBLE, STRING, Stage, keys_name, typed
+from zoo_importers.coreml.features import Values, enum_name, kind_of
 
 
 def identity(stage: Stage) -> Values:

@@ -13,8 +13,8 @@ from zoo_importers.coreml.classical.predictions import (
     classified,
     with_complement,
 )
-from zoo_importers.coreml.classical.stage import DOUBLE, MAX_COLUMNS, Stage, Values
-from zoo_importers.coreml.features import Message, enum_name
+from zoo_importers.coreml.classical.stage import DOUBLE, MAX_COLUMNS, Stage
+from zoo_importers.coreml.features import Message, Values, enum_name
 
 # In the order of Core ML's TreeNodeBehavior.
 _MODES = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ", "LEAF")

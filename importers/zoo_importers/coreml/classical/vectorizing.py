@@ -11,11 +11,10 @@ from zoo_importers.coreml.classical.stage import (
     MAX_COLUMNS,
     STRING,
     Stage,
-    Values,
     keys_name,
     typed,
 )
-from zoo_importers.coreml.features import Message, enum_name, kind_of
+from zoo_importers.coreml.features import Message, Values, enum_name, kind_of
 
 
 def feature_vectorizer(stage: Stage) -> Values:

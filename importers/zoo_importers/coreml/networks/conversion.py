@@ -8,7 +8,7 @@ import onnx
 from onnx_ir import Value
 
 from zoo.plugin import ZooError
-from zoo_importers.coreml.features import Message
+from zoo_importers.coreml.features import Message, Values
 from zoo_importers.coreml.networks import (
     boundary,
     control,
@@ -24,9 +24,8 @@ from zoo_importers.coreml.networks import (
 )
 from zoo_importers.coreml.networks.blobs import Blobs
 from zoo_importers.coreml.networks.network import Layer, Network, rank
+from zoo_importers.coreml.specs import body_of
 from zoo_plugins._graphs.builder import Builder
-
-Values = dict[str, Value]
 
 LAYERS: dict[str, Layer] = {
     **dense.LAYERS,
@@ -53,7 +52,7 @@ _HINT = "check the model in Xcode; where it runs there, convert its source to an
 def convert(
     op: Builder, spec: Message, inputs: Values, convert_any: Callable[..., Values]
 ) -> Values:
-    network, net = _network(spec), Network(op)
+    network, net = body_of(spec), Network(op)
     blobs = Blobs(net)
     for feature in spec.description.input:
         with _blaming(f"the input {feature.name}"):
@@ -73,7 +72,7 @@ def convert(
 
 
 def unsupported(spec: Message, unsupported_any: Callable[[Message], list[str]]) -> list[str]:
-    return sorted(set(_unsupported_layers(_network(spec))))
+    return sorted(set(_unsupported_layers(body_of(spec))))
 
 
 def _unsupported_layers(network: Message) -> Iterator[str]:
@@ -123,10 +122,6 @@ def _predictions(net: Network, spec: Message, blobs: Blobs) -> Values:
         scores = network.layers[-1].output[0]
     probabilities, labels = boundary.predictions(net, network, blobs.get(scores, short=True))
     return {names.predictedProbabilitiesName: probabilities, names.predictedFeatureName: labels}
-
-
-def _network(spec: Message) -> Message:
-    return getattr(spec, spec.WhichOneof("Type"))
 
 
 def _kind(layer: Message) -> str:

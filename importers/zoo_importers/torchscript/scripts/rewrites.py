@@ -18,9 +18,9 @@ from zoo_importers.torchscript.scripts.editing import (
     is_constant,
     nodes_under,
 )
+from zoo_importers.torchscript.scripts.views import PARTIAL_VIEWS
 
 _SURE_SQUEEZE = "aten::squeeze_copy"
-_VIEWS = ("aten::select", "aten::slice")
 _WHOLE_VIEWS = ("aten::view", "aten::view_as", "aten::unsqueeze")
 _IN_PLACE = ("aten::add_", "aten::sub_", "aten::mul_", "aten::div_", "aten::clamp_")
 
@@ -81,7 +81,7 @@ def _write_to_view(build: Builder, node: Node) -> Value:
     view = node.inputsAt(0)
     kind = view.node().kind()
     is_of_an_input = kind in _WHOLE_VIEWS and view.node().inputsAt(0).node().kind() == "prim::Param"
-    if kind not in _VIEWS and not is_of_an_input:
+    if kind not in PARTIAL_VIEWS and not is_of_an_input:
         return None
     computed = build.op(node.kind().removesuffix("_"), list(node.inputs()))
     if is_of_an_input:

@@ -3,7 +3,7 @@
 from zoo.plugin import ZooError
 from zoo_importers.torchscript.scripts.editing import Graph, Node, nodes_under
 
-_PARTS = ("aten::select", "aten::slice")
+PARTIAL_VIEWS = ("aten::select", "aten::slice")
 _RESHAPED = tuple(
     f"aten::{name}"
     for name in ("view", "view_as", "reshape", "flatten", "t", "transpose", "permute", "narrow")
@@ -28,7 +28,7 @@ def _lost_view(node: Node) -> str | None:
     if not kind.startswith("aten::") or not kind.endswith("_") or kind.endswith("__"):
         return None
     view = node.inputsAt(0).node()
-    while view.kind() in _PARTS:
+    while view.kind() in PARTIAL_VIEWS:
         view = view.inputsAt(0).node()
     if view.kind() not in _RESHAPED or view.inputsAt(0).node().kind() == "prim::Param":
         return None
