@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 
 from zoo.plugin import ZooError
+from zoo_plugins.backends.arrays import normalised
 
 
 @dataclass(frozen=True)
@@ -42,12 +43,7 @@ def read_signature(model: Path) -> Signature:
 def _array(name: str, value: Any, element_type: int) -> np.ndarray:
     if value is None or isinstance(value, list | dict):
         raise ZooError(f"the input {name} is no tensor, and this runtime takes only tensors")
-    array = np.asarray(value, order="C")
-    if array.dtype.kind in "OSUT":
-        texts = [item.decode() if isinstance(item, bytes) else item for item in array.flat]
-        array = np.array(texts, dtype=object).reshape(array.shape)
-    elif not array.dtype.isnative:
-        array = array.astype(array.dtype.newbyteorder("="))
+    array = normalised(np.asarray(value, order="C"))
     if element_type and array.dtype != (
         dtype := onnx.helper.tensor_dtype_to_np_dtype(element_type)
     ):

@@ -6,9 +6,10 @@ import onnx_ir as ir
 from onnx.defs import OpSchema
 
 from zoo.plugin import ZooError, note
+from zoo_plugins._graphs.queries import opset_of
 from zoo_plugins._graphs.shapes import infer_shapes
 from zoo_plugins._graphs.traversal import graphs_under, subgraphs_of
-from zoo_plugins.passes.lowering.base import Lowering, Results, opset_of
+from zoo_plugins.passes.lowering.base import Lowering, Results
 from zoo_plugins.passes.lowering.site import NotUnderstood, Site
 from zoo_plugins.passes.opset.edit import Edit, Obstacle, Replacement
 from zoo_plugins.passes.opset.expansions import EXPANSIONS

@@ -7,7 +7,7 @@ import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 from onnxscript.optimizer._constant_folding import FoldConstantsPass
 
-from zoo_plugins._graphs.traversal import nodes_under, root_graphs
+from zoo_plugins._graphs.traversal import all_graphs
 from zoo_plugins.passes.opset.nodes import convert_or_explain
 
 # Anything larger is a weight, which is neither read nor written a second time.
@@ -47,7 +47,7 @@ class FoldConstants(ir.passes.InPlacePass):
 def fold(model: ir.Model) -> bool:
     """Whether anything changed."""
     opset = model.opset_imports.get("", _WRITTEN_IN)
-    before = {node for root in root_graphs(model) for node in nodes_under(root)}
+    before = {node for graph in all_graphs(model) for node in graph}
     skipped = [value for node in before for value in node.outputs if not value.name]
     folder = _Folder(
         shape_inference=True,
@@ -61,9 +61,7 @@ def fold(model: ir.Model) -> bool:
     for value in skipped:
         value.name = ""
     if opset < _WRITTEN_IN:
-        added = [
-            node for root in root_graphs(model) for node in nodes_under(root) if node not in before
-        ]
+        added = [node for graph in all_graphs(model) for node in graph if node not in before]
         convert_or_explain(model, added, _WRITTEN_IN, opset)
     RemoveUnusedNodesPass()(model)
     return True

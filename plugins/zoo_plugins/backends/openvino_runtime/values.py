@@ -7,8 +7,8 @@ import onnx
 import openvino
 
 from zoo.plugin import ZooError
+from zoo_plugins.backends.arrays import PLAIN_DTYPES
 
-_PLAIN_DTYPES = frozenset(np.dtype(code) for code in "?bBhHiIlLqQefd")
 _NARROW_TYPES: dict[int, Any] = {
     onnx.TensorProto.BFLOAT16: openvino.Type.bf16,
     onnx.TensorProto.FLOAT8E4M3FN: openvino.Type.f8e4m3,
@@ -27,7 +27,7 @@ def to_tensor(array: np.ndarray) -> Any:
     if array.dtype == object:
         tensor = openvino.Tensor(openvino.Type.string, shape)
         tensor.str_data = array.ravel().tolist()
-    elif array.dtype in _PLAIN_DTYPES:
+    elif array.dtype in PLAIN_DTYPES:
         # By name: numpy has two 64-bit integer types, and OpenVINO knows one.
         tensor = openvino.Tensor(openvino.Type(np.dtype(array.dtype.name)), shape)
         tensor.data[...] = array

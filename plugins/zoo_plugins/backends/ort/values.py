@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-_PLAIN_DTYPES = frozenset(np.dtype(code) for code in "?bBhHiIlLqQefd")
+from zoo_plugins.backends.arrays import PLAIN_DTYPES, normalised
+
 _PLAIN_TENSORS = frozenset(
     f"tensor({name})"
     for name in ["bool", "string", "float16", "float", "double"]
@@ -21,20 +22,15 @@ def needs_ort_value(onnx_type: str) -> bool:
 
 def to_feed(value: Any) -> Any:
     """The form of an input that onnxruntime reads correctly."""
-    if type(value) is np.ndarray and value.dtype in _PLAIN_DTYPES:
+    if type(value) is np.ndarray and value.dtype in PLAIN_DTYPES:
         return value
     if isinstance(value, list):
         return [to_feed(item) if isinstance(item, np.ndarray) else item for item in value]
     if value is None or isinstance(value, dict):
         return value
-    array = np.asarray(value)
-    if array.dtype.kind in "OSUT":
-        # onnxruntime reads past the end of fixed-width bytes, and takes the repr of the others.
-        texts = [item.decode() if isinstance(item, bytes) else item for item in array.flat]
-        return np.array(texts, dtype=object).reshape(array.shape)
-    if not array.dtype.isnative:
-        array = array.astype(array.dtype.newbyteorder("="))
-    return array if array.dtype in _PLAIN_DTYPES else _packed(array)
+    # onnxruntime reads past the end of fixed-width bytes, and takes the repr of the others.
+    array = normalised(np.asarray(value))
+    return array if array.dtype == object or array.dtype in PLAIN_DTYPES else _packed(array)
 
 
 def to_ort_value(value: Any) -> Any:

@@ -4,11 +4,12 @@ import pkgutil
 
 import onnx_ir as ir
 
+from zoo_plugins._graphs.queries import opset_of
 from zoo_plugins.backends.torch_runtime.kernels import KERNELS
 from zoo_plugins.passes.decompose import Decompose
 from zoo_plugins.passes.inline_functions import InlineFunctions
 from zoo_plugins.passes.lowering import SPECS
-from zoo_plugins.passes.lowering.base import Lowering, Results, opset_of
+from zoo_plugins.passes.lowering.base import Lowering, Results
 from zoo_plugins.passes.lowering.site import Site
 from zoo_plugins.passes.opset.library import has_body
 from zoo_plugins.passes.opset.schemas import schema_at

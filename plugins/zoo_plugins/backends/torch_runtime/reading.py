@@ -10,12 +10,12 @@ import onnx_ir as ir
 import torch
 
 from zoo.plugin import ZooError
+from zoo_plugins._graphs.queries import opset_of
 from zoo_plugins._graphs.traversal import subgraphs_of
 from zoo_plugins.backends.torch_runtime.graph import Graph, Node, Value
 from zoo_plugins.backends.torch_runtime.kernels import KERNELS
 from zoo_plugins.backends.torch_runtime.lowering import lower, operator_of
 from zoo_plugins.backends.torch_runtime.tensors import DTYPES, HOST, to_tensor
-from zoo_plugins.passes.lowering.base import opset_of
 from zoo_plugins.passes.opset.schemas import schema_at
 
 # Before this opset, broadcasting and training mode followed other rules.

@@ -4,15 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tract
 
 from zoo.plugin import ZooError
+from zoo_plugins.backends.arrays import PLAIN_DTYPES
 from zoo_plugins.backends.signature import Signature, read_signature
 from zoo_plugins.backends.tract_runtime.messages import readable
-
-# tract's binding reads any other type as one of these, or fails on its own error message.
-_DTYPES = frozenset(np.dtype(code) for code in "?bBhHiIlLqQefd")
 
 
 class TractSession:
@@ -25,7 +22,8 @@ class TractSession:
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         arrays = self._signature.arrays(inputs)
         for name, array in arrays.items():
-            if array.dtype not in _DTYPES:
+            # tract's binding misreads any other type, or fails on its own error message.
+            if array.dtype not in PLAIN_DTYPES:
                 kind = "string" if array.dtype == object else array.dtype
                 raise ZooError(f"tract takes no {kind} tensors, and the input {name} is one")
         try:

@@ -8,10 +8,11 @@ import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from zoo_plugins._graphs.names import Names
+from zoo_plugins._graphs.opset_builder import OpsetBuilder
+from zoo_plugins._graphs.queries import opset_of
 from zoo_plugins.passes.fusion.matching import MICROSOFT, Matcher
 from zoo_plugins.passes.fusion.size import Size
-from zoo_plugins.passes.lowering.base import Lowering, opset_of
-from zoo_plugins.passes.lowering.opset_builder import OpsetBuilder
+from zoo_plugins.passes.lowering.base import Lowering
 
 
 class Editor(Matcher):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 
 import onnx_ir as ir
 
+from zoo_plugins._graphs.queries import constant_of, operands
 from zoo_plugins.passes.fusion.shapes import Shapes
 
 MICROSOFT = "com.microsoft"
@@ -18,10 +19,6 @@ _ON_NUMBERS: dict[str, Callable[..., float]] = {
     "Mul": lambda x, y: x * y,
     "Cast": float,
 }
-
-
-def operands(node: ir.Node) -> list[ir.Value]:
-    return [value for value in node.inputs if value is not None]
 
 
 class Matcher:
@@ -64,9 +61,7 @@ class Matcher:
         return right if left is self.source(value) else left
 
     def tensor(self, value: ir.Value) -> ir.TensorProtocol | None:
-        """A constant's tensor, unread. An initializer that a caller may override has none."""
-        value = self.source(value)
-        return None if value.is_graph_input() else ir.convenience.get_const_tensor(value)
+        return constant_of(self.source(value))
 
     def number(self, value: ir.Value) -> float | None:
         """The one element of a value that no input changes."""

@@ -7,8 +7,8 @@ from itertools import accumulate, pairwise
 import numpy as np
 import onnx_ir as ir
 
+from zoo_plugins._graphs.queries import operands
 from zoo_plugins.passes.fusion.base import Editor
-from zoo_plugins.passes.fusion.matching import operands
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from zoo_plugins.passes.fusion.matching import FLOAT, Matcher, operands
+from zoo_plugins._graphs.queries import operands
+from zoo_plugins.passes.fusion.matching import FLOAT, Matcher
 
 # Adding a number this low to a score gives the number itself, just as writing it there does.
 _ABSORBING = -1e15

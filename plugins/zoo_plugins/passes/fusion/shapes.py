@@ -9,11 +9,11 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
+from zoo_plugins._graphs.inference import Facts, declared_facts, infer_outputs
+from zoo_plugins._graphs.queries import constant_of, opset_of
 from zoo_plugins.passes.fusion import shape_rules as rules
 from zoo_plugins.passes.fusion.shape_rules import Known, Shape
 from zoo_plugins.passes.fusion.size import Size
-from zoo_plugins.passes.lowering.base import opset_of
-from zoo_plugins.passes.lowering.inference import Facts, declared_facts, infer_outputs
 
 _INDICES = (ir.DataType.BOOL, ir.DataType.INT32, ir.DataType.INT64)
 _ON_SCORES = ("Add", "Cast", "Div", "Mul", "Where")
@@ -63,7 +63,7 @@ class Shapes:
         # Only the names of the model's inputs are a promise. Others are some tool's guess.
         named = value.is_graph_input() and value.graph is self._main
         shape = tuple(Size.of(d if named or isinstance(d, int) else None) for d in facts.shape)
-        tensor = None if value.is_graph_input() else ir.convenience.get_const_tensor(value)
+        tensor = constant_of(value)
         if tensor is None or not _is_short_vector(facts.dtype, shape):
             return Known(facts.dtype, shape)
         return Known(facts.dtype, shape, tuple(map(Size.of, tensor.numpy().ravel().tolist())))

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
-from zoo_plugins.passes.lowering.opset_builder import OpsetBuilder
+from zoo_plugins._graphs.opset_builder import OpsetBuilder
 from zoo_plugins.passes.lowering.site import NotUnderstood, Precision, Site
 
 _INT64 = ir.DataType.INT64

@@ -8,14 +8,13 @@ from typing import ClassVar
 import onnx_ir as ir
 
 from zoo.plugin import note
+from zoo_plugins._graphs.inference import Inference
 from zoo_plugins._graphs.inlining import domains_in_use
 from zoo_plugins._graphs.names import Names
+from zoo_plugins._graphs.queries import opset_of
 from zoo_plugins._graphs.traversal import nodes_under
 from zoo_plugins.passes.inline_functions import inline_functions
-from zoo_plugins.passes.lowering.inference import Inference
 from zoo_plugins.passes.lowering.site import NotUnderstood, Site
-
-_OPSET_IF_NONE = 17
 
 Results = Sequence[ir.Value | None]
 Refusals = dict[tuple[str, str], list[str]]
@@ -135,7 +134,3 @@ def _detach(nodes: Sequence[ir.Node]) -> None:
     for node in nodes:
         for index in range(len(node.inputs)):
             node.replace_input_with(index, None)
-
-
-def opset_of(model: ir.Model) -> int:
-    return model.opset_imports.get("", model.opset_imports.get("ai.onnx", _OPSET_IF_NONE))

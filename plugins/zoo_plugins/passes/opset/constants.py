@@ -20,14 +20,14 @@ def literal_of(value: ir.Value) -> ir.TensorProtocol | None:
     return tensor if tensor is not None and tensor.size <= _MOST_ELEMENTS else None
 
 
-def constant_of(value: ir.Value, opset: int, steps: int = _MOST_STEPS) -> npt.NDArray[Any] | None:
+def evaluated(value: ir.Value, opset: int, steps: int = _MOST_STEPS) -> npt.NDArray[Any] | None:
     """`opset` is that of the nodes which have no version of their own."""
     if (tensor := literal_of(value)) is not None:
         return tensor.numpy()
     node = value.producer()
     if node is None or node.domain or node.op_type not in _ARITHMETIC or not steps:
         return None
-    inputs = {given.name: constant_of(given, opset, steps - 1) for given in node.inputs if given}
+    inputs = {given.name: evaluated(given, opset, steps - 1) for given in node.inputs if given}
     if any(array is None for array in inputs.values()):
         return None
     evaluator = ReferenceEvaluator(

@@ -6,7 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from zoo.plugin import note
-from zoo_plugins.passes.opset.constants import constant_of
+from zoo_plugins.passes.opset.constants import evaluated
 from zoo_plugins.passes.opset.edit import Edit, Obstacle, Replacement, Step
 from zoo_plugins.passes.opset.moved import MOVED, to_attributes
 
@@ -24,7 +24,7 @@ def _reshape(edit: Edit) -> None:
     """`allowzero`, which torch sets throughout, matters only where a size is zero."""
     if not edit.get("allowzero"):
         return
-    shape = constant_of(edit.input(1), edit.version)
+    shape = evaluated(edit.input(1), edit.version)
     if shape is None:
         note("below opset 14, Reshape cannot make an empty tensor: give no input a size of zero")
     elif not shape.all():

@@ -9,7 +9,7 @@ import numpy.typing as npt
 import onnx_ir as ir
 
 from zoo_plugins._graphs.builder import Builder
-from zoo_plugins.passes.opset.constants import constant_of
+from zoo_plugins.passes.opset.constants import evaluated
 
 BUILDER_OPSET = 13
 
@@ -50,7 +50,7 @@ class Edit:
         self.node.replace_input_with(index, value)
 
     def constant(self, index: int, role: str) -> npt.NDArray[Any]:
-        array = constant_of(self.input(index), self.version)
+        array = evaluated(self.input(index), self.version)
         if array is None:
             raise Obstacle(f"its {role} input is not a constant")
         return array

@@ -7,7 +7,7 @@ import onnx_ir as ir
 from onnx.defs import OpSchema
 
 from zoo.plugin import ZooError, note
-from zoo_plugins._graphs.traversal import all_graphs, graphs_under, subgraphs_of, values_of
+from zoo_plugins._graphs.traversal import all_graphs, nodes_under, subgraphs_of, values_of
 from zoo_plugins.passes.opset.downward import DOWNWARD, count_axes_forwards
 from zoo_plugins.passes.opset.edit import BUILDER_OPSET, Edit, Obstacle, Replacement
 from zoo_plugins.passes.opset.expansions import EXPANSIONS
@@ -157,7 +157,7 @@ def _with_nested(nodes: Sequence[ir.Node]) -> Iterator[ir.Node]:
     for node in nodes:
         yield node
         for subgraph in subgraphs_of(node):
-            yield from (inner for graph in graphs_under(subgraph) for inner in graph)
+            yield from nodes_under(subgraph)
 
 
 def _name(nodes: Sequence[ir.Node], names: Iterator[str]) -> None:

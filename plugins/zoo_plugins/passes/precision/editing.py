@@ -1,17 +1,15 @@
-"""What both precision passes do to a graph: reading constants, and adding nodes and weights."""
+"""What both precision passes do to a graph: adding nodes and weights."""
 
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import onnx_ir as ir
 
-from zoo.plugin import note
 from zoo_plugins._graphs.names import Names
-from zoo_plugins._graphs.traversal import graphs_under, nodes_under
-from zoo_plugins.passes.inline_functions import InlineFunctions
+from zoo_plugins._graphs.queries import constant_of
+from zoo_plugins._graphs.traversal import graphs_under
 
 Array = npt.NDArray[Any]
 FLOAT = int(ir.DataType.FLOAT)
@@ -19,39 +17,10 @@ FLOAT = int(ir.DataType.FLOAT)
 _PREPARING = ("Constant", "Identity", "Transpose")
 
 
-def constant_of(value: ir.Value | None) -> ir.TensorProtocol | None:
-    """An initializer that is also an input is only a default."""
-    if value is None or value.is_graph_input():
-        return None
-    return ir.convenience.get_const_tensor(value)
-
-
 def is_matrix(value: ir.Value) -> bool:
     """Whether it is a layer's weight, and no constant of a formula."""
     tensor = constant_of(value)
     return tensor is not None and sum(size > 1 for size in tensor.shape.numpy()) > 1
-
-
-def inline(model: ir.Model) -> bool:
-    """Two calls of one function may need different precisions."""
-    return InlineFunctions()(model).modified
-
-
-def kept_nodes(model: ir.Model, keep: object) -> set[ir.Node]:
-    """The nodes that the option names: operator types or patterns of names, joined by `+`."""
-    nodes = nodes_under(model.graph)
-    kept = set()
-    for pattern in filter(None, str(keep).split("+")):
-        found = {
-            node
-            for node in nodes
-            if pattern in (node.op_type, node.name) or fnmatchcase(node.name or "", pattern)
-        }
-        if not found:
-            # No error, since it may name a node in another graph of the model.
-            note(f"keep={pattern} matches no operator type or node name in {model.graph.name}")
-        kept |= found
-    return kept
 
 
 class Editor:

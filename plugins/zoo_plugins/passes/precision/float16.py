@@ -3,9 +3,10 @@
 import numpy as np
 import onnx_ir as ir
 
-from zoo.plugin import note
+from zoo_plugins._graphs.queries import constant_of
 from zoo_plugins._graphs.traversal import nodes_under
-from zoo_plugins.passes.precision.editing import Editor, constant_of, inline, is_matrix, kept_nodes
+from zoo_plugins.passes.precision.base import PrecisionPass
+from zoo_plugins.passes.precision.editing import Editor, is_matrix
 from zoo_plugins.passes.precision.sensitivity import LARGEST, Plan, plan
 
 _HALF, _FLOAT = ir.DataType.FLOAT16, ir.DataType.FLOAT
@@ -14,18 +15,13 @@ _MASK = 2.0**14
 _CLIP_TAKES_INPUTS_SINCE = 11
 
 
-class Float16(ir.passes.InPlacePass):
-    def __init__(self, keep: str = "") -> None:
-        super().__init__()
-        self._keep = keep
+class Float16(PrecisionPass):
+    needs = "float32 arithmetic that can be done in float16"
 
-    def call(self, model: ir.Model) -> ir.passes.PassResult:
-        inlined = inline(model)
-        kept = kept_nodes(model, self._keep)
+    def convert(self, model: ir.Model, kept: set[ir.Node]) -> bool:
         planned = plan(model, kept)
         if not planned.halved:
-            note(f"{model.graph.name} has no float32 arithmetic that can be done in float16")
-            return ir.passes.PassResult(model, modified=inlined)
+            return False
         conversion = _Conversion(Editor(model), planned)
         nodes = nodes_under(model.graph)
         for node in planned.halved:
@@ -33,7 +29,7 @@ class Float16(ir.passes.InPlacePass):
         for node in nodes:
             conversion.connect_inputs(node, exact=node in kept)
         conversion.finish()
-        return ir.passes.PassResult(model, modified=True)
+        return True
 
 
 class _Conversion:

@@ -5,38 +5,35 @@ from collections.abc import Mapping
 
 import onnx_ir as ir
 
-from zoo.plugin import UsageError, note
+from zoo.plugin import UsageError
+from zoo_plugins._graphs.queries import constant_of
 from zoo_plugins._graphs.traversal import nodes_under
-from zoo_plugins.passes.opset.model import Opset
-from zoo_plugins.passes.precision.editing import Editor, constant_of, inline, kept_nodes
+from zoo_plugins.passes.precision.base import PrecisionPass
+from zoo_plugins.passes.precision.editing import Editor
 from zoo_plugins.passes.precision.encoding import Encoding, choose_encoding
 from zoo_plugins.passes.precision.integers import IntegerWriter
 from zoo_plugins.passes.precision.products import Product, product_at
 from zoo_plugins.passes.precision.storage import store_in_bytes
 from zoo_plugins.passes.precision.trial import observe
 
-_OLDEST_OPSET = 11
-
 Group = tuple[Product, ...]
 """The products that read one activation."""
 
 
-class Int8(ir.passes.InPlacePass):
+class Int8(PrecisionPass):
+    needs = "float32 weights that can be stored in 8 bits"
+    oldest_opset = 11
+
     def __init__(self, scale: str = "token", share: float = 1.0, keep: str = "") -> None:
-        super().__init__()
+        super().__init__(keep)
         if scale not in ("token", "tensor"):
             raise UsageError(f"int8 has no scale={scale}", "write scale=token or scale=tensor")
         if isinstance(share, bool) or not isinstance(share, int | float) or not 0 <= share <= 1:
             raise UsageError(f"int8 cannot take share={share}", "give a number from 0 to 1")
         self._per_token = scale == "token"
         self._share = share
-        self._keep = keep
 
-    def call(self, model: ir.Model) -> ir.passes.PassResult:
-        modified = inline(model)
-        if model.opset_imports.get("", _OLDEST_OPSET) < _OLDEST_OPSET:
-            modified |= Opset(version=_OLDEST_OPSET)(model).modified
-        kept = kept_nodes(model, self._keep)
+    def convert(self, model: ir.Model, kept: set[ir.Node]) -> bool:
         encodings = self._encodings(model, _groups(model, kept))
         chosen = _quietest(encodings, self._share)
         kept |= {product.node for group in encodings.keys() - set(chosen) for product in group}
@@ -46,11 +43,10 @@ class Int8(ir.passes.InPlacePass):
         for group in chosen:
             writer.rewrite(group, encodings[group])
         if not (store_in_bytes(editor, nodes_under(model.graph), kept) or chosen):
-            note(f"{model.graph.name} has no float32 weights that can be stored in 8 bits")
-            return ir.passes.PassResult(model, modified=modified)
+            return False
         editor.drop_unused_constants()
-        model.opset_imports.setdefault("", _OLDEST_OPSET)
-        return ir.passes.PassResult(model, modified=True)
+        model.opset_imports.setdefault("", self.oldest_opset)
+        return True
 
     def _encodings(self, model: ir.Model, groups: list[Group]) -> dict[Group, Encoding]:
         residuals = {group: _residual(group[0].node.outputs[0]) for group in groups}

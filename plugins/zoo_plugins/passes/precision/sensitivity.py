@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
+from zoo_plugins._graphs.inference import Inference
+from zoo_plugins._graphs.queries import constant_of, operands
 from zoo_plugins._graphs.traversal import subgraphs_of
-from zoo_plugins.passes.lowering.inference import Inference
 from zoo_plugins.passes.precision import families
-from zoo_plugins.passes.precision.editing import constant_of, is_matrix
+from zoo_plugins.passes.precision.editing import is_matrix
 from zoo_plugins.passes.precision.masks import find_masks
 from zoo_plugins.passes.precision.signatures import Slots, half_slots
 from zoo_plugins.passes.precision.trial import peaks
@@ -35,7 +36,7 @@ class Plan:
 def plan(model: ir.Model, kept: Set[ir.Node]) -> Plan:
     nodes = list(_in_order(model.graph))
     infer = Inference(model.opset_imports, {})
-    values = dict.fromkeys(v for node in nodes for v in (*_inputs(node), *_outputs(node)))
+    values = dict.fromkeys(v for node in nodes for v in (*operands(node), *_outputs(node)))
     floats = {value for value in values if infer(value).dtype == ir.DataType.FLOAT}
     untyped = {value for value in values if infer(value).dtype is None}
     sizes = _constant_peaks(nodes, floats)
@@ -71,17 +72,13 @@ def _in_order(graph: ir.Graph) -> Iterator[ir.Node]:
         yield node
 
 
-def _inputs(node: ir.Node) -> list[ir.Value]:
-    return [value for value in node.inputs if value is not None]
-
-
 def _outputs(node: ir.Node) -> list[ir.Value]:
     return [value for value in node.outputs if value.name]
 
 
 def _constant_peaks(nodes: list[ir.Node], floats: Set[ir.Value]) -> dict[ir.Value, float]:
     """The largest finite magnitude of each constant. Weights are read one at a time."""
-    tensors = {v: constant_of(v) for node in nodes for v in _inputs(node) if v in floats}
+    tensors = {v: constant_of(v) for node in nodes for v in operands(node) if v in floats}
     for node in nodes:
         if node.op_type == "ConstantOfShape" and "value" in node.attributes:
             tensors[node.outputs[0]] = node.attributes["value"].as_tensor()
@@ -113,7 +110,7 @@ def _carrying_data(nodes: list[ir.Node], floats: Set[ir.Value]) -> set[ir.Node]:
     for node in nodes:
         if any(subgraphs_of(node)) or any(
             value.is_graph_input() or value.producer() in found or is_matrix(value)
-            for value in _inputs(node)
+            for value in operands(node)
             if value in floats
         ):
             found.add(node)
@@ -163,7 +160,7 @@ def _after_fragile(
     fragile = set(misfits)
     wide = set()
     for node in nodes:
-        inputs = [value for value in _inputs(node) if value in floats]
+        inputs = [value for value in operands(node) if value in floats]
         if node.op_type == "Clip":
             # Exporters write the largest float32 for a side that has no limit.
             inputs = [value for value in inputs if not _is_no_limit(value)]
@@ -194,7 +191,7 @@ def _makes_fragile(node: ir.Node) -> bool:
 
 def _restores(node: ir.Node, fragile: Set[ir.Value]) -> bool:
     if node.op_type in families.BOUNDED or node.op_type.endswith("Normalization"):
-        return not any(value in fragile and is_matrix(value) for value in _inputs(node))
+        return not any(value in fragile and is_matrix(value) for value in operands(node))
     if node.op_type not in ("Div", "Mul") or any(constant_of(v) is not None for v in node.inputs):
         return False
     return node.op_type == "Div" or not all(value in fragile for value in node.inputs)
@@ -210,10 +207,10 @@ def _scaling_inputs(
     raw = {value for value in inputs if value in floats and not value.is_initializer()}
     ahead = []
     for node in nodes:
-        operands = [value for value in _inputs(node) if value in floats]
-        computed = [v for v in operands if v not in raw and v.producer() in carrying_data]
+        given = [value for value in operands(node) if value in floats]
+        computed = [v for v in given if v not in raw and v.producer() in carrying_data]
         is_plain = node.op_type in families.SCALING or node.op_type in families.MOVING
-        if is_plain and not computed and not raw.isdisjoint(operands):
+        if is_plain and not computed and not raw.isdisjoint(given):
             raw.update(node.outputs)
             ahead.append(node)
     if not any(node.op_type in families.PRODUCTS for node in nodes):

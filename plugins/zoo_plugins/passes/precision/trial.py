@@ -13,7 +13,8 @@ import onnx_ir as ir
 import onnxruntime
 
 from zoo.plugin import note
-from zoo_plugins.passes.precision.editing import Array, Editor, constant_of
+from zoo_plugins._graphs.queries import constant_of
+from zoo_plugins.passes.precision.editing import Array, Editor
 
 _BATCH, _TOKENS, _PIXELS, _SOUND_SAMPLES = 2, 48, 224, 8000
 _KEEPING_IDS = frozenset({"Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"})

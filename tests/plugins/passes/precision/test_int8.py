@@ -152,3 +152,12 @@ def test_a_graph_with_nothing_to_quantise_says_so():
 def test_wrong_options_are_refused(options):
     with pytest.raises(UsageError, match=next(iter(options))):
         Int8(**options)
+
+
+def test_an_old_graph_with_nothing_to_quantise_keeps_its_opset():
+    model = parse("a4f4e72446d474ca (float[N] x) => (float[N] scores) { scores = Relu (x) }", 9)
+    result, notes = apply(Int8(), model)
+    assert result.opset_import == model.opset_import
+    assert notes == [
+        "the graph that gives scores has no float32 weights that can be stored in 8 bits"
+    ]

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 import onnx
 import onnx_ir as ir
 
+from zoo_plugins._graphs.queries import constant_of
+
 Dim = int | str | None
 
 _LARGEST_SHAPE_TENSOR = 64
@@ -107,10 +109,7 @@ def _sources(node: ir.Node) -> Sequence[ir.Value | None]:
 
 
 def declared_facts(value: ir.Value) -> Facts:
-    if (
-        not value.is_graph_input()
-        and (tensor := ir.convenience.get_const_tensor(value)) is not None
-    ):
+    if (tensor := constant_of(value)) is not None:
         return Facts(tensor.dtype, tuple(tensor.shape.numpy()))
     return _facts(value.type, value.shape)
 
@@ -139,7 +138,7 @@ def _standard(schema: onnx.defs.OpSchema, node: ir.Node, given: list[Facts]) -> 
         if facts.dtype is None:
             return _by_type_constraint(schema, node, given)
         types[value.name] = onnx.helper.make_tensor_type_proto(facts.dtype, facts.shape)
-        tensor = None if value.is_graph_input() else ir.convenience.get_const_tensor(value)
+        tensor = constant_of(value)
         if tensor is not None and tensor.size <= _LARGEST_SHAPE_TENSOR:
             data[value.name] = onnx.numpy_helper.from_array(tensor.numpy())
     try:

@@ -1,0 +1,73 @@
+"""What both precision passes do before and after their own work."""
+
+from abc import abstractmethod
+from fnmatch import fnmatchcase
+from typing import ClassVar
+
+import onnx_ir as ir
+
+from zoo.plugin import note
+from zoo_plugins._graphs.queries import opset_of
+from zoo_plugins._graphs.traversal import nodes_under
+from zoo_plugins.passes.inline_functions import InlineFunctions
+from zoo_plugins.passes.opset.model import Opset
+
+
+class PrecisionPass(ir.passes.InPlacePass):
+    """A model with nothing to convert keeps its functions and its opset."""
+
+    needs: ClassVar[str]
+    """What it converts. Completes "the graph has no ..."."""
+    oldest_opset: ClassVar[int] = 0
+
+    def __init__(self, keep: str = "") -> None:
+        super().__init__()
+        self._keep = keep
+
+    @abstractmethod
+    def convert(self, model: ir.Model, kept: set[ir.Node]) -> bool:
+        """Convert all but the `kept` nodes, and say whether there was anything to convert."""
+
+    def call(self, model: ir.Model) -> ir.passes.PassResult:
+        prepared = self._prepared(model)
+        if not self.convert(prepared, _kept_nodes(prepared, self._keep)):
+            note(f"{_in_words(model)} has no {self.needs}")
+            return ir.passes.PassResult(model, modified=False)
+        model.graph, model.ir_version = prepared.graph, prepared.ir_version
+        model.functions.clear()
+        return ir.passes.PassResult(model, modified=True)
+
+    def _prepared(self, model: ir.Model) -> ir.Model:
+        """The model itself if it is ready, or else a copy that shares its weights."""
+        is_old = opset_of(model) < self.oldest_opset
+        if not (is_old or model.functions):
+            return model
+        copy = model.clone()
+        # Two calls of one function may need different precisions.
+        InlineFunctions()(copy)
+        if is_old:
+            Opset(version=self.oldest_opset)(copy)
+        return copy
+
+
+def _kept_nodes(model: ir.Model, keep: object) -> set[ir.Node]:
+    """The nodes that the option names: operator types or patterns of names, joined by `+`."""
+    nodes = nodes_under(model.graph)
+    kept = set()
+    for pattern in filter(None, str(keep).split("+")):
+        found = {
+            node
+            for node in nodes
+            if pattern in (node.op_type, node.name) or fnmatchcase(node.name or "", pattern)
+        }
+        if not found:
+            # No error, since it may name a node in another graph of the model.
+            note(f"keep={pattern} matches no operator type or node name in {_in_words(model)}")
+        kept |= found
+    return kept
+
+
+def _in_words(model: ir.Model) -> str:
+    """A model may have several graphs, and the names that exporters give them are often hashes."""
+    outputs = model.graph.outputs
+    return f"the graph that gives {outputs[0].name}" if outputs else "the graph"
