@@ -5,7 +5,7 @@ from typing import Any
 from zoo._model import Model
 from zoo._tasks.pictures.inputs import run_on_picture
 from zoo._tasks.pictures.reading import read_picture
-from zoo._tasks.text_model import Run
+from zoo._tasks.stored_model import Run
 
 
 def predict(model: Model, run: Run, image: Any, top_k: int) -> Any:

@@ -8,19 +8,15 @@ import numpy as np
 
 from zoo._errors import ZooError
 from zoo._model import DimRange, GraphInfo, Model, TensorInfo
-from zoo._tasks.media_settings import bad_settings, model_config, stored_settings
+from zoo._tasks.media_settings import bad_settings, stored_settings
 from zoo._tasks.scores import Floats, Prediction, best_first, sigmoid, softmax
-from zoo._tasks.text_graph import INPUTS_HINT
+from zoo._tasks.stored_model import INPUTS_HINT, class_names, model_config
 
 _ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
     "softmax": softmax,
     "sigmoid": sigmoid,
     "none": np.asarray,
 }
-
-
-def main_graph(model: Model) -> GraphInfo:
-    return next((graph for graph in model.graphs if graph.name == "model"), model.graphs[0])
 
 
 def content_and_mask(graph: GraphInfo, what: str) -> tuple[TensorInfo, TensorInfo | None]:
@@ -73,14 +69,6 @@ class Outputs:
                 f"check it with `zoo verify {self.model.name}`, or try another backend",
             )
         return values
-
-
-def class_names(model: Model, count: int) -> list[str]:
-    if len(model.labels) == count:
-        return list(model.labels)
-    named = model_config(model).get("id2label")
-    known = named if isinstance(named, dict) and len(named) == count else {}
-    return [str(known.get(str(index), f"LABEL_{index}")) for index in range(count)]
 
 
 def best_classes(outputs: Outputs, top_k: int) -> list[Prediction]:

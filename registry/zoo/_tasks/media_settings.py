@@ -8,7 +8,7 @@ import msgspec
 
 from zoo._errors import ZooError
 from zoo._model import Model
-from zoo._tasks.text_graph import INPUTS_HINT
+from zoo._tasks.stored_model import INPUTS_HINT, model_config
 from zoo._tasks.tokenizing.settings import read_json
 
 SETTINGS_FILE = "preprocessor_config.json"
@@ -31,10 +31,6 @@ _BOOKKEEPING = frozenset(
 )
 
 Parsed = TypeVar("Parsed", bound=msgspec.Struct)
-
-
-def model_config(model: Model) -> dict[str, Any]:
-    return read_json(model.assets / "config.json")
 
 
 def stored_settings(model: Model, *sections: str) -> dict[str, Any] | None:

@@ -14,7 +14,8 @@ from zoo._events import listening
 from zoo._model import Model
 from zoo._tasks.names import TEXT_TASKS, WRITING_TASKS
 from zoo._tasks.request import OnText, Request, make_request
-from zoo._tasks.text_model import Run, TextModel, open_text_model
+from zoo._tasks.stored_model import Run
+from zoo._tasks.text_model import TextModel, open_text_model
 from zoo._tasks.tokenizing.tokenizer import Row
 
 if TYPE_CHECKING:

@@ -9,9 +9,8 @@ import numpy as np
 from zoo._errors import ZooError
 from zoo._model import DimRange, GraphInfo, TensorInfo
 from zoo._tasks.cache import carried, is_cache
+from zoo._tasks.stored_model import INPUTS_HINT
 from zoo._tasks.tokenizing.tokenizer import Row
-
-INPUTS_HINT = "run it on arrays with `--inputs FILE.npz`"
 
 _ROLE_BY_NAME = {
     "decoder": None,

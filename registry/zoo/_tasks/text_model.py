@@ -1,6 +1,6 @@
 """A stored model with its tokenizer: what every text task works with."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,14 +11,11 @@ from zoo._events import warn
 from zoo._model import GraphInfo, Model
 from zoo._tasks import text_graph
 from zoo._tasks.files import has_tokenizer
-from zoo._tasks.media_graph import class_names
 from zoo._tasks.scores import Floats
+from zoo._tasks.stored_model import INPUTS_HINT, Run, class_names, main_graph, model_config
 from zoo._tasks.tokenizing.loading import load_tokenizer
 from zoo._tasks.tokenizing.settings import read_json
 from zoo._tasks.tokenizing.tokenizer import Row, Tokenizer
-
-Run = Callable[[str, Mapping[str, np.ndarray]], Mapping[str, Any]]
-"""Runs the graph of that name."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,7 +117,7 @@ class TextModel:
         names = ", ".join(tensor.name for tensor in self.graph.outputs)
         return ZooError(
             f"{self.model.task} needs {what}, but {self.model.name} gives {names}",
-            f"import it again with another `--task`, or {text_graph.INPUTS_HINT}",
+            f"import it again with another `--task`, or {INPUTS_HINT}",
         )
 
     def labels(self, count: int) -> list[str]:
@@ -142,13 +139,12 @@ def open_text_model(model: Model, run: Run) -> TextModel:
     if not has_tokenizer(lambda name: (model.assets / name).is_file()):
         raise ZooError(
             f"{model.name} has no tokenizer, so it cannot read or write text",
-            f"run `zoo import {model.source} --tokenizer SOURCE`, or {text_graph.INPUTS_HINT}",
+            f"run `zoo import {model.source} --tokenizer SOURCE`, or {INPUTS_HINT}",
         )
-    graph = next((graph for graph in model.graphs if graph.name == "model"), model.graphs[0])
-    config = read_json(model.assets / "config.json")
+    config = model_config(model)
     return TextModel(
         model=model,
-        graph=graph,
+        graph=main_graph(model),
         tokenizer=load_tokenizer(model.assets, config),
         config=config,
         sentence_config=read_json(model.assets / "config_sentence_transformers.json")

@@ -6,8 +6,8 @@ import numpy as np
 
 from zoo._errors import UsageError, ZooError
 from zoo._tasks.scores import Floats, Prediction, ranked_texts, sigmoid, softmax
+from zoo._tasks.stored_model import INPUTS_HINT
 from zoo._tasks.text_classification import class_logits
-from zoo._tasks.text_graph import INPUTS_HINT
 from zoo._tasks.text_model import TextModel
 from zoo._tasks.tokenizing.tokenizer import Row
 

@@ -10,7 +10,8 @@ from zoo._model import DimRange, GraphInfo
 from zoo._tasks import cache, text_graph
 from zoo._tasks.generating.rules import Scores
 from zoo._tasks.generating.settings import decoder_config
-from zoo._tasks.text_model import Run, TextModel
+from zoo._tasks.stored_model import INPUTS_HINT, Run
+from zoo._tasks.text_model import TextModel
 
 _PROMPT_PART = 1024
 """A longer prompt is read in parts, since its logits and attention would take gigabytes."""
@@ -108,11 +109,9 @@ class Decoder:
     def _check_inputs(self) -> None:
         for info in self._graph.inputs:
             if info.name not in _ROLES and info.name not in self._feed:
-                raise ZooError(
-                    f"generation cannot fill the model's input {info.name}", text_graph.INPUTS_HINT
-                )
+                raise ZooError(f"generation cannot fill the model's input {info.name}", INPUTS_HINT)
         if not any(_ROLES[info.name] == "ids" for info in self._varying):
-            raise ZooError("the decoder has no input called input_ids", text_graph.INPUTS_HINT)
+            raise ZooError("the decoder has no input called input_ids", INPUTS_HINT)
         if self._carried and (least := self._sizes("ids", 1).low) > 1:
             raise ZooError(
                 f"generation feeds one token a step, and the model takes at least {least}",

@@ -14,8 +14,8 @@ from zoo._tasks.generating.rules import Rule, rules_for
 from zoo._tasks.generating.settings import read_settings
 from zoo._tasks.generating.stream import TextStream
 from zoo._tasks.request import OnText
-from zoo._tasks.text_graph import INPUTS_HINT
-from zoo._tasks.text_model import Run, TextModel
+from zoo._tasks.stored_model import INPUTS_HINT, Run
+from zoo._tasks.text_model import TextModel
 
 DEFAULT_NEW_TOKENS = 256
 

@@ -9,13 +9,12 @@ from PIL import Image
 from zoo._errors import ZooError
 from zoo._events import warn
 from zoo._model import DimRange, GraphInfo, Model, TensorInfo, described
-from zoo._tasks.media_graph import Outputs, allowed_sizes, content_and_mask, main_graph
-from zoo._tasks.media_settings import bad_settings, model_config
+from zoo._tasks.media_graph import Outputs, allowed_sizes, content_and_mask
+from zoo._tasks.media_settings import bad_settings
 from zoo._tasks.pictures import sizing
 from zoo._tasks.pictures.reading import read_picture
 from zoo._tasks.pictures.settings import PictureSettings, picture_settings
-from zoo._tasks.text_graph import INPUTS_HINT
-from zoo._tasks.text_model import Run
+from zoo._tasks.stored_model import INPUTS_HINT, Run, main_graph, model_config
 
 _PIXEL_TYPES = ("float16", "bfloat16", "float32", "float64", "uint8")
 

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from zoo._model import Model
 from zoo._tasks import media_settings
 from zoo._tasks.pictures import processors
+from zoo._tasks.stored_model import model_config
 
 Side = Annotated[int, Meta(ge=1, le=2**15)]
 Positive = Annotated[float, Meta(gt=0)]
@@ -129,7 +130,7 @@ def _in_new_spelling(settings: dict[str, Any]) -> dict[str, Any]:
 
 def _from_timm(model: Model) -> dict[str, Any]:
     """timm keeps its recipe in config.json."""
-    recipe = media_settings.model_config(model).get("pretrained_cfg")
+    recipe = model_config(model).get("pretrained_cfg")
     if not isinstance(recipe, dict):
         example = '{"size": 224, "image_mean": 0.5, "image_std": 0.5}'
         raise media_settings.no_settings(model, "a picture", example)

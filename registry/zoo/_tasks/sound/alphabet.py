@@ -7,7 +7,7 @@ from typing import Any
 
 from zoo._errors import ZooError
 from zoo._model import Model
-from zoo._tasks.text_graph import INPUTS_HINT
+from zoo._tasks.stored_model import INPUTS_HINT
 from zoo._tasks.tokenizing.settings import read_json, read_settings
 from zoo._tasks.tokenizing.tokenizer import cleaned_up
 

@@ -7,13 +7,11 @@ from typing import Any
 
 from zoo._errors import ZooError
 from zoo._model import Model
-from zoo._tasks.media_graph import main_graph
-from zoo._tasks.media_settings import model_config
 from zoo._tasks.sound.alphabet import read_alphabet
 from zoo._tasks.sound.extractors import extractor_of
 from zoo._tasks.sound.features import load_sound, longest_sound, run_on_sound
 from zoo._tasks.sound.reading import Samples
-from zoo._tasks.text_model import Run
+from zoo._tasks.stored_model import Run, main_graph, model_config
 
 _WINDOW_SECONDS = 30
 _MARGINS_IN_A_WINDOW = 6

@@ -8,11 +8,10 @@ import numpy as np
 from zoo._errors import ZooError
 from zoo._events import warn
 from zoo._model import DimRange, GraphInfo, Model, TensorInfo, described
-from zoo._tasks.media_graph import Outputs, allowed_sizes, content_and_mask, main_graph
+from zoo._tasks.media_graph import Outputs, allowed_sizes, content_and_mask
 from zoo._tasks.sound.extractors import Extractor, Wav2Vec2, extractor_of
 from zoo._tasks.sound.reading import Samples, read_sound
-from zoo._tasks.text_graph import INPUTS_HINT
-from zoo._tasks.text_model import Run
+from zoo._tasks.stored_model import INPUTS_HINT, Run, main_graph
 
 
 def load_sound(model: Model, audio: Any) -> Samples:

@@ -1,0 +1,30 @@
+"""What every task needs of a stored model, whether it is given text, a picture or sound."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from zoo._model import GraphInfo, Model
+from zoo._tasks.tokenizing.settings import read_json
+
+INPUTS_HINT = "run it on arrays with `--inputs FILE.npz`"
+
+Run = Callable[[str, Mapping[str, np.ndarray]], Mapping[str, Any]]
+"""Runs the graph of that name."""
+
+
+def main_graph(model: Model) -> GraphInfo:
+    return next((graph for graph in model.graphs if graph.name == "model"), model.graphs[0])
+
+
+def model_config(model: Model) -> dict[str, Any]:
+    return read_json(model.assets / "config.json")
+
+
+def class_names(model: Model, count: int) -> list[str]:
+    if len(model.labels) == count:
+        return list(model.labels)
+    named = model_config(model).get("id2label")
+    known = named if isinstance(named, dict) and len(named) == count else {}
+    return [str(known.get(str(index), f"LABEL_{index}")) for index in range(count)]
