@@ -9,6 +9,7 @@ import pytest
 
 from support.graphs import parse, run
 from support.hub import LoopbackHub
+from zoo._host.discovery import discover
 from zoo._host.worker import Worker
 
 
@@ -53,6 +54,7 @@ def serving(cache):
 @contextmanager
 def no_workers():
     """Reading a source, converting and verifying all take a worker."""
+    discover()  # Third parties' plugins are read in a worker, once.
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Worker, "__init__", lambda *_, **__: pytest.fail("a worker was started"))
         yield

@@ -85,7 +85,14 @@ def test_ctrl_c_ends_every_worker(tmp_path):
     Path("zoo.yaml").write_text(yaml.safe_dump({"models": entries}))
     command = [sys.executable, "-m", "zoo", "import", "--all", "-j", "2"]
     environment = os.environ | install_acme(tmp_path / "site")
-    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        command,
+        env=environment,
+        stderr=subprocess.PIPE,
+        text=True,
+        # A shell's background job would hand on an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
         while not all(mark.exists() for mark in marks):
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.05)

@@ -6,6 +6,7 @@ import pytest
 
 from support.checkpoints import save_checkpoint
 from support.command_line import hide_modules, install_plugin, zoo
+from support.importing import stored_files
 
 PLUGIN = """
     import numpy as np
@@ -90,17 +91,13 @@ def import_bert(project, reference, *flags, expect):
     return zoo("import", source, *flags, cwd=cwd, env=environments[reference], expect=expect)
 
 
-def contents(store):
-    return {path: path.read_bytes() for path in store.rglob("*") if path.is_file()}
-
-
 @pytest.mark.parametrize("fault", ["mask", "length", "gelu", "weight"])
 @pytest.mark.parametrize("reference", ["transformers", "zoo.lock"])
 def test_a_planted_fault_fails_the_import(project, own_store, reference, fault):
     error = import_bert(project, reference, "--pass", f"fault:kind={fault}", expect=1).err
     assert f"differs from {reference}" in error
     assert re.search(r"logits\[\d+, \d+, \d+\] is \S+, not \S+: off by \d", " ".join(error.split()))
-    assert not any(contents(own_store).values())
+    assert not stored_files(own_store)
 
 
 def test_a_failed_import_leaves_the_verified_one_in_place(project, own_store):
@@ -109,9 +106,9 @@ def test_a_failed_import_leaves_the_verified_one_in_place(project, own_store):
     ]
     assert verification["status"] == "verified"
     assert verification["reference"].startswith("zoo.lock (transformers")
-    before = contents(own_store)
+    before = stored_files(own_store)
     import_bert(project, "zoo.lock", "--force", "--pass", "fault:kind=gelu", expect=1)
-    assert contents(own_store) == before
+    assert stored_files(own_store) == before
 
 
 def test_a_checkpoint_without_a_reference_is_unverified(project):
