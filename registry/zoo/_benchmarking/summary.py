@@ -1,7 +1,6 @@
 """A benchmark in words and cells, for the terminal and the notebook alike."""
 
 from collections.abc import Callable
-from html import escape
 
 from zoo._benchmarking.result import Benchmark, Measurement
 from zoo._model import shown_cosine
@@ -91,6 +90,8 @@ def duration(milliseconds: float) -> str:
 
 
 def as_html(benchmark: Benchmark) -> str:
+    from html import escape
+
     def cells(tag: str, texts: list[str]) -> str:
         return "".join(f'<{tag} style="text-align:left">{escape(t)}</{tag}>' for t in texts)
 

@@ -1,5 +1,6 @@
 """The `zoo` command."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -74,10 +75,13 @@ def cli(**_: object) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    # Most objects of a command come from its imports, and searching them for cycles is wasted.
+    gc.set_threshold(100_000)
     interruptions = Interruptions()
     lease_until_exit()
     with reserved_stdout():
         code = run(sys.argv[1:] if arguments is None else arguments)
+    gc.freeze()
     sys.exit(interruptions.exit_code if code == ExitCode.INTERRUPTED else code)
 
 

@@ -1,17 +1,20 @@
 """A station: where one task at a time is done. Another thread can stop it at once."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from threading import Event
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 from zoo._errors import ZooError
-from zoo._host.passing_over import ForgivingWorker
-from zoo._host.worker import Worker
 from zoo._store.record import StoredFile
 from zoo._workspace import Workspace
+
+if TYPE_CHECKING:
+    from zoo._host.worker import Worker
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -46,7 +49,7 @@ class Station:
         return self.workspace.worker()
 
     def call(
-        self, function: Callable[Concatenate["Station", P], T], *args: P.args, **kwargs: P.kwargs
+        self, function: Callable[Concatenate[Station, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Run a module's function at this place. It gets a station that is local to it."""
         return function(self, *args, **kwargs)
@@ -72,21 +75,7 @@ class _Stoppable(Workspace):
     workers: list[Worker] = field(default_factory=list)
 
     def worker(self) -> Worker:
-        self.workers.append(worker := _StoppableWorker(self))
+        from zoo._scheduling.stoppable_worker import StoppableWorker
+
+        self.workers.append(worker := StoppableWorker(self, self.stopped))
         return worker
-
-
-class _StoppableWorker(ForgivingWorker):
-    def __init__(self, workspace: _Stoppable) -> None:
-        super().__init__(workspace.timeout, {"ZOO_HOME": str(workspace.store.home)})
-        self._stopped = workspace.stopped
-
-    def _request(self, *arguments: Any, **options: Any) -> Any:
-        if self._stopped.is_set():
-            raise Stopped
-        try:
-            return super()._request(*arguments, **options)
-        finally:
-            # A process that we ended has not crashed, and must not be recorded as if it had.
-            if self._stopped.is_set():
-                raise Stopped
