@@ -171,6 +171,7 @@ class Zoo:
         *,
         backend: str | None = None,
         text: str | Sequence[str] | None = None,
+        text_pair: str | Sequence[str] | None = None,
         image: Any = None,
         audio: Any = None,
         inputs: StrPath | None = None,
@@ -188,8 +189,8 @@ class Zoo:
 
         if isinstance(inputs, Mapping):
             raise UsageError("`inputs` is the path of an .npz", "give arrays to `Session.run`")
-        asked = {"text": text, "image": image, "audio": audio, "labels": labels}
-        asked |= {"top_k": top_k, "max_new_tokens": max_new_tokens}
+        asked = {"text": text, "text_pair": text_pair, "image": image, "audio": audio}
+        asked |= {"labels": labels, "top_k": top_k, "max_new_tokens": max_new_tokens}
         return run_model(*self._find(model), backend, asked, _path(inputs), _path(output), on_text)
 
     def coverage(

@@ -1,6 +1,7 @@
 """The catalogue beside the store. It loads no plugin, so that `zoo list` is quick."""
 
-from zoo._origins import is_import_of, without_credentials
+from zoo._addresses import without_credentials
+from zoo._origins import is_import_of
 from zoo._results import Listing
 from zoo._store.record import Record, Summary
 from zoo._workspace import Workspace

@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec import structs
 
 from zoo._accuracy.floors import floor_of
+from zoo._addresses import spelling_hash, without_credentials
 from zoo._catalog.catalog import Catalog
 from zoo._catalog.entry import Entry
 from zoo._catalog.lock import Requested
@@ -14,7 +15,6 @@ from zoo._contract.specs import PassSpec
 from zoo._host.discovery import discover
 from zoo._host.sources import Located, locate
 from zoo._host.targets import Choice, choose, name_of
-from zoo._origins import spelling_hash, without_credentials
 from zoo._store.record import Record
 
 

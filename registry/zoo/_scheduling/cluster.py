@@ -12,10 +12,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Concatenate
 
+from zoo._addresses import without_credentials
 from zoo._errors import Unavailable, UsageError, ZooError
 from zoo._events import emit, progress
 from zoo._host.entry_points import DISTRIBUTION
-from zoo._origins import without_credentials
 from zoo._scheduling import parcels
 from zoo._scheduling.stations import Lost, P, Station, Stopped, T
 from zoo._workspace import Workspace

@@ -27,6 +27,7 @@ class Request:
     kind: str
     """`text`, `image` or `audio`."""
     texts: Sequence[str] = ()
+    pairs: Sequence[str] = ()
     medium: Any = None
     """The picture or the sound."""
     labels: Sequence[str] = ()
@@ -38,6 +39,7 @@ def make_request(
     model: Model,
     *,
     text: str | Sequence[str] | None = None,
+    text_pair: str | Sequence[str] | None = None,
     image: Any = None,
     audio: Any = None,
     labels: Sequence[str] | None = None,
@@ -54,6 +56,7 @@ def make_request(
     return Request(
         kind=kind,
         texts=_texts(text, "text") if kind == "text" else (),
+        pairs=() if text_pair is None else _texts(text_pair, "text_pair"),
         medium=None if kind == "text" else _portable(inputs[kind], kind),
         labels=() if labels is None else _labels(model, labels),
         top_k=top_k,
