@@ -12,6 +12,7 @@ def zoo_register_importers() -> Iterator[ImporterSpec]:
         target="zoo_importers.checkpoint.importer:CheckpointImporter",
         description="config.json and weights of BERT, GPT-2 and Llama kin, without torch",
         priority=100,
+        revision=2,
     )
     yield ImporterSpec(
         name="onnx",
@@ -24,18 +25,21 @@ def zoo_register_importers() -> Iterator[ImporterSpec]:
         target="zoo_importers.transformers.importer:TransformersImporter",
         description="any other transformers model, traced through torch",
         priority=75,
+        revision=2,
     )
     yield ImporterSpec(
         name="torchscript",
         target="zoo_importers.torchscript.importer:TorchScriptImporter",
         description="traced and scripted TorchScript archives, and .pt2",
         priority=5,
+        revision=2,
     )
     yield ImporterSpec(
         name="coreml",
         target="zoo_importers.coreml.importer:CoreMlImporter",
         description="Core ML: ML Programs, neural networks, pipelines, linear models and trees",
         priority=40,
+        revision=2,
     )
     yield ImporterSpec(
         name="mxnet",
