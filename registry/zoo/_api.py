@@ -176,6 +176,7 @@ class Zoo:
         audio: Any = None,
         inputs: StrPath | None = None,
         output: StrPath | None = None,
+        force: bool = False,
         labels: Sequence[str] | None = None,
         top_k: int = 5,
         max_new_tokens: int | None = None,
@@ -183,15 +184,26 @@ class Zoo:
     ) -> RunResult:
         """Run a model once in a worker: as `Session.predict` does, or on the .npz of `inputs`.
 
-        `output` gets the raw outputs.
+        `output` gets the raw outputs. Without `force`, it replaces only an earlier run's.
         """
+        from zoo._origins import source_files
+        from zoo._outputs import check_not_an_input, check_replaceable, remember_output
         from zoo._running.commands import run_model
 
         if isinstance(inputs, Mapping):
             raise UsageError("`inputs` is the path of an .npz", "give arrays to `Session.run`")
         asked = {"text": text, "text_pair": text_pair, "image": image, "audio": audio}
         asked |= {"labels": labels, "top_k": top_k, "max_new_tokens": max_new_tokens}
-        return run_model(*self._find(model), backend, asked, _path(inputs), _path(output), on_text)
+        (workspace, record), target = self._find(model), _path(output)
+        if target is not None:
+            given = (*_paths_in(inputs), *_paths_in(image), *_paths_in(audio))
+            check_not_an_input(target, (*given, *source_files(record)))
+            if not force:
+                check_replaceable(self._store.home, target)
+        result = run_model(workspace, record, backend, asked, _path(inputs), target, on_text)
+        if target is not None:
+            remember_output(self._store.home, target)
+        return result
 
     def coverage(
         self,
@@ -340,3 +352,8 @@ def _texts(references: Models | None) -> list[str] | None:
 
 def _path(path: StrPath | None) -> Path | None:
     return None if path is None else Path(path).expanduser().absolute()
+
+
+def _paths_in(given: object) -> list[Path]:
+    items = given if isinstance(given, list | tuple) else [given]
+    return [Path(item).expanduser() for item in items if isinstance(item, str | os.PathLike)]

@@ -21,3 +21,18 @@ def is_import_of(record: Record | Summary, entry: Entry, catalog: Catalog) -> bo
         # Two projects may each have a ./model.onnx.
         return written.samefile(stored)
     return record.spelling == spelling_hash(entry.source) or stored == os.path.normpath(written)
+
+
+def source_files(record: Record) -> list[Path]:
+    """Where the files that the model was made from and checked against lie on this machine."""
+    entry, recipe = record.entry, record.recipe
+    found = [Path(entry.bundle)] if entry.bundle else []
+    for source, names in ((entry.source, recipe.files), (entry.tokenizer, recipe.tokenizer_files)):
+        if source and (path := Path(source)).is_absolute():
+            found += [path, *(root_of(path) / name for name in names)]
+    return found
+
+
+def root_of(source: Path) -> Path:
+    """Where the names of a local source's files start. To its user, a package is one file."""
+    return source if source.is_dir() and source.suffix.lower() != ".mlpackage" else source.parent

@@ -57,6 +57,9 @@ class BackendSpec(Spec):
     system: str | None = None
     """The only system that has it, as `platform.system()` writes it. Elsewhere, a report calls
     it unavailable without starting a worker."""
+    self_contained: bool = False
+    """Its results depend only on its own package and on those in `requires`: on no executable,
+    server or loose library. Only then may a report use results that were measured before."""
     alternatives: tuple[str, ...] = ()
     """Options, as a user writes them, that tuning tries beside the defaults."""
 
