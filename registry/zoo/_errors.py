@@ -2,15 +2,18 @@
 
 import errno
 import os
+import sys
+
+from zoo._addresses import scrubbed
 
 
 class ZooError(Exception):
-    """Something could not be done. `hint` says what to do next."""
+    """Something could not be done. `hint` says what to do next. Addresses are masked."""
 
     def __init__(self, message: str, hint: str | None = None) -> None:
-        super().__init__(message)
-        self.message = message
-        self.hint = hint
+        self.message = scrubbed(str(message))
+        self.hint = hint and scrubbed(hint)
+        super().__init__(self.message)
 
 
 class UsageError(ZooError):
@@ -33,6 +36,13 @@ def portable(error: ZooError) -> ZooError:
     """The error as one of the classes above, which any process can unpickle."""
     kinds = (UsageError, VerificationError, Unavailable, ZooError)
     return next(kind for kind in kinds if isinstance(error, kind))(error.message, error.hint)
+
+
+def print_traceback() -> None:
+    """Of the exception that is being handled."""
+    import traceback
+
+    print(scrubbed(traceback.format_exc()), end="", file=sys.stderr)
 
 
 def tells_of_a_full_disk(text: str) -> bool:

@@ -8,6 +8,8 @@ from contextvars import ContextVar
 from types import FrameType
 from typing import Literal, NamedTuple
 
+from zoo._addresses import scrubbed
+
 
 class Event(NamedTuple):
     kind: Literal["progress", "note", "warning", "suspect", "text", "finished"]
@@ -54,7 +56,8 @@ def current_listener() -> Listener:
 
 
 def emit(event: Event) -> None:
-    current_listener()(event)
+    is_an_answer = event.kind == "text"
+    current_listener()(event if is_an_answer else event._replace(text=scrubbed(event.text)))
 
 
 def progress(step: str, done: int | None = None, total: int | None = None) -> None:

@@ -24,7 +24,7 @@ _FORMS = "write OWNER/NAME, or paste the address of the model's page"
 class HubSource:
     def locate(self, source: str, base: Path) -> Location | None:
         if source.lower().startswith("hf://"):
-            return _from_uri(source[len("hf://") :])
+            return _from_uri(_without_parameters(source)[len("hf://") :])
         if (page := _page(source)) is not None:
             return _from_page(page)
         repository, _, revision = source.partition("@")
@@ -59,7 +59,7 @@ def _inside(snapshot: Snapshot, folder: str, source: str) -> Snapshot:
 
 def _page(source: str) -> str | None:
     """The path of an address on the Hub, or on the mirror that stands in for it."""
-    address = re.split("[?#]", source)[0]
+    address = _without_parameters(source).partition("#")[0]
     if match := _HUB_ADDRESS.match(address):
         return address[match.end() :]
     try:
@@ -69,6 +69,11 @@ def _page(source: str) -> str | None:
         return None
     prefix = mirror.path.rstrip("/") + "/"
     return url.path[len(prefix) :] if same_server and url.path.startswith(prefix) else None
+
+
+def _without_parameters(address: str) -> str:
+    """On the Hub they choose nothing."""
+    return re.sub(r";[^/?@]*(?=[/?]|$)|\?.*", "", address)
 
 
 def _from_page(path: str) -> Location:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from urllib.parse import unquote
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 """Archives are known by suffix, since `.pt`, `.bin` and `.npz` files are zips too."""
@@ -23,6 +24,11 @@ def is_archive(name: str) -> bool:
 
 def has_model_suffix(name: str) -> bool:
     return name.lower().endswith(MODEL_SUFFIXES)
+
+
+def path_parts(path: str) -> list[str]:
+    """The names in the path of an address, without the `;parameters` that each may have."""
+    return [unquote(part.partition(";")[0]) for part in path.split("/")]
 
 
 def default_name(parts: Sequence[str]) -> str:

@@ -29,14 +29,14 @@ class _Latest(msgspec.Struct):
 
 
 def url_snapshot(location: Location) -> Snapshot:
-    versions = cache_folder() / _key(location.source)
+    # A stored model knows its hash, but no longer the query by which it came.
+    versions = cache_folder() / _key(re.sub(r";[^/?]*|\?.*", "", location.source))
     pin = _pin(location)
     if pin and (cached := _cached(versions, pin)):
         return cached
 
-    # By the whole address, since a parameter that is kept secret may also choose the file.
-    record = versions / f"{_key(location.address or location.source)}.json"
-    latest = None if pin else _read_latest(record)
+    record = versions / f"{_key(location.source)}.json"
+    latest = None if pin or location.afresh else _read_latest(record)
     earlier = _cached(versions, latest.sha256) if latest else None
     with staging() as stage:
         (stage / "file").mkdir()

@@ -1,4 +1,4 @@
-"""One download over HTTP. Messages show `Location.source`, never the address with its secrets."""
+"""One download over HTTP. The host masks the addresses in its messages."""
 
 import hashlib
 import re
@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from email.message import Message
 from email.utils import parsedate_to_datetime
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from huggingface_hub.utils import httpx  # type: ignore[attr-defined]
 
 from zoo.plugin import Location, ZooError, progress
-from zoo_plugins.sources.naming import has_model_suffix
+from zoo_plugins.sources.naming import has_model_suffix, path_parts
 
 _TIMEOUT = httpx.Timeout(60, connect=15)
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body|!--|meta|script)", re.I)
@@ -78,7 +78,8 @@ def _save(response: httpx.Response, path: Path, source: str) -> Download:
 def _file_name(response: httpx.Response, source: str) -> str:
     header = Message()
     header["Content-Disposition"] = response.headers.get("Content-Disposition", "")
-    offered = (unquote(urlsplit(source).path), header.get_filename(""), response.url.path)
+    asked, given = (path_parts(urlsplit(str(url)).path)[-1] for url in (source, response.url))
+    offered = (asked, header.get_filename(""), given)
     names = [re.split(r"[/\\:]", name)[-1][-120:].lstrip(".") for name in offered]
     names = [name for name in names if name and name.isprintable()]
     return next(filter(has_model_suffix, names), names[0] if names else "model")

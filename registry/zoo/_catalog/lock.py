@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
+from zoo._addresses import masked
 from zoo._bounded_reading import read_at_most
 from zoo._catalog.manifest import MAX_ENTRIES
 from zoo._documents import FORMAT, decode_document, replace_file
@@ -90,8 +91,17 @@ class _Lock(Struct, kw_only=True):
 
 
 def changed_keys(pin: Pin, requested: Requested) -> list[str]:
-    keys = Requested.__struct_fields__
-    return [key for key in keys if getattr(pin.entry, key) != getattr(requested, key)]
+    pinned, keys = _masked(pin).entry, Requested.__struct_fields__
+    return [key for key in keys if getattr(pinned, key) != getattr(requested, key)]
+
+
+def _masked(pin: Pin) -> Pin:
+    """A lock that an earlier zoo wrote may spell out a query."""
+    source, tokenizer = pin.entry.source, pin.entry.tokenizer
+    entry = structs.replace(
+        pin.entry, source=masked(source), tokenizer=tokenizer and masked(tokenizer)
+    )
+    return structs.replace(pin, entry=entry)
 
 
 def values_for(pins: list[Pin], files: dict[str, str], task: str | None) -> LockedValues | None:
@@ -120,7 +130,9 @@ def _pins(content: bytes, path: Path) -> dict[str, Pin]:
 
 
 def write_lock(path: Path, pins: dict[str, Pin]) -> None:
-    models = {name: _formatted_pin(msgspec.json.encode(pins[name])) for name in sorted(pins)}
+    models = {
+        name: _formatted_pin(msgspec.json.encode(_masked(pins[name]))) for name in sorted(pins)
+    }
     lock = {"format": FORMAT, "models": models}
     content = f"{_formatted(lock)}\n".encode()
     if len(content) > MAX_MEGABYTES << 20:

@@ -4,6 +4,7 @@ import re
 
 import yaml
 
+from zoo._addresses import masked
 from zoo._catalog.manifest_nodes import (
     MappingNode,
     Mistake,
@@ -89,7 +90,7 @@ def items(node: Node) -> list[Node]:
 
 def kind_of(node: Node) -> str:
     if isinstance(node, ScalarNode):
-        return f"the text {node.value[:60]!r}"
+        return f"the text {masked(node.value)[:60]!r}"
     return "a mapping" if isinstance(node, MappingNode) else "a list"
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, TypeVar
 
+from zoo._addresses import masked
 from zoo._catalog.entry import Expectation
 from zoo._catalog.manifest_nodes import MappingNode, Mistake, Node, ScalarNode, SequenceNode
 from zoo._catalog.manifest_syntax import items, kind_of, pairs
@@ -59,7 +60,7 @@ def one_line(node: Node, key: str) -> str:
     if not text.isprintable() and re.search("[\0-\x1f]", text):
         raise Mistake(
             node,
-            f"{key} holds a line break or another control character: {text[:80]!r}",
+            f"{key} holds a line break or another control character: {masked(text)[:80]!r}",
             "write it on one line, and a path with forward slashes",
         )
     if text[:1] in ("\u201c", "\u2018", "\u201e"):

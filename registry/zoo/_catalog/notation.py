@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from zoo._addresses import masked
 from zoo._errors import UsageError
 from zoo._model import DimRange, TensorInfo
 
@@ -80,6 +81,8 @@ def check_name(name: str) -> None:
     """Refuse what cannot be the name of a model."""
     if not name.strip():
         raise UsageError("a model's name is empty", "choose a name, such as my-model")
+    if masked(name) != name:
+        raise UsageError(f"{masked(name)} is an address, not a name", "choose one such as my-model")
     if len(name) > MAX_NAME_LENGTH:
         raise UsageError(
             f"the name {name[:40]!r}... has {len(name)} characters",

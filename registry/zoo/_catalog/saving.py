@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import yaml
 
+from zoo._addresses import is_masked, masked
 from zoo._catalog.entry import Entry
 from zoo._catalog.manifest import FORMAT, manifest_bytes, parse_manifest
 from zoo._catalog.manifest_editing import Block, Editor
@@ -40,6 +41,7 @@ def save_entry(path: Path, entry: Entry) -> None:
 
 def _with_entry(data: bytes, path: Path, entry: Entry) -> bytes:
     entries = parse_manifest(data, path)
+    _check_addresses(entry, entries.get(entry.name), path)
     # As the reader will give it back: without spaces around its text, for one.
     alone = render({"models": {entry.name: _fields(entry)}})
     entry = parse_manifest(alone.encode(), Path("the entry to save"))[entry.name]
@@ -59,6 +61,19 @@ def _with_entry(data: bytes, path: Path, entry: Entry) -> bytes:
         "as when other models share its values through an anchor",
         f"edit it by hand to read {render({entry.name: _fields(entry)})[1:-1]}",
     )
+
+
+def _check_addresses(entry: Entry, old: Entry | None, path: Path) -> None:
+    """With its secrets an address may not be written, and without them it would not work."""
+    for key in ("source", "tokenizer"):
+        text = getattr(entry, key)
+        if text and text != getattr(old, key, None) and (masked(text) != text or is_masked(text)):
+            raise ZooError(
+                f"{entry.name} is imported, but cannot be saved in {path}: the address of its "
+                f"{key} needs a user, password or query, which may be secret and zoo never writes",
+                f"if the file may hold them, add the entry by hand, with the whole address "
+                f"in quotes after `{key}:`",
+            )
 
 
 def _edit(editor: Editor, path: Path, entry: Entry, old: Entry | None) -> None:

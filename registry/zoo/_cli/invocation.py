@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from zoo import UsageError, VerificationError, Zoo, ZooError
+from zoo._addresses import scrubbed
 from zoo._cli.progress import showing_progress
 from zoo._cli.terminal import show_json, tell
 from zoo._defaults import DEFAULT_TIMEOUT
@@ -33,7 +34,7 @@ def exit_code(error: ZooError) -> ExitCode:
 
 def tell_error(error: ZooError, about: str | None = None) -> None:
     """`about` says which of several models it is, where the message does not."""
-    named = about is None or about in error.message
+    named = about is None or scrubbed(about) in error.message
     tell("error", error.message if named else f"{about}: {error.message}")
     if error.hint:
         tell("hint", error.hint)
@@ -77,7 +78,9 @@ class Invocation:
             done: dict[str, Any] = {"models": [r for n, r in results.items() if n not in errors]}
             if errors:
                 done["error"] = error_fields(next(iter(errors.values())))
-                done["errors"] = [{"name": n, **error_fields(e)} for n, e in errors.items()]
+                done["errors"] = [
+                    {"name": scrubbed(n), **error_fields(e)} for n, e in errors.items()
+                ]
             show_json(done)
         elif errors and len(results) > 1:
             tell("error", f"{len(errors)} of {len(results)} failed: {', '.join(errors)}")

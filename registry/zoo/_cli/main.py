@@ -9,6 +9,7 @@ from typing import NoReturn
 import click
 
 from zoo import UsageError, ZooError
+from zoo._addresses import watch_for
 from zoo._cli import (
     benchmarking,
     coverage,
@@ -23,7 +24,7 @@ from zoo._cli import (
 from zoo._cli.invocation import ExitCode, common_options, error_fields, exit_code, tell_error
 from zoo._cli.process import Interruptions, reserved_stdout
 from zoo._cli.terminal import show_json
-from zoo._errors import BUG_HINT, from_os_error
+from zoo._errors import BUG_HINT, from_os_error, print_traceback
 from zoo._leases import lease_until_exit
 
 
@@ -90,6 +91,8 @@ def run(arguments: Sequence[str]) -> int:
         from zoo._cli import completion
 
         completion.attach(cli)
+    for argument in arguments:
+        watch_for(argument.partition("=")[2] if argument.startswith("--") else argument)
     try:
         return int(cli.main(list(arguments), "zoo", standalone_mode=False) or ExitCode.DONE)
     except click.exceptions.NoArgsIsHelpError as help_page:
@@ -103,7 +106,7 @@ def run(arguments: Sequence[str]) -> int:
         return ExitCode.INTERRUPTED
     except Exception as failure:
         if os.environ.get("ZOO_DEBUG"):
-            sys.excepthook(type(failure), failure, failure.__traceback__)
+            print_traceback()
         error = _explained(failure)
     _report(error, arguments)
     return exit_code(error)

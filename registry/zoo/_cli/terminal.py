@@ -10,6 +10,7 @@ from typing import Any
 import click
 import msgspec
 
+from zoo._addresses import scrubbed
 from zoo._wording import harmless_json
 
 _COLOURS = {
@@ -64,7 +65,7 @@ def _plain_values(value: Any) -> object:
 
 def tell(kind: str, text: str) -> None:
     """A message on stderr. It is not wrapped, so that a command in it can be copied."""
-    first, *rest = map(plain, text.split("\n"))
+    first, *rest = map(plain, scrubbed(text).split("\n"))
     click.echo("\n".join([f"{styled(kind)}: {first}", *(f"  {line}" for line in rest)]), err=True)
 
 

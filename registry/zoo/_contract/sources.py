@@ -17,7 +17,8 @@ class Location:
     """What the text of a `source` means."""
 
     source: str
-    """One spelling for every way of writing this source. It is stored, so it holds no secret."""
+    """One spelling for every way of writing this source. It is stored, with a digest in place
+    of any query."""
     name: str
     """What to call the model when the user does not say."""
     revision: str | None = None
@@ -26,6 +27,8 @@ class Location:
     remote: bool = True
     address: str | None = None
     """What to contact, where that has credentials that `source` leaves out. Never stored."""
+    afresh: bool = False
+    """Set by `--force`: an earlier answer may not stand in for a server that fails to give one."""
 
 
 @dataclass(frozen=True, kw_only=True)

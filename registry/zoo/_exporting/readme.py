@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from zoo._addresses import masked, scrubbed
 from zoo._markdown import code, fenced, table, text
 from zoo._model import GraphInfo, Model, described
 from zoo._results import ExportResult
@@ -14,7 +15,7 @@ Sample = tuple[Sequence[str], Mapping[str, Any]]
 
 def readme(model: Model, result: ExportResult, sample: Sample | None) -> str:
     # A path says something about the author's machine, and nothing to the reader.
-    source = Path(model.source).name if Path(model.source).is_absolute() else model.source
+    source = Path(model.source).name if Path(model.source).is_absolute() else masked(model.source)
     task = f" Task: {text(model.task)}." if model.task else ""
     blocks = [f"# {text(model.name)}", f"From {code(source)} at {code(model.revision[:12])}.{task}"]
     if result.passes:
@@ -34,7 +35,7 @@ def readme(model: Model, result: ExportResult, sample: Sample | None) -> str:
         lines += [f"{name}: {value.tolist()}" for name, value in inputs.items()]
         blocks += ["## A sample", fenced("\n".join(lines))]
     if result.notes:
-        blocks += ["## Notes", "\n".join(f"- {text(note)}" for note in result.notes)]
+        blocks += ["## Notes", "\n".join(f"- {text(scrubbed(note))}" for note in result.notes)]
     return "\n\n".join([*blocks, "## How it was checked", _proof(result, model)]) + "\n"
 
 

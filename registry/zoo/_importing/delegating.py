@@ -140,7 +140,7 @@ class _Delegated(Import):
 
 
 def _without_secrets(source: Located) -> Located:
-    return replace(source, location=replace(source.location, address=None))
+    return Located(source.plugin, replace(source.location, address=None))
 
 
 def _lacks(station: Station, importer: str | None, job: Job, policy: Policy) -> ZooError | None:

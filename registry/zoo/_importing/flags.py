@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from zoo._addresses import is_address, masked
 from zoo._catalog.notation import PRECISIONS, canonical_dtype, parse_dim, parse_input
 from zoo._contract.specs import ImporterSpec, PassSpec
 from zoo._errors import UsageError
@@ -22,11 +23,20 @@ def checked_flags(flags: Mapping[str, Any], policy: Policy, models: int) -> Flag
     for flag in ("name", "revision", "file", "bundle"):
         if flag in given and models != 1:
             raise UsageError(f"--{flag} suits one model only", "import them one at a time")
+    check_bundle(given.get("bundle"))
     if "importer" in given:
         choose(ImporterSpec, given["importer"])
     for text in given.get("passes", ()):
         choose(PassSpec, text)
     return given
+
+
+def check_bundle(bundle: str | None) -> None:
+    if bundle and is_address(bundle):
+        raise UsageError(
+            f"a bundle is a file or folder on this machine, and {masked(bundle)} is an address",
+            "download it, and give its path",
+        )
 
 
 def _given(flags: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,17 +1,19 @@
 """One thing to import: an entry, with its sources located."""
 
 import itertools
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from msgspec import structs
 
 from zoo._accuracy.floors import floor_of
-from zoo._addresses import spelling_hash, without_credentials
+from zoo._addresses import masked, spelling_hash, without_credentials
 from zoo._catalog.catalog import Catalog
 from zoo._catalog.entry import Entry
 from zoo._catalog.lock import Requested
 from zoo._contract.specs import PassSpec
+from zoo._errors import ZooError
 from zoo._host.discovery import discover
 from zoo._host.sources import Located, locate
 from zoo._host.targets import Choice, choose, name_of
@@ -39,6 +41,11 @@ class Job:
     @property
     def name(self) -> str:
         return self.entry.name
+
+    def afresh(self) -> "Job":
+        """With sources that have to answer for themselves: no earlier download stands in."""
+        tokenizer = self.tokenizer and self.tokenizer.afresh()
+        return replace(self, source=self.source.afresh(), tokenizer=tokenizer)
 
     def passes(self) -> list[Choice[PassSpec]]:
         return [choose(PassSpec, text) for text in self.entry.passes]
@@ -105,13 +112,14 @@ def job_of(entry: Entry, base: Path) -> Job:
     source = locate(entry.source, base).at(entry.revision)
     tokenizer = locate(entry.tokenizer, base) if entry.tokenizer else None
     spelled = entry.tokenizer and tokenizer_spelling(entry.tokenizer, base)
+    as_written = entry.tokenizer and masked(entry.tokenizer)
     requested = Requested(
-        source=source.location.source if source.location.remote else entry.source,
+        source=source.location.source if source.location.remote else masked(entry.source),
         revision=source.location.revision,
         file=entry.file or (source.location.file if source.location.remote else None),
         task=entry.task,
         importer=entry.importer,
-        tokenizer=spelled if tokenizer and tokenizer.location.remote else entry.tokenizer,
+        tokenizer=spelled if tokenizer and tokenizer.location.remote else as_written,
         inputs=entry.inputs,
     )
     anywhere = structs.replace(
@@ -136,8 +144,8 @@ def tokenizer_spelling(text: str, base: Path) -> str:
     location = locate(text, base).location
     if not location.remote or not (location.revision or location.file):
         return location.source
-    if location.address is None and text.startswith(location.source):
-        return text
-    if "://" in location.source:
-        return location.source + "".join(text.partition("#")[1:])
-    return without_credentials(text)
+    for plain in (text, without_credentials(text)):
+        with suppress(ZooError):
+            if masked(plain) == plain and locate(plain, base).location == location:
+                return plain
+    return masked(text)

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import structs
 
+from zoo._addresses import masked
 from zoo._catalog.catalog import Catalog
 from zoo._catalog.entry import Entry
 from zoo._catalog.notation import PRECISIONS
@@ -26,10 +27,17 @@ def entry_to_save(target: Catalog, job: Job, force: bool) -> Entry:
             )
         old = None
     changes: dict[str, Any] = {}
+    addresses = {
+        key: address
+        for key, located in (("source", job.source), ("tokenizer", job.tokenizer))
+        if located and (address := located.location.address) and masked(address) != address
+    }
     for key in ("source", "tokenizer", "bundle"):
         value, written = getattr(entry, key), getattr(old, key, None)
         if written and value and _means(key, written, target) == _means(key, value, target):
             changes[key] = written
+        elif address := addresses.get(key):
+            changes[key] = address  # Only this would work, so saving refuses it for its secrets.
         elif value and Path(value).is_absolute():
             relative = Path(os.path.relpath(value, target.folder)).as_posix()
             changes[key] = relative if relative.split("/")[0] in (".", "..") else f"./{relative}"

@@ -53,8 +53,8 @@ def _connect(address: str, patience: float) -> Any:
             "--cluster needs distributed, from the `cluster` extra", "pip install distributed"
         ) from None
     example = "give the address that `dask scheduler` prints, such as tcp://10.0.0.5:8786"
-    if not address.strip() or "@" in address:
-        shown = without_credentials(address) if "://" in address else address.rpartition("@")[2]
+    if not address.strip() or {*"@?;"} & {*address}:
+        shown = without_credentials(address if "://" in address else f"tcp://{address}")
         raise UsageError(f"the cluster's address is not a plain host and port: {shown}", example)
     progress(f"connecting to {address}")
     try:

@@ -4,13 +4,12 @@ import os
 import queue
 import threading
 import time
-import traceback
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from zoo._errors import BUG_HINT, UsageError, ZooError, from_os_error
+from zoo._errors import BUG_HINT, UsageError, ZooError, from_os_error, print_traceback
 from zoo._events import Event, emit, listening, warn
 from zoo._host.discovery import discover
 from zoo._scheduling.stations import Lost, Station, Stopped, Unsuited
@@ -85,7 +84,7 @@ def _attempt(task: Task[T], station: Station) -> T | ZooError:
         return from_os_error(error)
     except Exception as error:
         if os.environ.get("ZOO_DEBUG"):
-            traceback.print_exc()
+            print_traceback()
         return ZooError(f"{task.name}: {type(error).__name__}: {error}", BUG_HINT)
 
 

@@ -2,13 +2,12 @@ import base64
 import gzip
 import hashlib
 import shutil
-import threading
 from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
+from support.web import WebServer
 from zoo._events import listening
 from zoo.plugin import ZooError
 from zoo_plugins.sources.url import UrlSource
@@ -18,42 +17,10 @@ def sha256(data):
     return hashlib.sha256(data).hexdigest()
 
 
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        status, body, headers = self.server.pages.get(self.path, (404, b"", {}))
-        headers = {"Content-Length": len(body), "ETag": f'"{sha256(body)}"', **headers}
-        if self.headers.get("If-None-Match") == headers["ETag"]:
-            status, body = 304, b""
-        self.server.served.append((status, self.headers.get("Authorization")))
-        self.send_response(status)
-        for name, value in headers.items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
-
-
-class Server(ThreadingHTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.pages, self.served = {}, []
-
-    def put(self, path, body, headers=None, status=200):
-        self.pages[path] = (status, body, headers or {})
-        return f"http://127.0.0.1:{self.server_port}{path}"
-
-    def stop(self):
-        self.shutdown()
-        self.server_close()
-
-
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    server = Server()
-    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    server = WebServer()
     yield server
     server.stop()
 
@@ -107,6 +74,8 @@ def test_with_no_network_the_last_copy_is_used_and_noted(server):
     assert "downloaded earlier" in events[0].text
     with pytest.raises(ZooError, match="cannot reach"):
         snapshot(url + "?version=2")
+    with pytest.raises(ZooError, match="cannot reach"):
+        UrlSource().snapshot(replace(UrlSource().locate(url, Path()), afresh=True))
 
 
 @pytest.mark.parametrize("headers", [{}, {"Content-Encoding": "gzip"}])
@@ -132,7 +101,7 @@ def test_a_download_link_takes_its_name_from_the_server(server):
 def test_credentials_reach_the_server_and_nothing_else(server, own_store):
     url = server.put("/m.onnx?v=2&X-Amz-Signature=hush&token=hush", b"graph")
     secret_url = url.replace("//", "//me:hush@")
-    assert UrlSource().locate(secret_url, Path()).source == url.partition("&")[0]
+    assert UrlSource().locate(secret_url, Path()).source == url
     assert content(snapshot(secret_url)) == b"graph"
     assert server.served == [(200, "Basic " + base64.b64encode(b"me:hush").decode())]
     assert not any(b"hush" in path.read_bytes() for path in own_store.rglob("*.json"))

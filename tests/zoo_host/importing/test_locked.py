@@ -170,9 +170,9 @@ def test_credentials_in_an_address_reach_no_record_lock_or_log(hub, own_store):
     files = [Path("zoo.lock"), *(path for path in own_store.rglob("*") if path.is_file())]
     written = b"".join(map(Path.read_bytes, files)) + repr(runs).encode()
     assert b"hunter2" not in written and b"sesame" not in written
-    assert {"name": "web", "source": public, "imported": True}.items() <= (
-        runs[-1].json["models"][0].items()
-    )
+    listed = runs[-1].json["models"][0]
+    assert (listed["name"], listed["imported"]) == ("web", True)
+    assert listed["source"].partition("?")[0] == public
 
 
 def test_a_pin_that_another_command_wrote_meanwhile_is_kept(monkeypatch):

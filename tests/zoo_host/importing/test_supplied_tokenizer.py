@@ -1,6 +1,7 @@
 """`--tokenizer`."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -55,12 +56,13 @@ def test_its_revision_survives_in_the_entry_and_the_lock(tmp_path):
         ("hf://acme/words", "acme/words"),
         ("hf://gpt2@v1", "hf://gpt2@v1"),
         ("https://hf.co/acme/words/tree/v1?token=t", "https://hf.co/acme/words/tree/v1"),
-        (f"https://a.test/w.zip?v=1#sha256={HASH}", f"https://a.test/w.zip?v=1#sha256={HASH}"),
-        (f"https://u:p@a.test/w.zip?token=t#sha256={HASH}", f"https://a.test/w.zip#sha256={HASH}"),
+        ("hf://acme/words@v1/inner/", "hf://acme/words@v1/inner/"),
+        (f"https://a.test/w.zip?v=1#sha256={HASH}", f"https://a.test/w.zip?*#sha256={HASH}"),
+        (f"https://u:p@a.test/w.zip#sha256={HASH}", f"https://a.test/w.zip#sha256={HASH}"),
     ],
 )
 def test_its_spelling_keeps_the_revision_and_no_secret(text, kept):
-    assert tokenizer_spelling(text, Path.cwd()) == kept
+    assert re.sub("hidden-[0-9a-f]+", "*", tokenizer_spelling(text, Path.cwd())) == kept
 
 
 def test_a_source_without_a_vocabulary_is_refused():
