@@ -33,7 +33,8 @@ class _Fault:
 class LoopbackHub:
     """Serves what `publish` was given, for the length of a `with` block.
 
-    Private and gated models need `token`. With `mirror`, whatever is missing gets a plain 403.
+    Private and gated models need `token`, and a gated one masks its hashes without it.
+    With `mirror`, whatever is missing gets a plain 403.
     """
 
     token = "hf_loopbackSecretToken"
@@ -124,6 +125,8 @@ def hub_for_this_process(cache, monkeypatch):
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr(constants, "ENDPOINT", hub.url)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(cache / "hub"))
+        assets = "huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE"
+        monkeypatch.setattr(assets, str(cache / "assets"))
         monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(cache / "token"))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         hub.waits = []
@@ -158,7 +161,10 @@ class _Handler(BaseHTTPRequestHandler):
 
         files = repository.commits[commit]
         if match["route"] == "tree":
-            return self.send_json([_describe(name, data) for name, data in files.items()])
+            listing = [_describe(name, data) for name, data in files.items()]
+            for listed in listing if repository.gated and token != hub.token else ():
+                listed.get("lfs", {})["oid"] = "*" * 64
+            return self.send_json(listing)
         if match["route"] != "resolve":
             siblings = [{"rfilename": name} for name in files]
             return self.send_json({"id": match["id"], "sha": commit, "siblings": siblings})

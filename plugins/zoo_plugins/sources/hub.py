@@ -35,7 +35,7 @@ class HubSource:
         from zoo_plugins.sources.hub_client import hub_snapshot
 
         parts = location.source.removeprefix("hf://").rstrip("/").split("/", 2)
-        snapshot = hub_snapshot("/".join(parts[:2]), location.revision or "main")
+        snapshot = hub_snapshot("/".join(parts[:2]), location.revision or "main", location.afresh)
         if len(parts) > 2:
             return _inside(snapshot, f"{parts[2]}/", location.source)
         return replace(snapshot, file=location.file)

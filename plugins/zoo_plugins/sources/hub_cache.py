@@ -1,22 +1,28 @@
-"""What the Hub client's cache knows of one repository, without asking the Hub."""
+"""What is known of one repository without asking the Hub.
+
+The files are in the client's cache, which only the client changes. Its refs belong to the programs
+that fetch whole models by them, so what a branch stood for is noted apart, with the listings.
+"""
 
 import hashlib
+import os
 import re
 import uuid
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import TypeVar
 
+import huggingface_hub
 import msgspec
+from huggingface_hub import errors
 
 from zoo_plugins.sources.folder import FolderFiles
 
-COMMIT = re.compile(r"[0-9a-f]{40}")
+T = TypeVar("T")
 
-# The Hub keeps larger files in Git LFS.
-_LARGEST_IN_GIT = 10 * 2**20
+COMMIT = re.compile(r"[0-9a-f]{40}")
 
 _VOCABULARY = (
     *("vocab.txt", "vocab.json", "merges.txt", "added_tokens.json", "special_tokens_map.json"),
@@ -31,57 +37,58 @@ _STAND_INS = {
 
 
 class Listed(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A file in the client's `trees/COMMIT.json`. Its own reader of those leaves out the hashes."""
-
     size: int
-    blob_id: str
-    lfs_sha256: str | None = None
-    lfs_size: int | None = None
-    xet_hash: str | None = None
+    git_id: str | None = None
+    sha256: str | None = None
+    """Of a file in Git LFS. Until access to a gated repository is granted, there is neither."""
 
 
-class _Tree(msgspec.Struct):
-    format_version: Literal[1]
-    files: dict[str, Listed]
+class _Branch(msgspec.Struct):
+    commit: str
+    clients_commit: str | None
+    """What the client's own ref was then. If it has moved since, it is the newer of the two."""
 
 
 @dataclass(frozen=True)
 class RepositoryCache:
-    folder: Path
+    repository: str
 
-    def root(self, commit: str) -> Path:
-        return self.folder / "snapshots" / commit
-
-    def commit(self, revision: str) -> str | None:
-        """What a branch, tag or shortened commit id last stood for."""
-        if COMMIT.fullmatch(revision):
-            return revision
-        with suppress(OSError, ValueError):
-            commit = (self.folder / "refs" / revision).read_text().strip()
-            return commit if COMMIT.fullmatch(commit) else None
-        known = [root.name for root in self.folder.glob("snapshots/*")]
-        matches = [commit for commit in known if abbreviates(revision, commit)]
-        return matches[0] if len(matches) == 1 else None
-
-    def knows(self, revision: str) -> bool:
-        return (commit := self.commit(revision)) is not None and self.root(commit).is_dir()
-
-    def remember_commit(self, revision: str, commit: str) -> None:
-        """The client keeps no ref when files are fetched by commit, yet needs one offline."""
-        if not abbreviates(revision, commit) and self.commit(revision) != commit:
-            _write(self.folder / "refs" / revision, commit.encode())
-
-    def listing(self, commit: str) -> dict[str, Listed] | None:
-        with suppress(OSError, msgspec.DecodeError):
-            return msgspec.json.decode(self._tree(commit).read_bytes(), type=_Tree).files
+    def root(self, commit: str) -> Path | None:
+        """The folder of the commit's cached files, if there is one."""
+        with suppress(errors.LocalEntryNotFoundError):
+            return Path(
+                huggingface_hub.snapshot_download(
+                    self.repository, revision=commit, allow_patterns=[], local_files_only=True
+                )
+            )
         return None
 
+    def commit(self, revision: str) -> str | None:
+        """What a branch, tag or shortened commit id last stood for, if any of that is cached."""
+        clients, noted = self._clients_commit(revision), self._read(_note_of(revision), _Branch)
+        known = [clients]
+        if noted is not None:
+            known.insert(noted.clients_commit != clients, noted.commit)
+        elif clients is None and re.fullmatch("[0-9a-fA-F]{7,}", revision):
+            known = [path.stem for path in self._notes().glob(f"{revision.lower()}*.json")]
+            known = known if len(known) == 1 else []
+        return next((commit for commit in known if commit and self.root(commit)), None)
+
+    def remember_commit(self, revision: str, commit: str) -> None:
+        if not abbreviates(revision, commit):
+            self._write(_note_of(revision), _Branch(commit, self._clients_commit(revision)))
+
+    def listing(self, commit: str) -> dict[str, Listed] | None:
+        return self._read(commit, dict[str, Listed])
+
     def remember_listing(self, commit: str, files: dict[str, Listed]) -> None:
-        _write(self._tree(commit), msgspec.json.encode(_Tree(1, files)))
+        """One whose hashes are masked is asked for again, since access may be granted by then."""
+        if all(file.git_id or file.sha256 for file in files.values()):
+            self._write(commit, files)
 
     def forget_listing(self, commit: str) -> None:
         with suppress(OSError):
-            self._tree(commit).unlink()
+            (self._notes() / f"{commit}.json").unlink()
 
     def offline_listing(self, commit: str) -> dict[str, Listed]:
         """The files to plan an import from while nothing can be fetched.
@@ -89,90 +96,68 @@ class RepositoryCache:
         Files that are not cached stay listed unless a cached one stands in for them. Hiding them
         would let an importer build another model than it does online.
         """
-        cached = FolderFiles(self.root(commit))
-        if (listing := self.listing(commit)) is None:
-            return {name: _as_listed(self.root(commit) / name) for name in cached}
+        if (root := self.root(commit)) is None:
+            return {}
+        cached = FolderFiles(root)
+        listing = self.listing(commit) or self._clients_listing(commit)
         return {
             name: listed
-            for name, listed in listing.items()
+            for name, listed in (listing or {n: Listed(f.size) for n, f in cached.items()}).items()
             if name in cached or not _has_stand_in(name, cached)
         }
 
-    def has_intact(self, commit: str, name: str, listed: Listed) -> bool:
-        """The client checks only a download's size, and would serve a damaged one for ever.
+    def forget_file(self, path: Path) -> None:
+        """The client checks only a download's size, and would serve a damaged one for ever."""
+        cache = huggingface_hub.scan_cache_dir()
+        revisions = (revision for repository in cache.repos for revision in repository.revisions)
+        files = [file for revision in revisions for file in revision.files]
+        damaged = {file.blob_path for file in files if file.file_path == path}
+        cache.delete_files(*(file for file in files if file.blob_path in damaged)).execute()
 
-        A large file is read once, after its download. The host checks it again as it converts.
-        """
-        path, cached = self.root(commit) / name, FolderFiles(self.root(commit)).get(name)
-        if cached is None or cached.size != listed.size:
-            return False
-        if listed.lfs_sha256 is None:
-            is_comparable = COMMIT.fullmatch(listed.blob_id) and listed.size <= _LARGEST_IN_GIT
-            if is_comparable and listed.blob_id not in _git_ids(path.read_bytes()):
-                return False
-        if not self._mark(listed).exists():
-            return True
-        with path.open("rb") as file:
-            if listed.lfs_sha256 not in (None, hashlib.file_digest(file, "sha256").hexdigest()):
-                return False
+    def _clients_commit(self, revision: str) -> str | None:
+        with suppress(errors.RevisionResolutionError, OSError, ValueError):
+            commit = huggingface_hub.resolve_revision(
+                self.repository, revision=revision, local_files_only=True
+            ).resolved
+            return commit if COMMIT.fullmatch(commit) else None
+        return None
+
+    def _clients_listing(self, commit: str) -> dict[str, Listed] | None:
+        with suppress(errors.CachedRepoTreeNotFoundError):
+            tree = huggingface_hub.get_cached_repo_tree(self.repository, revision=commit)
+            return {file.path: Listed(file.size) for file in tree}
+        return None
+
+    def _notes(self) -> Path:
+        """The folder that the client sets aside for a library's own files."""
+        try:
+            return huggingface_hub.cached_assets_path("zoo", self.repository, "listings")
+        except (OSError, ValueError):  # A cache that is mounted read-only still serves its files.
+            return Path(os.devnull)
+
+    def _read(self, name: str, kind: type[T]) -> T | None:
+        with suppress(OSError, msgspec.DecodeError):
+            return msgspec.json.decode((self._notes() / f"{name}.json").read_bytes(), type=kind)
+        return None
+
+    def _write(self, name: str, note: object) -> None:
         with suppress(OSError):
-            # Each killed download leaves one of these, and none is under way once the file is here.
-            for part in self.folder.glob(f"blobs/{_etag(listed)}.*.incomplete"):
-                part.unlink()
-            self._mark(listed).unlink()
-        return True
-
-    def distrust(self, listed: Listed) -> None:
-        """Mark a file before its download, since this process may be killed before the check."""
-        self._mark(listed).parent.mkdir(parents=True, exist_ok=True)
-        self._mark(listed).touch()
-
-    def forget_file(self, commit: str, name: str) -> None:
-        path = self.root(commit) / name
-        path.resolve().unlink(missing_ok=True)
-        path.unlink(missing_ok=True)
-
-    def _mark(self, listed: Listed) -> Path:
-        return self.folder.parent / ".locks" / self.folder.name / f"{_etag(listed)}.unchecked"
-
-    def _tree(self, commit: str) -> Path:
-        return self.folder / "trees" / f"{commit}.json"
+            partial = self._notes() / f"{uuid.uuid4().hex}.partial"
+            try:
+                partial.write_bytes(msgspec.json.encode(note))
+                partial.replace(partial.with_name(f"{name}.json"))
+            finally:
+                partial.unlink(missing_ok=True)
 
 
 def abbreviates(revision: str, commit: str) -> bool:
     return len(revision) >= 7 and commit.startswith(revision.lower())
 
 
-def _etag(listed: Listed) -> str:
-    return re.sub("[^0-9a-f]", "", listed.lfs_sha256 or listed.blob_id)[:64]
-
-
-def _git_ids(content: bytes) -> set[str]:
-    """Of the file, and of its Git LFS pointer: a mirror may not say that there is one."""
-    sha256, size = hashlib.sha256(content).hexdigest(), len(content)
-    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{sha256}\nsize {size}\n"
-    blobs = (b"blob %d\0%b" % (len(data), data) for data in (content, pointer.encode()))
-    return {hashlib.sha1(blob, usedforsecurity=False).hexdigest() for blob in blobs}
+def _note_of(revision: str) -> str:
+    return f"ref-{hashlib.sha256(revision.encode()).hexdigest()[:32]}"
 
 
 def _has_stand_in(name: str, cached: Mapping[str, object]) -> bool:
     folder, slash, file = name.rpartition("/")
     return file in _STAND_INS and f"{folder}{slash}{_STAND_INS[file]}" in cached
-
-
-def _as_listed(path: Path) -> Listed:
-    # The blob of a large file is named by its sha256.
-    blob = path.readlink().name if path.is_symlink() else ""
-    return Listed(path.stat().st_size, blob, blob if re.fullmatch("[0-9a-f]{64}", blob) else None)
-
-
-def _write(path: Path, data: bytes) -> None:
-    partial = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}.tmp")
-    # A cache that is mounted read-only still serves what it has.
-    with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            partial.write_bytes(data)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)

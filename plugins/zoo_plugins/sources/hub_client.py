@@ -1,5 +1,8 @@
 """Listing and fetching a repository through huggingface-hub and its cache."""
 
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import copy_context
 from functools import partial
 from pathlib import Path
@@ -9,15 +12,18 @@ import huggingface_hub
 from huggingface_hub import constants, errors
 
 from zoo.plugin import FileInfo, Snapshot, ZooError, note, progress
-from zoo_plugins.sources.folder import FolderFiles, stays_inside
+from zoo_plugins.sources.folder import stays_inside
 from zoo_plugins.sources.hub_cache import COMMIT, Listed, RepositoryCache, abbreviates
 from zoo_plugins.sources.hub_failures import explain, hub_host, is_outage, status_of, wrong_revision
 from zoo_plugins.sources.hub_requests import ask_commit, ask_listing, quieten_the_client
 
+# The Hub keeps larger files in Git LFS.
+_LARGEST_IN_GIT = 10 * 2**20
 
-def hub_snapshot(repository_id: str, revision: str) -> Snapshot:
+
+def hub_snapshot(repository_id: str, revision: str, afresh: bool) -> Snapshot:
     quieten_the_client()
-    repository = _Repository(repository_id)
+    repository = _Repository(repository_id, afresh)
     commit, listing = repository.list_files(revision)
     for name in listing:
         if not stays_inside(name):
@@ -26,24 +32,21 @@ def hub_snapshot(repository_id: str, revision: str) -> Snapshot:
                 f"{repository_id} lists the file {name!r}, which leads outside its folder",
                 "do not trust this repository, or the mirror in HF_ENDPOINT",
             )
-    files = {
-        name: FileInfo(size=file.size, sha256=file.lfs_sha256) for name, file in listing.items()
-    }
+    root = repository.cache.root(commit) or repository.future_root(commit, listing)
     return Snapshot(
-        root=repository.cache.root(commit),
-        files=files,
+        root=root,
+        files={name: FileInfo(size=f.size, sha256=f.sha256) for name, f in listing.items()},
         revision=commit,
-        download=lambda name: repository.download(commit, name, listing[name]),
+        download=lambda name: repository.download(commit, name, root / name, listing[name]),
     )
 
 
 class _Repository:
     """One repository for the length of an import, which finds out once that the Hub is away."""
 
-    def __init__(self, repository: str) -> None:
-        self._id = repository
-        self._caches = Path(constants.HF_HUB_CACHE).resolve()
-        self.cache = RepositoryCache(self._caches / f"models--{repository.replace('/', '--')}")
+    def __init__(self, repository: str, afresh: bool) -> None:
+        self._id, self._afresh = repository, afresh
+        self.cache = RepositoryCache(repository)
         self._answered = False
         self._outage: Exception | None = None
         if constants.is_offline_mode():
@@ -67,33 +70,45 @@ class _Repository:
                 self._outage = error
         return self._list_offline(revision, self._outage)
 
-    def download(self, commit: str, name: str, listed: Listed) -> None:
-        if self.cache.has_intact(commit, name, listed):
+    def future_root(self, commit: str, listing: dict[str, Listed]) -> Path:
+        """Where the client will put the files of a commit of which it has none."""
+        if not listing:
+            raise ZooError(f"{self._id} holds no files", "check the id and the revision")
+        name = min(listing, key=lambda name: (name != "config.json", -listing[name].size))
+        with self._asking_for(name):
+            plan = huggingface_hub.hf_hub_download(self._id, name, revision=commit, dry_run=True)
+        return Path(plan.local_path).parents[name.count("/")]
+
+    def download(self, commit: str, name: str, path: Path, listed: Listed) -> None:
+        # A large file is read once, after its download. The host checks it again as it converts.
+        if _is_intact(path, listed, thoroughly=False):
             return
-        self._check_connection()
-        if self._outage is not None:
-            raise explain(self._outage, self._id, name)
-        step = f"downloading {name}"
-        progress(step, 0, listed.size)
-        try:
-            self.cache.distrust(listed)
+        with self._asking_for(name):
+            progress(step := f"downloading {name}", 0, listed.size)
             huggingface_hub.hf_hub_download(
                 self._id,
                 name,
                 revision=commit,
-                cache_dir=self._caches,
-                force_download=name in FolderFiles(self.cache.root(commit)),
+                force_download=path.exists(),
                 tqdm_class=cast(Any, partial(_ProgressBar, step, listed.size)),
             )
-        except Exception as error:
-            raise explain(error, self._id, name) from None
-        if not self.cache.has_intact(commit, name, listed):
-            self.cache.forget_file(commit, name)
+        if not _is_intact(path, listed, thoroughly=True):
+            self.cache.forget_file(path)
             self.cache.forget_listing(commit)  # It may be the hash that arrived damaged.
             raise ZooError(
                 f"{name} of {self._id} arrived damaged: it lacks the hash that the Hub lists",
                 "try again; if it happens again, check any proxy or mirror",
             )
+
+    @contextmanager
+    def _asking_for(self, name: str) -> Iterator[None]:
+        self._check_connection()
+        if self._outage is not None:
+            raise explain(self._outage, self._id, name)
+        try:
+            yield
+        except Exception as error:
+            raise explain(error, self._id, name) from None
 
     def _list_online(self, revision: str) -> tuple[str, dict[str, Listed]]:
         commit = self._resolve(revision)
@@ -117,12 +132,18 @@ class _Repository:
             raise explain(outage, subject)
         offline = isinstance(outage, errors.OfflineModeIsEnabled)
         why = "offline mode is on" if offline else f"{hub_host()} is not answering"
+        if self._afresh and not offline and not abbreviates(revision, commit):
+            raise ZooError(
+                f"{why}, so it is not known what {revision} of {self._id} is now",
+                f"try again later, or take the cached files with --revision {commit}",
+            )
         note(f"{why}, so {self._id} comes from the cache, at commit {commit[:10]}")
         return commit, listing
 
     def _resolve(self, revision: str) -> str:
+        patiently = self._afresh or self.cache.commit(revision) is None
         try:
-            commit = self._ask_commit(revision, patiently=not self.cache.knows(revision))
+            commit = self._ask_commit(revision, patiently=patiently)
         except errors.HfHubHTTPError as error:
             if is_outage(error) or status_of(error) == 401:
                 raise
@@ -151,6 +172,25 @@ class _Repository:
             self._answered = True
         except Exception as error:
             self._outage = error
+
+
+def _is_intact(path: Path, listed: Listed, *, thoroughly: bool) -> bool:
+    if not path.is_file() or path.stat().st_size != listed.size:
+        return False
+    if listed.sha256 and thoroughly:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest() == listed.sha256
+    if listed.git_id and listed.size <= _LARGEST_IN_GIT:
+        return listed.git_id in _git_ids(path.read_bytes())
+    return True
+
+
+def _git_ids(content: bytes) -> set[str]:
+    """Of the file, and of its Git LFS pointer: a mirror may not say that there is one."""
+    sha256, size = hashlib.sha256(content).hexdigest(), len(content)
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{sha256}\nsize {size}\n"
+    blobs = (b"blob %d\0%b" % (len(data), data) for data in (content, pointer.encode()))
+    return {hashlib.sha1(blob, usedforsecurity=False).hexdigest() for blob in blobs}
 
 
 class _ProgressBar:

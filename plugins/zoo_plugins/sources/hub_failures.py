@@ -1,10 +1,7 @@
-"""The Hub client's errors, said in the user's terms.
-
-Their own text is left out, as it may quote a token or a signed address.
-"""
+"""The Hub client's errors, said in the user's terms."""
 
 import errno
-from urllib.parse import urlsplit
+import re
 
 from huggingface_hub import constants, errors, get_token
 from huggingface_hub.utils import httpx  # type: ignore[attr-defined]
@@ -64,11 +61,14 @@ def explain(error: BaseException, repository: str, file: str | None = None) -> Z
             f"{hub_host()} does not answer for {subject} as the Hub does",
             "check HF_ENDPOINT, and whether this network wants you to sign in first",
         )
-    transfer = "download" if file else "listing"
-    return ZooError(
-        f"the {transfer} of {subject} was cut short ({type(error).__name__})",
-        "check the network connection and the free disk space, then try again",
-    )
+    hint = "check the network connection and the free disk space, then try again"
+    if isinstance(error, httpx.TransportError):
+        transfer = "download" if file else "listing"
+        return ZooError(f"the {transfer} of {subject} was cut short ({type(error).__name__})", hint)
+    # Xet's errors are plain ones, whose cause is in their text alone.
+    if not constants.HF_HUB_DISABLE_XET:
+        hint += "; HF_HUB_DISABLE_XET=1 downloads without Xet, whose servers a firewall may block"
+    return ZooError(f"the download of {subject} failed: {_said_by(error)}", hint)
 
 
 def wrong_revision(repository: str, revision: str) -> ZooError:
@@ -79,7 +79,7 @@ def wrong_revision(repository: str, revision: str) -> ZooError:
 
 
 def hub_host() -> str:
-    return urlsplit(constants.ENDPOINT).netloc.rpartition("@")[2]
+    return re.split("[/?#;]", re.sub(r"^[^/]*//([^?]*@)?|^[^?]*@", "", constants.ENDPOINT))[0]
 
 
 def _refusal(error: errors.HfHubHTTPError, repository: str, subject: str) -> ZooError:
@@ -113,6 +113,12 @@ def _refusal(error: errors.HfHubHTTPError, repository: str, subject: str) -> Zoo
             "wait a few minutes and try again; with HF_TOKEN set the limit is higher",
         )
     return ZooError(f"{host} failed to serve {subject} (HTTP {status})", "try again later")
+
+
+def _said_by(error: BaseException) -> str:
+    """Without tokens. ZooError masks the signed addresses."""
+    said = " ".join(f"{type(error).__name__}: {error}".split())
+    return re.sub(rf"(?<=Bearer )\S+|{re.escape(get_token() or '***')}", "***", said)
 
 
 def _cause(error: BaseException) -> BaseException:

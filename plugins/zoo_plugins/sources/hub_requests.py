@@ -66,9 +66,14 @@ def ask_listing(repository: str, commit: str) -> dict[str, Listed]:
 
 
 def _listed(entry: dict[str, Any]) -> Listed:
+    """The Hub masks the hashes of a gated repository with asterisks."""
     if (lfs := entry.get("lfs")) is None:
-        return Listed(entry["size"], entry["oid"])
-    return Listed(entry["size"], entry["oid"], lfs["oid"], lfs["size"], entry.get("xetHash"))
+        return Listed(entry["size"], git_id=_if_hash(entry["oid"], 40))
+    return Listed(entry["size"], sha256=_if_hash(lfs["oid"], 64))
+
+
+def _if_hash(text: object, digits: int) -> str | None:
+    return str(text) if re.fullmatch(f"[0-9a-f]{{{digits}}}", str(text)) else None
 
 
 def _tell_of_a_wait(record: logging.LogRecord) -> bool:

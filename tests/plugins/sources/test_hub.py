@@ -79,8 +79,47 @@ def test_a_cached_commit_needs_no_request_and_shows_no_progress(hub, events):
 
 def test_the_cache_is_shared_with_the_hubs_own_client(hub):
     ours = snapshot().fetch("config.json")
-    assert Path(huggingface_hub.try_to_load_from_cache("org/name", "config.json")) == ours
-    assert {file.path for file in huggingface_hub.get_cached_repo_tree("org/name")} == set(FILES)
+    assert Path(huggingface_hub.hf_hub_download("org/name", "config.json")) == ours
+    assert hub.downloads == ["config.json"]
+
+
+def test_the_clients_cache_gets_only_what_the_client_itself_would_write(hub, tmp_path):
+    def contents(folder):
+        return {path.relative_to(folder) for path in folder.rglob("*")}
+
+    for name in FILES:
+        snapshot().fetch(name)
+        huggingface_hub.hf_hub_download(
+            "org/name", name, revision=hub.commit, cache_dir=tmp_path / "alone"
+        )
+    assert contents(tmp_path / "hub") == contents(tmp_path / "alone")
+
+
+def test_a_newer_commit_leaves_other_programs_their_model_offline(hub):
+    theirs = huggingface_hub.snapshot_download("org/name")
+    hub.publish("org/name", FILES | {"config.json": b"newer"})
+    snapshot().fetch("config.json")
+    hub.stop()
+    assert huggingface_hub.snapshot_download("org/name", local_files_only=True) == theirs
+    assert snapshot().fetch("config.json").read_bytes() == b"newer"
+
+
+def test_offline_a_commit_that_another_program_fetched_since_is_the_newest(hub):
+    snapshot().fetch("config.json")
+    hub.publish("org/name", FILES | {"config.json": b"newer"})
+    huggingface_hub.snapshot_download("org/name")
+    hub.stop()
+    assert snapshot().fetch("config.json").read_bytes() == b"newer"
+    assert snapshot(revision=hub.commit[:7]).fetch("config.json").read_bytes() == b"{}"
+
+
+def test_afresh_no_cached_commit_stands_in_for_a_branch(hub):
+    snapshot().fetch("config.json")
+    hub.fail("/", 503)
+    location = replace(HubSource().locate("org/name", Path()), afresh=True)
+    with pytest.raises(ZooError, match="not known what main"):
+        HubSource().snapshot(location)
+    assert HubSource().snapshot(replace(location, revision=hub.commit)).revision == hub.commit
 
 
 def test_a_branch_is_followed_and_a_commit_is_not(hub):
@@ -139,7 +178,9 @@ def test_a_token_opens_a_closed_model(hub, monkeypatch, kind):
     assert kind in failure()
     assert "HF_TOKEN" in failure()
     monkeypatch.setenv("HF_TOKEN", hub.token)
-    assert snapshot().fetch("model.safetensors").read_bytes() == WEIGHTS
+    opened = snapshot()
+    assert opened.fetch("model.safetensors").read_bytes() == WEIGHTS
+    assert opened.files["model.safetensors"].sha256 == hashlib.sha256(WEIGHTS).hexdigest()
 
 
 @pytest.mark.parametrize("token", ["hf_secret", "hf_secret\x0bx", "hf_secret…"])
@@ -171,6 +212,25 @@ def test_a_full_disk_is_named(hub, monkeypatch):
 
     monkeypatch.setattr("huggingface_hub.file_download.http_get", write_to_full_disk)
     assert "No space left on device\nfree some disk space" in failure()
+
+
+def test_a_failed_xet_download_gives_its_cause_and_no_secret(hub, monkeypatch):
+    def fail_as_xet_does(*_, **__):
+        raise RuntimeError(f"CAS service error: bad certificate ({hub.url}/x?s=hush), {hub.token}")
+
+    monkeypatch.setenv("HF_TOKEN", hub.token)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", False)
+    monkeypatch.setattr("huggingface_hub.file_download.http_get", fail_as_xet_does)
+    said = failure()
+    assert "bad certificate" in said and "HF_HUB_DISABLE_XET=1" in said
+    assert "hush" not in said and hub.token not in said
+
+
+@pytest.mark.parametrize("endpoint", ["http://me:hush@{}", "http://me:hush/@{}", "http://{}?hush"])
+def test_a_mirrors_credentials_are_not_shown(hub, monkeypatch, endpoint):
+    host = hub.url.removeprefix("http://")
+    monkeypatch.setattr(constants, "ENDPOINT", endpoint.format(host))
+    assert "hush" not in failure("org/other")
 
 
 def test_a_xet_download_reports_from_its_own_thread(hub, events, monkeypatch):
