@@ -67,6 +67,8 @@ class RunResult(Struct, frozen=True, kw_only=True):
     task: str | None
     """The task that gave the answer, or None for tensors."""
     outputs: tuple[TensorInfo, ...] = ()
+    truncated: tuple[dict[str, Any], ...] = ()
+    """Each input that was cut to fit: its `item`, its `length`, how much was `kept`, the `unit`."""
 
 
 class Removal(Struct, frozen=True, kw_only=True):

@@ -8,7 +8,7 @@ _WIDTH = 80
 _BAR = 20
 _SHOWN_VALUES = 6
 _SHOWN_TOKENS = 8
-_UNBOUNDED = ("text-ranking", "text-classification")
+_UNBOUNDED = ("text-ranking", "text-classification", "sentence-similarity")
 """Tasks whose scores may be raw logits, for which a bar means nothing."""
 _NOTHING = {"token-classification": "no entities found", "object-detection": "no objects found"}
 
@@ -21,12 +21,12 @@ def answer_lines(task: str | None, result: Any) -> list[str]:
     first = result[0]
     if isinstance(first, dict):
         return _prediction_lines(task, result)
-    if not isinstance(first, list):
+    if not isinstance(first, list | str):
         return [
             f"a vector of {len(result)} values, norm {math.hypot(*result):.4f}",
             _values(result),
         ]
-    if first and not isinstance(first[0], list | dict):
+    if isinstance(first, list) and first and not isinstance(first[0], list | dict):
         return _matrix_lines(result)
     lines = []
     for number, part in enumerate(result, 1):

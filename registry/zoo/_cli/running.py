@@ -11,11 +11,13 @@ from zoo._cli.invocation import Invocation, command
 from zoo._cli.streaming import streaming
 from zoo._cli.terminal import plain, show, show_json, tell, width
 
+_INPUTS = ("text", "image", "audio")
+
 
 @command(
     "run",
     'zoo run bert-base-cased --text "Paris is the [MASK] of France."',
-    'zoo run distilbert-squad --text "Who sings?" --text "Ada sings."',
+    'zoo run distilbert-squad --text "Who sings?" --text-pair "Ada sings."',
     'zoo run distilgpt2 --text "Once upon a time" --max-new-tokens 40',
     "zoo run resnet-50 --image cat.jpg",
     "zoo run whisper-tiny --audio talk.mp3",
@@ -23,9 +25,10 @@ from zoo._cli.terminal import plain, show, show_json, tell, width
     workers=True,
 )
 @click.argument("name")
-@click.option("--text", multiple=True, metavar="T", help="The task's input. A question goes first.")
-@click.option("--image", metavar="FILE", help="A picture, for a task that looks.")
-@click.option("--audio", metavar="FILE", help="A sound, for a task that listens.")
+@click.option("--text", multiple=True, metavar="T", help="The task's input. Repeat it for more.")
+@click.option("--text-pair", multiple=True, metavar="T", help="The second text of each pair.")
+@click.option("--image", multiple=True, metavar="FILE", help="A picture, for a task that looks.")
+@click.option("--audio", multiple=True, metavar="FILE", help="A sound, for a task that listens.")
 @click.option("--inputs", metavar="IN.npz", help="One array for each input, by name.")
 @click.option("--output", "-o", metavar="OUT.npz", help="Write the graph's outputs here.")
 @click.option(
@@ -43,21 +46,15 @@ from zoo._cli.terminal import plain, show, show_json, tell, width
 @click.option(
     "--label", "labels", multiple=True, metavar="L", help="A class for zero-shot-classification."
 )
-def run(
-    invocation: Invocation,
-    name: str,
-    text: tuple[str, ...],
-    labels: tuple[str, ...],
-    **options: Any,
-) -> None:
+def run(invocation: Invocation, name: str, **options: Any) -> None:
     """Run a model on text, a picture, a sound or arrays."""
+    # Several texts that are written one after the other would run together.
+    streams = not invocation.json and all(len(options[kind]) < 2 for kind in _INPUTS)
+    options |= {key: list(options[key]) or None for key in (*_INPUTS, "text_pair", "labels")}
     with streaming() as write:
-        on_text = None if invocation.json else write
-        result = invocation.zoo.run(
-            name, text=text or None, labels=labels or None, on_text=on_text, **options
-        )
+        result = invocation.zoo.run(name, on_text=write if streams else None, **options)
     if invocation.json:
-        show_json({"result": result.result, "task": result.task, "outputs": result.outputs})
+        show_json(result)
     elif result.task is None:
         show(*map(plain, _array_lines(result)))
     elif not isinstance(result.result, str):

@@ -51,9 +51,9 @@ def run_model(
             "give one of --text, --image, --audio and --inputs",
             f"`zoo show {record.model.name}` shows its task and inputs",
         )
-    if inputs and (asked["labels"] or asked["max_new_tokens"]):
+    if inputs and any(asked[name] for name in ("text_pair", "labels", "max_new_tokens")):
         raise UsageError(
-            "--inputs runs the graph once, so it takes no --label or --max-new-tokens",
+            "--inputs runs the graph once, so it takes no --text-pair, --label or --max-new-tokens",
             "leave them out, or give --text",
         )
     model, choice = intact_model(record, cases=False), backend_for(record.model, backend)

@@ -80,6 +80,9 @@ class LoadedGraph:
         return None if peak is None else int(peak)
 
     def close(self) -> None:
+        # Most runtimes have no `close`, and free a model with the last reference to it. That
+        # comes before the cleanup, which may remove files that the runtime has mapped.
+        self._session = _Closed()
         self._cleanup.close()
 
     def __enter__(self) -> Self:
@@ -87,6 +90,11 @@ class LoadedGraph:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class _Closed:
+    def run(self, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
+        raise RuntimeError("the graph is closed")
 
 
 def cause_of(error: BaseException) -> str:

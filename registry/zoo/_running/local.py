@@ -23,6 +23,30 @@ if TYPE_CHECKING:
 
 class LocalSession:
     def __init__(self, model: Model, backend: Choice[BackendSpec]) -> None:
+        self._model, self._loaded = model, LoadedModel(model, backend)
+
+    def run(self, inputs: Mapping[str, Any], graph: str | None = None) -> dict[str, Any]:
+        return self._loaded.run(graph, inputs)
+
+    def predict(self, request: Request, on_text: OnText | None = send_text) -> Any:
+        """By default, which is for a worker, text goes to the caller as it is written."""
+        return self._predictor.answer(request, on_text)
+
+    def close(self) -> None:
+        self._loaded.close()
+
+    @cached_property
+    def _predictor(self) -> "Predictor":
+        from zoo._tasks.predictor import Predictor
+
+        # With no way back to this session, it forms no cycle that would keep the model in memory.
+        return Predictor(self._model, self._loaded.run, self._loaded.run_unchecked)
+
+
+class LoadedModel:
+    """All of a model's graphs on one backend."""
+
+    def __init__(self, model: Model, backend: Choice[BackendSpec]) -> None:
         self._model, self._backend = model, backend
         self._binders = {graph.name: Binder(graph) for graph in model.graphs}
         with ExitStack() as cleanup:
@@ -41,7 +65,7 @@ class LocalSession:
         self._turn = nullcontext() if runtime.thread_safe else threading.Lock()
         self._unplaced = set(self._loaded)
 
-    def run(self, inputs: Mapping[str, Any], graph: str | None = None) -> dict[str, Any]:
+    def run(self, graph: str | None, inputs: Mapping[str, Any]) -> dict[str, Any]:
         graph = self._model.graphs[0].name if graph is None else graph
         if (binder := self._binders.get(graph)) is None:
             raise UsageError(f"there is no graph {graph}", f"choose from {', '.join(self._loaded)}")
@@ -60,20 +84,8 @@ class LocalSession:
             self._tell_of(strays, graph)
         return outputs
 
-    def predict(self, request: Request, on_text: OnText | None = send_text) -> Any:
-        """By default, which is for a worker, text goes to the caller as it is written."""
-        return self._predictor.answer(request, on_text)
-
     def close(self) -> None:
         self._cleanup.close()
-
-    @cached_property
-    def _predictor(self) -> "Predictor":
-        from zoo._tasks.predictor import Predictor
-
-        return Predictor(
-            self._model, lambda graph, inputs: self.run(inputs, graph), self.run_unchecked
-        )
 
     def _tell_of(self, strays: Mapping[str, str], graph: str) -> None:
         name = self._model.name

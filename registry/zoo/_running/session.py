@@ -53,6 +53,7 @@ class Session:
         self,
         *,
         text: str | Sequence[str] | None = None,
+        text_pair: str | Sequence[str] | None = None,
         image: Any = None,
         audio: Any = None,
         labels: Sequence[str] | None = None,
@@ -62,12 +63,16 @@ class Session:
     ) -> Any:
         """The answer of the model's task, as `zoo run --json` gives it.
 
+        Several texts, pictures or sounds give a list of answers, unless the task reads its texts
+        together. `text_pair` has the second text of each pair.
+
         Where the answer is text, `on_text` is called with each piece as it is written.
         """
         with self._in_use() as engine:
             request = make_request(
                 self.model,
                 text=text,
+                text_pair=text_pair,
                 image=image,
                 audio=audio,
                 labels=labels,

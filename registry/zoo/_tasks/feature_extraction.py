@@ -13,8 +13,7 @@ _SENTENCE = "sentence_embedding"
 
 
 def predict(model: TextModel, texts: Sequence[str], top_k: int) -> Any:
-    answers = [features(model, text).tolist() for text in texts]
-    return answers[0] if len(answers) == 1 else answers
+    return features(model, texts[0]).tolist()
 
 
 def encode(model: TextModel, texts: Sequence[str]) -> Row:

@@ -14,18 +14,13 @@ _ANY_MASK = "[MASK]"
 Answer = list[Prediction] | list[list[Prediction]]
 
 
-def predict(model: TextModel, texts: Sequence[str], top_k: int) -> Answer | list[Answer]:
-    """Predictions for one mask, a list of those for several, and a list of either for texts."""
-    answers = [_fill(model, text, top_k) for text in texts]
-    return answers[0] if len(answers) == 1 else answers
-
-
 def encode(model: TextModel, texts: Sequence[str]) -> Row:
     return _rows(model, texts[0])[0][0]
 
 
-def _fill(model: TextModel, text: str, top_k: int) -> Answer:
-    mask = _mask(model)
+def predict(model: TextModel, texts: Sequence[str], top_k: int) -> Answer:
+    """Predictions for one mask, and a list of those for several."""
+    text, mask = texts[0], _mask(model)
     between = text.replace(mask, _ANY_MASK).split(_ANY_MASK)
     answers: list[list[Prediction]] = []
     for row, places in _rows(model, text):

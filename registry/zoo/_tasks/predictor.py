@@ -13,7 +13,7 @@ from zoo._errors import ZooError
 from zoo._events import listening
 from zoo._model import Model
 from zoo._tasks.names import TEXT_TASKS, WRITING_TASKS
-from zoo._tasks.request import OnText, Request, make_request
+from zoo._tasks.request import OnText, Request, make_request, one_or_all
 from zoo._tasks.stored_model import Run
 from zoo._tasks.text_model import TextModel, open_text_model
 from zoo._tasks.tokenizing.tokenizer import Row
@@ -27,7 +27,8 @@ class TextTask(Protocol):
 
     SAMPLE: Sequence[str]
 
-    def predict(self, model: TextModel, texts: Sequence[str], top_k: int) -> Any: ...
+    def predict(self, model: TextModel, texts: Sequence[str], top_k: int) -> Any:
+        """The answer for one item: a text, or the texts that the task reads together."""
 
     def encode(self, model: TextModel, texts: Sequence[str]) -> Row:
         """The row that the model is given first for these texts."""
@@ -56,26 +57,29 @@ class Predictor:
         return self.answer(make_request(self._model, **asked), on_text)
 
     def answer(self, request: Request, on_text: OnText | None = None) -> Any:
+        return one_or_all([self.answer_item(request, item, on_text) for item in request.items])
+
+    def answer_item(self, request: Request, item: Any, on_text: OnText | None) -> Any:
         task = self._model.task
         if task in WRITING_TASKS:
             from zoo._tasks.text_generation import generate
 
-            return generate(self._writer(request, on_text), request.texts)
+            return generate(self._writer(request, on_text), item)
         if task == "image-to-text":
             from zoo._tasks.image_to_text import describe
 
-            return describe(self._writer(request, on_text), request.medium)
+            return describe(self._writer(request, on_text), item)
         if task == "automatic-speech-recognition":
-            return self._transcribe(request, on_text)
+            return self._transcribe(request, item, on_text)
         if request.labels:
             from zoo._tasks.zero_shot_classification import choose
 
-            return choose(self._text_model(), request.texts, request.labels)
+            return choose(self._text_model(), item[0], request.labels)
         if request.kind == "text":
             text_task = cast(TextTask, _module(task))
-            return text_task.predict(self._text_model(), request.texts, request.top_k)
+            return text_task.predict(self._text_model(), item, request.top_k)
         media_task = cast(MediaTask, _module(task))
-        return media_task.predict(self._model, self._run, request.medium, request.top_k)
+        return media_task.predict(self._model, self._run, item, request.top_k)
 
     def sample(self) -> tuple[list[str], dict[str, np.ndarray]] | None:
         """Texts that suit the task, and the graph's inputs for them. None if it reads no text."""
@@ -88,14 +92,14 @@ class Predictor:
         except ZooError:
             return None
 
-    def _transcribe(self, request: Request, on_text: OnText | None) -> str:
+    def _transcribe(self, request: Request, sound: Any, on_text: OnText | None) -> str:
         if any(graph.name == "decoder" for graph in self._model.graphs):
             from zoo._tasks.automatic_speech_recognition import transcribe
 
-            return transcribe(self._writer(request, on_text), request.medium)
+            return transcribe(self._writer(request, on_text), sound)
         from zoo._tasks.sound import ctc
 
-        text: str = ctc.transcribe(self._model, self._run, request.medium)
+        text: str = ctc.transcribe(self._model, self._run, sound)
         if on_text and text:
             on_text(text)
         return text

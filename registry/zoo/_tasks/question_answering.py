@@ -5,28 +5,26 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from zoo._errors import UsageError
-from zoo._events import warn
 from zoo._tasks.scores import Floats, Prediction, best_first, softmax
 from zoo._tasks.text_model import TextModel
 from zoo._tasks.tokenizing.tokenizer import Row
 from zoo._tasks.tokenizing.words import find_words
+from zoo._tasks.truncation import windows
 
 SAMPLE = ("Where does Ada live?", "Ada lives in London.")
 
 _LONGEST_ANSWER = 30
-_OVERLAP = 128
-_MOST_WINDOWS = 32
-_EXAMPLE = f'--text "{SAMPLE[0]}" --text "{SAMPLE[1]}"'
+_EXAMPLE = f'--text "{SAMPLE[0]}" --text-pair "{SAMPLE[1]}"'
 
 
 def predict(model: TextModel, texts: Sequence[str], top_k: int) -> list[Prediction]:
-    windows, context = _windows(model, texts), texts[1]
+    rows, context = _rows(model, texts), texts[1]
     words = find_words(context, model.tokenizer.codec.pieces(context))
     if not words:
         raise UsageError("the context is empty", _EXAMPLE)
     word_at = {token: word for word in words for token in word.tokens}
     best: dict[tuple[int, int], float] = {}
-    for offset, row in windows:
+    for offset, row in rows:
         seen = set()
         for first, last, score in _spans(model, row):
             if offset + first in word_at and offset + last in word_at:
@@ -42,10 +40,10 @@ def predict(model: TextModel, texts: Sequence[str], top_k: int) -> list[Predicti
 
 
 def encode(model: TextModel, texts: Sequence[str]) -> Row:
-    return _windows(model, texts)[0][1]
+    return _rows(model, texts)[0][1]
 
 
-def _windows(model: TextModel, texts: Sequence[str]) -> list[tuple[int, Row]]:
+def _rows(model: TextModel, texts: Sequence[str]) -> list[tuple[int, Row]]:
     """The whole question with each part of the context, and the token that the part starts at."""
     if len(texts) != 2:
         raise UsageError(
@@ -64,13 +62,10 @@ def _windows(model: TextModel, texts: Sequence[str]) -> list[tuple[int, Row]]:
             f"{room} with the context",
             "shorten the question, and check that it comes first",
         )
-    overlap = min(_OVERLAP, width // 2)
-    starts = range(0, len(context) - overlap, width - overlap)
-    if len(starts) > _MOST_WINDOWS:
-        starts = starts[:_MOST_WINDOWS]
-        model.warn_of_cut(len(context), starts[-1] + width)
-    warn(f"the context is too long to read at once: cut into {len(starts)} overlapping parts")
-    return [(at, model.tokenizer.join(question, context[at : at + width])) for at in starts]
+    return [
+        (part.start, model.tokenizer.join(question, context[part.start : part.stop]))
+        for part in windows(len(context), width)
+    ]
 
 
 def _spans(model: TextModel, row: Row) -> Iterator[tuple[int, int, float]]:

@@ -1,5 +1,6 @@
 """What a model is asked. It is checked in the caller's process, and may travel to a worker."""
 
+import numbers
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,9 @@ from zoo._tasks.names import TASKS, input_kind
 OnText = Callable[[str], object]
 """Is given each further piece of a text that is being written."""
 
+_CLASSIFYING_TASKS = ("text-classification", "zero-shot-classification")
+_RANKING_TASKS = ("sentence-similarity", "text-ranking")
+_PAIR_TASKS = (*_CLASSIFYING_TASKS, *_RANKING_TASKS, "question-answering")
 _LONGEST_TEXT = 1_000_000
 _MOST_LABELS = 1_000
 # Such as /dev/stdin, which is another file in each process.
@@ -26,10 +30,8 @@ _NOUNS = {"text": "text", "image": "an image", "audio": "audio"}
 class Request:
     kind: str
     """`text`, `image` or `audio`."""
-    texts: Sequence[str] = ()
-    pairs: Sequence[str] = ()
-    medium: Any = None
-    """The picture or the sound."""
+    items: Sequence[Any]
+    """Each gets an answer: a picture, a sound, or the texts that the task reads together."""
     labels: Sequence[str] = ()
     top_k: int = 5
     max_new_tokens: int | None = None
@@ -53,15 +55,67 @@ def make_request(
     _check_count("top_k", top_k, "answers")
     if max_new_tokens is not None:
         _check_count("max_new_tokens", max_new_tokens, "tokens")
+    classes = () if labels is None else _labels(model, labels)
+    if text_pair is not None and (classes or model.task not in _PAIR_TASKS):
+        raise UsageError(
+            f"{'labels are chosen for' if classes else f'{model.task} takes'} no pair of texts",
+            "leave out `--text-pair`, or in Python `text_pair=`",
+        )
+    items: Sequence[Any]
+    if kind != "text":
+        items = [_portable(medium, kind) for medium in _media(inputs[kind], kind)]
+    elif text_pair is not None:
+        items = _pairs(model, _texts(text, "text"), _texts(text_pair, "text_pair"))
+    else:
+        items = _text_items(model, _texts(text, "text"), labelled=bool(classes))
     return Request(
         kind=kind,
-        texts=_texts(text, "text") if kind == "text" else (),
-        pairs=() if text_pair is None else _texts(text_pair, "text_pair"),
-        medium=None if kind == "text" else _portable(inputs[kind], kind),
-        labels=() if labels is None else _labels(model, labels),
+        items=items,
+        labels=classes,
         top_k=top_k,
         max_new_tokens=max_new_tokens,
     )
+
+
+def one_or_all(answers: list[Any]) -> Any:
+    return answers[0] if len(answers) == 1 else answers
+
+
+def _text_items(model: Model, texts: list[str], *, labelled: bool) -> list[list[str]]:
+    if model.task in (*_RANKING_TASKS, "question-answering"):
+        return [texts]
+    if len(texts) > 1 and not labelled and model.task in _CLASSIFYING_TASKS:
+        from zoo._tasks.stored_model import entailment_class
+
+        if entailment_class(model) is not None:
+            if len(texts) > 2:
+                raise UsageError(
+                    f"{model.name} judges entailment, so it takes one text or a pair, "
+                    f"not {len(texts)}",
+                    "give each premise as `--text`, and each hypothesis as `--text-pair`",
+                )
+            return [texts]
+    return [[text] for text in texts]
+
+
+def _pairs(model: Model, firsts: list[str], seconds: list[str]) -> list[list[str]]:
+    if len(firsts) == 1 and model.task in _RANKING_TASKS:
+        return [firsts + seconds]
+    if len(firsts) != len(seconds):
+        raise UsageError(
+            f"the pairs are uneven: {len(firsts)} of text, and {len(seconds)} of text_pair",
+            "give one `--text-pair` for each `--text`",
+        )
+    return [list(pair) for pair in zip(firsts, seconds, strict=True)]
+
+
+def _media(value: Any, kind: str) -> list[Any]:
+    """A list holds several, unless it is one sound's samples, alone or with their rate."""
+    if not isinstance(value, list | tuple) or any(isinstance(v, numbers.Real) for v in value[:2]):
+        return [value]
+    if not value:
+        raise UsageError(f"{kind} is an empty list", f"give `{_EXAMPLES[kind]}`")
+    return list(value)
 
 
 def _kind_of(model: Model, given: Sequence[str]) -> str:
@@ -100,7 +154,7 @@ def _portable(medium: Any, kind: str) -> Any:
 
 
 def _labels(model: Model, labels: Sequence[str]) -> list[str]:
-    if model.task not in ("zero-shot-classification", "text-classification"):
+    if model.task not in _CLASSIFYING_TASKS:
         raise UsageError(
             f"labels are for zero-shot-classification, and {model.name}'s task is {model.task}",
             "leave them out",

@@ -22,6 +22,13 @@ def model_config(model: Model) -> dict[str, Any]:
     return read_json(model.assets / "config.json")
 
 
+def entailment_class(model: Model) -> int | None:
+    """Its place among the logits, in a model that judges whether one text follows from another."""
+    named = model_config(model).get("id2label")
+    names = model.labels or class_names(model, len(named) if isinstance(named, dict) else 0)
+    return next((at for at, name in enumerate(names) if name.lower().startswith("entail")), None)
+
+
 def class_names(model: Model, count: int) -> list[str]:
     if len(model.labels) == count:
         return list(model.labels)

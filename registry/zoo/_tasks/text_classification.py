@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from zoo._errors import UsageError
 from zoo._tasks.scores import Floats, Prediction, best_first, sigmoid, softmax
 from zoo._tasks.text_model import TextModel
 from zoo._tasks.tokenizing.tokenizer import Row
@@ -23,11 +22,6 @@ def predict(model: TextModel, texts: Sequence[str], top_k: int) -> list[Predicti
 
 
 def encode(model: TextModel, texts: Sequence[str]) -> Row:
-    if len(texts) > 2:
-        raise UsageError(
-            f"text-classification takes one text or a pair, not {len(texts)}",
-            "run it once for each text",
-        )
     return model.row(*texts)
 
 

@@ -21,10 +21,6 @@ def generate(writer: Writer, texts: Sequence[str]) -> str:
 
 
 def encode(model: TextModel, texts: Sequence[str]) -> Row:
-    if len(texts) != 1:
-        raise UsageError(
-            f"{model.model.task} takes one text, not {len(texts)}", "run it once for each text"
-        )
     if not texts[0]:
         raise UsageError("the text is empty", "give some words with `--text`")
     if has_encoder(model.model):

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from zoo._errors import UsageError, ZooError
-from zoo._events import warn
 from zoo._model import GraphInfo, Model
 from zoo._tasks import text_graph
 from zoo._tasks.files import has_tokenizer
@@ -16,6 +15,7 @@ from zoo._tasks.stored_model import INPUTS_HINT, Run, class_names, main_graph, m
 from zoo._tasks.tokenizing.loading import load_tokenizer
 from zoo._tasks.tokenizing.settings import read_json
 from zoo._tasks.tokenizing.tokenizer import Row, Tokenizer
+from zoo._tasks.truncation import report_cut
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,9 +58,9 @@ class TextModel:
         return self.tokenizer.join(*encoded)
 
     def warn_of_cut(self, length: int, kept: int, where: str = "") -> None:
-        warn(
-            f"the text is too long for {self.model.name}: cut from {length} tokens to {kept}{where}"
-        )
+        name = self.model.name
+        message = f"the text is too long for {name}: cut from {length} tokens to {kept}{where}"
+        report_cut(message, length=length, kept=kept, unit="tokens")
 
     def check(self, row: Row) -> None:
         if not row.ids:
@@ -87,7 +87,7 @@ class TextModel:
     def run(self, row: Row) -> dict[str, Floats]:
         """The row's floating-point outputs, without the batch axis. Padding is still in them."""
         inputs = self.arrays(row)
-        self._warn_of_misread_inputs(row)
+        self._refuse_misread_inputs(row)
         outputs = {}
         for name, value in self.run_graph(self.graph.name, inputs).items():
             if isinstance(value, np.ndarray) and value.dtype.kind in "fV" and value.ndim:
@@ -124,14 +124,21 @@ class TextModel:
         """The names of the classes, in the order of the logits."""
         return class_names(self.model, count)
 
-    def _warn_of_misread_inputs(self, row: Row) -> None:
-        is_padded = len(row.ids) < text_graph.sizes(self.graph, 1).low
-        if is_padded and not {"mask", "length"} & text_graph.input_roles(self.graph).keys():
-            warn("the graph has a fixed length and no attention mask, so padding sways the answer")
+    def _refuse_misread_inputs(self, row: Row) -> None:
+        hint = f"import the checkpoint that it was exported from, or {INPUTS_HINT}"
+        least = text_graph.sizes(self.graph, 1).low
+        has_mask = {"mask", "length"} & text_graph.input_roles(self.graph).keys()
+        if len(row.ids) < least and not has_mask:
+            raise ZooError(
+                f"the graph takes {least} tokens and no attention mask, so it would read the "
+                f"padding after these {len(row.ids)} as text",
+                hint,
+            )
         if text_graph.misreads_segments(self.graph, self.config):
-            warn(
-                "the graph demands token_type_ids, which this model adds to its words: the answer "
-                "is not the original's. Import the checkpoint that it was exported from"
+            raise ZooError(
+                "the graph demands token_type_ids, which this model adds to its words, so its "
+                "answer would not be the original's",
+                hint,
             )
 
 

@@ -1,12 +1,16 @@
 """The entities of a text, as whole words in reading order."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from statistics import fmean
 
-from zoo._tasks.scores import Prediction, softmax
+import numpy as np
+
+from zoo._tasks.scores import Floats, Prediction, softmax
 from zoo._tasks.text_model import TextModel
 from zoo._tasks.tokenizing.tokenizer import Row
 from zoo._tasks.tokenizing.words import Word, find_words
+from zoo._tasks.truncation import windows
 
 SAMPLE = ("Ada lives in London.",)
 
@@ -16,18 +20,12 @@ _CLOSING = frozenset("ELSU")
 """Prefixes of the BIO, BIOES and BILOU schemes."""
 
 
-def predict(
-    model: TextModel, texts: Sequence[str], top_k: int
-) -> list[Prediction] | list[list[Prediction]]:
-    answers = [_entities(model, text) for text in texts]
-    return answers[0] if len(answers) == 1 else answers
-
-
 def encode(model: TextModel, texts: Sequence[str]) -> Row:
     return model.row(texts[0])
 
 
-def _entities(model: TextModel, text: str) -> list[Prediction]:
+def predict(model: TextModel, texts: Sequence[str], top_k: int) -> list[Prediction]:
+    text = texts[0]
     groups: list[tuple[str, list[Word], list[float]]] = []
     is_open = False
     for word, label, score in _tagged_words(model, text):
@@ -52,18 +50,30 @@ def _entities(model: TextModel, text: str) -> list[Prediction]:
 
 def _tagged_words(model: TextModel, text: str) -> list[tuple[Word, str, float]]:
     """Each word takes the label of its first token, as in training."""
-    row, pieces = model.row(text), model.tokenizer.codec.pieces(text)
-    what = "a score for each class at every token"
-    outputs = model.run(row)
-    outputs.pop("last_hidden_state", None)
-    scores = softmax(model.output(outputs, ("logits",), 2, what)[row.texts[0]])
+    codec = model.tokenizer.codec
+    scores = _token_scores(model, codec.encode(text))
     labels = model.labels(scores.shape[1])
-    skipped = len(pieces) - len(scores) if model.tokenizer.cuts_left else 0
     return [
-        (word, labels[scores[first].argmax()], float(scores[first].max()))
-        for word in find_words(text, pieces)
-        if 0 <= (first := word.tokens.start - skipped) < len(scores)
+        (word, labels[scores[word.tokens.start].argmax()], float(scores[word.tokens.start].max()))
+        for word in find_words(text, codec.pieces(text))
     ]
+
+
+def _token_scores(model: TextModel, ids: list[int]) -> Floats:
+    """Where two windows overlap, a token is judged by the one that shows more around it."""
+    parts = windows(len(ids), model.room())
+    seams = [0, *((left.stop + right.start) // 2 for left, right in pairwise(parts)), len(ids)]
+    kept = []
+    for part, (first, end) in zip(parts, pairwise(seams), strict=True):
+        row = model.tokenizer.join(ids[part.start : part.stop])
+        outputs = model.run(row)
+        outputs.pop("last_hidden_state", None)
+        what = "a score for each class at every token"
+        logits = model.output(outputs, ("logits",), 2, what)[row.texts[0]]
+        if len(logits) < len(part):
+            raise model.lacks(what)
+        kept.append(softmax(logits[first - part.start : end - part.start]))
+    return np.concatenate(kept)
 
 
 def _split_label(label: str) -> tuple[str, str]:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from zoo._errors import UsageError
-from zoo._events import warn
 from zoo._tasks.scores import Prediction, best_first, softmax
+from zoo._tasks.stored_model import entailment_class
 from zoo._tasks.text_classification import SAMPLE, class_logits, encode, predict
 from zoo._tasks.text_model import TextModel
 
@@ -15,14 +15,16 @@ __all__ = ["SAMPLE", "choose", "encode", "predict"]  # Without labels it is a pl
 _HYPOTHESIS = "This example is {}."
 
 
-def choose(model: TextModel, texts: Sequence[str], labels: Sequence[str]) -> list[Prediction]:
-    if len(texts) != 1:
+def choose(model: TextModel, text: str, labels: Sequence[str]) -> list[Prediction]:
+    if (entailment := entailment_class(model.model)) is None:
         raise UsageError(
-            f"labels are chosen for one text, not {len(texts)}", "run it once for each text"
+            f"{model.model.name} has no class for entailment, so it cannot judge other labels",
+            "leave the labels out, or use a model trained on MNLI, such as bart-large-mnli. "
+            "If this is one, name its classes in config.json's id2label",
         )
     codec = model.tokenizer.codec
     hypotheses = [codec.encode(_HYPOTHESIS.format(label)) for label in labels]
-    premise, room = codec.encode(texts[0]), model.room(2)
+    premise, room = codec.encode(text), model.room(2)
     if room is not None and (least := room - max(map(len, hypotheses))) < len(premise):
         if least < 1:
             raise UsageError(f"a label is too long for {model.model.name}", "use fewer words")
@@ -32,24 +34,11 @@ def choose(model: TextModel, texts: Sequence[str], labels: Sequence[str]) -> lis
         for hypothesis in hypotheses
     )
     logits = np.array([class_logits(model, row) for row in rows])
-    entailment = _entailment(model, logits.shape[1])
+    if logits.shape[1] <= max(entailment, 1):
+        raise model.lacks("a score for entailment and one against it")
     if len(labels) == 1:
         contradiction = -1 if entailment == 0 else 0
         scores = softmax(logits[:, [contradiction, entailment]])[:, 1]
     else:
         scores = softmax(logits[:, entailment])
     return [{"label": labels[at], "score": float(scores[at])} for at in best_first(scores)]
-
-
-def _entailment(model: TextModel, count: int) -> int:
-    classes = model.labels(count)
-    for index, name in enumerate(classes):
-        if name.lower().startswith("entail"):
-            return index
-    if model.model.task != "zero-shot-classification" or count < 2:
-        raise UsageError(
-            f"{model.model.name} has no class for entailment, so it cannot judge other labels",
-            "leave the labels out, or use a model trained on MNLI, such as bart-large-mnli",
-        )
-    warn(f"{model.model.name} names no class for entailment: taking the last, {classes[-1]}")
-    return count - 1

@@ -1,6 +1,10 @@
 """A seeded FlauBERT, from the import to its answers."""
 
+import gc
+import weakref
+
 import numpy as np
+import onnxruntime
 import pytest
 
 from support import command_line
@@ -46,3 +50,41 @@ def test_too_long_a_text_warns_on_the_command_line(imported):
     done = command_line.zoo(*arguments, env={"ZOO_HOME": str(imported[-1])})
     assert any(line.startswith("warning:") and "cut" in line for line in done.err.splitlines())
     assert len(done.json["result"]) == 2
+    (cut,) = done.json["truncated"]
+    assert cut["length"] > cut["kept"] == 64 - 2
+
+
+def test_the_outputs_of_every_text_are_written_and_the_cut_one_is_named(imported, tmp_path):
+    zoo, model, original, _ = imported
+    texts = ["Paris [MASK]", TOO_LONG, "la [MASK] de la France"]
+    with pytest.warns(match="cut"):
+        done = zoo.run(model, text=texts, output=tmp_path / "out.npz")
+    assert [cut["item"] for cut in done.truncated] == [1]
+    written = np.load(tmp_path / "out.npz")
+    best = [int(written[f"logits.{n}"][0, at].argmax()) for n, at in ((0, 2), (2, 2))]
+    assert best == [done.result[n][0]["token"] for n in (0, 2)]
+    assert written["logits.1"].shape == (1, 64, original.config.vocab_size)
+
+
+@pytest.mark.parametrize("closes", [True, False])
+def test_a_session_frees_its_model_without_the_collector(imported, monkeypatch, closes):
+    zoo, model, *_ = imported
+    runtimes, start = weakref.WeakSet(), onnxruntime.InferenceSession.__init__
+
+    def watched(runtime, *arguments, **options):
+        runtimes.add(runtime)
+        start(runtime, *arguments, **options)
+
+    monkeypatch.setattr(onnxruntime.InferenceSession, "__init__", watched)
+    gc.disable()
+    try:
+        session = zoo.session(model)
+        session.predict(text="Paris [MASK]")
+        assert len(runtimes) == 1
+        if closes:
+            session.close()
+        else:
+            del session
+        assert not runtimes
+    finally:
+        gc.enable()

@@ -78,7 +78,18 @@ def test_classes_are_scored_as_the_problem_type_says(tmp_path, options):
     pipeline = transformers.pipeline(task, model=network, tokenizer=tokenizer, top_k=None)
     assert_same(predictor.predict(text="a good film"), pipeline(["a good film"])[0], label="label")
     pair = {"text": "a good film", "text_pair": "I love it"}
-    assert_same(predictor.predict(text=[*pair.values()]), pipeline([pair])[0], label="label")
+    assert_same(predictor.predict(**pair), pipeline([pair])[0], label="label")
+
+
+def test_several_texts_or_pairs_get_an_answer_each(tmp_path):
+    task = "text-classification"
+    predictor, network, tokenizer = build(tmp_path, task, "ForSequenceClassification")
+    pipeline = transformers.pipeline(task, model=network, tokenizer=tokenizer, top_k=None)
+    texts, seconds = ["a good film", "that bad movie"], ["I love it", "the cat"]
+    pairs = [{"text": a, "text_pair": b} for a, b in zip(texts, seconds, strict=True)]
+    answers = predictor.predict(text=texts) + predictor.predict(text=texts, text_pair=seconds)
+    for ours, theirs in zip(answers, pipeline(texts) + pipeline(pairs), strict=True):
+        assert_same(ours, theirs, label="label")
 
 
 @pytest.mark.parametrize("lengths", [(30, 2), (2, 30), (20, 30), (30, 20), (20, 20)])
@@ -92,7 +103,7 @@ def test_a_long_pair_is_cut_as_transformers_cuts_it(tmp_path, lengths):
         **tokenizer(*texts, truncation=True, max_length=16, return_tensors="pt")
     ).logits
     with pytest.warns(UserWarning, match="cut from .* to 13"):
-        answer = predictor.predict(text=texts)
+        answer = predictor.predict(text=texts[0], text_pair=texts[1])
     assert answer[0]["score"] == pytest.approx(logits.softmax(-1).max().item(), abs=1e-6)
 
 

@@ -1,6 +1,7 @@
 """What reaches a graph and what is made of its outputs, on graphs whose answer is plain to see."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -39,7 +40,7 @@ def test_inputs_are_filled_under_other_names_types_and_sizes(tmp_path, ids):
     model = stored_model(tmp_path, "text-classification", inputs=names, dtype="int32", shape=(2, 7))
     seen = {}
     predictor = Predictor(model, lambda graph, inputs: seen.update(inputs) or {"y": np.eye(2)})
-    assert predictor.predict(text=["cat", "dog"])[0]["label"] == "LABEL_0"
+    assert predictor.predict(text="cat", text_pair="dog")[0]["label"] == "LABEL_0"
     tokens = ["[CLS]", "cat", "[SEP]", "dog", "[SEP]", "[PAD]", "[PAD]"]
     assert {name: value.tolist() for name, value in seen.items()} == {
         "input_word_ids:0": [[ids[token] for token in tokens]] * 2,
@@ -56,7 +57,7 @@ def test_flaubert_fills_the_usual_mask_with_a_clean_word(tmp_path):
     model = stored_model(tmp_path, "fill-mask", inputs=("input_ids", "attention_mask"))
     best = Predictor(model, previous_token(size)).predict(text="C’est l’été [MASK] !")[0]
     assert (best["label"], best["text"]) == ("été", "C’est l’été été !")
-    with pytest.warns(UserWarning, match="token_type_ids"):
+    with pytest.raises(ZooError, match="token_type_ids"):
         Predictor(stored_model(tmp_path, "fill-mask"), previous_token(size)).predict(text="[MASK]")
 
 
@@ -72,10 +73,35 @@ def test_a_cut_loses_no_mask(tmp_path, ids):
 def test_an_answer_is_found_at_the_far_end_of_a_long_context(tmp_path, ids, names):
     model = stored_model(tmp_path, "question-answering", shape=(1, 24))
     predictor = Predictor(model, pointing_at(ids["great"], ids["london"], names))
-    context = "The cat sat. " * 20 + "It is in Greater  LONDON."
-    with pytest.warns(UserWarning, match="overlapping"):
-        best = predictor.predict(text=["Where is great London?", context])[0]
+    context = "The cat sat. " * 200 + "It is in Greater  LONDON."
+    best = predictor.predict(text=["Where is great London?", context])[0]
     assert best["label"] == context[best["start"] : best["end"]] == "Greater  LONDON"
+
+
+@pytest.mark.parametrize("room", [1, 2, 7, 10])
+def test_every_entity_of_a_long_text_is_found_once(tmp_path, ids, room):
+    write_json(tmp_path / "assets/config.json", {"id2label": {0: "O", 1: "I-LOC"}})
+    model = stored_model(tmp_path, "token-classification", shape=(1, room + 2))
+
+    def run(graph, inputs):
+        return {"y": np.eye(2)[1 * np.isin(inputs["input_ids"], [ids["great"], ids["london"]])]}
+
+    text = "".join("cat " * gap + "Greater London " for gap in range(1, 20))
+    found = Predictor(model, run).predict(text=text)
+    expected = [match.span() for match in re.finditer("Greater London", text)]
+    assert [(each["start"], each["end"]) for each in found] == expected
+
+
+def test_a_word_is_not_judged_at_the_edge_of_a_window(tmp_path, ids):
+    write_json(tmp_path / "assets/config.json", {"id2label": {0: "O", 1: "B-LOC"}})
+
+    def between_in_and_now(graph, inputs):
+        before, after = (np.roll(inputs["input_ids"], by, axis=1) for by in (1, -1))
+        return {"y": np.eye(2)[1 * ((before == ids["in"]) & (after == ids["and"]))]}
+
+    model = stored_model(tmp_path, "token-classification", shape=(1, 10))
+    found = Predictor(model, between_in_and_now).predict(text="in London and " * 20)
+    assert [each["word"] for each in found] == ["London"] * 20
 
 
 def test_tags_that_close_an_entity_keep_neighbours_apart(tmp_path, ids):
@@ -118,7 +144,6 @@ def test_the_sample_comes_with_its_inputs(tmp_path, ids, task):
         ("fill-mask", [], "has to be a string"),
         ("fill-mask", None, "takes text for fill-mask, and was given nothing"),
         pytest.param("fill-mask", "a" * 1_000_001, "limit", id="huge"),
-        ("text-classification", ["a", "b", "c"], "one text or a pair"),
         ("text-ranking", "a query", "then the passages"),
         ("question-answering", "Where?", "two texts"),
         ("question-answering", ["Where?", " "], "context is empty"),
@@ -137,6 +162,7 @@ def test_unsuitable_text_is_a_usage_error(tmp_path, ids, task, text, message):
         ("fill-mask", {"values": {"input_ids": ValueRange(0, 9)}}, None, "has only 10 tokens"),
         ("fill-mask", {"inputs": ("input_ids", "pixels")}, None, "input pixels"),
         ("fill-mask", {"shape": (1, 2)}, None, "no room for text"),
+        ("fill-mask", {"inputs": ("input_ids",), "shape": (1, 8)}, None, "no attention mask"),
         ("fill-mask", {}, np.ones((1, 4, 8)), "needs a score for every word"),
         ("text-classification", {}, np.ones((1, 4, 8)), "needs a score for each class"),
         ("text-classification", {}, np.array([[np.nan, 1]]), "NaN"),

@@ -3,7 +3,55 @@
 import os
 from types import SimpleNamespace
 
+import numpy as np
+import pytest
+
+from support.text_models import stored_model
+from support.tokenizers import write_json
+from zoo import UsageError
 from zoo._tasks.request import make_request
+
+SAMPLES = np.zeros(8)
+
+
+@pytest.mark.parametrize(
+    ("task", "asked", "items"),
+    [
+        ("text-classification", {"text": ["a", "b"]}, [["a"], ["b"]]),
+        ("text-generation", {"text": ["a", "b"]}, [["a"], ["b"]]),
+        ("question-answering", {"text": ["a", "b"]}, [["a", "b"]]),
+        ("question-answering", {"text": ["a", "b"], "text_pair": ["c", "d"]}, [[*"ac"], [*"bd"]]),
+        ("text-ranking", {"text": "a", "text_pair": ["b", "c"]}, [["a", "b", "c"]]),
+        ("image-classification", {"image": (b"a", b"b")}, [b"a", b"b"]),
+        ("audio-classification", {"audio": (SAMPLES, 8000)}, [(SAMPLES, 8000)]),
+        ("audio-classification", {"audio": [8000, SAMPLES]}, [[8000, SAMPLES]]),
+        ("audio-classification", {"audio": [(SAMPLES, 8000)] * 2}, [(SAMPLES, 8000)] * 2),
+    ],
+)
+def test_what_makes_an_item(tmp_path, task, asked, items):
+    assert make_request(stored_model(tmp_path, task), **asked).items == items
+
+
+def test_two_texts_are_a_pair_for_a_model_of_entailment(tmp_path):
+    write_json(tmp_path / "assets/config.json", {"id2label": {0: "neutral", 1: "ENTAILMENT"}})
+    model = stored_model(tmp_path, "text-classification")
+    assert make_request(model, text=["a", "b"]).items == [["a", "b"]]
+    with pytest.raises(UsageError, match="one text or a pair"):
+        make_request(model, text=["a", "b", "c"])
+
+
+@pytest.mark.parametrize(
+    ("task", "asked", "message"),
+    [
+        ("text-classification", {"text": ["a", "b"]}, "uneven"),
+        ("text-classification", {"text": "a", "labels": ["b"]}, "no pair"),
+        ("fill-mask", {"text": "a"}, "no pair"),
+        ("image-classification", {"image": b"a"}, "no pair"),
+    ],
+)
+def test_a_second_text_is_never_dropped(tmp_path, task, asked, message):
+    with pytest.raises(UsageError, match=message):
+        make_request(stored_model(tmp_path, task), text_pair="c", **asked)
 
 
 def test_a_pipe_is_read_by_the_process_that_holds_it():
@@ -12,6 +60,6 @@ def test_a_pipe_is_read_by_the_process_that_holds_it():
     os.close(writing)
     model = SimpleNamespace(name="pictures", task="image-classification")
     try:
-        assert make_request(model, image=f"/dev/fd/{reading}").medium == b"a picture"
+        assert make_request(model, image=f"/dev/fd/{reading}").items == [b"a picture"]
     finally:
         os.close(reading)

@@ -46,7 +46,17 @@ def test_without_labels_it_gives_its_own_classes(tmp_path):
     assert {each["label"] for each in found} == set(NLI)
 
 
-def test_a_classifier_of_something_else_takes_no_labels(tmp_path):
-    ours, _ = both(tmp_path, ("bad", "good"), "text-classification")
+def test_labels_are_chosen_for_each_of_several_texts(tmp_path):
+    ours, theirs = both(tmp_path, NLI)
+    texts, labels = ["A cat sat.", "A dog runs."], ["cat", "dog"]
+    scores = [
+        [each["score"] for each in found] for found in ours.predict(text=texts, labels=labels)
+    ]
+    assert scores == [pytest.approx(each["scores"], abs=1e-5) for each in theirs(texts, labels)]
+
+
+@pytest.mark.parametrize("task", ["text-classification", "zero-shot-classification"])
+def test_a_classifier_of_something_else_takes_no_labels(tmp_path, task):
+    ours, _ = both(tmp_path, ("bad", "good"), task)
     with pytest.raises(UsageError, match="no class for entailment"):
         ours.predict(text="A cat sat.", labels=["cat", "dog"])
