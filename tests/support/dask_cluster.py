@@ -63,6 +63,7 @@ class LoopbackCluster(ExitStack):
         super().__init__()
         self.folder, self.private = folder, folder / "caller"
         self.killed = folder / "killed"
+        self.workers = 0
         self.private.mkdir()
 
     def start_scheduler(self):
@@ -78,16 +79,19 @@ class LoopbackCluster(ExitStack):
         from distributed import Client
 
         site = self.folder / "site"
-        found = install_plugin(site, "vendor", _BACKENDS)
-        (site / "sitecustomize.py").write_text(_GUARD)
-        found |= {"CALLERS_FOLDER": str(self.private), "KILLED": str(self.killed)}
-        for number, name in enumerate(names, 1):
+        if not site.exists():
+            install_plugin(site, "vendor", _BACKENDS)
+            (site / "sitecustomize.py").write_text(_GUARD)
+        found = {"PYTHONPATH": str(site), "CALLERS_FOLDER": str(self.private)}
+        found["KILLED"] = str(self.killed)
+        for name in names:
+            number = self.workers = self.workers + 1
             own = {"ZOO_HOME": str(self.folder / name / "home"), "WORKER_NAME": name}
             options = [self.address, "--nthreads", "1", "--no-nanny", "--local-directory", "."]
             options += ["--dashboard-address", "127.0.0.1:0"]
             self._start("worker", name, options, found | own | {"WORKER_VERSION": f"{number}.0"})
         with Client(self.address, set_as_default=False) as client:
-            client.wait_for_workers(len(names), timeout=120)
+            client.wait_for_workers(self.workers, timeout=120)
 
     def _start(self, kind, name, options, environment):
         (cwd := self.folder / name).mkdir()

@@ -47,11 +47,12 @@ def import_many(
     if cluster is None:
         policy = on_its_device(workspace, policy)
     with team_for(workspace, jobs, cluster) as team:
+        side_by_side = team.jobs > 1 or team.remote  # More workers may join.
         tasks = [
             Task(
                 reference,
                 partial(_import, reference, given, policy, save),
-                touches=_touched(workspace, reference, given) if team.jobs > 1 else (),
+                touches=_touched(workspace, reference, given) if side_by_side else (),
             )
             for reference in references
         ]

@@ -7,10 +7,11 @@ leaves it. The worker gets no catalogue and no credentials, and reads only what 
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from msgspec import structs
 
+from zoo._addresses import is_masked
 from zoo._contract.sources import FileInfo, Snapshot
 from zoo._contract.specs import ImporterSpec
 from zoo._converting.resolved import Resolved
@@ -75,7 +76,8 @@ class _Delegated(Import):
         except ZooError as error:
             message = error.message
             for there, here in self._origins.items():
-                message = message.replace(str(there), str(here))
+                for kind in (PurePosixPath, PureWindowsPath):
+                    message = message.replace(str(kind(there.as_posix())), str(here))
             raise type(error)(message, error.hint) from None
         folder = station.fetch(Path(record.model.path), record.contents, self._staging / "built")
         proof = record.cases and station.fetch(Path(record.cases), cases, self._staging / "proof")
@@ -118,7 +120,8 @@ class _Delegated(Import):
         tokenizer: bool = False,
     ) -> Located:
         """A worker downloads by itself, unless that takes the caller's credentials."""
-        if source.location.remote and source.location.address is None:
+        location = source.location
+        if location.remote and location.address is None and not is_masked(location.source):
             return source.at(revision)
         assert self.source is not None
         root, file = self.source.fetched(names := tuple(names), tokenizer)

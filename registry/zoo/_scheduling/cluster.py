@@ -8,15 +8,16 @@ import pkgutil
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Concatenate
 
 from zoo._addresses import without_credentials
 from zoo._errors import Unavailable, UsageError, ZooError
-from zoo._events import emit, progress
+from zoo._events import emit, progress, warn
 from zoo._host.entry_points import DISTRIBUTION
 from zoo._scheduling import parcels
+from zoo._scheduling.messages import packed
 from zoo._scheduling.stations import Lost, P, Station, Stopped, T
 from zoo._workspace import Workspace
 
@@ -26,23 +27,82 @@ _SECONDS_BETWEEN_LOOKS = 0.5
 _AGAIN = "run the command again: it does only what is left"
 
 
-@contextmanager
-def cluster_stations(workspace: Workspace, address: str) -> Iterator[list[Station]]:
-    patience = min(workspace.timeout, _SECONDS_TO_ANSWER)
-    client = _connect(address, patience)
-    try:
-        threads = _checked_workers(client, address, patience)
-        sending: defaultdict[object, threading.Lock] = defaultdict(threading.Lock)
+class Cluster:
+    """A connection to a scheduler, whose workers may come and go."""
+
+    def __init__(self, workspace: Workspace, address: str) -> None:
+        self._workspace, self._address = workspace, address
+        self._patience = min(workspace.timeout, _SECONDS_TO_ANSWER)
+        self._client = _connect(address, self._patience)
+        self._sending: defaultdict[object, threading.Lock] = defaultdict(threading.Lock)
+        self._met: set[str] = set()
+
+    def first_stations(self) -> list[Station]:
+        try:
+            self._client.wait_for_workers(1, timeout=self._patience)
+        except TimeoutError:
+            raise ZooError(
+                f"the cluster at {self._address} has no workers",
+                f"start one with `dask worker {self._address}`",
+            ) from None
+        threads, faults = self._meet_new_workers()
+        if faults or not threads:
+            raise faults[0] if faults else self._silence()
+        return self._stations(threads)
+
+    def later_stations(self) -> list[Station]:
+        """Those of the workers that have joined since. One that is unfit stops no work."""
+        threads, faults = self._meet_new_workers()
+        for fault in faults:
+            warn(f"{fault.message}, so it gets no work")
+        return self._stations(threads)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._client.close(timeout=2)
+
+    def _meet_new_workers(self) -> tuple[dict[str, int], list[ZooError]]:
+        """The number of threads of each that is fit, and what is wrong with the others."""
+        try:
+            threads: dict[str, int] = self._client.nthreads(callback_timeout=self._patience)
+            if not (new := sorted(threads.keys() - self._met)):
+                return {}, []
+            versions = self._client.run(
+                importlib.metadata.version,
+                DISTRIBUTION,
+                workers=new,
+                on_error="return",
+                callback_timeout=self._patience,
+            )
+        except OSError:
+            return {}, []
+        self._met |= versions.keys()
+        ours = _own_version()
+        return (
+            {place: threads[place] for place, found in versions.items() if found == ours},
+            [self._fault(place, found) for place, found in versions.items() if found != ours],
+        )
+
+    def _fault(self, place: str, version: object) -> ZooError:
+        if isinstance(version, OSError):
+            return self._silence()
+        has = f"zoo {version}" if isinstance(version, str) else "no zoo"
+        return ZooError(
+            f"the worker {place} has {has}, and this is zoo {_own_version()}",
+            "install the same version there and restart it, or stop that worker",
+        )
+
+    def _silence(self) -> ZooError:
+        return ZooError(f"a worker of {self._address} does not answer", "restart it, or stop it")
+
+    def _stations(self, threads: dict[str, int]) -> list[Station]:
         # Every worker's first thread comes before any second one, which spreads the work.
-        yield [
-            ClusterStation(workspace, client, place, sending)
-            for number in range(max(threads.values()))
+        return [
+            ClusterStation(self._workspace, self._client, place, self._sending)
+            for number in range(max(threads.values(), default=0))
             for place in sorted(threads)
             if number < threads[place]
         ]
-    finally:
-        with suppress(OSError):
-            client.close(timeout=2)
 
 
 def _connect(address: str, patience: float) -> Any:
@@ -63,38 +123,6 @@ def _connect(address: str, patience: float) -> Any:
         raise UsageError(f"cannot use the address {address}: {error}", example) from None
     except Exception as error:
         raise ZooError(f"no Dask scheduler answers at {address}: {error}", example) from None
-
-
-def _checked_workers(client: Any, address: str, patience: float) -> dict[str, int]:
-    """The number of threads of each."""
-    try:
-        client.wait_for_workers(1, timeout=patience)
-    except TimeoutError:
-        raise ZooError(
-            f"the cluster at {address} has no workers", f"start one with `dask worker {address}`"
-        ) from None
-    try:
-        threads: dict[str, int] = client.nthreads(callback_timeout=patience)
-        versions = client.run(
-            importlib.metadata.version,
-            DISTRIBUTION,
-            workers=list(threads),
-            on_error="return",
-            callback_timeout=patience,
-        )
-    except OSError:
-        versions = {}
-    if not versions or any(isinstance(found, OSError) for found in versions.values()):
-        raise ZooError(f"a worker of {address} does not answer", "restart it, or stop it")
-    ours = _own_version()
-    for place, found in versions.items():
-        if found != ours:
-            has = f"zoo {found}" if isinstance(found, str) else "no zoo"
-            raise ZooError(
-                f"the worker {place} has {has}, and this is zoo {ours}",
-                "install the same version there and restart it, or stop that worker",
-            )
-    return threads
 
 
 def _own_version() -> str:
@@ -118,7 +146,7 @@ class ClusterStation(Station):
     def call(
         self, function: Callable[Concatenate[Station, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        request = pickle.dumps((self.workspace.timeout, function, args, kwargs))
+        request = packed((self.workspace.timeout, function, args, kwargs))
         try:
             if self._serve is None:
                 self._serve = self._submit(pkgutil.resolve_name, "zoo._scheduling.serving:serve")

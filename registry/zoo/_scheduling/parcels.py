@@ -111,13 +111,14 @@ def keep_parcel(station: Station, folder: Path, contents: Contents) -> Path:
 
 
 def graphs_in(folder: Path, graphs: Iterable[GraphInfo]) -> tuple[GraphInfo, ...]:
-    return tuple(structs.replace(g, path=str(folder / Path(g.path).name)) for g in graphs)
+    """With forward slashes, since the folder may be on another system."""
+    return tuple(structs.replace(g, path=(folder / Path(g.path).name).as_posix()) for g in graphs)
 
 
 def relocated(record: Record, folder: Path, cases: Path | None) -> Record:
     graphs = graphs_in(folder, record.model.graphs)
-    model = structs.replace(record.model, path=str(folder), graphs=graphs)
-    return structs.replace(record, model=model, cases=str(cases) if cases else None)
+    model = structs.replace(record.model, path=folder.as_posix(), graphs=graphs)
+    return structs.replace(record, model=model, cases=cases.as_posix() if cases else None)
 
 
 def _folder_for(station: Station, contents: Contents) -> Path:

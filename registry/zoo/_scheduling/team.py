@@ -4,8 +4,8 @@ import os
 import queue
 import threading
 import time
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -21,6 +21,7 @@ MOST_JOBS = 256
 _MOST_LOSSES = 3
 """A task that takes its worker with it, as by using up the memory, must not take them all."""
 _SECONDS_TO_STOP = 1.5
+_SECONDS_BETWEEN_LOOKS = 0.5
 
 
 @dataclass(frozen=True)
@@ -28,19 +29,52 @@ class Task(Generic[T]):
     name: str
     work: Callable[[Station], T]
     places: Collection[str] | None = None
-    """Where it can be done, if not everywhere."""
+    """Where it can be done, if not everywhere. It may grow while the task waits."""
     touches: Collection[Hashable] = ()
     """Tasks that touch the same thing run one after another, in their order."""
 
 
 class Team:
-    def __init__(self, stations: Sequence[Station], jobs: int, *, remote: bool = False) -> None:
-        self.stations, self.jobs, self.remote = stations, jobs, remote
+    def __init__(
+        self,
+        stations: Sequence[Station],
+        jobs: int | None,
+        newcomers: Callable[[], Sequence[Station]] | None = None,
+    ) -> None:
+        """`newcomers` gives the stations that have joined a cluster since it was last asked."""
+        self.stations, self._jobs, self._newcomers = list(stations), jobs, newcomers
+        self.remote = newcomers is not None
         self.lost: dict[str, Lost] = {}
+        self._greeting: tuple[Callable[[Station], object], set[str]] | None = None
+        self._recruiting = threading.Lock()
+
+    @property
+    def jobs(self) -> int:
+        return self._jobs or min(len(self.stations), MOST_JOBS)
 
     @property
     def places(self) -> list[str]:
         return list(dict.fromkeys(station.place for station in self.stations))
+
+    def greet_others(self, known: Iterable[str], greet: Callable[[Station], object]) -> None:
+        """Have `greet` called once for each further place, to add it to the `places` of tasks."""
+        self._greeting = greet, set(known)
+
+    def recruit(self) -> None:
+        """It waits for the network, so it has a thread of its own."""
+        with self._recruiting:
+            self.stations += self._newcomers() if self._newcomers else ()
+            if self._greeting is None:
+                return
+            greet, known = self._greeting
+            for station in self.stations:
+                if station.place not in known:
+                    known.add(station.place)
+                    greet(station)
+
+    def stop(self) -> None:
+        for station in self.stations:
+            station.stop()
 
     def run(
         self,
@@ -65,14 +99,14 @@ def team_for(workspace: Workspace, jobs: int | None, cluster: str | None) -> Ite
     discover()  # Once, and not in each thread.
     with ExitStack() as stack:
         if cluster is None:
-            stations = [Station(workspace) for _ in range(jobs or 1)]
+            team = Team([Station(workspace) for _ in range(jobs or 1)], jobs)
         else:
-            from zoo._scheduling.cluster import cluster_stations
+            from zoo._scheduling.cluster import Cluster
 
-            stations = stack.enter_context(cluster_stations(workspace, cluster))
-        for station in stations:
-            stack.callback(station.stop)
-        yield Team(stations, jobs or min(len(stations), MOST_JOBS), remote=cluster is not None)
+            connection = stack.enter_context(closing(Cluster(workspace, cluster)))
+            team = Team(connection.first_stations(), jobs, connection.later_stations)
+        stack.callback(team.stop)
+        yield team
 
 
 def _attempt(task: Task[T], station: Station) -> T | ZooError:
@@ -97,7 +131,8 @@ class _Round(Generic[T]):
         self._running: dict[int, tuple[Station, threading.Thread]] = {}
         self._results: dict[int, T | ZooError] = {}
         self._refusals: list[dict[str, Unsuited]] = [{} for _ in tasks]
-        self._news: queue.SimpleQueue[Event | tuple[int, T | ZooError]] = queue.SimpleQueue()
+        self._news: queue.SimpleQueue[Event | tuple[int, T | ZooError] | None] = queue.SimpleQueue()
+        self._over = threading.Event()
         self._after: list[set[int]] = []
         last: dict[Hashable, int] = {}
         for number, task in enumerate(tasks):
@@ -105,19 +140,36 @@ class _Round(Generic[T]):
             last |= dict.fromkeys(task.touches, number)
 
     def run(self, on_result: Callable[[int, T | ZooError], object]) -> list[T | ZooError]:
+        if self._team.remote:
+            threading.Thread(target=self._recruit, daemon=True).start()
         try:
             for number in range(len(self._tasks)):
                 self._start_what_can_run()
                 while number not in self._results:
                     if isinstance(news := self._news.get(), Event):
                         emit(news)
-                    else:
+                        continue
+                    if news is not None:
                         self._finish(*news)
-                        self._start_what_can_run()
+                    self._start_what_can_run()
                 on_result(number, self._results[number])
         finally:
+            self._over.set()
             self._stop()
         return [self._results[number] for number in range(len(self._tasks))]
+
+    def _recruit(self) -> None:
+        def tell(event: Event) -> None:
+            if event.kind != "progress":
+                self._news.put(event)
+
+        with suppress(Stopped), listening(tell):
+            while not self._over.wait(_SECONDS_BETWEEN_LOOKS):
+                # Of a cluster that is in trouble, the tasks under way will tell.
+                with suppress(Exception):
+                    if self._waiting:
+                        self._team.recruit()
+                        self._news.put(None)
 
     def _start_what_can_run(self) -> None:
         team = self._team

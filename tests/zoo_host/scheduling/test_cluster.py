@@ -1,9 +1,11 @@
 """One story on one cluster, since starting it is the cost, and the last step kills a worker."""
 
 import importlib.metadata
+import pickle
 import socket
 import sys
-from pathlib import Path
+import threading
+from pathlib import Path, PureWindowsPath
 
 import msgspec
 import numpy as np
@@ -15,6 +17,8 @@ from support.graphs import parse
 from support.importing import factor_of, write_scaling
 from zoo import VerificationError, Zoo, ZooError
 from zoo._scheduling import parcels
+from zoo._scheduling.messages import packed
+from zoo._scheduling.team import Task, team_for
 
 pytest.importorskip("distributed")
 
@@ -49,6 +53,20 @@ def test_pieces_are_bounded_and_a_changed_file_is_refused(tmp_path, monkeypatch)
         parcels.check_arrival(there, contents)
 
 
+@pytest.mark.parametrize("path", [PureWindowsPath(r"C:\zoo\a b"), Path("/zoo/a b")])
+def test_a_path_crosses_between_systems_and_means_the_same_on_its_return(path):
+    message = packed({"folders": (path,)})
+    assert b"PosixPath" not in message and b"WindowsPath" not in message
+    [arrived] = pickle.loads(message)["folders"]
+    returned = pickle.loads(packed(arrived / "m.onnx"))
+    assert type(path)(returned.as_posix()) == path / "m.onnx"
+
+
+def test_a_graph_sent_from_windows_has_a_path_that_linux_reads():
+    graph = msgspec.defstruct("Graph", ["path"])("model.onnx")
+    assert parcels.graphs_in(PureWindowsPath("/zoo/a"), [graph])[0].path == "/zoo/a/model.onnx"
+
+
 def test_a_cluster(tmp_path, monkeypatch):
     with LoopbackCluster(tmp_path) as cluster:
         monkeypatch.chdir(cluster.private)
@@ -60,10 +78,30 @@ def test_a_cluster(tmp_path, monkeypatch):
             cluster.start_scheduler()
             with pytest.raises(ZooError, match="has no workers"):
                 Zoo(timeout=1.5).import_models([], cluster=cluster.address)
-            cluster.start_workers("north", "south")
+            cluster.start_workers("north")
+            a_worker_that_joins_late_gets_work(cluster)
         another_version_is_refused(cluster, monkeypatch)
         imports_come_back_as_local_ones(cluster)
         each_backend_runs_where_it_is_and_a_killed_worker_is_replaced(cluster)
+
+
+def a_worker_that_joins_late_gets_work(cluster):
+    """The first task holds the only station until the second has been done elsewhere."""
+    done = threading.Event()
+
+    def first(station):
+        cluster.start_workers("south")
+        return done.wait(120)
+
+    def second(station):
+        folder, _ = station.call(parcels.find_parcel, {}, "late")
+        done.set()
+        return folder
+
+    with team_for(Zoo()._workspace(), None, cluster.address) as team:
+        was_relieved, folder = team.run([Task("first", first), Task("second", second)])
+    assert was_relieved is True
+    assert folder.is_relative_to(cluster.folder / "south")
 
 
 def another_version_is_refused(cluster, monkeypatch):
