@@ -168,9 +168,8 @@ def _lstm(
 ) -> list[Value]:
     size, options = p.outputVectorSize, p.params
     states = _states(net, p, steps, [*given, None, None][:2])
+    # `forgetBias` is specified to add 1, but Apple's converters count on its being ignored.
     matrices = _matrices(p, stored, _LSTM_GATES, options.hasBiasVectors)
-    if options.forgetBias:
-        matrices[2][2 * size : 3 * size] += 1
     peepholes = []
     if options.hasPeepholeVectors:
         peepholes = [net.weight(_joined(stored, _LSTM_GATES[:3], "PeepholeVector", [size])[None])]

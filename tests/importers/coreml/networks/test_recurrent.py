@@ -84,31 +84,30 @@ def test_gru_resets_the_state_before_the_product():
 
 
 @pytest.mark.parametrize("limit", [50.0, 50000.0])
-@pytest.mark.parametrize("given", [0, 2])
-def test_lstm(limit, given):
+@pytest.mark.parametrize(("given", "forget_bias"), [(0, False), (2, False), (2, True)])
+def test_lstm(limit, given, forget_bias):
+    """Apple's Keras converter sets `forgetBias`, and stores the trained bias unchanged."""
     module, first = torch.nn.LSTM(INPUT, HIDDEN), states(given)
     options = {**gates(module, [0, 1, 3, 2]), "output_all": True, "cell_clip_threshold": limit}
     steps, last = module(torch.tensor(X), tuple(map(torch.tensor, first)) or None)
-    actual = results("add_unilstm", first, 3, **options)
+    actual = results("add_unilstm", first, 3, forget_bias=forget_bias, **options)
     for got, wanted in zip(actual, [steps, *last], strict=True):
         assert_close(got, wanted)
 
 
 @pytest.mark.parametrize(("limit", "coupled"), [(50000.0, False), (0.3, False), (50000.0, True)])
-def test_lstm_with_peepholes_a_forget_bias_and_a_limited_cell(limit, coupled):
+def test_lstm_with_peepholes_and_a_limited_cell(limit, coupled):
     w, r = noise(4, HIDDEN, INPUT), noise(4, HIDDEN, HIDDEN)
     b, peep = noise(4, HIDDEN), noise(3, HIDDEN)
     h = c = np.zeros((BATCH, HIDDEN))
     for x in X:
         i, f, o, z = (x @ w[k].T + h @ r[k].T + b[k] for k in range(4))
         i = sigmoid(i + peep[0] * c)
-        f = 1 - i if coupled else sigmoid(f + peep[1] * c + 1)
+        f = 1 - i if coupled else sigmoid(f + peep[1] * c)
         c = np.clip(f * c + i * np.tanh(z), -limit, limit)
         h = sigmoid(o + peep[2] * c) * np.tanh(c)
     options = {"cell_clip_threshold": limit, "coupled_input_forget_gate": coupled}
-    actual = results(
-        "add_unilstm", [], 3, W_x=w, W_h=r, b=b, peep=peep, forget_bias=True, **options
-    )
+    actual = results("add_unilstm", [], 3, W_x=w, W_h=r, b=b, peep=peep, **options)
     for got, wanted in zip(actual, [h, h, c], strict=True):
         assert_close(got, wanted[None])
 
