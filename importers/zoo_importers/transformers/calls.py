@@ -43,6 +43,7 @@ def call_model(subject: Subject, inputs: Tensors) -> Tensors:
     if reads_end_token(subject):
         inputs = inputs | {"input_ids": with_end_token(subject, inputs)}
     has_cache = takes(module, "use_cache") or takes(module, cache_keyword(module))
+    inputs = inputs | _positions(subject, inputs)
     result = module(**inputs, **({"use_cache": False} if has_cache else {}))
     return _wanted(subject, result if isinstance(result, Mapping) else _named(subject, result))
 
@@ -55,6 +56,7 @@ def step_decoder(subject: Subject, inputs: Tensors) -> Tensors:
     """A decoder with its cache, which starts empty if `inputs` has no past."""
     model, cache = subject.model, cache_from(inputs)
     tokens = {name: value for name, value in inputs.items() if not name.startswith(PAST)}
+    tokens |= _positions(subject, tokens)
     logits = model(**tokens, **{cache_keyword(model): cache}, use_cache=True).logits
     return {"logits": logits, **present_of(cache)}
 
@@ -102,6 +104,18 @@ def with_end_token(subject: Subject, inputs: Tensors) -> Any:
     is_last = (mask.cumsum(1) == mask.sum(1, keepdim=True)) & (mask != 0)
     lacks_one = (ids == end).long().sum(1, keepdim=True) == 0
     return ids.masked_fill(is_last & lacks_one, end)
+
+
+def _positions(subject: Subject, inputs: Tensors) -> Tensors:
+    """Those of `generate`, but for padding on the right, which keeps those of a plain call."""
+    if not (subject.is_told_positions and "attention_mask" in inputs):
+        return {}
+    # tract takes a cast to int64 for a symbolic size, which it cannot sum.
+    kept = (inputs["attention_mask"] != 0).int()
+    counts = kept.cumsum(1, dtype=torch.int32)
+    places = torch.ones_like(kept).cumsum(1, dtype=torch.int32) - 1
+    positions = torch.where(kept.bool(), counts - 1, places * (counts > 0).int())
+    return {"position_ids": positions[:, -inputs["input_ids"].shape[1] :].long()}
 
 
 def _caches(inputs: Tensors) -> Any:

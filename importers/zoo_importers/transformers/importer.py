@@ -49,9 +49,10 @@ class TransformersImporter:
             found = survey(request)
             progress(f"loading {found.class_name}")
             with running_transformers(_cannot_load):
+                from zoo_importers.transformers.positions import with_positions
                 from zoo_importers.transformers.subject import load_subject
 
-                self._subject = load_subject(request.snapshot, found)
+                self._subject = with_positions(load_subject(request.snapshot, found))
         return self._subject
 
 

@@ -33,6 +33,7 @@ class Subject:
     survey: Survey
     invented: Sequence[str]
     """The weights that transformers made up, since the files lack them or have another shape."""
+    is_told_positions: bool = False
 
     @property
     def name(self) -> str:

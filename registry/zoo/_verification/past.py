@@ -5,6 +5,8 @@ Keys that no text could give make attention so sensitive that rounding alone fai
 
 from typing import Any
 
+import numpy as np
+
 from zoo._contract.backends import Session
 from zoo._model import GraphInfo
 from zoo._verification.case_files import dim_sizes
@@ -36,4 +38,18 @@ def with_own_past(graph: GraphInfo, inputs: dict[str, Any], original: Session) -
     except Exception:
         return inputs
     own = {past: computed[present] for past, present in pairs.items() if present in computed}
-    return inputs | {name: v.copy() for name, v in own.items() if v.shape == inputs[name].shape}
+    own = {name: v.copy() for name, v in own.items() if v.shape == inputs[name].shape}
+    return _padded_on_the_left(inputs | own, length)
+
+
+def _padded_on_the_left(inputs: dict[str, Any], past: int) -> dict[str, Any]:
+    """The inputs, with the start of the last row's past masked, as in a batch of prompts.
+
+    The new tokens are not, since runtimes differ on a token that has nothing to attend to.
+    """
+    mask = inputs.get("attention_mask")
+    if mask is None or mask.ndim != 2 or len(mask) < 2 or mask.shape[1] <= past:
+        return inputs
+    mask = mask.copy()
+    mask[-1] = np.arange(mask.shape[1]) >= (past + 1) // 2
+    return inputs | {"attention_mask": mask}

@@ -126,8 +126,32 @@ def test_a_decoder_with_experts_and_a_window_goes_step_by_step(tmp_path):
     ids, mask = inputs["input_ids"], inputs["attention_mask"].flip(1)
     prompt = imported.run(input_ids=ids[:, :-1], attention_mask=mask[:, :-1])
     step = imported.run(input_ids=ids[:, -1:], attention_mask=mask, **past_from(prompt))
-    assert_close(step["logits"], model(ids, attention_mask=mask).logits[:, -1:])
+    assert_close(step["logits"][:, 0], generated_logits(model, ids, mask))
     assert 20 in imported.graphs["model"].thresholds["total_sequence"]
+
+
+def generated_logits(model, ids, mask):
+    options = {"output_logits": True, "return_dict_in_generate": True, "pad_token_id": 1}
+    return model.generate(ids, attention_mask=mask, max_new_tokens=1, **options).logits[0]
+
+
+def test_learnt_positions_follow_the_mask_as_in_generate(tmp_path):
+    sizes = {"hidden_size": 16, "num_layers": 1, "num_heads": 2, "initializer_range": 0.3}
+    model = built("GPTNeoForCausalLM", vocab_size=99, attention_types=[[["global"], 1]], **sizes)
+    imported, inputs = Imported(model, tmp_path), text()
+    assert_close(imported.run(**inputs)["logits"], model(**inputs).logits)
+    ids, mask = inputs["input_ids"], inputs["attention_mask"].flip(1)
+    expected = generated_logits(model, ids, mask)
+    assert_close(imported.run(input_ids=ids, attention_mask=mask)["logits"][:, -1], expected)
+    prompt = imported.run(input_ids=ids[:, :-1], attention_mask=mask[:, :-1])
+    step = imported.run(input_ids=ids[:, -1:], attention_mask=mask, **past_from(prompt))
+    assert_close(step["logits"][:, 0], expected)
+
+
+def test_a_decoder_that_does_not_count_from_zero_keeps_its_own_positions(tmp_path):
+    model = built("RobertaForCausalLM", vocab_size=99, is_decoder=True, **LAYERS)
+    imported, inputs = Imported(model, tmp_path), text()
+    assert_close(imported.run(**inputs)["logits"], model(**inputs).logits)
 
 
 @pytest.mark.parametrize(
