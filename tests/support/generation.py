@@ -37,8 +37,9 @@ def predictor(folder, task, graphs, run):
 
 
 def decoder_only(folder, original, *, cached=True, ids=IDS, **limits):
+    config = original.config
     past, present = (
-        _cache(original.config.n_head, original.config.n_embd, "") if cached else ((), ())
+        _cache(config.num_attention_heads, config.hidden_size, "") if cached else ((), ())
     )
     mask = MASK if cached else msgspec.structs.replace(ids, name="attention_mask")
     graph = GraphInfo("model", "", (ids, mask, *past), (LOGITS, *present), **limits)

@@ -1,5 +1,6 @@
 """Feeds a growing row of tokens to a decoder's graph, with its cache or without one."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -30,6 +31,8 @@ _POSITION_KEYS = (
     "n_positions",
     "max_seq_len",
 )
+_REREADING = ("phi3", "phi4", "phimoe")
+"""At LongRoPE's switch, `generate` drops the cache of these types. Others go on with theirs."""
 
 
 class Decoder:
@@ -45,17 +48,15 @@ class Decoder:
         self._carried = {
             name: output for name, output in cache.carried(graph).items() if name not in context
         }
-        self._feed = cache.empty_cache(graph, self._batch)
-        self._feed |= {
-            info.name: context[info.name] for info in graph.inputs if info.name in context
-        }
+        self._context = {i.name: context[i.name] for i in graph.inputs if i.name in context}
+        self._start_afresh()
         self._check_inputs()
-        self._cached = 0
-        self._is_steady = False
         self._lengths = self._sizes("ids", 1)
         self._part = self._lengths.high
-        # LongRoPE picks its frequencies by the length of what it is given at once.
-        if cache.BRANCH not in self._feed and "longrope" not in str(model.config):
+        config = decoder_config(model.config)
+        self._switch = _longrope_switch(config)
+        self._rereads = str(config.get("model_type")).startswith(_REREADING)
+        if cache.BRANCH not in self._feed:
             self._part = min(self._part or _PROMPT_PART, _PROMPT_PART)
 
     def limit(self) -> int | None:
@@ -69,6 +70,8 @@ class Decoder:
             limits.append(self._lengths.high)
         elif past := dims.get("past_sequence", DimRange()).high:
             limits.append(past + 1)
+        if self._switch and self._switch >= (self._lengths.high or math.inf):
+            limits.append(self._switch + 1)  # It cannot be given a longer text at once.
         if isinstance(positions, int) and positions > 0:
             limits.append(positions - text_graph.first_position(config))
         return min(filter(None, limits), default=None)
@@ -77,9 +80,22 @@ class Decoder:
         """The logits of the token after these, which begin with those of the last call."""
         if not self._carried:
             return self._step(tokens)
+        if self._switch and self._cached <= self._switch < len(tokens):
+            if self._rereads:
+                self._start_afresh()
+            if not self._cached:
+                # The last position of a step picks the frequencies for all of its tokens.
+                scores = self._step(tokens[: self._switch + 1])
+                if self._cached == len(tokens):
+                    return scores
         while self._part and len(tokens) - self._cached > self._part:
             self._step(tokens[self._cached : self._cached + self._part])
         return self._step(tokens[self._cached :])
+
+    def _start_afresh(self) -> None:
+        self._feed = cache.empty_cache(self._graph, self._batch) | self._context
+        self._cached = 0
+        self._is_steady = False
 
     def _step(self, new: list[int]) -> Scores:
         feed, cached = self._feed, self._cached
@@ -119,6 +135,19 @@ class Decoder:
             )
         if not any(info.name == "logits" for info in self._graph.outputs):
             raise self._model.lacks("an output called logits")
+
+
+def _longrope_switch(config: Mapping[str, Any]) -> int | None:
+    """The length past which LongRoPE turns every key by its other frequencies."""
+    rope = config.get("rope_scaling") or config.get("rope_parameters")
+    if not isinstance(rope, dict):
+        return None
+    key = "original_max_position_embeddings"
+    for group in (rope, *(each for each in rope.values() if isinstance(each, dict))):
+        # Its type is no sure sign: the first Phi-3 models called it `su`, and then `yarn`.
+        if "long_factor" in group and isinstance(length := config.get(key, group.get(key)), int):
+            return length
+    return None
 
 
 def _row(role: str, new: list[int], cached: int, padding: int) -> np.ndarray:

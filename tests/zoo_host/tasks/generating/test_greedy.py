@@ -185,3 +185,35 @@ def test_an_unsuitable_request_is_a_usage_error(tmp_path, gpt2, asked, message):
     save(tmp_path, gpt2)
     with pytest.raises(UsageError, match=message):
         ours(tmp_path, gpt2).predict(**asked)
+
+
+def with_longrope(folder, gpt2, model_type):
+    rope = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [2.0, 4, 8, 16]}
+    shape = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
+    shape |= {"num_attention_heads": 2, "initializer_range": 0.5, "max_position_embeddings": 256}
+    original = seeded(
+        "AutoModelForCausalLM",
+        model_type,
+        **{"vocab_size": gpt2.config.vocab_size, "pad_token_id": 1, **shape},
+        original_max_position_embeddings=24,
+        rope_parameters=rope | {"original_max_position_embeddings": 24},
+    )
+    assets = save(folder, gpt2)
+    transformers.AutoTokenizer.from_pretrained(assets).save_pretrained(assets)
+    original.config.save_pretrained(assets)
+    return original
+
+
+@pytest.mark.parametrize("model_type", ["phi3", "llama"])
+@pytest.mark.parametrize("text", [PROMPT, PROMPT * 3], ids=["in the answer", "in the prompt"])
+def test_text_that_crosses_the_switch_of_longrope(tmp_path, gpt2, monkeypatch, model_type, text):
+    monkeypatch.setattr("zoo._tasks.generating.decoder._PROMPT_PART", 5)
+    original = with_longrope(tmp_path, gpt2, model_type)
+    expected = their_text(original, tmp_path / "assets", text, max_new_tokens=30)
+    assert ours(tmp_path, original).predict(text=text, max_new_tokens=30) == expected
+
+
+def test_a_graph_that_cannot_read_past_the_switch_at_once_stops_there(tmp_path, gpt2):
+    original = with_longrope(tmp_path, gpt2, "phi3")
+    with pytest.raises(UsageError, match="takes 25 with its answer"):
+        ours(tmp_path, original, dims={"sequence": DimRange(1, 4)}).predict(text=PROMPT * 3)
