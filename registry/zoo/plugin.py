@@ -7,6 +7,7 @@ from zoo._contract.hooks import ZOO_API, hookimpl
 from zoo._contract.importers import Conversion, Decline, Graph, Importer, ImportRequest, Plan
 from zoo._contract.sources import FileInfo, Location, Snapshot, Source
 from zoo._contract.specs import BackendSpec, ExporterSpec, ImporterSpec, PassSpec, SourceSpec
+from zoo._cpus import thread_limit
 from zoo._errors import Unavailable, UsageError, ZooError
 from zoo._events import note, progress
 from zoo._model import DimRange, TensorInfo, ValueRange
@@ -42,4 +43,5 @@ __all__ = [
     "load_graph",
     "note",
     "progress",
+    "thread_limit",
 ]

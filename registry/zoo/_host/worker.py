@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Literal, Self
 
+from zoo._cpus import thread_limit
 from zoo._errors import BUG_HINT, SPACE_HINT, ZooError, tells_of_a_full_disk
 from zoo._events import emit
 from zoo._scratch import scratch_folder
@@ -136,6 +137,11 @@ class Worker:
             emit(reply[1])
 
 
+def _thread_environment() -> dict[str, str]:
+    """torch and numpy's BLAS read this, and know of no cgroup."""
+    return {"OMP_NUM_THREADS": str(limit)} if (limit := thread_limit()) else {}
+
+
 class _Child:
     def __init__(self, environment: dict[str, str]) -> None:
         self._files = ExitStack()
@@ -155,7 +161,7 @@ class _Child:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=None if os.environ.get("ZOO_DEBUG") else self._log,
-            env=os.environ | _QUIET_ENVIRONMENT | environment,
+            env=_thread_environment() | os.environ | _QUIET_ENVIRONMENT | environment,
             pass_fds=[theirs] if sys.platform == "linux" else [],
             # In a group of its own, Ctrl-C reaches only the caller, which then ends the group.
             start_new_session=True,
