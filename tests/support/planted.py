@@ -68,6 +68,10 @@ class Session:
             outputs["y"] = outputs["y"][:2]
         if self.fault == "widen":
             outputs["y"] = outputs["y"].astype(float)
+        if self.fault == "wrap" and outputs["y"].dtype == "int64":
+            outputs["y"] = outputs["y"].astype("int32").astype("int64")
+        if self.fault == "round" and outputs["y"].dtype == "float64":
+            outputs["y"] = outputs["y"].astype("float32").astype("float64")
         if self.fault == "in-place":
             inputs["x"][:] = 0
         if self.fault == "buffer":

@@ -12,6 +12,7 @@ def zoo_register_backends() -> Iterator[BackendSpec]:
         target="zoo_plugins.backends.ort.backend:CpuBackend",
         description="ONNX Runtime on the CPU",
         requires=("onnxruntime",),
+        self_contained=True,
     )
     yield BackendSpec(
         name="onnxruntime-cuda",
@@ -21,6 +22,7 @@ def zoo_register_backends() -> Iterator[BackendSpec]:
         requires=("onnxruntime",),
         device="cuda",
         alternatives=("tf32=true",),
+        self_contained=True,
     )
     yield BackendSpec(
         name="onnxruntime-webgpu",
@@ -28,18 +30,21 @@ def zoo_register_backends() -> Iterator[BackendSpec]:
         description="ONNX Runtime on any vendor's GPU, through WebGPU",
         requires=("onnxruntime", "onnxruntime-ep-webgpu>=0.4"),
         device="gpu",
+        self_contained=True,
     )
     yield BackendSpec(
         name="reference",
         target="zoo_plugins.backends.reference.backend:ReferenceBackend",
         description="ONNX's reference evaluator, in numpy",
         requires=("onnx",),
+        self_contained=True,
     )
     yield BackendSpec(
         name="tract",
         target="zoo_plugins.backends.tract_runtime.backend:TractBackend",
         description="tract on the CPU",
         requires=("tract>=0.23.9",),
+        self_contained=True,
     )
     yield BackendSpec(
         name="openvino",
@@ -47,12 +52,14 @@ def zoo_register_backends() -> Iterator[BackendSpec]:
         description="OpenVINO on the CPU, in float32",
         requires=("openvino>=2026.5",),
         alternatives=("precision=bf16",),
+        self_contained=True,
     )
     yield BackendSpec(
         name="torch-cpu",
         target="zoo_plugins.backends.torch_runtime.backend:CpuBackend",
         description="The graph as a torch module, on the CPU",
         requires=("torch>=2.13",),
+        self_contained=True,
     )
     yield BackendSpec(
         name="torch-cuda",
@@ -60,6 +67,7 @@ def zoo_register_backends() -> Iterator[BackendSpec]:
         description="The graph as a torch module, on an NVIDIA GPU",
         requires=("torch>=2.13",),
         device="cuda",
+        self_contained=True,
     )
     yield BackendSpec(
         name="coreml",
@@ -67,6 +75,5 @@ def zoo_register_backends() -> Iterator[BackendSpec]:
         description="Apple's Core ML, on macOS",
         # Elsewhere, installing coremltools would not help.
         requires=('coremltools>=9.0; sys_platform == "darwin"',),
-        exporter="coreml:precision=float32",
         system="Darwin",
     )

@@ -64,6 +64,29 @@ TYPES = (
     _of_x("seq(float[2, 3])", "r = Relu (x)  y = SequenceConstruct (x, r)", [_X, relu(_X)]),
 )
 
+
+def _wide(kind: str, nodes: str, x: Array, y: Array, **weights: Array) -> Case:
+    result = {"int64": "int64", "float64": "double"}[y.dtype.name]
+    text = f"g ({kind}[2] x) => ({result}{list(y.shape)} y) {{ {nodes} }}"
+    return Case(text, {"x": x}, {"y": y}, weights)
+
+
+_SMALL, _HALF_WAY, _HUGE = (np.array([3, n], np.int64) for n in (5, 2 * 10**9, 4 * 10**9))
+_FINE, _ONES = np.array([1 + 2.0**-40, 0.1]), np.ones(2)
+
+WIDE_VALUES = (
+    _doubling("int64", _HUGE),
+    _doubling("int64", _HALF_WAY),
+    _wide("int64", "y = Add (x, w)", _SMALL, _SMALL + _HUGE, w=_HUGE),
+    _wide("int64", "s = Mul (x, x)  y = Div (s, x)", _HALF_WAY, _HALF_WAY),
+    _wide("int64", "y = ReduceSum (x)", _HUGE, _HUGE.sum(keepdims=True)),
+    _wide("int64", "y = ReduceSum (x)", _SMALL + 2**60, np.array([2**61 + 8], np.int64)),
+    _wide("float", "y = Cast <to = 7> (x)", _HUGE.astype(np.float32), _HUGE),
+    _doubling("double", _FINE),
+    _wide("double", "y = Mul (x, w)", _ONES, _FINE, w=_FINE),
+    _wide("double", "y = Add (x, w)", _ONES, _ONES + 2.0**-40, w=_ONES * 2.0**-40),
+)
+
 OPERATORS = (
     _of_x("float[2, 3]", "y = LeakyRelu <alpha = 0.3> (x)", np.where(_X < 0, 0.3 * _X, _X)),
     _of_x("float[2, 3]", "y = Softmax <axis = 0> (x)", np.exp(_X) / np.exp(_X).sum(0)),

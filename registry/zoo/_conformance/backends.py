@@ -12,7 +12,15 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from zoo._conformance.backend_cases import OPERATORS, TYPES, WEIGHTED, Case, relu, relu_case
+from zoo._conformance.backend_cases import (
+    OPERATORS,
+    TYPES,
+    WEIGHTED,
+    WIDE_VALUES,
+    Case,
+    relu,
+    relu_case,
+)
 from zoo._conformance.checks import (
     Checks,
     Fault,
@@ -65,6 +73,15 @@ class BackendChecks(Checks[BackendSpec]):
         """Each output is a numpy array of the type and shape that the graph gives it, and a
         sequence is a list. Raise where the runtime cannot do that."""
         self._try_each(TYPES)
+
+    def keeps_wide_values_or_refuses(self) -> None:
+        """A runtime that computes int64 in 32 bits, or float64 in float32, raises for an input,
+        constant or result that this would change."""
+        for case in WIDE_VALUES:
+            path = self._file(parsed(case.text, **case.weights))
+            with suppress(_Refused), self._loaded(path) as loaded:
+                got, wanted = self._try(loaded, case)["y"].tolist(), case.expected["y"].tolist()
+                require(got == wanted, f"for {case.text}, y is {got}, not {wanted}")
 
     def computes_right_or_refuses(self) -> None:
         """An operator or attribute that the runtime lacks is an exception, never a guess."""

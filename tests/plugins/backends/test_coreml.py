@@ -52,6 +52,10 @@ def mac(monkeypatch):
         def predict(self, data):
             assert set(data) == {feature.name for feature in self.spec.description.input}
             assert all(x.ndim and x.dtype in (np.float32, np.int32) for x in data.values())
+            for feature in self.spec.description.input:
+                ranges = feature.type.multiArrayType.shapeRange.sizeRanges
+                for size, valid in zip(data[feature.name].shape, ranges, strict=False):
+                    assert 1 <= valid.lowerBound <= size <= valid.upperBound
             return self.session.run(data)
 
     library = SimpleNamespace(
@@ -67,7 +71,7 @@ def test_on_a_mac_the_exported_package_runs_under_the_names_of_the_graph(mac, gr
     runtime = Runtime(choose(BackendSpec, "coreml:units=cpu_and_ne"))
     with runtime.load(graph) as session:
         outputs = session.run(INPUTS)
-        with pytest.raises(ZooError, match="ids has values beyond int32"):
+        with pytest.raises(ZooError, match="ids holds 2147483648"):
             session.run(INPUTS | {"ids": np.array([1, 2**31])})
         with pytest.raises(ZooError, match="no value was given for the input ids, on"):
             session.run({"x:0": INPUTS["x:0"]})
@@ -77,6 +81,20 @@ def test_on_a_mac_the_exported_package_runs_under_the_names_of_the_graph(mac, gr
     assert found == {"y/0": [0, 2], "next": [6, 8], "still": [True]}
     assert (runtime.version, runtime.device) == ("15.1", "cpu_and_ne")
     assert [model.units.name for model in mac] == ["CPU_AND_NE"]
+
+
+def test_an_empty_cache_and_a_long_input_get_packages_that_take_them(mac, tmp_path):
+    text = """g (float[1, new] x, float[1, old] past) => (float[1, new] y, float[1, all] present) {
+        y = Relu (x)  present = Concat <axis = 1> (past, x)
+    }"""
+    path, past = save(parse(text), tmp_path / "model.onnx"), np.zeros((1, 0), np.float32)
+    with Runtime(choose(BackendSpec, "coreml")).load(path) as session:
+        for length in (3, 1, 1, 160_000):
+            x = np.arange(length, dtype=np.float32)[None]
+            present = session.run({"x": x, "past": past})["present"]
+            np.testing.assert_array_equal(present, np.hstack([past, x]))
+            past = present
+    assert len(mac) == 3
 
 
 def test_outputs_get_back_the_types_and_ranks_that_the_package_records(mac, graph):

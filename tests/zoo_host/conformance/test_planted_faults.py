@@ -10,6 +10,7 @@ SUM = "g (float[2] a, float[2] b) => (float[2] y) { y = Sum (a, b) }"
 FAULTS = {
     "Backend": """crash runs_a_lone_relu, position binds_values_by_name,
         widen keeps_types_and_shapes, guess computes_right_or_refuses,
+        wrap keeps_wide_values_or_refuses, round keeps_wide_values_or_refuses,
         guess refuses_an_unknown_operator, embedded reads_external_weights,
         in-place leaves_its_inputs_alone, in-place takes_any_array_layout,
         buffer keeps_earlier_results, baked follows_symbolic_sizes, shared keeps_no_state,

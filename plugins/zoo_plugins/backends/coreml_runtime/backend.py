@@ -1,4 +1,4 @@
-"""Apple's Core ML, which runs the package that the `coreml` exporter makes of a graph."""
+"""Apple's Core ML, which runs the packages that the `coreml` exporter makes of a graph."""
 
 import platform
 from pathlib import Path
@@ -26,6 +26,9 @@ class CoreMLBackend:
 
     def load(self, model: Path) -> Session:
         # Imported here, so that a system without Core ML learns that without importing numpy.
-        from zoo_plugins.backends.coreml_runtime.session import CoreMLSession
+        from zoo_plugins.backends.coreml_runtime.packages import Packages
 
-        return CoreMLSession(coremltools().models.MLModel(str(model), compute_units=self._units))
+        library = coremltools()
+        return Packages(
+            model, lambda path: library.models.MLModel(str(path), compute_units=self._units)
+        )

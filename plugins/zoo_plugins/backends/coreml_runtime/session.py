@@ -29,10 +29,7 @@ class CoreMLSession:
         if unknown := [n for n in inputs if n not in self._features and np.size(inputs[n])]:
             raise ZooError(f"the package takes no input called {', '.join(unknown)}")
         results = self._model.predict(
-            {
-                each.name: _entering(name, inputs[name], each)
-                for name, each in self._features.items()
-            }
+            {each.name: _entering(inputs[name], each) for name, each in self._features.items()}
         )
         named = {self._renamed.get(feature, feature): value for feature, value in results.items()}
         return {name: self._leaving(name, np.asarray(value)) for name, value in named.items()}
@@ -44,11 +41,8 @@ class CoreMLSession:
         return array.reshape(()) if output.scalar else array
 
 
-def _entering(name: str, value: Any, feature: Any) -> np.ndarray:
+def _entering(value: Any, feature: Any) -> np.ndarray:
     declared = feature.type.multiArrayType
-    if declared.dataType != declared.INT32:
-        return np.ascontiguousarray(value, np.float32)
-    array = np.ascontiguousarray(np.asarray(value).astype(np.int32))
-    if not np.array_equal(array, np.atleast_1d(value)):
-        raise ZooError(f"the input {name} has values beyond int32, which is all that Core ML has")
-    return array
+    return np.ascontiguousarray(
+        value, np.int32 if declared.dataType == declared.INT32 else np.float32
+    )

@@ -9,7 +9,9 @@ from typing import Any, Literal
 import openvino
 import openvino.opset13
 
-from zoo.plugin import Unavailable, UsageError, ZooError, note
+from zoo.plugin import Unavailable, UsageError, ZooError, note, thread_limit
+from zoo_plugins._exactness.guard import Guard
+from zoo_plugins._exactness.limits import FLOAT32, INT32, Limits
 from zoo_plugins.backends.openvino_runtime.messages import readable
 from zoo_plugins.backends.openvino_runtime.values import from_tensor, to_tensor
 from zoo_plugins.backends.signature import Signature, read_signature
@@ -19,13 +21,24 @@ Precision = Literal["f32", "bf16", "f16", "float32", "bfloat16", "float16"]
 _PRECISIONS = {"float32": "f32", "bfloat16": "bf16", "float16": "f16"}
 _MAX_THREADS = 1024
 _DEVICE = "CPU"
+_IN_FLOATS = (
+    *("Div", "Mod", "Pow", "MatMul", "Gemm", "Einsum"),
+    *(f"Reduce{kind}" for kind in ("L1", "L2", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")),
+)
+_LIMITS = Limits(
+    runtime="OpenVINO",
+    integers=INT32,
+    operators=dict.fromkeys(_IN_FLOATS, FLOAT32),
+    rounds_doubles=True,
+)
 
 
 class OpenVinoSession:
     """A compiled graph. Threads can share it, since each run borrows a request of its own."""
 
-    def __init__(self, compiled: Any, signature: Signature) -> None:
+    def __init__(self, compiled: Any, signature: Signature, guard: Guard) -> None:
         self._compiled = compiled
+        self._guard = guard
         self._signature = signature
         self._input_names = _input_names(compiled.inputs, signature)
         self._idle: deque[Any] = deque()
@@ -37,6 +50,7 @@ class OpenVinoSession:
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         arrays = self._signature.arrays(inputs)
+        self._guard.check(arrays)
         try:
             request = self._borrow()
             for index, name in enumerate(self._input_names):
@@ -56,7 +70,7 @@ class OpenVinoSession:
 
 
 class OpenVinoBackend:
-    """OpenVINO's CPU plugin. With `threads=0` it chooses their number."""
+    """OpenVINO's CPU plugin. With `threads=0` it uses the cores that the process may use."""
 
     version: str = openvino.__version__.partition("-")[0]
     device = "cpu"
@@ -76,7 +90,7 @@ class OpenVinoBackend:
             )
         self._config = {
             "INFERENCE_PRECISION_HINT": self._precision,
-            "INFERENCE_NUM_THREADS": threads,
+            "INFERENCE_NUM_THREADS": threads or thread_limit(),
         }
         if self._precision == "f32":
             # Without this it still quantises the activations that meet compressed weights.
@@ -105,7 +119,7 @@ class OpenVinoBackend:
         used = _precision_of(compiled)
         if used != self._precision:
             note(f"this CPU has no {self._precision}, so OpenVINO computes in {used}")
-        return OpenVinoSession(compiled, read_signature(model))
+        return OpenVinoSession(compiled, read_signature(model), Guard(model, _LIMITS))
 
 
 def _precision_of(compiled: Any) -> str:

@@ -1,14 +1,20 @@
 """Loading and running a graph in ONNX Runtime."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
 import onnxruntime
 
-from zoo.plugin import UsageError, ZooError
+from zoo.plugin import UsageError, ZooError, thread_limit
+from zoo_plugins._exactness.limits import FLOAT64, Limits, beyond
 from zoo_plugins.backends.ort.messages import readable
 from zoo_plugins.backends.ort.values import from_ort_value, needs_ort_value, to_feed, to_ort_value
+
+if TYPE_CHECKING:
+    from zoo_plugins._exactness.guard import Guard
 
 Level = Literal["none", "basic", "extended", "all"]
 
@@ -22,13 +28,15 @@ _MAX_THREADS = 1024
 _LOG_ONLY_FATAL = 4
 # On the CPU, the fused kernel takes three times as long as the Add and the norm that it replaces.
 _SLOWER_FUSIONS = ["SkipLayerNormFusion"]
+_IN_DOUBLES = ("Pow", "ReduceL1", "ReduceMean", "ReduceProd", "ReduceSum", "ReduceSumSquare")
+_LIMITS = Limits(runtime="onnxruntime", operators=dict.fromkeys(_IN_DOUBLES, FLOAT64))
 
 
 class OrtSession:
     """A loaded graph. Threads can share it, since a run changes nothing in it."""
 
-    def __init__(self, session: Any) -> None:
-        self._session = session
+    def __init__(self, session: Any, model: Path) -> None:
+        self._session, self._model = session, model
         outputs = session.get_outputs()
         self._names = [output.name for output in outputs]
         self._by_ort_value = any(needs_ort_value(output.type) for output in outputs)
@@ -44,11 +52,25 @@ class OrtSession:
                 outputs = self._session.run(self._names, feed)
         except Exception as error:  # onnxruntime's errors share no other base class.
             raise ZooError(readable(str(error))) from error
+        # Reading the graph for this would slow every start, so it waits for a sign.
+        if any(map(_is_huge, (*inputs.values(), *outputs))):
+            self._guard.check(inputs)
         return dict(zip(self._names, outputs, strict=True))
+
+    @cached_property
+    def _guard(self) -> "Guard":
+        from zoo_plugins._exactness.guard import Guard
+
+        return Guard(self._model, _LIMITS)
+
+
+def _is_huge(value: Any) -> bool:
+    is_int64 = isinstance(value, np.ndarray) and value.dtype == np.int64
+    return is_int64 and beyond(value, FLOAT64) is not None
 
 
 class CpuBackend:
-    """ONNX Runtime's CPU provider. With `threads=0` it uses one thread for each core."""
+    """ONNX Runtime's CPU provider. With `threads=0` it uses the cores that the process may use."""
 
     version: str = onnxruntime.__version__
     device = "cpu"
@@ -66,7 +88,7 @@ class CpuBackend:
                 f"onnxruntime has no optimisation level {optimize!r}",
                 hint=f"give one of {', '.join(_LEVELS)}",
             )
-        self._threads = threads
+        self._threads = threads or thread_limit()
         self._level = _LEVELS[optimize]
         # The environment variable comes too late where the caller imported onnxruntime first.
         onnxruntime.disable_telemetry_events()
@@ -82,7 +104,7 @@ class CpuBackend:
             )
         except Exception as error:
             raise ZooError(readable(str(error))) from error
-        return OrtSession(session)
+        return OrtSession(session, model)
 
     def session_options(self) -> Any:
         options = onnxruntime.SessionOptions()

@@ -14,8 +14,10 @@ from zoo_plugins.backends.ort.placement import Assigned, Outline
 
 
 class GpuSession(OrtSession):
-    def __init__(self, session: Any, outline: Outline, provider: str, device: str) -> None:
-        super().__init__(session)
+    def __init__(
+        self, session: Any, outline: Outline, model: Path, provider: str, device: str
+    ) -> None:
+        super().__init__(session, model)
         self._outline, self._provider, self._device = outline, provider, device
 
     def placement(self) -> dict[str, str]:
@@ -34,7 +36,7 @@ class GpuBackend(CpuBackend):
     providers: tuple[Any, ...] = ()
 
     def load(self, model: Path) -> GpuSession:
-        return GpuSession(*self.start(model), self.provider, self.device)
+        return GpuSession(*self.start(model), model, self.provider, self.device)
 
     def start(self, model: Path) -> tuple[Any, Outline]:
         try:

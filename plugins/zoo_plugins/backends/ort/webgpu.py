@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,8 @@ import onnxruntime
 import onnxruntime_ep_webgpu
 
 from zoo.plugin import Unavailable, ZooError
+from zoo_plugins._exactness.guard import Guard
+from zoo_plugins._exactness.limits import INT32, Limits
 from zoo_plugins.backends.ort import vulkan
 from zoo_plugins.backends.ort.backend import Level
 from zoo_plugins.backends.ort.gpu import GpuBackend, GpuSession
@@ -27,7 +29,17 @@ _turn = threading.Lock()
 class WebGpuSession(GpuSession):
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         with _turn:
+            if self._low_bits is not None:
+                self._low_bits.check(inputs)
             return super().run(inputs)
+
+    @cached_property
+    def _low_bits(self) -> Guard | None:
+        """The nodes on the GPU read and write only the low half of an int64."""
+        parts = self._session.get_provider_graph_assignment_info()
+        if all(part.ep_name != _PROVIDER for part in parts):
+            return None
+        return Guard(self._model, Limits(runtime="WebGPU", integers=INT32))
 
 
 class WebGpuBackend(GpuBackend):
@@ -44,7 +56,7 @@ class WebGpuBackend(GpuBackend):
 
     def load(self, model: Path) -> WebGpuSession:
         with _turn:
-            return WebGpuSession(*self.start(model), self.provider, self.device)
+            return WebGpuSession(*self.start(model), model, self.provider, self.device)
 
     def session_options(self) -> Any:
         options = super().session_options()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from zoo.plugin import Unavailable, UsageError
+from zoo.plugin import Unavailable, UsageError, thread_limit
 from zoo_plugins.backends.torch_runtime.devices import Cpu, Cuda, Device
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class _TorchBackend:
                 hint=f"give 1 to {_MAX_THREADS}, or 0 to leave the number to torch",
             )
         self.device = device.name
-        self._options = (device, threads, replay)
+        self._options = (device, threads or min(thread_limit(), torch.get_num_threads()), replay)
 
     def load(self, model: Path) -> "TorchSession":
         # Finding out that there is no GPU needs none of this.

@@ -7,15 +7,20 @@ from typing import Any
 import tract
 
 from zoo.plugin import ZooError
+from zoo_plugins._exactness.guard import Guard
+from zoo_plugins._exactness.limits import INT32, Limits
 from zoo_plugins.backends.arrays import PLAIN_DTYPES
 from zoo_plugins.backends.signature import Signature, read_signature
 from zoo_plugins.backends.tract_runtime.messages import readable
+
+_LIMITS = Limits(runtime="tract", operators={"Cast": INT32, "ReduceSum": INT32})
 
 
 class TractSession:
     """An optimised graph. Threads can share it, since each run has a state of its own."""
 
-    def __init__(self, runnable: Any, signature: Signature) -> None:
+    def __init__(self, runnable: Any, signature: Signature, guard: Guard) -> None:
+        self._guard = guard
         self._runnable = runnable
         self._signature = signature
 
@@ -26,6 +31,7 @@ class TractSession:
             if array.dtype not in PLAIN_DTYPES:
                 kind = "string" if array.dtype == object else array.dtype
                 raise ZooError(f"tract takes no {kind} tensors, and the input {name} is one")
+        self._guard.check(arrays)
         try:
             tensors = self._runnable.run(list(arrays.values()))
         except tract.TractError as error:
@@ -53,7 +59,7 @@ class TractBackend:
                 f"tract finds {runnable.input_count()} inputs in a graph "
                 f"that has {len(signature.inputs)}"
             )
-        return TractSession(runnable, signature)
+        return TractSession(runnable, signature, Guard(model, _LIMITS))
 
 
 def _to_array(name: str, tensor: Any) -> Any:

@@ -9,6 +9,8 @@ import numpy as np
 from zoo.plugin import ExportRequest, TensorInfo, UsageError, ZooError, note, progress
 from zoo_plugins._coreml.library import coremltools
 from zoo_plugins._coreml.metadata import graph_names
+from zoo_plugins._exactness.guard import check_constants
+from zoo_plugins._exactness.limits import INT32, Limits
 from zoo_plugins.exporters.coreml.features import described
 from zoo_plugins.exporters.coreml.package import write_package
 from zoo_plugins.exporters.coreml.program import Program
@@ -35,6 +37,7 @@ class CoreMLExporter:
         path = request.folder / f"{request.name}.mlpackage"
         progress(f"writing {path.name}")
         request.folder.mkdir(parents=True, exist_ok=True)
+        check_constants(request.graph, Limits(runtime="Core ML", integers=INT32))
         program = Program(self._precision, quantize=self._weights == "int8")
         description = write_package(request, path, program, self._target)
         path.with_suffix(".swift").write_text(swift_caller(request.name, description))

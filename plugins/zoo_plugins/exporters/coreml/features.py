@@ -12,7 +12,7 @@ from zoo_plugins._coreml.library import coremltools
 from zoo_plugins.exporters.coreml.program import HIGHEST_RANK
 
 # Core ML refuses a range without an end.
-_OPEN_END = 4096
+OPEN_END = 4096
 _RESERVED = re.compile(
     r"any|bool|program|func|tensor|list|dict|tuple|true|false|string|state"
     r"|bf16|fp(16|32|64)|u?int(8|16|32|64)|zoo_.*"
@@ -70,12 +70,17 @@ def input_sizes(value: ir.Value, dims: Mapping[str, DimRange]) -> list[Size]:
         if isinstance(dim, int):
             sizes.append(Size(dim, dim))
             continue
-        name = dim.value or f"{value.name}_dim{axis}"
+        name = dim_name(value, axis)
         valid = dims.get(name, DimRange())
-        high = max(_OPEN_END, valid.low) if valid.high is None else valid.high
+        high = max(OPEN_END, valid.low) if valid.high is None else valid.high
         # Core ML has no empty arrays.
         sizes.append(Size(min(max(valid.low, 1), high), high, name))
     return sizes
+
+
+def dim_name(value: ir.Value, axis: int) -> str:
+    assert value.shape is not None
+    return getattr(value.shape[axis], "value", None) or f"{value.name}_dim{axis}"
 
 
 def describe(feature: Any, name: str, dtype: str, sizes: Sequence[Size]) -> None:

@@ -24,19 +24,25 @@ from zoo_plugins.exporters.coreml.translation import has_converter, translate
 _PASSES = ("common::dead_code_elimination", "nn_backend::handle_unused_inputs")
 
 
-def write_package(request: ExportRequest, path: Path, program: Program, target: str) -> Any:
-    """Gives the package's `ModelDescription`."""
+def write_package(
+    request: ExportRequest, path: Path, program: Program, target: str, *, fills_cache: bool = False
+) -> Any:
+    """Gives the package's `ModelDescription`.
+
+    One whose past is always empty gives no cache, unless `fills_cache` says that another reads it.
+    """
     ct = coremltools()
     model = _lowered(load_graph(request.graph))
     description = ct.proto.Model_pb2.ModelDescription()
     built = mil.Program()
-    built.add_function("main", _function(model, request, program, ct.target[target], description))
+    function = _function(model, request, program, ct.target[target], description, fills_cache)
+    built.add_function("main", function)
     for name in _PASSES:
         mil.passes.pass_registry.PASS_REGISTRY[name](built)
     write_stamp(Stamp(request.task, tuple(request.labels)), description.metadata.userDefined)
 
     shutil.rmtree(path, ignore_errors=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+    with tempfile.TemporaryDirectory(dir=path.parent, ignore_cleanup_errors=True) as scratch:
         written, empty = Path(scratch, "written"), Path(scratch, "empty")
         written.mkdir()
         empty.mkdir()
@@ -67,7 +73,12 @@ def _lowered(model: ir.Model) -> ir.Model:
 
 
 def _function(
-    model: ir.Model, request: ExportRequest, program: Program, target: Any, description: Any
+    model: ir.Model,
+    request: ExportRequest,
+    program: Program,
+    target: Any,
+    description: Any,
+    fills_cache: bool,
 ) -> Any:
     given = [value for value in model.graph.inputs if not value.is_initializer()]
     types = {value: features.feature_type(value) for value in given}
@@ -75,7 +86,7 @@ def _function(
     empty = [value for value in given if any(size.high == 0 for size in sizes[value])]
     inputs = [value for value in given if value not in empty]
     outputs = _without_text(list(model.graph.outputs))
-    if empty:
+    if empty and not fills_cache:
         outputs = [value for value in outputs if not str(value.name).startswith("present")]
         note("it has no key-value cache: each call takes the whole text")
     if not inputs or not set(inputs).isdisjoint(outputs):

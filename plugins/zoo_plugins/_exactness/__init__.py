@@ -1,0 +1,1 @@
+"""Refusing the values that a runtime would change, since it computes in a narrower type."""
