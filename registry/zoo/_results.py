@@ -22,6 +22,8 @@ class Listing(Struct, frozen=True, kw_only=True):
     size: int | None = None
     description: str | None = None
     accuracy: Accuracy | None = None
+    outdated: str | None = None
+    """What has changed since the import, if the model has to be imported again."""
 
 
 class PluginInfo(Struct, frozen=True, kw_only=True):
