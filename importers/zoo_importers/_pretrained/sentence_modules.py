@@ -95,10 +95,24 @@ class ModuleList:
 
 
 def list_modules(snapshot: Snapshot, folder: str) -> ModuleList | None:
-    file = posixpath.join(folder, "modules.json")
+    """The list in this folder, or the one above that names this folder as its encoder's."""
+    for place in (folder, posixpath.dirname(folder)):
+        if (file := posixpath.join(place, "modules.json")) in snapshot.files:
+            modules = read_json(snapshot, file, list[ListedModule])
+            if place == folder or (modules and posixpath.join(place, modules[0].path) == folder):
+                return ModuleList(file, modules)
+    return None
+
+
+def cross_encoder_files(snapshot: Snapshot, folder: str) -> list[str]:
+    """The files that show a folder to be a saved `CrossEncoder`. Empty for any other."""
+    file = posixpath.join(folder, "config_sentence_transformers.json")
     if file not in snapshot.files:
-        return None
-    return ModuleList(file, read_json(snapshot, file, list[ListedModule]))
+        return []
+    if read_json(snapshot, file, dict[str, Any]).get("model_type") != "CrossEncoder":
+        return []
+    listing = posixpath.join(folder, "modules.json")
+    return [file, listing] if listing in snapshot.files else [file]
 
 
 def modules_for_task(
@@ -128,7 +142,9 @@ def read_modules(snapshot: Snapshot, listing: ModuleList, files: list[str]) -> S
 
     Their files are added to `files`, also those that lead to a refusal.
     """
-    pooling, *later = listing.modules[1:]
+    encoder, pooling, *later = listing.modules
+    if not encoder.type.startswith("sentence_transformers."):
+        raise _unsupported(f"{listing.file} has the module {encoder.type}")
 
     def config_of(module: ListedModule, keys: tuple[str, ...]) -> dict[str, Any]:
         name = snapshot.referenced(posixpath.join(module.path, "config.json"), by=listing.file)

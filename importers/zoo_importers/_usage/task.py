@@ -19,7 +19,9 @@ _HEADS = (
 _MOST_LABELS = 2**20
 
 
-def infer_task(graph: onnx.GraphProto, config: Config) -> str | None:
+def infer_task(
+    graph: onnx.GraphProto, config: Config, *, cross_encoder: bool = False
+) -> str | None:
     """The graph has the last word: one checkpoint is exported with many heads, or with none."""
     inputs = {value.name for value in graph.input} - {tensor.name for tensor in graph.initializer}
     if inputs == {"pixel_values"} or inputs == {"pixel_values", "pixel_mask"}:
@@ -34,7 +36,7 @@ def infer_task(graph: onnx.GraphProto, config: Config) -> str | None:
         return "sentence-similarity"
     if "logits" not in outputs and outputs & {"last_hidden_state", "token_embeddings"}:
         return "feature-extraction"
-    return _task_of_head(_logits_shape(graph), config)
+    return _task_of_head(_logits_shape(graph), config, cross_encoder or _is_cross_encoder(config))
 
 
 def class_labels(graph: onnx.GraphProto, config: Config, task: str | None) -> tuple[str, ...]:
@@ -51,7 +53,9 @@ def class_labels(graph: onnx.GraphProto, config: Config, task: str | None) -> tu
     return tuple(str(config.id2label[index]) for index in range(count))
 
 
-def _task_of_head(shape: list[int | None] | None, config: Config) -> str | None:
+def _task_of_head(
+    shape: list[int | None] | None, config: Config, cross_encoder: bool
+) -> str | None:
     width = _width(shape)
     for ending, rank, task in _HEADS:
         if not any(name.endswith(ending) for name in config.architectures or ()):
@@ -67,7 +71,7 @@ def _task_of_head(shape: list[int | None] | None, config: Config) -> str | None:
         classes = len(config.id2label) if config.id2label else None
         if width and classes and width != classes:
             continue
-        if task == "text-classification" and (width or classes) == 1 and _is_cross_encoder(config):
+        if task == "text-classification" and (width or classes) == 1 and cross_encoder:
             return "text-ranking"
         return task
     return None

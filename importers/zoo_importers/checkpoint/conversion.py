@@ -9,6 +9,7 @@ from zoo.plugin import Conversion, DimRange, Graph, Snapshot, ValueRange, ZooErr
 from zoo_importers._layers.network import Network, named
 from zoo_importers._layers.pooling import sentence_embedding
 from zoo_importers._pretrained.saved_as import saved_class
+from zoo_importers._pretrained.sentence_assets import module_assets
 from zoo_importers._pretrained.weights.collection import Weights, open_weights
 from zoo_importers.checkpoint.architectures.architecture import Architecture, first_token_through
 from zoo_importers.checkpoint.config import Config
@@ -37,7 +38,11 @@ def convert(snapshot: Snapshot, survey: Survey) -> Conversion:
         dims={"batch": DimRange(), "sequence": DimRange(1, architecture.max_length(config))},
         values=value_ranges(config, survey.inputs),
     )
-    return Conversion(graphs={"model": graph}, labels=_labels(survey))
+    return Conversion(
+        graphs={"model": graph},
+        labels=_labels(survey),
+        assets=module_assets(snapshot, survey.listing),
+    )
 
 
 def _embeddings(net: Network, survey: Survey, hidden: Value, snapshot: Snapshot) -> list[Value]:

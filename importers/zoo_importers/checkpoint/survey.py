@@ -12,7 +12,9 @@ from zoo_importers._pretrained.documents import Declined, read_json
 from zoo_importers._pretrained.layout import Layout, find_layout, tensor_files
 from zoo_importers._pretrained.saved_as import saved_class
 from zoo_importers._pretrained.sentence_modules import (
+    ModuleList,
     SentenceModules,
+    cross_encoder_files,
     list_modules,
     modules_for_task,
 )
@@ -42,6 +44,8 @@ class Survey:
     task: str
     inputs: tuple[str, ...]
     sentence: SentenceModules | None
+    listing: ModuleList | None
+    """The modules.json that the model's answers follow."""
     tensor_files: tuple[str, ...]
     files: tuple[str, ...]
     notes: tuple[str, ...]
@@ -90,13 +94,18 @@ def survey(request: ImportRequest) -> Survey | DecoderSurvey:
     embeds = asked is None or asked in tasks.EMBEDDING_TASKS
     sentence = modules_for_task(snapshot, listing, asked, module_files, notes) if embeds else None
     inferred = "sentence-similarity" if sentence else None
-    task = asked or inferred or tasks.inferred_task(document, config.classes)
+    crossing = [] if sentence else cross_encoder_files(snapshot, folder)
+    task = (
+        asked
+        or inferred
+        or tasks.inferred_task(document, config.classes, cross_encoder=bool(crossing))
+    )
     tasks.check_head(document, task)
     _check_values(document, keys, config, task, layout.config)
 
     shards = tensor_files(snapshot, layout.weights)
     tokenizer_config = layout.beside("tokenizer_config.json")
-    files = [layout.config, layout.weights, *shards, *module_files]
+    files = [layout.config, layout.weights, *shards, *module_files, *crossing]
     files += [tokenizer_config] if tokenizer_config in snapshot.files else []
     return Survey(
         model_type=model_type,
@@ -106,6 +115,7 @@ def survey(request: ImportRequest) -> Survey | DecoderSurvey:
         task=task,
         inputs=_inputs(snapshot, layout, document, model_type),
         sentence=sentence,
+        listing=listing if sentence or (crossing and task not in tasks.EMBEDDING_TASKS) else None,
         tensor_files=shards,
         files=tuple(dict.fromkeys(files)),
         notes=tuple(notes),

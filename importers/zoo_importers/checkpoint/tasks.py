@@ -51,7 +51,7 @@ def asked_task(task: str | None) -> str | None:
     return task
 
 
-def inferred_task(document: Mapping[str, Any], classes: int) -> str:
+def inferred_task(document: Mapping[str, Any], classes: int, *, cross_encoder: bool) -> str:
     name = saved_class(document)
     if name is None:
         return "feature-extraction"
@@ -61,7 +61,7 @@ def inferred_task(document: Mapping[str, Any], classes: int) -> str:
             f"the architecture {name} has a head that is not supported",
             "name the task with --task; `--task feature-extraction` imports the encoder alone",
         )
-    scores_pairs = classes == 1 and is_cross_encoder(document)
+    scores_pairs = classes == 1 and (cross_encoder or is_cross_encoder(document))
     return "text-ranking" if task == "text-classification" and scores_pairs else task
 
 

@@ -7,12 +7,13 @@ import onnx
 
 from zoo.plugin import Conversion, Decline, Graph, ImportRequest, Plan, Snapshot, progress
 from zoo_importers._usage.config import find_config, read_config
-from zoo_importers._usage.task import class_labels, infer_task
+from zoo_importers._usage.task import class_labels
 from zoo_importers._usage.value_ranges import value_ranges
 from zoo_importers.onnx.choice import choose_file, exported_pair
 from zoo_importers.onnx.dimensions import dimension_limits, name_free_dimensions
 from zoo_importers.onnx.loading import load_model
 from zoo_importers.onnx.parsing import parse_model
+from zoo_importers.onnx.sentences import find_use, stored_modules
 from zoo_importers.onnx.weights import find_sidecars
 from zoo_plugins._graphs.stamp import Stamp, read_stamp
 
@@ -35,11 +36,14 @@ class OnnxImporter:
         main = self._parsed[snapshot.root, files[0]]
         config_file = find_config(snapshot, files[0])
         config = read_config(snapshot, config_file)
-        task = request.task or _stamp(main, files[0]).task or infer_task(main.graph, config)
+        use = find_use(
+            snapshot, files[0], main.graph, config, request.task or _stamp(main, files[0]).task
+        )
         files += [config_file] if config_file else []
+        files += use.files
         # `convert` sees only the planned files, and knows a pair by its bundles.
         files += [f"{graph}.io.npz" for graph in pair]
-        return Plan(files=tuple(dict.fromkeys(files)), task=task)
+        return Plan(files=tuple(dict.fromkeys(files)), task=use.task)
 
     def convert(self, request: ImportRequest, plan: Plan) -> Conversion:
         snapshot = request.snapshot
@@ -59,7 +63,12 @@ class OnnxImporter:
                 values=value_ranges(model, config),
             )
             labels = labels or stamp.labels or class_labels(proto.graph, config, plan.task)
-        return Conversion(graphs=graphs, labels=labels, already_onnx=True)
+        return Conversion(
+            graphs=graphs,
+            labels=labels,
+            assets=stored_modules(snapshot, plan.files[0]),
+            already_onnx=True,
+        )
 
 
 def _parse(snapshot: Snapshot, file: str) -> onnx.ModelProto:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from zoo.plugin import Conversion, Graph, Snapshot, note, progress
+from zoo_importers._pretrained.sentence_assets import module_assets
 from zoo_importers._torch.export import ExportError
 from zoo_importers.transformers import calls
 from zoo_importers.transformers.caches import after_encoder, as_past, cache_inputs, with_cache
@@ -38,9 +39,8 @@ def convert(subject: Subject, snapshot: Snapshot, scratch: Path) -> Conversion:
     inputs = {value.name for value in next(iter(graphs.values())).model.graph.inputs}
     if takes(calls.entry_module(subject), "pixel_values") and "pixel_values" not in inputs:
         note("the model can also take pictures, and this graph takes only text")
-    return Conversion(
-        graphs=graphs, labels=_labels(subject), assets=tokenizer_json(snapshot, survey)
-    )
+    assets = tokenizer_json(snapshot, survey) | module_assets(snapshot, survey.listing)
+    return Conversion(graphs=graphs, labels=_labels(subject), assets=assets)
 
 
 def _decoder(subject: Subject, scratch: Path) -> Graph:

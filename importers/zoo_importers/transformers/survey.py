@@ -12,6 +12,7 @@ from zoo_importers._pretrained.layout import Layout, find_layout, tensor_files
 from zoo_importers._pretrained.sentence_modules import (
     ModuleList,
     SentenceModules,
+    cross_encoder_files,
     list_modules,
     modules_for_task,
 )
@@ -44,6 +45,8 @@ class Survey:
     """The settings for pictures or sound."""
     lacks_tokenizer_json: bool
     sentence: SentenceModules | None
+    listing: ModuleList | None
+    """The modules.json that the model's answers follow."""
     tensor_files: tuple[str, ...]
     files: tuple[str, ...]
     notes: tuple[str, ...]
@@ -81,6 +84,12 @@ def survey(request: ImportRequest) -> Survey:
     sentence = _sentence_modules(snapshot, listing, request.task, files, notes)
     task = request.task or ("sentence-similarity" if sentence else None)
     choice = choose_class(document, task, own_code=own_code)
+    task = choice.task
+    classifies = head_of(task) == "text-classification"
+    crossing = cross_encoder_files(snapshot, folder) if classifies else []
+    files += crossing
+    if crossing and request.task is None and len(document.get("id2label") or ()) == 1:
+        task = "text-ranking"
     if own_code:
         files += _own_modules(snapshot, layout, document, choice.class_name)
     if beside("adapter_config.json"):
@@ -94,11 +103,12 @@ def survey(request: ImportRequest) -> Survey:
         document=document,
         class_name=choice.class_name,
         own_code=own_code,
-        task=choice.task,
+        task=task,
         tokenizer=settings("tokenizer_config.json"),
         processor=part if isinstance(part, dict) else settings("preprocessor_config.json"),
         lacks_tokenizer_json=lacks_json,
         sentence=sentence,
+        listing=listing if sentence or crossing else None,
         tensor_files=shards,
         files=tuple(dict.fromkeys(files)),
         notes=tuple(notes),

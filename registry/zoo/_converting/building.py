@@ -29,7 +29,7 @@ from zoo._host.sources import Located
 from zoo._host.targets import Choice
 from zoo._model import GraphInfo
 from zoo._store.integrity import contents_of
-from zoo._tasks.files import check_tokenizer_files
+from zoo._tasks.files import asset_path, check_tokenizer_files
 from zoo._tasks.names import check_spelling
 from zoo._verification.bundle_files import is_unproven
 
@@ -69,7 +69,7 @@ class Build:
             files=files,
             model_files=tuple(plan.files),
             tokenizer_revision=tokenizer.snapshot.revision if tokenizer else None,
-            tokenizer_files=tokenizer.hashes() if tokenizer else {},
+            tokenizer_files=tokenizer.hashes(modules=self._embeds()) if tokenizer else {},
         )
 
     def bundle(self) -> tuple[Path, ...]:
@@ -116,7 +116,7 @@ class Build:
             graphs = {name: self._narrowed(name, graph) for name, graph in graphs.items()}
             base = save_graphs(graphs, base_folder) if base_folder else None
             infos = save_graphs(finish(graphs, dims, passes), folder, f"writing {self._entry.name}")
-            self._write_assets(folder / "assets", conversion.assets)
+            self._write_assets(folder / "assets", conversion.assets, infos)
             check_tokenizer_files(folder / "assets")
             # The evaluator cannot vouch for the conversion that this file once came from.
             if unproven := any(map(is_unproven, self.bundle())):
@@ -189,11 +189,20 @@ class Build:
         session = original(accepted.request, accepted.plan, graph)
         return session, str(getattr(session, "name", f"the original ({accepted.choice})"))
 
-    def _write_assets(self, folder: Path, extra: Mapping[str, bytes]) -> None:
+    def _embeds(self) -> bool:
+        """A bare graph then takes its pooling from where its tokenizer comes from."""
+        return self._accepted.plan.task == "sentence-similarity"
+
+    def _write_assets(
+        self, folder: Path, extra: Mapping[str, bytes], graphs: Sequence[GraphInfo]
+    ) -> None:
         folder.mkdir()
         for name, found in self._assets.items():
             shutil.copyfile(self._snapshot.fetch(found), folder / name)
         for name, content in extra.items():
-            (folder / Path(name).name).write_bytes(content)
+            path = asset_path(folder, name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
         if self._tokenizer is not None:
-            self._tokenizer.write(folder)
+            pools = any(info.name == "sentence_embedding" for info in graphs[0].outputs)
+            self._tokenizer.write(folder, modules=self._embeds() and not pools)

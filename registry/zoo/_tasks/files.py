@@ -7,10 +7,15 @@ from pathlib import Path
 from zoo._errors import ZooError
 
 SENTENCEPIECE_FILES = ("sentencepiece.bpe.model", "spiece.model", "spm.model")
+SENTENCE_ENCODER_FILES = tuple(
+    f"sentence_{name}_config.json"
+    for name in ("bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet")
+)
+"""sentence-transformers reads the first that has any settings."""
 
 _MODEL_SETTINGS = (
     "config.json",
-    "sentence_bert_config.json",
+    *SENTENCE_ENCODER_FILES,
     "config_sentence_transformers.json",
     "generation_config.json",
     "preprocessor_config.json",
@@ -39,6 +44,12 @@ def preprocessing_files(exists: Callable[[str], bool]) -> list[str]:
     """The files of a folder to store with its model."""
     vocabulary = ("tokenizer.json",) if exists("tokenizer.json") else (*_VOCABULARIES, *_MERGES)
     return [name for name in (*_MODEL_SETTINGS, *_TOKENIZER_SETTINGS, *vocabulary) if exists(name)]
+
+
+def asset_path(folder: Path, name: str) -> Path:
+    """An asset keeps its subfolder, unless that would lead out of the model's."""
+    path = Path(name)
+    return folder / (path.name if path.anchor or ".." in path.parts else path)
 
 
 def check_tokenizer_files(folder: Path) -> None:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from zoo._tasks.scores import Floats, Prediction, best_first, sigmoid, softmax
+from zoo._tasks.sentence_modules import LISTING, activation
+from zoo._tasks.sentence_settings import unsupported
 from zoo._tasks.text_model import TextModel
 from zoo._tasks.tokenizing.tokenizer import Row
 
@@ -14,7 +16,9 @@ SAMPLE = ("I love this movie.",)
 def predict(model: TextModel, texts: Sequence[str], top_k: int) -> list[Prediction]:
     scores = class_logits(model, encode(model, texts))
     problem = model.config.get("problem_type")
-    if problem != "regression":
+    if model.sentence.activation:
+        scores = activation(model.sentence.activation, "configuration")(scores)
+    elif problem != "regression":
         independent = problem == "multi_label_classification" or len(scores) == 1
         scores = sigmoid(scores) if independent else softmax(scores)
     labels = model.labels(len(scores))
@@ -26,6 +30,8 @@ def encode(model: TextModel, texts: Sequence[str]) -> Row:
 
 
 def class_logits(model: TextModel, row: Row) -> Floats:
+    if model.modules:
+        raise unsupported(LISTING, f"the module {model.modules[0].kind} after the classifier")
     outputs = {
         name: np.atleast_1d(value)
         for name, value in model.run(row).items()

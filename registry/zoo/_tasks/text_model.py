@@ -1,7 +1,9 @@
 """A stored model with its tokenizer: what every text task works with."""
 
+import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,9 +13,10 @@ from zoo._model import GraphInfo, Model
 from zoo._tasks import text_graph
 from zoo._tasks.files import has_tokenizer
 from zoo._tasks.scores import Floats
+from zoo._tasks.sentence_modules import Embedder, Module, embedder, listed_modules
+from zoo._tasks.sentence_settings import Role, SentenceSettings, read_sentence_settings
 from zoo._tasks.stored_model import INPUTS_HINT, Run, class_names, main_graph, model_config
 from zoo._tasks.tokenizing.loading import load_tokenizer
-from zoo._tasks.tokenizing.settings import read_json
 from zoo._tasks.tokenizing.tokenizer import Row, Tokenizer
 from zoo._tasks.truncation import report_cut
 
@@ -24,9 +27,16 @@ class TextModel:
     graph: GraphInfo
     tokenizer: Tokenizer
     config: Mapping[str, Any]
-    sentence_config: Mapping[str, Any]
-    """sentence-transformers' settings, from both of its files."""
+    sentence: SentenceSettings
     run_graph: Run
+
+    @cached_property
+    def modules(self) -> list[Module]:
+        return listed_modules(self.model.assets)
+
+    @cached_property
+    def embed(self) -> Embedder:
+        return embedder(self.modules)
 
     def room(self, texts: int = 1, limit: int | None = None) -> int | None:
         """How many tokens one text or two may have, or None. `limit` replaces the tokenizer's."""
@@ -45,15 +55,26 @@ class TextModel:
             )
         return room
 
-    def row(self, *texts: str, limit: int | None = None) -> Row:
-        """One text or a pair, cut to what the model takes."""
-        encoded = [self.tokenizer.codec.encode(text) for text in texts]
+    def row(self, *texts: str, role: Role | None = None) -> Row:
+        """One text or a pair, after any prompt that the model has, and cut to what it takes."""
+        settings = self.sentence
+        prompted = (settings.prompts.get(role, "") + texts[0], *texts[1:])
+        encoded = [self.tokenizer.codec.encode(text) for text in prompted]
+        way = settings.text.truncation
+        cuts = way not in (False, "do_not_truncate")
+        limit = settings.lengths.get(role) if cuts else sys.maxsize
         lengths, room = [len(ids) for ids in encoded], self.room(len(texts), limit)
         if room is not None and sum(lengths) > room:
+            if not cuts or min(shares := _shares(lengths, room, way)) < 0:
+                raise UsageError(
+                    f"the text has {sum(lengths)} tokens, {self.model.name} has room for {room}, "
+                    f"and its truncation is {way}",
+                    "shorten the text",
+                )
             self.warn_of_cut(sum(lengths), room)
             encoded = [
                 ids[len(ids) - kept :] if self.tokenizer.cuts_left else ids[:kept]
-                for ids, kept in zip(encoded, _shares(lengths, room), strict=True)
+                for ids, kept in zip(encoded, shares, strict=True)
             ]
         return self.tokenizer.join(*encoded)
 
@@ -148,21 +169,34 @@ def open_text_model(model: Model, run: Run) -> TextModel:
             f"{model.name} has no tokenizer, so it cannot read or write text",
             f"run `zoo import {model.source} --tokenizer SOURCE`, or {INPUTS_HINT}",
         )
-    config = model_config(model)
+    config, sentence = model_config(model), read_sentence_settings(model.assets, model.task)
+    tokenizer = load_tokenizer(
+        model.assets, config, source=model.source, lower_case=sentence.lower_case
+    )
+    if sentence.truncation_side:
+        tokenizer = replace(tokenizer, cuts_left=sentence.truncation_side == "left")
+    if not sentence.text.add_special_tokens:
+        single, pair = (
+            [slot for slot in slots if slot.token_id is None]
+            for slots in (tokenizer.single, tokenizer.pair)
+        )
+        tokenizer = replace(tokenizer, single=single, pair=pair)
     return TextModel(
         model=model,
         graph=main_graph(model),
-        tokenizer=load_tokenizer(model.assets, config),
+        tokenizer=tokenizer,
         config=config,
-        sentence_config=read_json(model.assets / "config_sentence_transformers.json")
-        | read_json(model.assets / "sentence_bert_config.json"),
+        sentence=sentence,
         run_graph=run,
     )
 
 
-def _shares(lengths: list[int], room: int) -> list[int]:
-    """How much of each text stays. The longer of two is cut first, and keeps an odd token."""
-    if len(lengths) == 1:
-        return [room]
+def _shares(lengths: list[int], room: int, way: bool | str) -> list[int]:
+    """How much of each text stays. A share is negative where this way cannot make room."""
+    if way == "only_second":
+        return [lengths[0], room - lengths[0]]
+    if way == "only_first" or len(lengths) == 1:
+        return [room - sum(lengths[1:]), *lengths[1:]]
+    # The longer of two is cut first, and keeps an odd token.
     shorter = min(*lengths, room // 2)
     return [room - shorter, shorter] if lengths[0] > lengths[1] else [shorter, room - shorter]

@@ -4,20 +4,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from zoo._errors import UsageError, ZooError
-from zoo._tasks.scores import Floats, Prediction, ranked_texts, sigmoid, softmax
-from zoo._tasks.stored_model import INPUTS_HINT
+from zoo._errors import UsageError
+from zoo._tasks.scores import Floats, Prediction, ranked_texts, softmax
+from zoo._tasks.sentence_modules import activation
 from zoo._tasks.text_classification import class_logits
 from zoo._tasks.text_model import TextModel
 from zoo._tasks.tokenizing.tokenizer import Row
 
 SAMPLE = ("What is the capital of France?", "Paris is the capital of France.")
-
-_ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
-    "Identity": lambda logits: logits,
-    "Sigmoid": sigmoid,
-    "Tanh": np.tanh,
-}
 
 
 def predict(model: TextModel, texts: Sequence[str], top_k: int) -> list[Prediction]:
@@ -43,12 +37,9 @@ def _activation(model: TextModel) -> Callable[[Floats], Floats]:
     """sentence-transformers has kept the name of the torch module in three places."""
     section = model.config.get("sentence_transformers")
     name = (
-        model.sentence_config.get("activation_fn")
+        model.sentence.activation
         or (isinstance(section, dict) and section.get("activation_fn"))
         or model.config.get("sbert_ce_default_activation_function")
-        or "Sigmoid"
+        or "torch.nn.Sigmoid"
     )
-    activation = _ACTIVATIONS.get(str(name).rpartition(".")[2])
-    if activation is None:
-        raise ZooError(f"zoo does not know the model's activation, {name}", INPUTS_HINT)
-    return activation
+    return activation(str(name), "configuration")

@@ -179,7 +179,7 @@ def test_similarity_follows_the_sentence_settings(tmp_path):
     write_json(tmp_path / "assets/sentence_bert_config.json", settings)
     texts = [" The Cat sat on a mat in the city", "My Dog"]
     encoded = [
-        tokenizer(text.strip().lower(), truncation=True, max_length=6, return_tensors="pt")
+        tokenizer(text.lower(), truncation=True, max_length=6, return_tensors="pt")
         for text in texts
     ]
     cosine = torch.cosine_similarity(*(network(**each)[0].mean(1) for each in encoded)).item()

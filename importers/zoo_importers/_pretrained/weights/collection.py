@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from zoo.plugin import Snapshot, ZooError
 from zoo_importers._pretrained.weights.safetensors_file import read_safetensors
@@ -36,6 +36,9 @@ class Weights:
 
     def __contains__(self, name: str) -> bool:
         return name in self._tensors
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._tensors)
 
     def has_any(self, pattern: str) -> bool:
         return any(re.fullmatch(pattern, name) for name in self._tensors)

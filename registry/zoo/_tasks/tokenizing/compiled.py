@@ -23,8 +23,12 @@ _BYTES = {chr(byte): byte for byte in _PRINTABLE} | {
 class CompiledCodec:
     """Uses only what both releases have, which is ids: release 1 gives no offsets or words."""
 
-    def __init__(self, steps: Mapping[str, Any], added: Iterable[AddedToken]) -> None:
+    def __init__(
+        self, steps: Mapping[str, Any], added: Iterable[AddedToken], lower_case: bool = False
+    ) -> None:
         model = steps["model"]
+        if lower_case:
+            steps = {**steps, "normalizer": _lowering(steps.get("normalizer"))}
         numbered = _numbered(added, model["vocab"])
         # Truncation and padding that were saved with a tokenizer are its last user's, not ours.
         document = {"version": "1.0", **steps, "truncation": None, "padding": None}
@@ -103,6 +107,12 @@ class CompiledCodec:
         if sum(slot.token_id is None for slot in slots) != texts:
             raise ValueError("its template does not hold each text once")
         return slots
+
+
+def _lowering(normalizer: Mapping[str, Any] | None) -> dict[str, Any]:
+    steps = list(normalizer.get("normalizers", [normalizer])) if normalizer else []
+    lower = {"type": "Lowercase"}
+    return {"type": "Sequence", "normalizers": steps if lower in steps else [lower, *steps]}
 
 
 def _as_arguments(library: Any, texts: list[str]) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Which of transformers' tokenizer classes a folder asks for, and what each one is made of."""
+"""What each of transformers' tokenizer classes is made of."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from typing import Any
 
 from zoo._errors import ZooError
 from zoo._tasks.tokenizing import moses, pipelines
+from zoo._tasks.tokenizing.classes import AS_SERIALIZED, class_of, declared_class, usual_class
 from zoo._tasks.tokenizing.settings import AddedToken, Settings
 from zoo._tasks.tokenizing.tokenizer import Role
 from zoo._tasks.tokenizing.vocabularies import model_kind
@@ -77,6 +78,7 @@ _FAMILIES: dict[str, Family] = {
     "Marian": MarianFamily(_T5, "text eos", "text text eos"),
     "MPNet": LibraryFamily(_MPNET, *_TWO_SEPARATORS, "WordPiece", pipelines.word_piece),
     "Qwen2": LibraryFamily(_QWEN2, *_AS_SAVED, "BPE", pipelines.qwen2),
+    "Qwen3_5": LibraryFamily(_QWEN2, *_AS_SAVED, "BPE", pipelines.qwen3_5),
     "Roberta": LibraryFamily(_ANGLES, *_TWO_SEPARATORS, "BPE", pipelines.byte_level),
     "T5": LibraryFamily(_T5, "text eos", "text eos text eos", "Unigram", pipelines.t5),
     "Whisper": LibraryFamily(
@@ -87,47 +89,14 @@ _FAMILIES: dict[str, Family] = {
 }
 
 _SAME_AS = {
-    **dict.fromkeys(("ConvBert", "DistilBert", "Electra", "MobileBert", "SqueezeBert"), "Bert"),
+    **dict.fromkeys(
+        ("ConvBert", "DistilBert", "Electra", "Lxmert", "MobileBert", "SqueezeBert"), "Bert"
+    ),
     **dict.fromkeys(("Bart", "LED", "Longformer", "Mvp"), "Roberta"),
+    **dict.fromkeys(("DPRContextEncoder", "DPRQuestionEncoder"), "Bert"),
     "CodeGen": "GPT2",
     "MT5": "T5",
 }
-
-MODEL_TYPES = {
-    "Albert": "albert yoso",
-    "Bert": "bert convbert distilbert electra ernie megatron-bert mobilebert nomic_bert "
-    "squeezebert",
-    "Camembert": "camembert",
-    "Deberta": "deberta",
-    "DebertaV2": "deberta-v2",
-    "Flaubert": "flaubert",
-    "Gemma": "gemma gemma2 gemma3 gemma3_text gemma3n gemma3n_text recurrent_gemma t5gemma",
-    "GPT2": "codegen dbrx gpt2 gpt_neo gptj opt phi starcoder2",
-    "GPTNeoX": "falcon_mamba gpt_neox mamba mamba2 mpt olmo olmoe rwkv xlstm",
-    "Marian": "marian",
-    "MPNet": "mpnet",
-    "Qwen2": "qwen2 qwen2_moe qwen3 qwen3_moe qwen3_next",
-    "Roberta": "bart data2vec-text ibert led longformer mvp roberta roberta-prelayernorm",
-    "T5": "mt5 switch_transformers t5",
-    "Whisper": "whisper",
-    "XLM": "xlm",
-    "XLMRoberta": "gte jina_embeddings_v3 xlm-roberta xlm-roberta-xl xmod",
-    # These split text in ways that no tokenizer.json beside them describes.
-    "BertJapanese": "bert-japanese",
-    "Bertweet": "bertweet",
-    "Phobert": "phobert",
-    "RoCBert": "roc_bert",
-    "RoFormer": "roformer",
-}
-
-_AS_SERIALIZED = ("PreTrained", "TokenizersBackend", "PythonBackend", "Bloom")
-_TYPES_AS_SERIALIZED = """
-arctic bigbird_pegasus ernie4_5 ernie4_5_moe flex_olmo glm glm4 glm4_moe gpt_bigcode granite
-granitemoe granitemoehybrid granitemoeshared internlm2 internlm3 jamba minicpm3 minimax_m2
-ministral ministral3 mistral mixtral modernbert modernbert-decoder nemotron nystromformer olmo2
-olmo3 pegasus_x persimmon phi3 phimoe stablelm umt5
-"""
-"""For these transformers runs tokenizer.json as it is, whichever class the files name."""
 
 
 def gives_segments(settings: Settings, config: Mapping[str, Any], family: Family | None) -> bool:
@@ -136,33 +105,19 @@ def gives_segments(settings: Settings, config: Mapping[str, Any], family: Family
         return "token_type_ids" in settings.options["model_input_names"]
     if family is None or "|" not in family.pair.split():
         return False
-    return not (_declared(settings, config) or "").startswith("DistilBert")
+    return class_of(settings, config) != "DistilBert"
 
 
-def _declared(settings: Settings, config: Mapping[str, Any]) -> str | None:
-    return settings.options.get("tokenizer_class") or config.get("tokenizer_class")
-
-
-def _overrules_the_class(settings: Settings, name: str | None, model_type: object) -> bool:
-    """Many repositories name LlamaTokenizer for a vocabulary of quite another kind."""
-    is_byte_level = "'ByteLevel'" in str(settings.serialized.get("pre_tokenizer"))
-    return model_type in _TYPES_AS_SERIALIZED.split() or (name == "Llama" and is_byte_level)
-
-
-def family_of(settings: Settings, config: Mapping[str, Any]) -> Family | None:
-    """The family that the files name, or None where tokenizer.json is to be run as it is."""
-    declared = _declared(settings, config)
-    model_type = config.get("model_type")
-    usual = next((name for name, types in MODEL_TYPES.items() if model_type in types.split()), None)
-    name = declared.removesuffix("Fast").removesuffix("Tokenizer") if declared else usual
-    if settings.serialized and _overrules_the_class(settings, name, model_type):
-        return None
-    if model_type == "qwen2":
-        name = usual
-    if name is None or name in _AS_SERIALIZED:
+def family_of(settings: Settings, config: Mapping[str, Any], source: str = "") -> Family | None:
+    """The family that transformers takes, or None where tokenizer.json is to be run as it is."""
+    name = class_of(settings, config, source)
+    if name == AS_SERIALIZED:
         if settings.serialized:
             return None
-        if usual is None and model_type is None and (settings.folder / "vocab.txt").is_file():
+        # transformers then converts the vocabulary, which the class that it came with can read.
+        name = declared_class(settings, config) or usual_class(config)
+    if name == AS_SERIALIZED:
+        if config.get("model_type") is None and (settings.folder / "vocab.txt").is_file():
             return _FAMILIES["Bert"]
         raise ZooError(
             "the model has a vocabulary, but nothing says which tokenizer it belongs to",
@@ -172,7 +127,7 @@ def family_of(settings: Settings, config: Mapping[str, Any]) -> Family | None:
     family = _FAMILIES.get(_SAME_AS.get(name, name))
     if family is None:
         raise ZooError(
-            f"zoo cannot reproduce the model's tokenizer, {declared or name + 'Tokenizer'}",
+            f"zoo cannot reproduce the model's tokenizer, {name}Tokenizer",
             "encode the text with transformers, and pass the arrays with `--inputs FILE.npz`",
         )
     # A file of another algorithm has no vocabulary that the class could use.

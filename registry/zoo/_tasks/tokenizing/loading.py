@@ -24,10 +24,15 @@ _NO_REAL_LIMIT = 10**9
 """transformers saves 1e30 as the length of a tokenizer that has no limit."""
 
 
-def load_tokenizer(folder: Path, config: Mapping[str, Any]) -> Tokenizer:
-    """The tokenizer that `AutoTokenizer` makes of a folder with this config.json."""
+def load_tokenizer(
+    folder: Path, config: Mapping[str, Any], *, source: str = "", lower_case: bool = False
+) -> Tokenizer:
+    """The tokenizer that `AutoTokenizer` makes of a folder with this config.json.
+
+    A few are chosen by the Hub id in `source`. `lower_case` is sentence-transformers' first step.
+    """
     try:
-        return _assemble(folder, config)
+        return _assemble(folder, config, source, lower_case)
     except ZooError:
         raise
     except FileNotFoundError as error:
@@ -37,21 +42,23 @@ def load_tokenizer(folder: Path, config: Mapping[str, Any]) -> Tokenizer:
         raise ZooError(f"the model's tokenizer files cannot be read: {error!r}", _HINT) from error
 
 
-def _assemble(folder: Path, config: Mapping[str, Any]) -> Tokenizer:
+def _assemble(folder: Path, config: Mapping[str, Any], source: str, lower_case: bool) -> Tokenizer:
     settings = read_settings(folder)
     if settings.options.get("split_special_tokens"):
         raise ZooError(
             "zoo cannot reproduce a tokenizer that sets split_special_tokens",
             "encode the text with transformers, and pass the arrays with `--inputs FILE.npz`",
         )
-    family = family_of(settings, config)
+    family = family_of(settings, config, source)
     tokens = settings.special_tokens(family.special if family else {})
     special = {role: token.content for role, token in tokens.items()}
     numbered = [token for _, token in sorted(settings.numbered.items())]
     codec: Codec
     if isinstance(family, MosesFamily):
         unnumbered = settings.unnumbered(tokens, _MOSES_EXTRAS)
-        codec = MosesCodec(settings, family.words(settings), unnumbered, special["unk_token"])
+        split = family.words(settings)
+        words = (lambda text: split(text.lower())) if lower_case else split
+        codec = MosesCodec(settings, words, unnumbered, special["unk_token"])
         single, pair = (_slots(text, codec, special) for text in (family.single, family.pair))
     elif isinstance(family, MarianFamily):
         added = numbered + settings.unnumbered(tokens, ())
@@ -61,7 +68,7 @@ def _assemble(folder: Path, config: Mapping[str, Any]) -> Tokenizer:
         steps, extras = family.pipeline(settings, special)
         saved = None if family.single else settings.serialized.get("post_processor")
         added = numbered + settings.unnumbered(tokens, extras)
-        codec = compiled = CompiledCodec(steps | {"post_processor": saved}, added)
+        codec = compiled = CompiledCodec(steps | {"post_processor": saved}, added, lower_case)
         if saved:
             single, pair = compiled.template(1), compiled.template(2)
         else:
@@ -71,7 +78,7 @@ def _assemble(folder: Path, config: Mapping[str, Any]) -> Tokenizer:
         own = [token for _, token in sorted(serialized_tokens(settings.serialized).items())]
         known = {token.content for token in own}
         new = [token for token in settings.unnumbered(tokens, ()) if token.content not in known]
-        codec = compiled = CompiledCodec(settings.serialized, own + numbered + new)
+        codec = compiled = CompiledCodec(settings.serialized, own + numbered + new, lower_case)
         single, pair = compiled.template(1), compiled.template(2)
     if not gives_segments(settings, config, family):
         single, pair = ([Slot(slot.token_id) for slot in slots] for slots in (single, pair))

@@ -19,6 +19,10 @@ _QWEN_WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*"
     r"|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+_QWEN_WORDS_WITH_MARKS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}"
+    r"| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 
 
 class Pipeline(NamedTuple):
@@ -57,6 +61,11 @@ def gpt_neox(settings: Settings, special: Special) -> Pipeline:
 
 def qwen2(settings: Settings, special: Special) -> Pipeline:
     return _byte_level(settings, [{"type": "NFC"}], _split({"Regex": _QWEN_WORDS}, "Isolated"))
+
+
+def qwen3_5(settings: Settings, special: Special) -> Pipeline:
+    words = _split({"Regex": _QWEN_WORDS_WITH_MARKS}, "Isolated")
+    return _byte_level(settings, [{"type": "NFC"}], words)
 
 
 def llama(settings: Settings, special: Special) -> Pipeline:

@@ -79,6 +79,8 @@ SEEDED = {
     "opt": ("opt", write_roberta_tokenizer, {"add_bos_token": True, "bos_token": "</s>"}),
     "gpt-neox": ("gpt_neox", write_roberta_tokenizer, {}),
     "qwen2": ("qwen2", write_roberta_tokenizer, {"tokenizer_class": "LlamaTokenizer"}),
+    "dpr": ("dpr", write_bert_tokenizer, {}),
+    "lxmert": ("lxmert", write_bert_tokenizer, {}),
     "llama": ("llama", llama_pieces, LLAMA),
     "llama-legacy": ("llama", llama_pieces, LLAMA | {"legacy": True}),
     "llama-no-prefix": ("llama", llama_pieces, LLAMA | {"add_prefix_space": False}),
