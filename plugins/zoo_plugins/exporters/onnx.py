@@ -9,6 +9,7 @@ from zoo.plugin import ExportRequest, load_graph, note, progress
 from zoo_plugins._graphs.ir_version import lowest_ir_version
 from zoo_plugins._graphs.stamp import Stamp, write_stamp
 from zoo_plugins._graphs.traversal import all_graphs, tensors_of
+from zoo_plugins.exporters.validity import make_valid
 
 # Protobuf's limit, less room for the metadata that is added here.
 ONE_FILE_LIMIT = onnx.checker.MAXIMUM_PROTOBUF - 2**24
@@ -21,6 +22,7 @@ class OnnxExporter:
         path = request.folder / f"{request.name}.onnx"
         progress(f"writing {path.name}")
         model = load_graph(request.graph)
+        make_valid(model)
         model.ir_version = lowest_ir_version(model)
         stamp = Stamp(request.task, tuple(request.labels), dict(request.dims))
         write_stamp(stamp, model.metadata_props)

@@ -8,7 +8,7 @@ from zoo.plugin import UsageError, ZooError
 from zoo_plugins._graphs.ir_version import lowest_ir_version
 from zoo_plugins._graphs.shapes import infer_shapes
 from zoo_plugins.passes.inline_functions import InlineFunctions
-from zoo_plugins.passes.opset.nodes import convert_or_explain, is_premature
+from zoo_plugins.passes.opset.nodes import convert_or_explain, is_outside
 from zoo_plugins.passes.repairs.default_domain import DefaultDomain
 from zoo_plugins.passes.repairs.sort_nodes import SortNodes
 
@@ -34,7 +34,7 @@ class Opset(ir.passes.InPlacePass):
         if source is None:
             return ir.passes.PassResult(model, modified=False)
         if source == self._target and not any(
-            is_premature(node, source) for node in model.graph.all_nodes()
+            is_outside(node, source) for node in model.graph.all_nodes()
         ):
             return ir.passes.PassResult(model, modified=False)
         if source > onnx.defs.onnx_opset_version():

@@ -11,6 +11,7 @@ from zoo_plugins._graphs.traversal import all_graphs, nodes_under, subgraphs_of,
 from zoo_plugins.passes.opset.downward import DOWNWARD, count_axes_forwards
 from zoo_plugins.passes.opset.edit import BUILDER_OPSET, Edit, Obstacle, Replacement
 from zoo_plugins.passes.opset.expansions import EXPANSIONS
+from zoo_plugins.passes.opset.experimental import EXPERIMENTAL, is_experimental
 from zoo_plugins.passes.opset.library import by_body, has_body
 from zoo_plugins.passes.opset.schemas import check_and_infer, history, relabel, schema_at
 from zoo_plugins.passes.opset.upward import UPWARD
@@ -23,6 +24,11 @@ _MOST_LISTED = 8
 def is_premature(node: ir.Node, opset: int) -> bool:
     """Whether ONNX took up the operator only later. onnxruntime's optimiser writes such nodes."""
     return not node.domain and bool(versions := history(node.op_type)) and opset < versions[0]
+
+
+def is_outside(node: ir.Node, opset: int) -> bool:
+    """Whether it has to be written out even to stay in its opset."""
+    return is_premature(node, opset) or is_experimental(node, opset)
 
 
 def convert_or_explain(model: ir.Model, nodes: Sequence[ir.Node], source: int, target: int) -> None:
@@ -47,6 +53,10 @@ def convert_or_explain(model: ir.Model, nodes: Sequence[ir.Node], source: int, t
 
 def _convert(node: ir.Node, target: int, names: Iterator[str]) -> None:
     if node.domain or node.op_type == _UNVERSIONED:
+        return
+    if is_experimental(node, node.version or target):
+        edit = Edit(node, node.version or target)
+        replace(edit, Replacement([EXPERIMENTAL[node.op_type](edit)]), target, names)
         return
     if not history(node.op_type):
         raise Obstacle("ONNX has no such operator")
