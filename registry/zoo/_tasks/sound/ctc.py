@@ -9,11 +9,10 @@ from zoo._errors import ZooError
 from zoo._model import Model
 from zoo._tasks.sound.alphabet import read_alphabet
 from zoo._tasks.sound.extractors import extractor_of
-from zoo._tasks.sound.features import load_sound, longest_sound, run_on_sound
+from zoo._tasks.sound.features import WINDOW_SECONDS, load_sound, longest_sound, run_on_sound
 from zoo._tasks.sound.reading import Samples
 from zoo._tasks.stored_model import Run, main_graph, model_config
 
-_WINDOW_SECONDS = 30
 _MARGINS_IN_A_WINDOW = 6
 _USUAL_FRAME = 320
 
@@ -26,8 +25,7 @@ def transcribe(model: Model, run: Run, audio: Any) -> str:
 def _best_ids(model: Model, run: Run, samples: Samples) -> Iterator[int]:
     """Long sound is heard in overlapping windows, and each frame taken where it has context."""
     frame, window = _frame_length(model), longest_sound(model, main_graph(model))
-    if len(samples) > window:
-        window = min(window, _WINDOW_SECONDS * extractor_of(model).sampling_rate)
+    window = min(window, WINDOW_SECONDS * extractor_of(model).sampling_rate)
     margin = max(window // _MARGINS_IN_A_WINDOW // frame, 1)
     step = window // frame - 2 * margin
     if step < 1 and len(samples) > window:

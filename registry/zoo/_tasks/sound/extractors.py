@@ -29,6 +29,8 @@ class Extractor(Struct, frozen=True, kw_only=True):
 
     time_is_last: ClassVar[bool] = False
     """Whether the graph takes [features, time]."""
+    cuts: ClassVar[bool] = False
+    """Whether transformers keeps only the start of sound that is longer than `longest`."""
 
     def features(self, samples: np.ndarray) -> np.ndarray:
         """An array whose first axis is time."""
@@ -74,6 +76,7 @@ class Whisper(Extractor, frozen=True):
     n_fft: Count = 400
 
     time_is_last: ClassVar[bool] = True
+    cuts: ClassVar[bool] = True
 
     def features(self, samples: np.ndarray) -> np.ndarray:
         missing = self.longest() - len(samples)
@@ -101,6 +104,8 @@ class AST(Extractor, frozen=True):
     do_normalize: bool = True
     mean: float = -4.2677393
     std: Annotated[float, Meta(gt=0)] = 4.5689974
+
+    cuts: ClassVar[bool] = True
 
     def features(self, samples: np.ndarray) -> np.ndarray:
         levels = kaldi_spectrum(

@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 
 from zoo._errors import ZooError
-from zoo._events import warn
 from zoo._model import DimRange, GraphInfo, Model, TensorInfo, described
 from zoo._tasks.media_graph import Outputs, allowed_sizes, content_and_mask
 from zoo._tasks.sound.extractors import Extractor, Wav2Vec2, extractor_of
 from zoo._tasks.sound.reading import Samples, read_sound
 from zoo._tasks.stored_model import INPUTS_HINT, Run, main_graph
+from zoo._tasks.truncation import report_cut
+
+WINDOW_SECONDS = 30
+"""Long sound is heard so much at a time, since attention's memory grows with the square."""
 
 
 def load_sound(model: Model, audio: Any) -> Samples:
@@ -25,14 +28,17 @@ def longest_sound(model: Model, graph: GraphInfo) -> int:
 
 
 def sound_inputs(model: Model, graph: GraphInfo, samples: Samples) -> dict[str, np.ndarray]:
-    """The graph's inputs. Sound that is longer than `longest_sound` is cut, with a warning."""
+    """The graph's inputs. Sound past `longest_sound` is cut, and that is reported."""
     extractor = extractor_of(model)
     content, mask = content_and_mask(graph, "sound")
     longest, rate = _longest(extractor, graph), extractor.sampling_rate
     if len(samples) > longest:
-        warn(
+        report_cut(
             f"the sound is too long for {model.name}: "
-            f"cut from {len(samples) / rate:.1f} s to {longest / rate:.1f} s"
+            f"cut from {len(samples) / rate:.1f} s to {longest / rate:.1f} s",
+            length=len(samples) / rate,
+            kept=longest / rate,
+            unit="seconds",
         )
     samples = np.pad(samples[:longest], (0, max(extractor.shortest() - len(samples), 0)))
     allowed = _steps(extractor, graph)

@@ -28,7 +28,8 @@ def sound_of(ids):
     return np.repeat([*ids, 0], 320)[:-240].astype(np.float32), 16_000
 
 
-def test_a_seeded_model_transcribes_as_the_pipeline(tmp_path):
+@pytest.mark.parametrize(("seconds", "options"), [(1, {}), (52, {"chunk_length_s": 30})])
+def test_a_seeded_model_transcribes_as_the_pipeline(tmp_path, seconds, options):
     model = spelling_model(tmp_path)
     tokenizer = transformers.Wav2Vec2CTCTokenizer(model.assets / "vocab.json")
     extractor = transformers.Wav2Vec2FeatureExtractor()
@@ -41,9 +42,10 @@ def test_a_seeded_model_transcribes_as_the_pipeline(tmp_path):
     pipeline = transformers.pipeline(
         "automatic-speech-recognition", network, tokenizer=tokenizer, feature_extractor=extractor
     )
-    expected = pipeline(chord(1))["text"]
+    sound = chord(seconds)
+    expected = pipeline(sound, **options)["text"]
     assert len(expected) > 10
-    assert transcribe(model, torch_runner(network), (chord(1), 16_000)) == expected
+    assert transcribe(model, torch_runner(network), (sound, 16_000)) == expected
 
 
 @pytest.mark.parametrize(
@@ -83,7 +85,7 @@ def test_long_sound_is_heard_in_windows(tmp_path):
         lengths.append(inputs["input_values"].size)
         return spell(graph, inputs)
 
-    assert transcribe(spelling_model(tmp_path), run, sound_of([0, 1] * 4000)) == "AB" * 4000
+    assert transcribe(spelling_model(tmp_path), run, sound_of([0, 1] * 2000)) == "AB" * 2000
     assert max(lengths) == 30 * 16_000
 
 
