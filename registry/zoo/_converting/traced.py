@@ -1,6 +1,5 @@
 """Holding a traced graph to the sizes at which it is right. Runs in a worker."""
 
-import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -17,13 +16,14 @@ from zoo._graphs.finishing import save_graphs
 from zoo._host.targets import choose
 from zoo._model import DimRange
 from zoo._running.loading import Runtime
+from zoo._scratch import scratch_folder
 from zoo._verification.narrowing import Narrowing
 
 
 def narrowed(name: str, graph: Graph, original: Session) -> tuple[Graph, list[dict[str, Any]]]:
     """The graph with its true ranges, and inputs that its verification has to include."""
-    with tempfile.TemporaryDirectory(prefix="zoo-") as folder:
-        (info,) = save_graphs({name: graph}, Path(folder))
+    with scratch_folder() as folder:
+        (info,) = save_graphs({name: graph}, folder)
         try:
             converted = Runtime(choose(BackendSpec, DEFAULT_BACKEND)).load(Path(info.path))
         except Exception:

@@ -1,8 +1,6 @@
 """Running one of ONNX's node tests on a backend, by the test's own tolerance. Runs in a worker."""
 
-import tempfile
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +12,7 @@ from zoo._errors import Unavailable
 from zoo._host.targets import Choice
 from zoo._report import OperatorResult
 from zoo._running.loading import Runtime, cause_of
+from zoo._scratch import scratch_folder
 from zoo._verification.compare import Array, compare
 
 # ONNX's own runner allows bfloat16 two units in the last place, whatever the test says.
@@ -28,8 +27,8 @@ class Judge:
 
     def run(self, test: NodeTest) -> OperatorResult:
         inputs = {name: _unpacked(value) for name, value in test.inputs.items()}
-        with tempfile.TemporaryDirectory(prefix="zoo-") as folder:
-            (path := Path(folder, "model.onnx")).write_bytes(test.model)
+        with scratch_folder() as folder:
+            (path := folder / "model.onnx").write_bytes(test.model)
             try:
                 with self._runtime.load(path) as loaded:
                     difference = _first_difference(test, loaded.run(inputs))

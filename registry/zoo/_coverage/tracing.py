@@ -1,6 +1,5 @@
 """The value that each node of a graph really sees on one case. Runs in a worker."""
 
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,6 +15,7 @@ from zoo._graphs.cutting import cut, free_values, supply
 from zoo._graphs.files import save_graph
 from zoo._model import TensorInfo
 from zoo._running.loading import Runtime
+from zoo._scratch import scratch_folder
 
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
 # Larger constants are fed as inputs, which saves writing them to disk.
@@ -206,8 +206,8 @@ def _computed(
         feeds = supply(model, [traced.content for traced in given], small)
         for output in model.graph.outputs:
             output.shape = None
-        with tempfile.TemporaryDirectory() as folder:
-            save_graph(model, path := Path(folder, "cut.onnx"))
+        with scratch_folder() as folder:
+            save_graph(model, path := folder / "cut.onnx")
             with runtime.load(path) as loaded:
                 computed = loaded.run(feeds)
         return {value: computed[str(value.name)] for value in outputs}

@@ -1,7 +1,6 @@
 """Whether a backend works on this machine: it has to run a graph of one node."""
 
 import platform
-from pathlib import Path
 
 from zoo._contract.specs import BackendSpec
 from zoo._defaults import DEFAULT_BACKEND, REFERENCE_BACKEND
@@ -10,6 +9,7 @@ from zoo._host.discovery import discover
 from zoo._host.targets import Choice, check_requirements
 from zoo._host.worker import Worker, WorkerDied
 from zoo._results import BackendInfo
+from zoo._scratch import scratch_folder
 from zoo._workspace import Workspace
 
 _CANNOT_RUN = "it cannot run a graph of one node"
@@ -57,8 +57,6 @@ def is_absent(info: BackendInfo) -> bool:
 
 def try_backend(choice: Choice[BackendSpec]) -> BackendInfo:
     """Runs in a worker."""
-    import tempfile
-
     import numpy as np
     import onnx.parser
 
@@ -69,8 +67,8 @@ def try_backend(choice: Choice[BackendSpec]) -> BackendInfo:
     )
     try:
         runtime = Runtime(choice)
-        with tempfile.TemporaryDirectory() as folder:
-            onnx.save(graph, path := Path(folder, "model.onnx"))
+        with scratch_folder() as folder:
+            onnx.save(graph, path := folder / "model.onnx")
             with runtime.load(path) as loaded:
                 loaded.run({"x": np.array([-1, 1], np.float32)})
     except (Unavailable, UsageError):

@@ -20,13 +20,21 @@ def flush_ahead(folder: Path) -> None:
         with suppress(OSError):
             flush_tree(folder)
 
-    threading.Thread(target=work, daemon=True).start()
+    if sys.platform == "win32":
+        work()  # It flushes only what it opens for writing, which would keep the runtimes out.
+    else:
+        threading.Thread(target=work, daemon=True).start()
 
 
 def flush(path: Path) -> None:
     if sys.platform == "win32" and path.is_dir():
         return
-    descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
+    try:
+        descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
+    except PermissionError:
+        if sys.platform == "win32":
+            return  # It is read-only, or a runtime or a virus scanner holds it.
+        raise
     try:
         os.fsync(descriptor)
     except OSError as error:

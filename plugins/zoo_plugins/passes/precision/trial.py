@@ -30,7 +30,7 @@ def observe(model: ir.Model, values: Sequence[ir.Value]) -> dict[ir.Value, Array
         return {}
     count = len(graph.outputs)
     graph.outputs.extend([value for value in wanted if not value.is_graph_output()])
-    with tempfile.TemporaryDirectory(prefix="zoo-precision-") as folder:
+    with tempfile.TemporaryDirectory(prefix="zoo-precision-", ignore_cleanup_errors=True) as folder:
         path = Path(folder, "trial.onnx")
         try:
             ir.save(model, path, external_data="trial.data")
