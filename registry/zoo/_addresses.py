@@ -23,7 +23,7 @@ _IN_PROSE = (
     rf"(?<=(?P<quote>['\"]))(?P<quoted>{_SCHEME}[^\n]*?)(?=(?P=quote)(?:[\s,.:;)\]}}]|$))"
     rf"|(?P<bare>{_SCHEME}\S*[^\s'\"`,.:;?)\]>])"
     # What libraries quote of a request, and addresses that were typed without their scheme.
-    r"|(?<=[\w/])(?P<query>[?;][\w.%-]+=\S*[^\s'\"`,.:;)\]>])"
+    rf"|(?<=[\w/])(?!\?{_STAND_IN})(?P<query>(?:\?\w|[?;][\w.%-]+=)\S*[^\s'\"`,.:;)\]>])"
     r"|(?<![^\s'\"`(/])[\w.%-]+:[^\s/]+@(?=[\w.-]+:\d|[\w.-]+\.[A-Za-z]+/|\d+(?:\.\d+){3})"
 )
 

@@ -6,14 +6,22 @@ import sys
 
 from zoo._addresses import scrubbed
 
+_WHOLE = ", with the address in full"
+
 
 class ZooError(Exception):
     """Something could not be done. `hint` says what to do next. Addresses are masked."""
 
     def __init__(self, message: str, hint: str | None = None) -> None:
         self.message = scrubbed(str(message))
-        self.hint = hint and scrubbed(hint)
+        self.hint = hint and _workable(scrubbed(hint), hint)
         super().__init__(self.message)
+
+
+def _workable(shown: str, meant: str) -> str:
+    """A command with a masked address cannot be run as it stands."""
+    is_masked = "`zoo import " in shown and (shown != meant or "?hidden-" in shown)
+    return shown + _WHOLE if is_masked and _WHOLE not in shown else shown
 
 
 class UsageError(ZooError):

@@ -60,11 +60,18 @@ def test_each_query_is_a_source_of_its_own_and_a_password_is_not():
 
 
 @pytest.mark.parametrize(
-    "said", ["url: /m.onnx?t=hush (Caused by", "proxy me:hush@10.0.0.1:3128 refuses"]
+    "said",
+    ["url: /m.onnx?t=hush (Caused by", "a.test/m?hush", "proxy me:hush@10.0.0.1:3128 refuses"],
 )
 def test_an_error_hides_part_of_an_address_too(said):
     error = ZooError(said, said)
     assert "hush" not in f"{error} {error.message} {error.hint}"
+
+
+def test_a_hint_says_once_that_its_command_lacks_the_secrets():
+    hint = ZooError("", "run `zoo import https://me:hush@a.test/m`").hint
+    assert hint == "run `zoo import https://a.test/m`, with the address in full"
+    assert ZooError("", hint).hint == hint
 
 
 def test_a_value_is_hidden_where_its_source_quotes_it_alone():
