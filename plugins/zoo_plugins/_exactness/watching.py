@@ -20,8 +20,8 @@ INTEGERS = (TensorProto.INT32, TensorProto.INT64, TensorProto.UINT32, TensorProt
 _BOUNDS = {
     "Slice": (1, 2),
     "Clip": (1, 2),
-    "Min": (0, 1),
-    "Max": (0, 1),
+    **dict.fromkeys(("Min", "Max", "Equal", "Less", "LessOrEqual"), (0, 1)),
+    **dict.fromkeys(("Greater", "GreaterOrEqual"), (0, 1)),
     "Loop": (0,),
     "NonMaxSuppression": (2,),
 }
@@ -54,7 +54,9 @@ def watched(graph: GraphProto, types: Mapping[str, int], limits: Limits) -> dict
     if limits.integers:
         inputs = {value.name for value in graph.input}
         wide = {name for name, kind in types.items() if kind in INTEGERS[1:]}
-        bits = dict.fromkeys(wide & (inputs | _not_only_bounds(graph, nodes)), limits.integers)
+        bits = dict.fromkeys(
+            wide & (inputs | _not_only_bounds(graph, nodes, types)), limits.integers
+        )
     for node in nodes:
         if fewer := limits.operators.get(node.op_type):
             # A cast is limited by the type that it gives.
@@ -66,14 +68,21 @@ def watched(graph: GraphProto, types: Mapping[str, int], limits: Limits) -> dict
     return bits
 
 
-def _not_only_bounds(graph: GraphProto, nodes: list[NodeProto]) -> set[str]:
+def _not_only_bounds(
+    graph: GraphProto, nodes: list[NodeProto], types: Mapping[str, int]
+) -> set[str]:
+    """All that is computed, and each constant that is more than a bound."""
     pending = [value.name for each in graphs_in(graph) for value in each.output]
     sources = defaultdict(list)
     for node in nodes:
+        widens = _casts_to(node, TensorProto.INT64) and types.get(node.input[0]) in INTEGERS
+        moves = widens or node.op_type in MOVERS
+        if not moves and node.op_type not in ("Clip", "Max", "Min"):
+            pending += node.output
         for index, name in enumerate(node.input):
             if index in _BOUNDS.get(node.op_type, ()):
                 continue
-            if node.op_type in MOVERS or _casts_to(node, TensorProto.INT64):
+            if moves:
                 for output in node.output:
                     sources[output].append(name)
             else:

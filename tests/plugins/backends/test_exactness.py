@@ -37,6 +37,7 @@ def run(tmp_path):
     [
         ("openvino", "int64 int64", "y = Add (x, x)", [3, 4 * 10**9], "input x holds 4000000000"),
         ("openvino", "int64 int64", "y = Mul (x, x)", [3, -(10**5)], "y of Mul holds 10000000000"),
+        ("openvino", "int64 int64", "s = Mul (x, x)  y = Min (s, x)", [3, 10**5], "s of Mul holds"),
         ("openvino", "int32 int32", "y = ReduceSum (x)", [2, 2**24 + 1], "x holds .* float32"),
         ("openvino", "int64 int64", DOUBLING, [0, 1], f"y of Loop holds {2**40}"),
         ("openvino", "double double", "y = Neg (x)", [1, 0.1], "input x holds 0.1"),
