@@ -16,7 +16,7 @@ from typing import TypeVar
 
 import huggingface_hub
 import msgspec
-from huggingface_hub import errors
+from huggingface_hub import constants, errors
 
 from zoo_plugins.sources.folder import FolderFiles
 
@@ -87,8 +87,18 @@ class RepositoryCache:
             self._write(commit, files)
 
     def forget_listing(self, commit: str) -> None:
-        with suppress(OSError):
-            (self._notes() / f"{commit}.json").unlink()
+        self._forget(commit)
+
+    def distrust(self, file: Listed) -> None:
+        """Mark a file before its download, since this process may be killed before the check."""
+        if file.sha256:
+            self._write(f"unchecked-{file.sha256}", True)
+
+    def is_distrusted(self, file: Listed) -> bool:
+        return bool(self._read(f"unchecked-{file.sha256}", bool))
+
+    def trust(self, file: Listed) -> None:
+        self._forget(f"unchecked-{file.sha256}")
 
     def offline_listing(self, commit: str) -> dict[str, Listed]:
         """The files to plan an import from while nothing can be fetched.
@@ -108,7 +118,7 @@ class RepositoryCache:
 
     def forget_file(self, path: Path) -> None:
         """The client checks only a download's size, and would serve a damaged one for ever."""
-        cache = huggingface_hub.scan_cache_dir()
+        cache = huggingface_hub.scan_cache_dir(constants.HF_HUB_CACHE)
         revisions = (revision for repository in cache.repos for revision in repository.revisions)
         files = [file for revision in revisions for file in revision.files]
         damaged = {file.blob_path for file in files if file.file_path == path}
@@ -139,6 +149,10 @@ class RepositoryCache:
         with suppress(OSError, msgspec.DecodeError):
             return msgspec.json.decode((self._notes() / f"{name}.json").read_bytes(), type=kind)
         return None
+
+    def _forget(self, name: str) -> None:
+        with suppress(OSError):
+            (self._notes() / f"{name}.json").unlink()
 
     def _write(self, name: str, note: object) -> None:
         with suppress(OSError):

@@ -81,9 +81,13 @@ class _Repository:
 
     def download(self, commit: str, name: str, path: Path, listed: Listed) -> None:
         # A large file is read once, after its download. The host checks it again as it converts.
-        if _is_intact(path, listed, thoroughly=False):
-            return
+        if not _is_intact(path, listed, thoroughly=self.cache.is_distrusted(listed)):
+            self._fetch(commit, name, path, listed)
+        self.cache.trust(listed)
+
+    def _fetch(self, commit: str, name: str, path: Path, listed: Listed) -> None:
         with self._asking_for(name):
+            self.cache.distrust(listed)
             progress(step := f"downloading {name}", 0, listed.size)
             huggingface_hub.hf_hub_download(
                 self._id,

@@ -201,6 +201,13 @@ def test_a_failed_download_leaves_nothing_in_the_way_of_the_next(hub, fault, mes
     assert snapshot().fetch("model.safetensors").read_bytes() == WEIGHTS
 
 
+def test_a_damaged_download_is_not_left_for_other_programs(hub):
+    hub.fail("model.safetensors", "corrupt", times=1)
+    assert "damaged" in failure()
+    theirs = huggingface_hub.hf_hub_download("org/name", "model.safetensors")
+    assert Path(theirs).read_bytes() == WEIGHTS
+
+
 def test_a_truncated_file_in_the_cache_is_fetched_again(hub):
     snapshot().fetch("model.safetensors").write_bytes(WEIGHTS[:10])
     assert snapshot().fetch("model.safetensors").read_bytes() == WEIGHTS
