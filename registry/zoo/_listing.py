@@ -1,20 +1,29 @@
 """The catalogue beside the store. It loads no plugin, so that `zoo list` is quick."""
 
-from zoo._addresses import without_credentials
-from zoo._origins import is_import_of
+from zoo._addresses import masked
+from zoo._errors import ZooError
 from zoo._results import Listing
+from zoo._store.currency import change_since_import
+from zoo._store.ownership import is_anothers, is_import_of, meant_by
 from zoo._store.record import Record, Summary
 from zoo._workspace import Workspace
 
 
 def list_models(workspace: Workspace) -> list[Listing]:
-    catalog = workspace.listed
-    records = {record.model.name: record for record in workspace.store.summaries()}
+    """In a project, other projects' models are left out."""
+    project, catalog = workspace.project, workspace.listed
+    by_name: dict[str, list[Record | Summary]] = {}
+    for record in workspace.store.summaries():
+        if project is None or not is_anothers(record, project):
+            by_name.setdefault(record.model.name, []).append(record)
     rows = []
     for entry in catalog.entries.values():
-        source = without_credentials(entry.source)
-        if entry.name in records and is_import_of(records[entry.name], entry, catalog):
-            rows.append(_imported(records.pop(entry.name), source, entry.description))
+        namesakes, source = by_name.get(entry.name, []), masked(entry.source)
+        ours = namesakes if project else [r for r in namesakes if is_import_of(r, entry, catalog)]
+        if meant := meant_by(project, ours) or (None if project else next(iter(ours), None)):
+            by_name[entry.name] = [record for record in namesakes if record not in ours]
+            shown = source if is_import_of(meant, entry, catalog) else meant.model.source
+            rows.append(_imported(workspace, meant, shown, entry.description))
         else:
             rows.append(
                 Listing(
@@ -25,12 +34,21 @@ def list_models(workspace: Workspace) -> list[Listing]:
                     description=entry.description,
                 )
             )
-    others = (_imported(r, r.model.source, r.entry.description) for r in records.values())
-    return [*rows, *others]
+    for namesakes in by_name.values():
+        others = [meant_by(project, namesakes)] if project else list(namesakes)
+        rows += [_imported(workspace, r, r.model.source, r.entry.description) for r in others if r]
+    return rows
 
 
-def _imported(record: Record | Summary, source: str, description: str | None) -> Listing:
+def _imported(
+    workspace: Workspace, record: Record | Summary, source: str, description: str | None
+) -> Listing:
     model = record.model
+    try:
+        change = change_since_import(workspace, record)
+        outdated = change.what if change else None
+    except ZooError as error:  # A damaged zoo.lock, or another project's zoo.yaml.
+        outdated = error.message
     return Listing(
         name=model.name,
         source=source,
@@ -40,4 +58,5 @@ def _imported(record: Record | Summary, source: str, description: str | None) ->
         size=model.size,
         accuracy=model.verification.accuracy,
         description=description,
+        outdated=outdated,
     )

@@ -20,6 +20,9 @@ class Workspace:
     store: Store
     timeout: float
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "store", Store(self.store.home, self.project))
+
     @property
     def catalogs(self) -> list[Catalog]:
         """In the order in which names are looked up."""

@@ -13,7 +13,7 @@ from zoo._benchmarking.timing import Contender, Timing, race, within_noise
 from zoo._contract.specs import BackendSpec
 from zoo._errors import Unavailable, UsageError
 from zoo._host.targets import Choice, choose
-from zoo._lookup import stored_model
+from zoo._lookup import current_model
 from zoo._model import Model
 from zoo._running.availability import describe_backend
 from zoo._running.own_backend import backend_for, missing_backend
@@ -69,7 +69,7 @@ def _entrants(
     asked = [choose(BackendSpec, text) for text in backends]
     entrants = {}
     for name in names:
-        record = stored_model(workspace, name)
+        record = current_model(workspace, name)
         model = intact_model(record)
         for backend in asked or [backend_for(model)]:
             entrants[f"{model.name} on {backend}"] = record, backend

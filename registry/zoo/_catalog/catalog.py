@@ -21,6 +21,11 @@ class Catalog:
         self.lock_path = self.folder / LOCK_NAME
 
     @cached_property
+    def id(self) -> str:
+        """What the store knows the project by."""
+        return str(self.folder.resolve() / self.path.name)
+
+    @cached_property
     def entries(self) -> dict[str, Entry]:
         if not self.path.is_file():
             raise ZooError(
@@ -32,6 +37,12 @@ class Catalog:
     @cached_property
     def pins(self) -> dict[str, Pin]:
         return read_lock(self.lock_path)
+
+    def including(self, entry: Entry) -> "Catalog":
+        """As it will be once this entry is saved."""
+        later = Catalog(self.path)
+        later.entries = (self.entries if self.path.exists() else {}) | {entry.name: entry}
+        return later
 
 
 def builtin_catalog() -> Catalog:

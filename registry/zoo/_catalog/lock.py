@@ -83,6 +83,8 @@ class Pin(Struct, frozen=True, kw_only=True, omit_defaults=True):
     tokenizer_revision: str | None = None
     tokenizer_files: dict[str, str] = {}
     values: LockedValues | None = None
+    importer_revision: int | None = None
+    """The first release wrote none, and did not read all the settings of a sentence model."""
 
 
 class _Lock(Struct, kw_only=True):

@@ -14,7 +14,7 @@ from zoo._accuracy.yardstick import Yardstick, make_yardstick, no_result, pinned
 from zoo._contract.specs import BackendSpec
 from zoo._defaults import DEFAULT_BACKEND, REFERENCE_BACKEND, proving_backend
 from zoo._errors import VerificationError, ZooError
-from zoo._events import progress, warn
+from zoo._events import progress
 from zoo._host.targets import Choice, choose
 from zoo._host.worker import Worker
 from zoo._importing.drafts import with_proof
@@ -99,8 +99,10 @@ class Assessment:
     def _on_the_device(self, record: Record) -> Record:
         model, proof = record.model, record.model.verification
         if record.cases is None:
-            warn(f"{model.name} has no reference, so nothing was checked on {self.demanded[0]}")
-            return record
+            raise VerificationError(
+                f"{model.name} has no reference, so nothing can be checked on {self.demanded[0]}",
+                "give it one with --bundle, or import it without --device",
+            )
         folder, outcomes = Path(record.cases), []
         for backend in self.demanded:
             progress(f"checking {model.name} on {backend}")

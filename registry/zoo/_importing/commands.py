@@ -10,12 +10,15 @@ from zoo._catalog.catalog import MANIFEST_NAME, Catalog
 from zoo._catalog.entry import Entry
 from zoo._errors import ZooError, from_os_error
 from zoo._events import note
+from zoo._host.sources import canonical_source
 from zoo._importing.flags import Flags, checked_flags
+from zoo._importing.job import Job
 from zoo._importing.parents import Importing, import_with_parent
 from zoo._importing.pipeline import import_job
 from zoo._importing.policy import Policy, on_its_device
 from zoo._importing.requested_job import job_for
 from zoo._importing.saved_entry import entry_to_save
+from zoo._lookup import where_it_belongs
 from zoo._model import Model
 from zoo._workspace import Workspace
 
@@ -54,8 +57,14 @@ def import_unsaved(
     target = workspace.project or Catalog(Path(MANIFEST_NAME))
     if save and not target.path.exists():
         workspace = replace(workspace, project=None)
+    elif not save:
+        workspace = where_it_belongs(workspace, reference)
     job = job_for(workspace, reference, flags)
     entry = entry_to_save(target, job, policy.force) if save else None
+    if entry is not None:
+        workspace = replace(workspace, project=target.including(entry))
+    elif not policy.force:
+        _check_no_entry_has_the_name(workspace, job)
     try:
         model = import_with_parent(workspace, job, policy, importing).model
     except OSError as error:
@@ -70,3 +79,14 @@ def import_unsaved(
                 ) from error
         raise
     return Imported(model, target.path, entry)
+
+
+def _check_no_entry_has_the_name(workspace: Workspace, job: Job) -> None:
+    project = workspace.project
+    entry = project.entries.get(job.name) if project else None
+    if project and entry and canonical_source(entry.source, project.folder) != job.entry.source:
+        workspace.store.readable(job.name)  # A record of a newer zoo is the graver news.
+        raise ZooError(
+            f"the name {job.name} is taken by an entry of {project.path}, from another source",
+            "choose another with --name, or replace that entry with --save --force",
+        )

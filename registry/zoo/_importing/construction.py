@@ -1,5 +1,6 @@
 """Making a job's model afresh: convert or derive it, judge it, and publish it."""
 
+import time
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property, partial
@@ -29,6 +30,7 @@ from zoo._model import GraphInfo
 from zoo._scratch import copy_folder
 from zoo._store.flushing import flush_ahead
 from zoo._store.record import Record
+from zoo._store.source_files import remember_source
 from zoo._verification.bundle_files import given_bundle
 from zoo._verification.evidence import Evidence
 from zoo._workspace import Workspace
@@ -40,6 +42,7 @@ class Construction:
         self.job, self.policy = replace(job, stored_parent=starting_point(self.store, job)), policy
         self.workers, self.folders = ExitStack(), ExitStack()
         self.bundle = tuple(given_bundle(Path(job.entry.bundle))) if job.entry.bundle else ()
+        self.began = time.time_ns()
         self.pin: Pin | None = None
         self.source: SourceWorker | None = None
 
@@ -149,8 +152,12 @@ class Construction:
         return with_proof(draft, verification, str(cases), tuple(sorted(given.digests())))
 
     def _evidence(self, resolved: Resolved) -> Evidence:
-        if self.pin is not None and self.pin.files == resolved.files and self.pin.values:
-            locked: LockedValues | None = self.pin.values
+        if (
+            (pin := self.pin)
+            and pin.values
+            and not lock_checks.differing_files(pin, resolved.files)
+        ):
+            locked: LockedValues | None = pin.values
         else:
             locked = values_for(self.workspace.pins(), resolved.model_hashes(), resolved.task)
         if self.job.stored_parent is not None and self.job.stored_parent.cases:
@@ -170,6 +177,8 @@ class Construction:
     def _publish(self, record: Record) -> Record:
         self._require_a_fair_trial(record)
         self._require_proof(record)
+        if self.source is not None:
+            remember_source(self.store, record, self.began)
         return self.store.publish(record)
 
     def _require_a_fair_trial(self, record: Record) -> None:

@@ -1,5 +1,8 @@
 """What zoo.lock says about a job."""
 
+import re
+from collections.abc import Mapping
+
 from zoo._catalog.lock import Pin, changed_keys
 from zoo._converting.resolved import Resolved
 from zoo._errors import VerificationError, ZooError
@@ -8,6 +11,8 @@ from zoo._hashing import file_hash
 from zoo._host.sources import Located
 from zoo._importing.job import Job, job_of_entry
 from zoo._store.record import Record
+
+_SENTENCE_SETTINGS = re.compile(r"(^|/)(modules\.json$|sentence_[\w-]+_config\.json$|\d+_\w+/)")
 
 
 def pin_for(job: Job, *, locked: bool) -> Pin | None:
@@ -57,7 +62,21 @@ def resolved_by(pin: Pin) -> Resolved:
 
 def pins_files_of(pin: Pin, record: Record) -> bool:
     recipe = record.recipe
-    return (pin.files, pin.tokenizer_files) == (recipe.files, recipe.tokenizer_files)
+    return not differing_files(pin, recipe.files) and pin.tokenizer_files == recipe.tokenizer_files
+
+
+def differing_files(pin: Pin, found: Mapping[str, str]) -> list[str]:
+    return [
+        name
+        for name in pin.files | dict(found)
+        if pin.files.get(name) != found.get(name) and not _is_beyond(pin, name)
+    ]
+
+
+def _is_beyond(pin: Pin, name: str) -> bool:
+    """Whether the release that wrote the pin would have left this file out."""
+    is_older = pin.importer_revision is None and not any("modules.json" in n for n in pin.files)
+    return is_older and name not in pin.files and bool(_SENTENCE_SETTINGS.search(name))
 
 
 def pinned_sources(job: Job, pin: Pin | None) -> tuple[Located, Located | None]:
@@ -92,6 +111,8 @@ def check_files(job: Job, pin: Pin, resolved: Resolved, *, locked: bool) -> None
         (job.tokenizer, pin.tokenizer_files, resolved.tokenizer_files),
     ):
         differing = [name for name in pinned | found if pinned.get(name) != found.get(name)]
+        if source is job.source:
+            differing = differing_files(pin, found)
         if source is None or not differing:
             continue
         other_bytes = [name for name in differing if name in pinned and name in found]

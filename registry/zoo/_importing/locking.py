@@ -3,14 +3,18 @@
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from msgspec import structs
+
 from zoo._catalog.catalog import MANIFEST_NAME, Catalog
 from zoo._catalog.lock import LockedValues, Pin, read_lock, values_for, write_lock
 from zoo._catalog.notation import suggestion
 from zoo._catalog.turns import turn_to_write
+from zoo._contract.specs import ImporterSpec
 from zoo._converting.source_worker import SourceWorker
 from zoo._errors import ZooError, tells_of_a_full_disk
 from zoo._events import progress
 from zoo._host.sources import canonical_source
+from zoo._host.targets import choose
 from zoo._host.worker import Worker
 from zoo._importing.job import job_of_entry
 from zoo._lookup import entry_from
@@ -36,7 +40,10 @@ def lock_entries(workspace: Workspace, names: Sequence[str]) -> dict[str, LockRe
         except ZooError as error:
             results[name] = error
             continue
-        changed = pins.get(name) != pin
+        old = pins.get(name)
+        changed = (
+            old is None or structs.replace(old, importer_revision=pin.importer_revision) != pin
+        )
         if changed:
             _change_lock(project, {name: pin})
         results[name] = LockResult(
@@ -104,6 +111,7 @@ def _pin(workspace: Workspace, project: Catalog, name: str) -> tuple[Pin, str | 
         tokenizer_revision=resolved.tokenizer_revision,
         tokenizer_files=resolved.tokenizer_files,
         values=values,
+        importer_revision=choose(ImporterSpec, resolved.importer).spec.revision,
     )
     return pin, detail
 

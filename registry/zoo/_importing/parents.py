@@ -10,6 +10,7 @@ from zoo._importing.job import Job, job_of_entry
 from zoo._importing.pipeline import prove_parent
 from zoo._importing.policy import Policy
 from zoo._lookup import entry_named
+from zoo._store.currency import change_since_import
 from zoo._store.record import Record
 from zoo._workspace import Workspace
 
@@ -30,7 +31,9 @@ def import_with_parent(
     job = replace(job, parent=(name := _parent_name(workspace, job)))
     stored = store.readable(name)
     is_other = stored is not None and stored.model.source != job.entry.source
-    start = stored.entry if stored and not is_other else _listed(workspace, job, name)
+    change = change_since_import(workspace, stored) if stored else None
+    is_as_listed = not (is_other or (change and change.in_the_project))
+    start = stored.entry if stored and is_as_listed else _listed(workspace, job, name)
     if start is not None and not job.continues(start):
         return importing(workspace, job, policy)  # Other flags must not replace the parent.
     entry = start or structs.replace(job.entry, name=name, passes=(), dims={})

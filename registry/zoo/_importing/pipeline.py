@@ -3,6 +3,8 @@
 from contextlib import closing
 from dataclasses import replace
 
+from msgspec.structs import replace as replace_fields
+
 from zoo._converting.built import as_built
 from zoo._converting.resolved import Resolved, resolved_of
 from zoo._errors import VerificationError, ZooError
@@ -15,11 +17,13 @@ from zoo._importing.job import Job, job_of_record
 from zoo._importing.policy import Policy
 from zoo._importing.recipes import recipe_of, stored_build
 from zoo._store.integrity import changed_file
+from zoo._store.ownership import entry_behind
 from zoo._store.record import Record
 from zoo._workspace import Workspace
 
 
 def import_job(workspace: Workspace, job: Job, policy: Policy) -> Record:
+    job = job.afresh() if policy.force else job
     floor = job.floor if policy.floor is None else policy.floor
     job = replace(job, floor=floor, backend=policy.backend or job.backend)
     with closing(Import(workspace, job, policy)) as work:
@@ -105,9 +109,14 @@ class Import(Construction):
             record = with_proof(draft, stored.model.verification, stored.cases, stored.evidence)
             if proven and not met:  # The old proof says nothing about the new references.
                 record = draft
-            if record != stored:
+            if (
+                replace_fields(record, project=stored.project, entry_stamp=stored.entry_stamp)
+                != stored
+            ):
                 return self._publish(record)
             self._require_proof(stored)
+            if self.store.claimed(stored) != stored and self.store.is_writable():
+                stored = self.store.publish(stored)
             note(f"{self.job.name} is already imported and up to date")
             return stored
         # Pins and passes are checked through the graph before them, which the store does not keep.
@@ -118,8 +127,10 @@ class Import(Construction):
         return self._publish(self._judged(self.job, draft, stored.model.graphs, evidence))
 
     def _check_the_name_is_free(self, resolved: Resolved | None) -> None:
-        """A local model that has only moved is still the same model."""
+        """An entry's name is its own, and a local model that has only moved is still the same."""
         if self.policy.force or (stored := self.store.get(self.job.name)) is None:
+            return
+        if entry_behind(self.workspace.project, self.job.name) and self.job.listed:
             return
         moved = resolved is not None and stored.recipe.files == resolved.files
         if stored.model.source != self.job.entry.source and not moved:

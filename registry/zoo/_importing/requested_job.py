@@ -25,6 +25,7 @@ from zoo._importing.job import (
     with_dtype,
 )
 from zoo._lookup import entry_from, entry_named, stored_from
+from zoo._store.currency import change_since_import, out_of_date
 from zoo._store.record import Record
 from zoo._workspace import Workspace
 
@@ -42,9 +43,15 @@ def job_for(workspace: Workspace, reference: str, flags: Flags) -> Job:
         if on_disk:
             _note_the_namesake(reference, *found)
         job = job_of_entry(*found)
-        return _from_a_name(job, flags, workspace.store.readable(job.name))
+        stored = workspace.store.readable(job.name)
+        is_variant = "passes" in flags or "dtype" in flags
+        is_outdated = stored and is_variant and change_since_import(workspace, stored)
+        return _from_a_name(job, flags, None if is_outdated else stored)
     if not on_disk and (stored := workspace.store.readable(reference)) is not None:
-        return _from_a_name(job_of_record(stored), flags, stored)
+        change = change_since_import(workspace, stored)
+        if change and change.in_the_project:
+            raise out_of_date(workspace, stored, change)
+        return _from_a_name(job_of_record(stored), flags, None if change else stored)
     return _from_a_source(workspace, reference, flags)
 
 

@@ -2,9 +2,12 @@
 
 import re
 from pathlib import Path
+from typing import TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from zoo._addresses import masked, scrubbed
 from zoo._catalog.entry import Entry
 from zoo._documents import FORMAT, decode_document
 from zoo._errors import ZooError
@@ -12,6 +15,7 @@ from zoo._model import Model, TensorInfo, Verification
 
 MEND = "import that model again with --force"
 
+RECORD_NAME = re.compile(r"[\w-]*-[0-9a-f]{8}\.json")
 _OBJECT = re.compile(r"objects/[0-9a-f]+")
 
 
@@ -54,27 +58,49 @@ class Record(Struct, frozen=True, kw_only=True):
     """What imports it again. Its paths are absolute."""
     spelling: str = ""
     """The hash of the source as it was written, by which `zoo list` knows its entry."""
+    project: str | None = None
+    """The zoo.yaml whose entry or variant it is."""
+    entry_stamp: str | None = None
+    """The hash of that entry at the import. Flags may have made the model differ from it."""
 
 
 class _ModelSummary(Struct, frozen=True):
     name: str
     source: str
+    revision: str
     task: str | None
     verification: Verification
     size: int
-
-
-class _EntrySummary(Struct, frozen=True):
-    description: str | None = None
+    parent: str | None = None
+    backend: str | None = None
 
 
 class Summary(Struct, frozen=True):
-    """The fields of a record that `zoo list` shows. The rest takes five times as long to read."""
+    """The fields of a record that `zoo list` needs. The rest takes five times as long to read."""
 
     format: int
     model: _ModelSummary
-    entry: _EntrySummary
+    recipe: Recipe
+    entry: Entry
+    model_files: tuple[str, ...] = ()
     spelling: str = ""
+    project: str | None = None
+    entry_stamp: str | None = None
+
+
+R = TypeVar("R", Record, Summary)
+
+
+def without_secrets(record: R) -> R:
+    """The first release kept those query values whose names it did not know for secrets."""
+    model, entry = record.model, record.entry
+    if "://" not in f"{model.source}{entry.tokenizer}":
+        return record
+    tokenizer = entry.tokenizer and masked(entry.tokenizer)
+    entry = replace(entry, source=masked(entry.source), tokenizer=tokenizer)
+    if isinstance(model, Model):
+        model = replace(model, notes=tuple(map(scrubbed, model.notes)))
+    return replace(record, model=replace(model, source=masked(model.source)), entry=entry)
 
 
 def decode_record(content: bytes, path: Path) -> Record:
@@ -82,4 +108,4 @@ def decode_record(content: bytes, path: Path) -> Record:
     folders = (record.model.path, record.model.path if record.cases is None else record.cases)
     if not (record.model.graphs and all(map(_OBJECT.fullmatch, folders))):
         raise ZooError(f"{path} is damaged: it names no files in the store", MEND)
-    return record
+    return without_secrets(record)

@@ -1,4 +1,7 @@
-"""Freeing what no name and no running command needs."""
+"""Freeing what no name and no running command needs.
+
+ZOO_HOME may hold the user's own files too, so only what has one of zoo's names is ever freed.
+"""
 
 import re
 import time
@@ -9,19 +12,28 @@ from zoo._errors import ZooError
 from zoo._events import warn
 from zoo._leases import delete_unless_leased
 from zoo._scratch import delete, scratch_folder, sweep
-from zoo._store.record import decode_record
+from zoo._store.record import RECORD_NAME, decode_record
 
 STALE_AFTER_DAYS = 30
 
-_ANY_NAME = re.compile(".+")
-_DOWNLOAD_UNDER_WAY = re.compile(r"\.partial-.+")
+_OBJECT = re.compile(r"objects/[0-9a-f]{16}")
+_DOWNLOAD_UNDER_WAY = re.compile(r"\.partial-[a-z0-9_]{8}")
+_CACHE_FOLDERS = ("cluster", "coverage", "intact", "node-tests", "sources")
+_CACHED = re.compile(
+    r"cache/(cluster|coverage|sources)/[0-9a-f]{64}(\.json)?"
+    r"|cache/intact/[0-9a-f]{16}\.json"
+    r"|cache/node-tests/onnx-\d[\w.+]*"
+    r"|downloads/(archives|[0-9a-f]{32})/([0-9a-f]{64}|[0-9a-f]{32}\.json)"
+)
 
 
 def free_unnamed(home: Path, *, quietly: bool = False) -> tuple[int, bool]:
     """The bytes freed, and whether nothing had to be left for later. Needs the store's lock."""
-    unnamed = {folder.name.encode(): folder for folder in home.glob("objects/[!.]*")}
+    unnamed = {folder.name.encode(): folder for folder in _named(home, "objects/*", _OBJECT)}
     unreadable = None
     for path in home.glob("models/*.json"):
+        if not RECORD_NAME.fullmatch(path.name):
+            continue
         try:
             content = path.read_bytes()
             for name in re.findall(rb"objects/([0-9a-f]+)", content):
@@ -41,15 +53,16 @@ def free_unnamed(home: Path, *, quietly: bool = False) -> tuple[int, bool]:
 
 def free_leftovers(home: Path) -> int:
     """What killed processes were working on."""
-    return sweep(home / "staging", _ANY_NAME) + sweep(home / "downloads", _DOWNLOAD_UNDER_WAY)
+    return sweep(home / "staging") + sweep(home / "downloads", _DOWNLOAD_UNDER_WAY)
 
 
 def free_stale_caches(home: Path) -> int:
-    freed = sum(map(sweep, (home / "models", *home.glob("cache/*"))))
-    for path in home.glob("cache/intact/*.json"):
+    folders = ("models", "written", *(f"cache/{name}" for name in _CACHE_FOLDERS))
+    freed = sum(sweep(home / folder) for folder in folders)
+    for path in _named(home, "cache/intact/*", _CACHED):
         if not (home / "objects" / path.stem).exists():
             freed += delete(path)
-    cached = [*home.glob("cache/*/[!.]*"), *home.glob("downloads/[!.]*/*")]
+    cached = [*_named(home, "cache/*/*", _CACHED), *_named(home, "downloads/*/*", _CACHED)]
     for path in filter(_is_stale, cached):
         # A folder that is there counts as whole, so it must not be seen half deleted.
         with suppress(OSError):
@@ -57,6 +70,10 @@ def free_stale_caches(home: Path) -> int:
             with scratch_folder(home / "staging") as doomed:
                 freed += delete(path.rename(doomed / path.name))
     return freed
+
+
+def _named(home: Path, place: str, pattern: re.Pattern[str]) -> list[Path]:
+    return [p for p in home.glob(place) if pattern.fullmatch(p.relative_to(home).as_posix())]
 
 
 def _is_stale(path: Path) -> bool:

@@ -18,10 +18,11 @@ from zoo._host.worker import Worker
 from zoo._importing.job import Job, job_of_entry, job_of_record
 from zoo._importing.pipeline import prove_stored
 from zoo._model import Model, Verification
-from zoo._origins import is_import_of
+from zoo._running.availability import describe_backend
 from zoo._running.own_backend import backend_for, missing_backend
 from zoo._scratch import scratch_folder
 from zoo._store.integrity import changed_file
+from zoo._store.ownership import is_import_of
 from zoo._store.record import Record
 from zoo._verification.case_index import read_index, references_of
 from zoo._verification.outcome import check
@@ -33,6 +34,8 @@ _WRONG_REFERENCE = "check that the reference is of this very model"
 def verify_stored(workspace: Workspace, record: Record, backend: str | None) -> Model:
     """The model with this run's verdict. The store keeps only a proof that it lacked."""
     choice = choose(BackendSpec, backend) if backend else None
+    if choice is not None and record.cases is None:
+        _require_backend(workspace, choice)
     progress(f"hashing the files of {record.model.name}")
     if changed := changed_file(record, by_content=True):
         return _with(record, _of_changed(workspace, record, choice, changed))
@@ -53,6 +56,12 @@ def verify_stored(workspace: Workspace, record: Record, backend: str | None) -> 
     return _with(record, _run_cases(workspace, record, choice))
 
 
+def _require_backend(workspace: Workspace, backend: Choice[BackendSpec]) -> None:
+    with workspace.worker() as worker:
+        if not (info := describe_backend(worker, backend)).available:
+            raise Unavailable(f"{backend} is unavailable: {info.detail}", info.hint)
+
+
 def _with_current_references(workspace: Workspace, record: Record) -> Job:
     """zoo.yaml may have gained a bundle or published values since the import."""
     job, project = job_of_record(record), workspace.project
@@ -61,8 +70,11 @@ def _with_current_references(workspace: Workspace, record: Record) -> Job:
         bundle = None  # It lives on among the stored cases.
     entry = project.entries.get(record.model.name) if project else None
     if project and entry and is_import_of(record, entry, project):
-        listed = job_of_entry(project, entry).entry
-        bundle, expect = listed.bundle or bundle, listed.expect or expect
+        listed = job_of_entry(project, entry)
+        bundle, expect = listed.entry.bundle or bundle, listed.entry.expect or expect
+        if not listed.source.location.remote:  # The project may have moved.
+            moved = structs.replace(job.entry, source=listed.entry.source)
+            job = replace(job, entry=moved, source=listed.source)
     return replace(job, entry=structs.replace(job.entry, bundle=bundle, expect=expect))
 
 

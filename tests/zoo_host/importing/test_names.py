@@ -57,18 +57,6 @@ def test_a_source_means_the_entry_that_agrees_with_the_flags(quick_import):
     assert (model.name, factor_of(model)) == ("b", 3)
 
 
-def test_another_projects_model_of_the_same_spelling_is_not_listed_as_imported():
-    for project, factor in (("a", 2), ("b", 3)):
-        write_scaling(f"{project}/net.onnx", factor)
-        Path(project, "zoo.yaml").write_text("models:\n  net: ./net.onnx\n")
-    Zoo(manifest="a").import_model("net", verify=False)
-
-    assert Zoo(manifest="a").list_models()[0].imported
-    assert not Zoo(manifest="b").list_models()[0].imported
-    with pytest.warns(UserWarning, match="not from the source in"):
-        Zoo(manifest="b").model("net")
-
-
 def test_a_variant_stands_beside_its_parent_and_needs_no_source():
     source = write_scaling("net.onnx")
     parent = Zoo().import_model(source)

@@ -86,7 +86,7 @@ def test_a_damaged_record_hides_no_other_and_can_be_removed(store):
 
 def test_the_leavings_of_a_killed_import_are_swept_and_live_work_is_not(store):
     with store.staging() as live:
-        left = write_scaling(store.home / "staging" / "0123abcd" / "model.onnx")
+        left = write_scaling(store.home / "staging" / ".zoo-0123456789abcdef" / "model.onnx")
         store.remove_unused()
         assert live.exists() and not left.parent.exists()
 

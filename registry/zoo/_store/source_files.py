@@ -1,0 +1,186 @@
+"""Whether a local source still holds the files that a model was made from.
+
+Reading the files, and asking an importer which of them it would take now, is slow. So the answer
+is kept under their inodes and times, and the names beside them.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import structs
+
+from zoo._errors import ZooError
+from zoo._hashing import file_hash, value_hash
+from zoo._store.record import Record, Summary
+from zoo._store.store import Store
+from zoo._tasks.files import TOKENIZER_FILES, preprocessing_files
+
+if TYPE_CHECKING:
+    from zoo._catalog.entry import Entry
+    from zoo._workspace import Workspace
+
+
+def source_files(record: Record) -> list[Path]:
+    """Where the files that the model was made from and checked against lie on this machine."""
+    found = [Path(record.entry.bundle)] if record.entry.bundle else []
+    for source, hashes in _local_sources(record, record.entry):
+        found += [source, *(_root_of(source) / name for name in hashes)]
+    return found
+
+
+def is_at_hand(record: Record | Summary, entry: Entry) -> bool:
+    source = Path(entry.source)
+    return source.is_absolute() and (source.is_file() or _has_all(source, record))
+
+
+def change_in_source(workspace: Workspace, record: Record | Summary, entry: Entry) -> str | None:
+    """What has changed, in words. `entry` says where the sources are now; they may be gone."""
+    if not (state := _state(record, entry)):
+        return None
+    note = _note_path(workspace.store, record, state)
+    with suppress(OSError):
+        return note.read_bytes().decode(errors="replace") or None
+    change = _changed_bytes(record, entry) or _changed_choice(workspace, record, entry)
+    _write(note, change or "")
+    return change
+
+
+def remember_source(store: Store, record: Record, read_since_ns: int) -> None:
+    """An import has just read these files, so the next command need not."""
+    state = _state(record, record.entry)
+    if state and all(
+        each[-1] < read_since_ns for each in state.values() if isinstance(each, tuple)
+    ):
+        _write(_note_path(store, record, state), "")
+
+
+_State = dict[str, tuple[int, int, int, int] | list[str]]
+
+
+def _state(record: Record | Summary, entry: Entry) -> _State:
+    state: _State = {}
+    for source, hashes in _local_sources(record, entry):
+        root = _root_of(source)
+        files = [source] if _is_archive(source, hashes) else [root / name for name in hashes]
+        for path in files:
+            with suppress(OSError):
+                seen = path.stat()
+                state[str(path)] = (seen.st_ino, seen.st_size, seen.st_mtime_ns, seen.st_ctime_ns)
+        if _stands_alone(source, record):
+            # Its folder may be a busy one, where only these files bear on it.
+            state[f"{root}/"] = preprocessing_files(lambda n, at=f"{root}/": os.path.isfile(at + n))  # type: ignore[misc] # noqa: PTH113
+        elif not _is_archive(source, hashes):
+            for folder in {root, *(path.parent for path in files)}:
+                with suppress(OSError):
+                    state[f"{folder}/"] = sorted(os.listdir(folder))  # noqa: PTH208
+    return state
+
+
+def _changed_bytes(record: Record | Summary, entry: Entry) -> str | None:
+    for source, hashes in _local_sources(record, entry):
+        for name, sha256 in () if _is_archive(source, hashes) else hashes.items():
+            with suppress(OSError):
+                if file_hash(path := _root_of(source) / name) != sha256:
+                    return f"{path} has changed"
+    return None
+
+
+def _changed_choice(workspace: Workspace, record: Record | Summary, entry: Entry) -> str | None:
+    """Whether an import would take other files now, such as newer weights beside the old."""
+    from zoo._contract.specs import ImporterSpec
+    from zoo._converting.source_worker import SourceWorker
+    from zoo._events import listening
+    from zoo._host.discovery import discover
+    from zoo._host.sources import locate
+    from zoo._host.targets import name_of
+
+    source, used = Path(entry.source), record.recipe.files
+    if not source.is_absolute():
+        return None
+    name = name_of(record.recipe.importer)
+    importer = discover().get(ImporterSpec, name)
+    # Another revision of the importer may take other files from a source that is as it was.
+    is_same_importer = (
+        importer and record.recipe.revisions.get(f"importer {name}") == importer.revision
+    )
+    is_whole = not _is_archive(source, used) and _has_all(source, record)
+    if is_whole and not is_same_importer:
+        return None
+    if _stands_alone(source, record):
+        beside = preprocessing_files(lambda name: (source.parent / name).is_file())
+        new = [
+            n for n in beside if n not in used and not (entry.tokenizer and n in TOKENIZER_FILES)
+        ]
+        if not new:
+            return None
+    try:
+        with workspace.worker() as worker, listening(lambda _: None):
+            located = locate(entry.source, source.parent)
+            tokenless = structs.replace(entry, tokenizer=None)
+            found = SourceWorker(worker, tokenless, located, None).resolve()
+    except ZooError:
+        return None  # Too little of it is left to import, or its importer is not installed.
+    ignored = TOKENIZER_FILES if entry.tokenizer else ()
+    names = [n for n in found.files | used if n not in ignored and not _is_test_data(n)]
+    for name in names:
+        counts = is_same_importer or name in found.files.keys() & used or name in record.model_files
+        if counts and found.files.get(name) != used.get(name):
+            verb = (
+                "is new"
+                if name not in used
+                else "has changed"
+                if name in found.files
+                else "is gone"
+            )
+            return f"{name} in {source} {verb}"
+    return None
+
+
+def _local_sources(
+    record: Record | Summary, entry: Entry
+) -> Iterator[tuple[Path, Mapping[str, str]]]:
+    recipe = record.recipe
+    for text, hashes in ((entry.source, recipe.files), (entry.tokenizer, recipe.tokenizer_files)):
+        if text and os.path.isabs(text):  # noqa: PTH117
+            yield Path(text), hashes
+
+
+def _root_of(source: Path) -> Path:
+    """Where the names of a source's files start. To its user, a package is one file."""
+    return source if source.is_dir() and source.suffix.lower() != ".mlpackage" else source.parent
+
+
+def _has_all(source: Path, record: Record | Summary) -> bool:
+    return all((_root_of(source) / name).is_file() for name in record.model_files)
+
+
+def _is_archive(source: Path, names: Mapping[str, str]) -> bool:
+    return source.name not in names and source.is_file()
+
+
+def _stands_alone(source: Path, record: Record | Summary) -> bool:
+    return record.model_files == (source.name,)
+
+
+def _is_test_data(name: str) -> bool:
+    return name.endswith("io.npz") or "test_data_set_" in name
+
+
+def _note_path(store: Store, record: Record | Summary, state: _State) -> Path:
+    recipe = record.recipe
+    key = ascii([recipe.files, recipe.tokenizer_files, recipe.revisions, sorted(state.items())])
+    return store.cache / "sources" / value_hash(key)
+
+
+def _write(note: Path, change: str) -> None:
+    """In a store that cannot be written, the files are read at each use."""
+    from zoo._documents import replace_file
+
+    with suppress(OSError):
+        note.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(note, change.encode(errors="replace"))
