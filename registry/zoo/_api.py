@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from zoo._catalog.catalog import builtin_catalog, project_catalog
 from zoo._defaults import DEFAULT_TIMEOUT, TUNING_FLOOR
-from zoo._errors import UsageError, ZooError
+from zoo._errors import UsageError, VerificationError, ZooError
 from zoo._model import Model
 from zoo._store.store import Store, default_home
 from zoo._workspace import Workspace
@@ -140,9 +140,20 @@ class Zoo:
         if unknown := flags.keys() - (Zoo.import_model.__kwdefaults__ or {}).keys():
             raise TypeError(f"import_models() got an unexpected keyword argument {min(unknown)!r}")
         workspace, names = self._workspace(), _texts(sources)
+        if names is None and workspace.project is None:
+            raise UsageError(
+                "--all means the entries of zoo.yaml, and there is none here or above",
+                "name the models to import, or start a zoo.yaml with `zoo import SOURCE --save`",
+            )
+        names = list(workspace.listed.entries) if names is None else names
+        if locked and not names:
+            raise VerificationError(
+                "--locked has nothing to check: there is no model to import",
+                "add one with `zoo import SOURCE --save`, then run `zoo lock`",
+            )
         return import_many(
             workspace,
-            list(workspace.listed.entries) if names is None else names,
+            names,
             flags,
             Policy(verify=verify, force=force, locked=locked, device=device),
             save=save,
@@ -186,9 +197,9 @@ class Zoo:
 
         `output` gets the raw outputs. Without `force`, it replaces only an earlier run's.
         """
-        from zoo._origins import source_files
         from zoo._outputs import check_not_an_input, check_replaceable, remember_output
         from zoo._running.commands import run_model
+        from zoo._store.source_files import source_files
 
         if isinstance(inputs, Mapping):
             raise UsageError("`inputs` is the path of an .npz", "give arrays to `Session.run`")
@@ -212,11 +223,15 @@ class Zoo:
         backends: Iterable[str] | None = None,
         jobs: int | None = None,
         cluster: str | None = None,
+        cache: bool = True,
     ) -> CoverageReport:
-        """Run models or ONNX files, all imported ones by default, and the watch list."""
+        """Run models or ONNX files, and the watch list. By default, those of the project.
+
+        Without `cache` everything is measured afresh, as a comparison with a baseline needs.
+        """
         from zoo._coverage.measuring import measure
 
-        return measure(self._workspace(), _texts(models), _texts(backends), jobs, cluster)
+        return measure(self._workspace(), _texts(models), _texts(backends), jobs, cluster, cache)
 
     def operator_coverage(
         self,
@@ -225,12 +240,13 @@ class Zoo:
         backends: Iterable[str] | None = None,
         jobs: int | None = None,
         cluster: str | None = None,
+        cache: bool = True,
     ) -> CoverageReport:
         """Run ONNX's own node tests: those of the named operators, or all."""
         from zoo._coverage.node_suite import measure_operators
 
         names = _texts(operators)
-        return measure_operators(self._workspace(), names, _texts(backends), jobs, cluster)
+        return measure_operators(self._workspace(), names, _texts(backends), jobs, cluster, cache)
 
     def diff(
         self,
@@ -239,11 +255,14 @@ class Zoo:
         backend: str,
         against: str | None = None,
         repro: StrPath | None = None,
+        include_data: bool = False,
     ) -> Diff:
         """Find the first node at which a backend parts from the reference, or from `against`."""
         from zoo._diffing.diff import diff_model
 
-        return diff_model(self._workspace(), _text(model), backend, against, _path(repro))
+        return diff_model(
+            self._workspace(), _text(model), backend, against, _path(repro), include_data
+        )
 
     def export(
         self,
@@ -256,15 +275,23 @@ class Zoo:
         dims: Mapping[str, int | str | tuple[int, int]] | None = None,
         force: bool = False,
         verify: bool = True,
+        include_data: bool = False,
     ) -> ExportResult:
         """Write a checked folder that works without zoo. A dimension takes a size or a range.
 
-        With `backend`, the model goes through the fewest passes that make it run there.
+        With `backend`, the model goes through the fewest passes that make it run there. The rows
+        of a bundle go into the folder only with `include_data`.
         """
         from zoo._exporting.export import ExportOptions, export_model
 
         options = ExportOptions(
-            to=to, backend=backend, opset=opset, dims=dims, force=force, verify=verify
+            to=to,
+            backend=backend,
+            opset=opset,
+            dims=dims,
+            force=force,
+            verify=verify,
+            include_data=include_data,
         )
         return export_model(
             self._workspace(), _text(model), Path(folder).expanduser().absolute(), options
@@ -334,10 +361,12 @@ class Zoo:
         return Workspace(project, builtin_catalog(), self._store, self._timeout)
 
     def _find(self, model: ModelLike) -> tuple[Workspace, Record]:
-        from zoo._lookup import stored_model
+        from zoo._lookup import current_model
+        from zoo._store.currency import owners_view
 
         workspace = self._workspace()
-        return workspace, stored_model(workspace, _text(model))
+        record = current_model(workspace, _text(model))
+        return owners_view(workspace, record), record
 
 
 def _text(reference: ModelLike) -> str:

@@ -16,7 +16,7 @@ def check_not_an_input(output: Path, inputs: Iterable[Path]) -> None:
             if output.samefile(path):
                 raise UsageError(
                     f"{output} is an input of this command, and would be overwritten",
-                    "give -o another path",
+                    "choose another path",
                 )
 
 

@@ -11,7 +11,7 @@ from zoo.plugin import BackendSpec, hookimpl
 
 @hookimpl
 def zoo_register_backends():
-    yield BackendSpec(name="faulty", target="faulty_backend:Faulty")
+    yield BackendSpec(name="faulty", target="faulty_backend:Faulty", self_contained=True)
 
 def nodes(model):
     waiting = [*model.graph.node, *(n for f in model.functions for n in f.node)]

@@ -19,6 +19,13 @@ def _report_options(function: Callable[..., ExitCode]) -> Callable[..., ExitCode
             metavar="B",
             help="Only this backend. Can be repeated.",
         ),
+        click.option(
+            "--no-cache",
+            "cache",
+            flag_value=False,
+            default=True,
+            help="Measure everything again. --baseline always does.",
+        ),
         delivery_options,
         side_by_side_options,
     ]
@@ -42,17 +49,24 @@ def report(
     backends: tuple[str, ...],
     jobs: int | None,
     cluster: str | None,
+    cache: bool,
+    force: bool,
     **flags: str | None,
 ) -> ExitCode:
     """Run models on every backend, and compare the results.
 
-    Without names it takes every imported model. The watch list, of operators that often keep a
-    model from running, is always measured; the table leaves it out when models are named.
+    Without names it takes the project's models, or outside a project every imported one. The watch
+    list, of operators that often keep a model from running, is always measured; the table leaves it
+    out when models are named.
     """
-    delivery = plan_delivery("watch-list", json=invocation.json, **flags)
+    delivery = plan_delivery("watch-list", invocation, models, force=force, **flags)
     with showing_progress():
         measured = invocation.zoo.coverage(
-            models or None, backends=backends or None, jobs=jobs, cluster=cluster
+            models or None,
+            backends=backends or None,
+            jobs=jobs,
+            cluster=cluster,
+            cache=cache and delivery.baseline is None,
         )
     return deliver(delivery, measured, watch_list=not models)
 
@@ -73,6 +87,8 @@ def operators(
     passing: bool,
     jobs: int | None,
     cluster: str | None,
+    cache: bool,
+    force: bool,
     **flags: str | None,
 ) -> ExitCode:
     """Run ONNX's own node tests on every backend.
@@ -80,10 +96,14 @@ def operators(
     It gives the totals, then the operators that fail. Naming operators runs only their tests, and
     shows the causes.
     """
-    delivery = plan_delivery("onnx-node-tests", json=invocation.json, **flags)
+    delivery = plan_delivery("onnx-node-tests", invocation, (), force=force, **flags)
     with showing_progress():
         measured = invocation.zoo.operator_coverage(
-            names or None, backends=backends or None, jobs=jobs, cluster=cluster
+            names or None,
+            backends=backends or None,
+            jobs=jobs,
+            cluster=cluster,
+            cache=cache and delivery.baseline is None,
         )
     return deliver(delivery, measured, passing=passing or bool(names))
 

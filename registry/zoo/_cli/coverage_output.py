@@ -2,16 +2,17 @@
 
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import click
 
 from zoo import CoverageReport, UsageError, ZooError
-from zoo._cli.invocation import ExitCode
+from zoo._cli.invocation import ExitCode, Invocation
 from zoo._cli.terminal import show, show_json, tell
 from zoo._documents import replace_file
+from zoo._store.store import default_home
 
 FORMATS = ("table", "json", "markdown", "html")
 _SUFFIXES = {
@@ -47,15 +48,26 @@ def delivery_options(function: Callable[..., ExitCode]) -> Callable[..., ExitCod
         metavar="FILE",
         help="Exit 1 if something that is ok in this JSON report no longer is.",
     )
-    return form(output(baseline(function)))
+    force = click.option(
+        "--force", is_flag=True, help="Let -o replace a file that zoo did not write."
+    )
+    return form(output(baseline(force(function))))
 
 
 def plan_delivery(
-    suite: str, *, json: bool, form: str | None, output: str | None, baseline: str | None
+    suite: str,
+    invocation: Invocation,
+    inputs: Sequence[str],
+    *,
+    force: bool,
+    form: str | None,
+    output: str | None,
+    baseline: str | None,
 ) -> Delivery:
     """Raises for all that would otherwise go wrong only after the long run."""
     from zoo._reporting.baseline import require_suite
 
+    json = invocation.json
     file = None if output in (None, "-") else Path(output or "").expanduser()
     if json and file is None and form not in (None, "json"):
         raise UsageError(f"--json and --format {form} both ask for stdout", "add -o FILE")
@@ -68,7 +80,13 @@ def plan_delivery(
     if same and form != "json":
         raise UsageError(f"--format {form} would overwrite the baseline", "give -o another file")
     if file is not None:
+        from zoo._outputs import check_not_an_input, check_replaceable
+
         _require_writable(file)
+        check_not_an_input(file, (Path(text).expanduser() for text in inputs))
+        # A baseline comes back from version control, where nothing says who wrote it.
+        if not (force or (form == "json" and _is_only_a_report(file))):
+            check_replaceable(default_home(), file)
     return Delivery(form=form, json=json, file=file, baseline=earlier, file_is_baseline=same)
 
 
@@ -108,6 +126,12 @@ def deliver(
     return ExitCode.CHECK_FAILED if report.problems else ExitCode.DONE
 
 
+def _is_only_a_report(file: Path) -> bool:
+    from zoo._reporting.saved import holds_only_a_report
+
+    return file.is_file() and holds_only_a_report(file)
+
+
 def _require_writable(file: Path) -> None:
     if file.is_dir():
         raise UsageError(f"{file} is a folder", f"name a file, such as {file / 'report.html'}")
@@ -120,12 +144,15 @@ def _require_writable(file: Path) -> None:
 
 
 def _write(file: Path, content: bytes) -> None:
+    from zoo._outputs import remember_output
+
     try:
         if _is_stream(file):
             file.write_bytes(content)
         else:
             file.parent.mkdir(parents=True, exist_ok=True)
             replace_file(file, content)
+            remember_output(default_home(), file)
     except OSError as error:
         raise _unwritable(file, error) from error
     tell("note", f"wrote {file}")

@@ -19,6 +19,7 @@ _VERBS = {"crashed": "crashes", "timeout": "hangs", "unsupported": "is refused"}
 @click.option("--backend", required=True, metavar="B", help="The runtime to examine.")
 @click.option("--against", metavar="B", help="Compare with this backend, not the reference.")
 @click.option("--repro", metavar="DIR", help="Write the smallest graph that fails, with io.npz.")
+@click.option("--include-data", is_flag=True, help="Let the repro hold rows of the bundle.")
 def diff(invocation: Invocation, name: str, **options: Any) -> ExitCode:
     """Find the first node at which a backend goes wrong.
 

@@ -34,7 +34,8 @@ from zoo._cli.terminal import fields, plain, show, show_json
 @click.option(
     "--no-verify", "verify", flag_value=False, default=True, help="Do not run the written files."
 )
-@click.option("--force", is_flag=True, help="Overwrite files that are from no earlier export.")
+@click.option("--include-data", is_flag=True, help="Put rows of the model's bundle in io.npz.")
+@click.option("--force", is_flag=True, help="Overwrite files that zoo did not leave as they are.")
 def export(
     invocation: Invocation, name: str, folder: str, dims: tuple[str, ...], **options: Any
 ) -> None:

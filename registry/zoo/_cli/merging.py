@@ -17,7 +17,9 @@ from zoo._cli.terminal import tell
 )
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @delivery_options
-def merge(invocation: Invocation, files: tuple[str, ...], **flags: str | None) -> ExitCode:
+def merge(
+    invocation: Invocation, files: tuple[str, ...], force: bool, **flags: str | None
+) -> ExitCode:
     """Join JSON reports from different machines.
 
     Each version and device of a backend keeps its own column, and each digest of a model its own
@@ -32,7 +34,7 @@ def merge(invocation: Invocation, files: tuple[str, ...], **flags: str | None) -
         origins = " and ".join(f"{file} from `{COMMANDS[suite]}`" for suite, file in suites.items())
         raise UsageError(f"cannot merge {origins}", "merge each kind by itself")
     merged = CoverageReport.merge(*reports.values())
-    delivery = plan_delivery(merged.suite, json=invocation.json, **flags)
+    delivery = plan_delivery(merged.suite, invocation, files, force=force, **flags)
     for name, rows in Counter(build_of(model).name for model in merged.models).items():
         if rows > 1:
             tell(

@@ -1,10 +1,8 @@
 """`zoo list`, `show`, `verify` and `remove`."""
 
-import gc
-
 import click
 
-from zoo import Listing, Model, UsageError
+from zoo import Listing, Model, UsageError, VerificationError
 from zoo._cli.invocation import ExitCode, Invocation, command
 from zoo._cli.model_text import show_lines, verdict_lines
 from zoo._cli.terminal import plain, show, show_json, size, table, tell, width
@@ -16,11 +14,7 @@ _WIDE_ENOUGH_FOR_TASKS = 110
 @command("list", "zoo list")
 def list_models(invocation: Invocation) -> None:
     """List the catalogue, and what is imported."""
-    gc.disable()  # Nothing here is garbage, and looking for it slows a long list.
-    try:
-        models = invocation.zoo.list_models()
-    finally:
-        gc.enable()
+    models = invocation.zoo.list_models()
     if invocation.json:
         show_json({"models": models})
         return
@@ -28,11 +22,16 @@ def list_models(invocation: Invocation) -> None:
     columns = 4 if width() >= _WIDE_ENOUGH_FOR_TASKS else 3
     header = ["NAME", "SOURCE", "IMPORTED", "TASK"]
     show(*table(header[:columns], [row[:columns] for row in rows], shrink=1))
+    for model in models:
+        if model.outdated:
+            tell("note", f"{model.name} is out of date: {model.outdated}")
     if not any(model.imported for model in models):
         tell("hint", "`zoo import NAME` imports one; so does any Hub id, URL or path")
 
 
 def _status(model: Listing) -> str:
+    if model.outdated:
+        return "out of date"
     if model.status == "approximate" and model.accuracy:
         return f"approximate {shown_cosine(model.accuracy.cosine)[:6]}"
     return model.status or "-"
@@ -58,21 +57,22 @@ def verify(
 ) -> ExitCode:
     """Check imported models against their references again.
 
-    A model that is unverified gets another try at a proof.
+    A model that is unverified gets another try at a proof. If it stays so, the exit code is 1.
     """
     if bool(names) == every:
         raise UsageError("name the models to verify, or give --all", "`zoo list` shows them")
     zoo = invocation.zoo
+    chosen = names or [model.name for model in zoo.list_models() if model.imported]
+    if not chosen:
+        raise VerificationError("nothing is imported, so nothing was verified", "run `zoo import`")
     results = invocation.for_each(
-        names or [model.name for model in zoo.list_models() if model.imported],
+        chosen,
         lambda name: zoo.verify(name, backend=backend),
         lambda model: show(*verdict_lines(model)),
     )
-    if not results:
-        tell("note", "nothing is imported yet")
     code = invocation.finish(results)
     models = [result for result in results.values() if isinstance(result, Model)]
-    failed = any(model.verification.status == "failed" for model in models)
+    failed = any(model.verification.status in ("failed", "unverified") for model in models)
     return ExitCode.CHECK_FAILED if failed else code
 
 

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from zoo._coverage.cache import ResultCache
 from zoo._coverage.columns import Column
-from zoo._coverage.examining import Examination, is_repeatable
+from zoo._coverage.examining import Examination
 from zoo._coverage.roster import Post
 from zoo._coverage.subjects import Subject
 from zoo._errors import ZooError
@@ -30,16 +30,17 @@ class Assignment:
         columns = [post.columns[station.place] for post in self.posts]
         if not station.place:
             return _examine(station, self.subject, columns)
-        places = self.posts[0].columns if self.posts else [station.place]
-        for place in places:
+        places = list(self.posts[0].columns) if self.posts else [station.place]
+        is_cached = all(post.is_cached or not post.info.available for post in self.posts)
+        for place in places if is_cached else ():
             if known := self.cache.get(self._key(place), ModelCoverage):
                 return known
         subject = _sent(station, self.subject)
         progress(f"running {subject.name} on {station.place}")
         found = station.call(_examine, subject, columns)
-        measured = [column.id for column in columns if column.info.available]
+        measured = [column for column in columns if column.info.available]
         rows = [found.results, *(operator.results for operator in found.operators)]
-        if all(is_repeatable(row[id]) for row in rows for id in measured):  # type: ignore[index]
+        if all(c.may_keep(row[c.id]) for row in rows for c in measured):  # type: ignore[index]
             self.cache.put(self._key(station.place), found)
         return found
 

@@ -82,10 +82,11 @@ class Examination:
             detail = f"{info.detail}: {info.hint}" if info.hint else info.detail
             result = ModelResult("unavailable", detail, info.hint)
             return Finding(result, (OperatorResult("unavailable"),) * len(self._operators), None)
-        finding = self._cache.get(key := [self._key, column.key], Finding)
+        key = [self._key, column.key]
+        finding = self._cache.get(key, Finding) if column.is_cached else None
         if finding is None:
             finding = self._measure(column)
-            if is_repeatable(finding.result) and all(map(is_repeatable, finding.operators)):
+            if column.may_keep(finding.result) and all(map(column.may_keep, finding.operators)):
                 self._cache.put(key, finding)
         return finding
 
@@ -194,13 +195,6 @@ class Examination:
     @property
     def _operators(self) -> list[OperatorCoverage]:
         return [operator for inventory in self._inventories for operator in inventory.operators]
-
-
-def is_repeatable(result: ModelResult | OperatorResult) -> bool:
-    """A time limit or a lack of memory says more about this run than about the backend."""
-    return result.status not in ("timeout", "unavailable") and "SIGKILL" not in (
-        result.detail or ""
-    )
 
 
 def _titles(operators: Sequence[OperatorCoverage]) -> str:

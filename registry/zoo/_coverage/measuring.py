@@ -6,23 +6,24 @@ from pathlib import Path
 
 from zoo._coverage.assignments import Assignment, explanation, joined_row
 from zoo._coverage.cache import ResultCache
-from zoo._coverage.roster import Post, places_of, roster, shares
+from zoo._coverage.roster import Post, missing_backends, places_of, roster, shares
 from zoo._coverage.subjects import (
     Subject,
     means_a_file,
-    promised_backends,
     stored_subject,
     subject_for,
 )
 from zoo._coverage.watching import watch_list
 from zoo._errors import ZooError
-from zoo._events import warn
-from zoo._lookup import stored_model
+from zoo._events import note, warn
+from zoo._lookup import current_model, project_records
 from zoo._report import CoverageReport, ModelCoverage
 from zoo._scheduling.stations import Station
 from zoo._scheduling.team import Task, Team, team_for
 from zoo._scratch import scratch_folder
+from zoo._store.currency import OutOfDate, require_current
 from zoo._store.record import Record
+from zoo._wording import counted
 from zoo._workspace import Workspace
 
 
@@ -32,12 +33,16 @@ def measure(
     backends: Sequence[str] | None,
     jobs: int | None = None,
     cluster: str | None = None,
+    cached: bool = True,
 ) -> CoverageReport:
-    cache, records = ResultCache(workspace.store), workspace.store.records()
-    promises = promised_backends(workspace, records)
+    cache, entries = ResultCache(workspace.store), workspace.listed.entries
+    promises = {name: entry.backends for name, entry in entries.items() if entry.backends}
     with scratch_folder() as folder, team_for(workspace, jobs, cluster) as team:
+        wanted: dict[str, Record | None]
         if references is None:
-            wanted: dict[str, Record | None] = {record.model.name: record for record in records}
+            wanted = {record.model.name: record for record in project_records(workspace)}
+            if workspace.project and (absent := entries.keys() - wanted.keys()):
+                note(f"{counted(len(absent), 'model')} of zoo.yaml left out as not imported")
         else:
             wanted = dict(_looked_up(workspace, reference) for reference in references)
             promises = {name: promises[name] for name in wanted if name in promises}
@@ -46,21 +51,26 @@ def measure(
         subjects = _subjects(team, wanted, folder)
         if alone and isinstance(subjects[0], ZooError):
             raise subjects[0]
-        posts = roster(team, backends, [text for texts in promises.values() for text in texts])
+        promised = [text for texts in promises.values() for text in texts]
+        posts = roster(team, backends, promised, cached=cached)
         models = tuple(_rows(team, cache, posts, wanted, subjects))
         watched = watch_list(team, cache, posts)
     return CoverageReport(
         backends=tuple(post.info for post in posts),
         models=models,
         operators=watched,
-        problems=tuple(_broken_promises(promises, posts, models, every_backend=backends is None)),
+        problems=(
+            *(explanation(each) for each in subjects if isinstance(each, OutOfDate)),
+            *missing_backends(posts, backends),
+            *_broken_promises(promises, posts, models, every_backend=backends is None),
+        ),
     )
 
 
 def _looked_up(workspace: Workspace, reference: str) -> tuple[str, Record | None]:
     """Its row's name, and its record unless it is a file. A misspelling stops the report early."""
     if not means_a_file(workspace, reference):
-        record = stored_model(workspace, reference)
+        record = current_model(workspace, reference)
         return record.model.name, record
     if not Path(reference).expanduser().exists():
         with scratch_folder() as folder:
@@ -73,6 +83,7 @@ def _subjects(
 ) -> list[Subject | ZooError]:
     def subject(name: str, number: int, station: Station) -> Subject:
         if record := wanted[name]:
+            require_current(station.workspace, record)
             return stored_subject(record)
         return subject_for(station.workspace, name, folder / f"file-{number}")
 
@@ -100,7 +111,8 @@ def _rows(
             digest, parts = subject.digest, [(share, next(answers)) for share in groups]
         else:
             digest, parts = record.model.digest if record else "", [(list(posts), subject)]
-        for cause in dict.fromkeys(explanation(p) for _, p in parts if isinstance(p, ZooError)):
+        errors = [p for _, p in parts if isinstance(p, ZooError) and not isinstance(p, OutOfDate)]
+        for cause in dict.fromkeys(map(explanation, errors)):
             warn(f"{name} could not be measured: {cause}")
         yield joined_row(name, digest, posts, parts)
 

@@ -9,13 +9,13 @@ from msgspec import structs
 from zoo._coverage.assignments import explanation
 from zoo._coverage.cache import ResultCache, code_stamp
 from zoo._coverage.columns import Column
-from zoo._coverage.examining import is_repeatable
 from zoo._coverage.node_suite_cases import NodeTest, Operator, load_suite
-from zoo._coverage.roster import Post, roster
+from zoo._coverage.roster import Post, missing_backends, roster
 from zoo._errors import UsageError, ZooError
 from zoo._events import progress
 from zoo._host.worker import Worker, WorkerDied
 from zoo._report import BLOCKING, CoverageReport, OperatorCoverage, OperatorResult
+from zoo._running.availability import describe_backend
 from zoo._scheduling.stations import Station
 from zoo._scheduling.team import Task, Team, team_for
 from zoo._workspace import Workspace
@@ -32,9 +32,10 @@ def measure_operators(
     backends: Sequence[str] | None,
     jobs: int | None = None,
     cluster: str | None = None,
+    cached: bool = True,
 ) -> CoverageReport:
     with team_for(workspace, jobs, cluster) as team:
-        posts = roster(team, backends)
+        posts = roster(team, backends, cached=cached)
         with team.stations[0].worker as worker:
             suite = load_suite(workspace.store, worker)
         tests = suite.tests if names is None else _tests_of(names, suite.tests)
@@ -46,6 +47,7 @@ def measure_operators(
     return CoverageReport(
         backends=tuple(post.info for post in posts),
         suite="onnx-node-tests",
+        problems=tuple(missing_backends(posts, backends)),
         operators=tuple(
             OperatorCoverage(
                 graph=None,
@@ -86,27 +88,28 @@ def _results(
     found: dict[str, dict[str, OperatorResult]] = {}
     kept: dict[str, dict[str, OperatorResult]] = {}
     keys: dict[str, object] = {}
-    steps: list[tuple[str, Sequence[NodeTest]]] = []
+    steps: list[tuple[Post, Sequence[NodeTest]]] = []
     tasks = []
     for post in posts:
         id = post.info.id
         keys[id] = ["node tests", suite, code_stamp(_JUDGE), sorted(set(post.stamps.values()))]
-        kept[id] = cache.get(keys[id], dict[str, OperatorResult]) or {}
+        kept[id] = (post.is_cached and cache.get(keys[id], dict[str, OperatorResult])) or {}
         found[id] = dict(kept[id])
         waiting = [test for test in tests if test.name not in found[id]]
         for start in range(0, len(waiting), _TESTS_IN_A_STEP):
-            steps.append((id, step := waiting[start : start + _TESTS_IN_A_STEP]))
+            steps.append((post, step := waiting[start : start + _TESTS_IN_A_STEP]))
             doing = f"running ONNX's tests on {id}: {start:,} of {len(waiting):,}"
-            tasks.append(Task(id, partial(_step, doing, post, step), list(post.columns)))
+            tasks.append(Task(id, partial(_step, doing, post, step), post.columns))
 
     def keep(number: int, answer: list[OperatorResult] | ZooError) -> None:
-        id, step = steps[number]
+        post, step = steps[number]
+        id, column = post.info.id, next(iter(post.columns.values()))
         if isinstance(answer, ZooError):
             found[id] |= {t.name: OperatorResult("unknown", explanation(answer)) for t in step}
             return
         results = {test.name: result for test, result in zip(step, answer, strict=True)}
         found[id] |= results
-        kept[id] |= {name: result for name, result in results.items() if is_repeatable(result)}
+        kept[id] |= {name: result for name, result in results.items() if column.may_keep(result)}
         cache.put(keys[id], kept[id])
 
     team.run(tasks, keep)
@@ -139,14 +142,24 @@ def _run_each(
         try:
             with worker.limited_to(_SECONDS_FOR_A_TEST):
                 for test in tests[first:]:
-                    yield worker.ask(f"running {test.name} on {column.id}", "run", test)
+                    result = worker.ask(f"running {test.name} on {column.id}", "run", test)
+                    yield result
                     done += 1
+                    if result.status in BLOCKING and _is_wedged(worker, column):
+                        worker.close()
+                        break
         except WorkerDied as death:
             # An earlier test may have corrupted the process, so only a crash in a new one counts.
             if (is_new and done == first) or death.status == "timeout":
                 yield OperatorResult(death.status, death.cause)
                 done += 1
             is_new = True
+
+
+def _is_wedged(worker: Worker, column: Column) -> bool:
+    """After some errors, such as CUDA's illegal address, every later call in the process fails."""
+    on_gpu = column.choice.spec.device != "cpu"
+    return on_gpu and not describe_backend(worker, column.choice).available
 
 
 def _summary(names: Sequence[str], found: Mapping[str, OperatorResult] | None) -> OperatorResult:

@@ -1,6 +1,6 @@
 """Which backends there are at each place where work is done, and the columns that they make."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -33,11 +33,17 @@ class Post:
     stamps: dict[str, str] = field(default_factory=dict)
     """By place, all that a result from there depends on."""
 
+    @property
+    def is_cached(self) -> bool:
+        return all(column.is_cached for column in self.columns.values())
 
-def roster(team: Team, backends: Sequence[str] | None, extra: Sequence[str] = ()) -> list[Post]:
+
+def roster(
+    team: Team, backends: Sequence[str] | None, extra: Sequence[str] = (), *, cached: bool = True
+) -> list[Post]:
     """Without `backends`, all that are installed anywhere, and those of `extra` that are."""
     places = team.places
-    answers = team.run([Task(p, partial(_ask, backends, extra), [p]) for p in places])
+    answers = team.run([Task(p, partial(_ask, backends, extra, cached), [p]) for p in places])
     offers = {}
     for place, answer in zip(places, answers, strict=True):
         if not isinstance(answer, ZooError):
@@ -54,7 +60,18 @@ def roster(team: Team, backends: Sequence[str] | None, extra: Sequence[str] = ()
                 errors.append(column)
         if backends is not None and len(errors) == len(offers):
             raise errors[0]
-    return [post for backend, group in alike.items() for post in _posts(backend, group)]
+    posts = [post for backend, group in alike.items() for post in _posts(backend, group)]
+    team.greet_others(places, partial(_admit, posts, backends, extra))
+    return posts
+
+
+def missing_backends(posts: Sequence[Post], named: Sequence[str] | None) -> list[str]:
+    """A report that was asked for a backend, and could not try it, has checked nothing."""
+    return [
+        f"{info.id} is unavailable: {info.detail}" + (f"; {info.hint}" if info.hint else "")
+        for info in (post.info for post in posts)
+        if named and not info.available
+    ]
 
 
 def shares(posts: Sequence[Post], *, singly: bool) -> list[list[Post]]:
@@ -66,8 +83,29 @@ def shares(posts: Sequence[Post], *, singly: bool) -> list[list[Post]]:
     return list(groups.values()) or [[]]
 
 
-def places_of(share: Sequence[Post]) -> list[str] | None:
-    return list(share[0].columns) if share else None
+def places_of(share: Sequence[Post]) -> Collection[str] | None:
+    """It grows as workers join."""
+    return share[0].columns if share else None
+
+
+def _admit(
+    posts: Sequence[Post], backends: Sequence[str] | None, extra: Sequence[str], station: Station
+) -> None:
+    """A worker that joins late helps with each share of which it has every runtime."""
+    found, plugins = _ask(backends, extra, station)
+    offered = {
+        (runtime_of(column.info), column.info.available): column
+        for column in found.values()
+        if isinstance(column, Column)
+    }
+    for share in shares(posts, singly=False):
+        wanted = [next(iter(post.columns.values())).info for post in share]
+        columns = [offered.get((runtime_of(info), info.available)) for info in wanted]
+        # The first comes last, since tasks go by its places.
+        for post, column in reversed(list(zip(share, columns, strict=True))):
+            if column is not None and all(columns):
+                post.stamps[station.place] = value_hash([plugins, column.key])
+                post.columns[station.place] = column
 
 
 def _posts(backend: str, group: Sequence[tuple[str, Column, str]]) -> list[Post]:
@@ -90,13 +128,17 @@ def _posts(backend: str, group: Sequence[tuple[str, Column, str]]) -> list[Post]
 _Offer = tuple[dict[str, Column | UsageError], str]
 
 
-def _ask(backends: Sequence[str] | None, extra: Sequence[str], station: Station) -> _Offer:
+def _ask(
+    backends: Sequence[str] | None, extra: Sequence[str], cached: bool, station: Station
+) -> _Offer:
     if station.place:
         progress(f"asking {station.place} for its backends")
-    return station.call(_offer, backends, extra)
+    return station.call(_offer, backends, extra, cached)
 
 
-def _offer(station: Station, backends: Sequence[str] | None, extra: Sequence[str]) -> _Offer:
+def _offer(
+    station: Station, backends: Sequence[str] | None, extra: Sequence[str], cached: bool
+) -> _Offer:
     """Each backend by the text that asked for it, and a hash of the plugins there."""
     cache = ResultCache(station.workspace.store)
     texts = [*map(str, all_backends()), *extra] if backends is None else backends
@@ -107,5 +149,5 @@ def _offer(station: Station, backends: Sequence[str] | None, extra: Sequence[str
         except UsageError as error:
             found[text] = error
         else:
-            found[text] = column_for(station.worker, cache, choice)
+            found[text] = column_for(station.worker, cache, choice, cached=cached)
     return found, value_hash(discover().loaded)

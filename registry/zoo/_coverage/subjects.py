@@ -1,7 +1,6 @@
 """What a report is about: stored models and ONNX files, each with cases to run."""
 
 import shutil
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,9 +13,8 @@ from zoo._events import progress
 from zoo._hashing import file_hash, value_hash
 from zoo._host.targets import choose
 from zoo._host.worker import Worker
-from zoo._lookup import stored_model
+from zoo._lookup import current_model, stored_model
 from zoo._model import GraphInfo
-from zoo._origins import is_import_of
 from zoo._store.integrity import digest_of, intact_model
 from zoo._store.record import Record
 from zoo._verification.case_index import Origin
@@ -60,7 +58,7 @@ def stored_subject(record: Record) -> Subject:
 def subject_for(workspace: Workspace, reference: str, folder: Path) -> Subject:
     if means_a_file(workspace, reference):
         return _file_subject(workspace, reference, folder)
-    return stored_subject(stored_model(workspace, reference))
+    return stored_subject(current_model(workspace, reference))
 
 
 def means_a_file(workspace: Workspace, reference: str) -> bool:
@@ -75,18 +73,6 @@ def means_a_file(workspace: Workspace, reference: str) -> bool:
     except ZooError:
         return path.exists() or path.suffix.lower() == ".onnx"
     return False
-
-
-def promised_backends(
-    workspace: Workspace, records: Sequence[Record]
-) -> dict[str, tuple[str, ...]]:
-    """The `backends` of each entry, by its name, unless another model has taken that name."""
-    catalog, stored = workspace.listed, {record.model.name: record for record in records}
-    return {
-        name: entry.backends
-        for name, entry in catalog.entries.items()
-        if entry.backends and (name not in stored or is_import_of(stored[name], entry, catalog))
-    }
 
 
 def whole_probe(worker: Worker, subject: Subject, folder: Path) -> Probe:

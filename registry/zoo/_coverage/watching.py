@@ -9,7 +9,6 @@ from msgspec import structs
 from zoo._coverage.assignments import explanation
 from zoo._coverage.cache import ResultCache
 from zoo._coverage.columns import Column
-from zoo._coverage.examining import is_repeatable
 from zoo._coverage.probe import Probe, attempt
 from zoo._coverage.roster import Post, places_of, shares
 from zoo._errors import ZooError
@@ -57,13 +56,14 @@ def _results(station: Station, columns: Sequence[Column]) -> list[list[OperatorR
     probes: list[tuple[OperatorCoverage, Probe]] = []
     with scratch_folder() as folder:
         for column in columns:
-            found = cache.get(key := [_KEY, column.key], list[OperatorResult])
+            key = [_KEY, column.key]
+            found = cache.get(key, list[OperatorResult]) if column.is_cached else None
             if found is None:
                 progress(f"running the watch list on {column.id}")
                 probes = probes or _written(station, cache, folder)
                 outcomes = (attempt(station.worker, column.choice, probe) for _, probe in probes)
                 found = [OperatorResult(outcome.status, outcome.detail) for outcome in outcomes]
-                if all(map(is_repeatable, found)):
+                if all(map(column.may_keep, found)):
                     cache.put(key, found)
             results.append(found)
     return results

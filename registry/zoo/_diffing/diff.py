@@ -1,5 +1,8 @@
 """`zoo diff`: run the whole model, and if it fails, find where."""
 
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from msgspec import structs
@@ -15,6 +18,7 @@ from zoo._exporting.folder import check_free, deliver, workroom
 from zoo._host.targets import Choice, choose
 from zoo._host.worker import Worker
 from zoo._model import GraphInfo
+from zoo._outputs import check_not_an_input
 from zoo._results import Diff
 from zoo._scratch import scratch_folder
 from zoo._verification.case_index import read_index, references_of
@@ -25,71 +29,96 @@ _REPRO_FILES = ("model.onnx", "io.npz", "README.md")
 
 
 def diff_model(
-    workspace: Workspace, reference: str, backend: str, against: str | None, repro: Path | None
-) -> Diff:
-    if repro is not None:
-        check_free(repro, _REPRO_FILES, "repro")
-    diff = _diff(workspace, reference, backend, against, repro)
-    if repro is not None and diff.repro is None:
-        warn(f"no node is at fault, so nothing was written to {repro}")
-    return diff
-
-
-def _diff(
-    workspace: Workspace, reference: str, backend: str, against: str | None, repro: Path | None
+    workspace: Workspace,
+    reference: str,
+    backend: str,
+    against: str | None,
+    repro: Path | None,
+    include_data: bool = False,
 ) -> Diff:
     tested = choose(BackendSpec, backend)
     other = choose(BackendSpec, against) if against else None
     if other == tested:
         raise UsageError(f"{tested} cannot be compared with itself", "name another with --against")
-    with (
-        scratch_folder() as folder,
-        workspace.worker() as runner,
-        workspace.worker() as tracer,
-    ):
+    if repro is not None:
+        check_free(repro, _REPRO_FILES, "repro")
+    with scratch_folder() as folder, workspace.worker() as runner, workspace.worker() as tracer:
         subject = subject_for(workspace, reference, folder / "file")
+        if repro is not None and subject.file is not None:
+            check_not_an_input(repro / "model.onnx", [subject.file])
         whole = whole_probe(runner, subject, folder / "cases")
-        witnesses = [str(other)] if other else _witnesses(tested)
-        if other or all(case.is_word_of(tested.spec.name) for case in read_index(whole.cases)):
-            whole = _recomputed(runner, choose(BackendSpec, witnesses[0]), whole, folder / "other")
-        cases = read_index(whole.cases)
-        progress(f"running {subject.name} on {tested}")
-        outcome = check(runner, tested, whole.graphs, whole.cases, cases)
-        if outcome.status == "unavailable":
-            raise Unavailable(f"{tested} is unavailable: {outcome.detail}", outcome.hint)
-        if outcome.matched and not any(case.outputs or case.samples for case in cases):
-            raise ZooError(
-                f"{subject.name} runs on {tested}, but nothing here computes what it should give",
-                "import it with --bundle, or name a backend with --against",
-            )
-        diff = Diff(
-            name=subject.name,
-            backend=outcome.backend,
-            against=references_of(cases) or next((c.computed_by for c in cases), None) or "nothing",
-            diverged=not outcome.matched,
-            status=outcome.status,
-            detail=outcome.detail,
-            max_error=outcome.max_error,
-            runs=1,
-        )
-        if outcome.matched:
+        search = partial(_search, runner, tracer, subject.name, tested, other)
+        is_private = not include_data and any(c.is_the_users for c in read_index(whole.cases))
+        diff = search(whole, folder / "search", None if is_private else repro)
+        if repro is None or diff.repro is not None:
             return diff
-        # A refusal to load names no case, and so no graph either.
-        for graph in whole.graphs:
-            own = [case for case in cases if case.graph == graph.name]
-            if outcome.case is not None and outcome.case not in own:
-                continue
-            progress("tracing the values that each node sees")
-            arguments = (graph, whole.cases, outcome.case or next(iter(own), None), witnesses)
-            tracer.hold("tracing the graph", "zoo._diffing.pieces:Pieces", *arguments)
-            bisection = Bisection(tracer, runner, tested, folder)
-            culprit = bisection.find(outcome.status, _has_symbolic_sizes(graph))
-            diff = structs.replace(diff, runs=diff.runs + bisection.runs)
-            if culprit is not None:
-                diff = _explained(diff, culprit, str(other or "the ONNX reference evaluator"))
-                return _with_repro(runner, diff, culprit, repro) if repro and diff.node else diff
-        detail = f"{outcome.detail}; every part of the graph agrees with {witnesses[0]}"
-        return structs.replace(diff, detail=detail)
+        if diff.node is None:
+            warn(f"no node is at fault, so nothing was written to {repro}")
+            return diff
+        # A repro goes to strangers, so the same fault is looked for on made-up inputs.
+        made_up = whole_probe(runner, replace(subject, cases=None, bundle=()), folder / "made-up")
+        with suppress(ZooError):
+            if (public := search(made_up, folder / "again", repro)).repro is not None:
+                return structs.replace(public, runs=diff.runs + public.runs)
+        warn(
+            f"only the rows of the bundle show this, so nothing was written to {repro}; "
+            "--include-data lets the repro hold values from them"
+        )
+        return diff
+
+
+def _search(
+    runner: Worker,
+    tracer: Worker,
+    name: str,
+    tested: Choice[BackendSpec],
+    other: Choice[BackendSpec] | None,
+    whole: Probe,
+    folder: Path,
+    repro: Path | None,
+) -> Diff:
+    folder.mkdir()
+    witnesses = [str(other)] if other else _witnesses(tested)
+    if other or all(case.is_word_of(tested.spec.name) for case in read_index(whole.cases)):
+        whole = _recomputed(runner, choose(BackendSpec, witnesses[0]), whole, folder / "other")
+    cases = read_index(whole.cases)
+    progress(f"running {name} on {tested}")
+    outcome = check(runner, tested, whole.graphs, whole.cases, cases)
+    if outcome.status == "unavailable":
+        raise Unavailable(f"{tested} is unavailable: {outcome.detail}", outcome.hint)
+    if outcome.matched and not any(case.outputs or case.samples for case in cases):
+        raise ZooError(
+            f"{name} runs on {tested}, but nothing here computes what it should give",
+            "import it with --bundle, or name a backend with --against",
+        )
+    diff = Diff(
+        name=name,
+        backend=outcome.backend,
+        against=references_of(cases) or next((c.computed_by for c in cases), None) or "nothing",
+        diverged=not outcome.matched,
+        status=outcome.status,
+        detail=outcome.detail,
+        max_error=outcome.max_error,
+        runs=1,
+    )
+    if outcome.matched:
+        return diff
+    # A refusal to load names no case, and so no graph either.
+    for graph in whole.graphs:
+        own = [case for case in cases if case.graph == graph.name]
+        if outcome.case is not None and outcome.case not in own:
+            continue
+        progress("tracing the values that each node sees")
+        arguments = (graph, whole.cases, outcome.case or next(iter(own), None), witnesses)
+        tracer.hold("tracing the graph", "zoo._diffing.pieces:Pieces", *arguments)
+        bisection = Bisection(tracer, runner, tested, folder)
+        culprit = bisection.find(outcome.status, _has_symbolic_sizes(graph))
+        diff = structs.replace(diff, runs=diff.runs + bisection.runs)
+        if culprit is not None:
+            diff = _explained(diff, culprit, str(other or "the ONNX reference evaluator"))
+            return _with_repro(runner, diff, culprit, repro) if repro and diff.node else diff
+    detail = f"{outcome.detail}; every part of the graph agrees with {witnesses[0]}"
+    return structs.replace(diff, detail=detail)
 
 
 def _has_symbolic_sizes(graph: GraphInfo) -> bool:

@@ -23,12 +23,13 @@ from zoo._host.worker import Worker
 from zoo._importing.pipeline import import_job
 from zoo._importing.policy import Policy
 from zoo._importing.requested_job import job_for
-from zoo._lookup import stored_model
+from zoo._lookup import current_model
 from zoo._model import DimRange, GraphInfo, check_dim_names, shown_cosine
 from zoo._results import ExportResult
 from zoo._scratch import copy_folder
 from zoo._store.integrity import intact_model
 from zoo._store.record import Record
+from zoo._store.source_files import source_files
 from zoo._store.store import Store
 from zoo._verification.case_index import (
     CaseInfo,
@@ -54,6 +55,7 @@ class ExportOptions:
     dims: Mapping[str, int | str | tuple[int, int]] | None = None
     force: bool = False
     verify: bool = True
+    include_data: bool = False
 
 
 def export_model(
@@ -82,6 +84,9 @@ def export_model(
                 passes += remedy.passes
                 export.pin(remedy.dims)
             graphs, checked_by, passes = export.write_checked(passes)
+            proof = references_of(read_index(export.cases))
+            if not options.include_data:
+                export.leave_out_the_users_rows(graphs)
             export.expect_its_own_results(graphs)
             written = tuple(
                 worker.call("reading the export", f"{_EVALUATING}:as_written", exporter, graph)
@@ -92,20 +97,21 @@ def export_model(
             path=str(target),
             files=(),
             checked_by=checked_by,
-            reference=references_of(read_index(export.cases)),
+            reference=proof,
             passes=tuple(passes),
             notes=tuple(notes),
         )
         arguments = (model, graphs, written, export.folder, export.cases, result)
         worker.call("writing the folder", f"{_WRITING}:write_companions", *arguments)
-        files = deliver(export.folder, target, "export", force=options.force)
+        inputs = [path for path in source_files(record) if path.is_file()]
+        files = deliver(export.folder, target, "export", force=options.force, inputs=inputs)
         return structs.replace(result, files=files)
 
 
 def _stored_or_file(workspace: Workspace, reference: str, room: Path) -> Record:
     """An ONNX file goes through a store of its own, which the export takes away with it."""
     if not means_a_file(workspace, reference):
-        return stored_model(workspace, reference)
+        return current_model(workspace, reference)
     passing = replace(workspace, store=Store(room / "store"))
     job = job_for(passing, str(Path(reference).expanduser().absolute()), {"importer": "onnx"})
     return import_job(passing, job, Policy())
@@ -164,6 +170,24 @@ class _Export:
                 note(f"the graph keeps its opset, since at {CONSERVATIVE_OPSET} {error.message}")
         graphs, _ = self._write(passes, None)
         return graphs, self._check(graphs), passes
+
+    def leave_out_the_users_rows(self, graphs: tuple[GraphInfo, ...]) -> None:
+        """They have checked the export. What ships with it is made up."""
+        cases = read_index(self.cases)
+        if not any(case.is_the_users for case in cases):
+            return
+        others = keep_cases(self.cases, lambda case: not case.is_the_users)
+        if {case.graph for case in others} != {case.graph for case in cases}:
+            keep_cases(self.cases, lambda _: False)
+            sizes = {dim: size.high or size.low for dim, size in self.dims.items()}
+            proof = references_of(cases)
+            self._compute_cases(sizes, proof and f"the stored graph, itself checked by {proof}")
+            if self.verify and read_index(self.cases):
+                self._check(graphs)
+        shipped = "io.npz has made-up inputs" if read_index(self.cases) else "there is no io.npz"
+        note(
+            f"the rows that it was checked on are left out, and {shipped}; --include-data adds them"
+        )
 
     def expect_its_own_results(self, graphs: tuple[GraphInfo, ...]) -> None:
         """A variant was checked by its parent's outputs, and a reader compares with its own."""
@@ -238,23 +262,30 @@ class _Export:
             self._cases_at_both_ends()
         cases = read_index(self.cases)
         if not cases:
-            note("nothing here runs the model, so the export is unchecked and has no io.npz")
-            return None
+            raise self._unchecked("nothing here runs the model")
         progress("checking the export")
         if not all(graph.path.endswith(".onnx") for graph in graphs):
             arguments = (self.exporter, graphs, self.cases)
             name: str | None = self.worker.call("checking", f"{_EVALUATING}:evaluate", *arguments)
+            if name is None:
+                raise self._unchecked(f"the {self.exporter} exporter cannot run what it writes")
             return name
         outcome = check(self.worker, self.backend, graphs, self.cases, cases)
         if not (outcome.loaded or self.demanded or references_of(cases)):
-            note(f"{outcome.backend} cannot run the export: {outcome.detail}")
-            return None
+            raise self._unchecked(f"{outcome.backend} cannot run it: {outcome.detail}")
         if not outcome.matched:
             raise VerificationError(
                 f"the export of {self.model.name} fails on {outcome.backend}: {outcome.detail}",
                 f"nothing was written; `zoo verify {self.model.name}` checks the stored model",
             )
         return outcome.backend
+
+    def _unchecked(self, why: str) -> VerificationError:
+        return VerificationError(
+            f"the export of {self.model.name} cannot be checked, since {why}",
+            "nothing was written; `zoo coverage report` finds the cause, and --no-verify "
+            "exports it all the same",
+        )
 
     def _fits(self, case: CaseInfo) -> bool:
         return all(

@@ -1,6 +1,7 @@
 """Putting an export's files in place, without harm to what else the folder holds."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
@@ -8,17 +9,20 @@ from typing import Literal
 from msgspec import Struct
 
 from zoo._documents import FORMAT, read_document, write_document
-from zoo._errors import ZooError, from_os_error
+from zoo._errors import UsageError, ZooError, from_os_error
+from zoo._hashing import file_hash, value_hash
 from zoo._scratch import scratch_folder, sweep
 
 Kind = Literal["export", "repro"]
 
 
 class _Listing(Struct, kw_only=True):
-    """The files of the last export, which the next one may replace."""
+    """The files of the last export, which the next one may replace while they are unchanged."""
 
     format: int = FORMAT
     files: list[str]
+    hashes: dict[str, list[str]] = {}
+    """While an export is moving in, a name may have its old content or its new."""
 
 
 @contextmanager
@@ -36,40 +40,87 @@ def workroom(target: Path) -> Iterator[Path]:
 
 
 def check_free(target: Path, names: Sequence[str], kind: Kind) -> None:
-    """Refuse to overwrite a file unless an earlier delivery of this kind wrote it."""
-    earlier = _delivered(target, kind)
-    if in_the_way := [name for name in names if (target / name).exists() and name not in earlier]:
-        raise ZooError(
-            f"{target} already has {', '.join(in_the_way)}, from no earlier {kind}",
-            "choose another folder" + ", or overwrite with --force" * (kind == "export"),
-        )
+    """Refuse to overwrite a file unless an earlier delivery of this kind left it as it is."""
+    _check_free(target, names, kind, _unchanged(target, kind))
 
 
-def deliver(finished: Path, target: Path, kind: Kind, *, force: bool = False) -> tuple[str, ...]:
-    names, earlier = sorted(path.name for path in finished.iterdir()), _delivered(target, kind)
+def deliver(
+    finished: Path, target: Path, kind: Kind, *, force: bool = False, inputs: Iterable[Path] = ()
+) -> tuple[str, ...]:
+    """`inputs` are what the files were made from, which not even `force` replaces."""
+    new = {path.name: _hash_of(path) for path in sorted(finished.iterdir())}
+    earlier = _unchanged(target, kind)
+    old = [name for name in earlier | new if os.path.lexists(target / name)]
+    for path in inputs:
+        for name in old:
+            if path.resolve().is_relative_to((target / name).resolve()):
+                raise UsageError(
+                    f"the {kind} is made from {path}, and would replace it", "choose another folder"
+                )
     if not force:
-        check_free(target, names, kind)
+        _check_free(target, list(new), kind, earlier)
     target.mkdir(parents=True, exist_ok=True)
-    old = [path.name for path in target.iterdir() if path.name in (*earlier, *names)]
     # Whenever this is killed, the next one may replace all it finds, and a graph that is in the
     # folder has its own weights and test data beside it.
-    write_document(_listing(target, kind), _Listing(files=sorted({*old, *names})))
+    _write_listing(target, kind, earlier, new)
     with scratch_folder(target) as replaced:
         for name in sorted(old, key=_is_a_graph, reverse=True):
             (target / name).rename(replaced / name)
-        for name in sorted(names, key=_is_a_graph):
+        for name in sorted(new, key=_is_a_graph):
             (finished / name).rename(target / name)
-    write_document(_listing(target, kind), _Listing(files=names))
-    return tuple(names)
+    _write_listing(target, kind, new)
+    return tuple(new)
+
+
+def _check_free(target: Path, names: Sequence[str], kind: Kind, ours: Container[str]) -> None:
+    if in_the_way := [n for n in names if os.path.lexists(target / n) and n not in ours]:
+        is_edited = set(in_the_way) <= set(_read_listing(target, kind).files)
+        why = f"changed since the last {kind}" if is_edited else f"from no earlier {kind}"
+        raise ZooError(
+            f"{target} already has {', '.join(in_the_way)}, {why}",
+            "choose another folder" + ", or overwrite with --force" * (kind == "export"),
+        )
 
 
 def _is_a_graph(name: str) -> bool:
     return name.endswith((".onnx", ".mlpackage"))
 
 
-def _delivered(target: Path, kind: Kind) -> list[str]:
+def _unchanged(target: Path, kind: Kind) -> dict[str, str]:
+    """The hashes of the last delivery's files that are as it left them."""
+    listing, found = _read_listing(target, kind), {}
+    for path in target.iterdir() if listing.files else ():
+        if path.name in listing.files and path.exists() and not path.is_symlink():
+            digest = _hash_of(path)
+            if listing.hashes:
+                is_unchanged = digest in listing.hashes.get(path.name, ())
+            else:  # The first release kept no hashes, but wrote its listing last.
+                last = max(each.stat().st_mtime_ns for each in _files_in(path) or [path])
+                is_unchanged = last <= _listing(target, kind).stat().st_mtime_ns
+            if is_unchanged:
+                found[path.name] = digest
+    return found
+
+
+def _hash_of(path: Path) -> str:
+    if path.is_file():
+        return file_hash(path)
+    return value_hash({ascii(f.relative_to(path).parts): file_hash(f) for f in _files_in(path)})
+
+
+def _files_in(folder: Path) -> list[Path]:
+    return [path for path in folder.rglob("*") if path.is_file()]
+
+
+def _read_listing(target: Path, kind: Kind) -> _Listing:
     path = _listing(target, kind)
-    return read_document(path, _Listing, "delete it").files if path.exists() else []
+    return read_document(path, _Listing, "delete it") if path.exists() else _Listing(files=[])
+
+
+def _write_listing(target: Path, kind: Kind, *states: Mapping[str, str]) -> None:
+    names = sorted({name for state in states for name in state})
+    hashes = {name: [state[name] for state in states if name in state] for name in names}
+    write_document(_listing(target, kind), _Listing(files=names, hashes=hashes))
 
 
 def _listing(target: Path, kind: Kind) -> Path:

@@ -1,6 +1,7 @@
 """A report as a JSON file."""
 
 import codecs
+import json
 from collections import Counter
 from os import PathLike
 from pathlib import Path
@@ -42,6 +43,25 @@ def read_report(path: str | PathLike[str]) -> CoverageReport:
     if fault := _contradiction(report):
         raise ZooError(f"{file} is damaged: {fault}", _HINT)
     return report
+
+
+def holds_only_a_report(file: Path) -> bool:
+    """Whether a new report can take its place, with nothing lost that someone added."""
+
+    def is_within(written: object, read: object) -> bool:
+        if isinstance(written, dict) and isinstance(read, dict):
+            return all(
+                key in read and is_within(value, read[key]) for key, value in written.items()
+            )
+        if isinstance(written, list) and isinstance(read, list):
+            return all(map(is_within, written, read))
+        return True
+
+    try:
+        read = json.loads(report_json(read_report(file)))
+        return is_within(json.loads(file.read_bytes()), read)
+    except (ZooError, OSError, ValueError, RecursionError):
+        return False
 
 
 def _contradiction(report: CoverageReport) -> str | None:

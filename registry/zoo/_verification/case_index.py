@@ -50,6 +50,13 @@ class CaseInfo(Struct, frozen=True, kw_only=True):
     """Too large to keep: it is dropped once the import is checked."""
     approximation: Approximation | None = None
 
+    @property
+    def is_the_users(self) -> bool:
+        """Whether its inputs came from a bundle or from zoo.yaml, and so may be private."""
+        if self.origin == "parent":
+            return self.approximation is None or "bundle" in self.approximation.samples
+        return self.origin in ("bundle", "published")
+
     def fits(self, pins: Mapping[str, int]) -> bool:
         return all(self.dims.get(name, size) == size for name, size in pins.items())
 

@@ -67,7 +67,10 @@ def check(
     except WorkerDied as death:
         outcome = Outcome(status=death.status, backend=str(backend), detail=death.cause)
     if outcome.status in ("unsupported", "crashed", "timeout"):
-        info = describe_backend(worker, backend)
+        if not (info := describe_backend(worker, backend)).available:
+            # After some errors, such as CUDA's illegal address, the whole process is of no use.
+            worker.close()
+            info = describe_backend(worker, backend)
         if not info.available:
             return Outcome(
                 status="unavailable", backend=info.id, detail=info.detail, hint=info.hint

@@ -16,6 +16,7 @@ from support.dask_cluster import LoopbackCluster
 from support.graphs import parse
 from support.importing import factor_of, write_scaling
 from zoo import VerificationError, Zoo, ZooError
+from zoo._coverage.roster import places_of, roster
 from zoo._scheduling import parcels
 from zoo._scheduling.messages import packed
 from zoo._scheduling.team import Task, team_for
@@ -94,12 +95,15 @@ def a_worker_that_joins_late_gets_work(cluster):
         return done.wait(120)
 
     def second(station):
+        assert posts[0].columns[station.place].id == "shared"
         folder, _ = station.call(parcels.find_parcel, {}, "late")
         done.set()
         return folder
 
     with team_for(Zoo()._workspace(), None, cluster.address) as team:
-        was_relieved, folder = team.run([Task("first", first), Task("second", second)])
+        posts = roster(team, ["shared"])
+        tasks = [Task("first", first), Task("second", second, places_of(posts))]
+        was_relieved, folder = team.run(tasks)
     assert was_relieved is True
     assert folder.is_relative_to(cluster.folder / "south")
 
