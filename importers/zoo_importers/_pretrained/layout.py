@@ -59,6 +59,12 @@ def find_layout(snapshot: Snapshot, folder: str, chosen: str | None) -> Layout:
             f"{weights} has no config.json beside it",
             "save the model with `save_pretrained`, which writes both",
         )
+    adapters = (f"adapter_model.{suffix}" for suffix in ("safetensors", "bin"))
+    if name == "config.json" and any(posixpath.join(folder, n) in snapshot.files for n in adapters):
+        raise Declined(
+            f"an adapter lies beside {weights}, and nothing says whether it is merged in",
+            f"`--file {weights}` takes them as they are; or {_adapter(snapshot, folder).hint}",
+        )
     if shard := _SHARD.fullmatch(weights):
         weights = shard[1] + shard[2] + _INDEX
         if weights not in snapshot.files:

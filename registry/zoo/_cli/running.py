@@ -31,6 +31,7 @@ _INPUTS = ("text", "image", "audio")
 @click.option("--audio", multiple=True, metavar="FILE", help="A sound, for a task that listens.")
 @click.option("--inputs", metavar="IN.npz", help="One array for each input, by name.")
 @click.option("--output", "-o", metavar="OUT.npz", help="Write the graph's outputs here.")
+@click.option("--force", is_flag=True, help="Let -o replace a file that zoo did not write.")
 @click.option(
     "--backend", metavar="B", help="The runtime. [default: a tuned model's own, or onnxruntime]"
 )

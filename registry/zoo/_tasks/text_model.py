@@ -72,10 +72,7 @@ class TextModel:
                     "shorten the text",
                 )
             self.warn_of_cut(sum(lengths), room)
-            encoded = [
-                ids[len(ids) - kept :] if self.tokenizer.cuts_left else ids[:kept]
-                for ids, kept in zip(encoded, shares, strict=True)
-            ]
+            encoded = list(map(self.tokenizer.cut, encoded, shares))
         return self.tokenizer.join(*encoded)
 
     def warn_of_cut(self, length: int, kept: int, where: str = "") -> None:

@@ -30,7 +30,9 @@ def choose(model: TextModel, text: str, labels: Sequence[str]) -> list[Predictio
             raise UsageError(f"a label is too long for {model.model.name}", "use fewer words")
         model.warn_of_cut(len(premise), least)
     rows = (
-        model.tokenizer.join(premise[: room - len(hypothesis)] if room else premise, hypothesis)
+        model.tokenizer.join(
+            model.tokenizer.cut(premise, room - len(hypothesis)) if room else premise, hypothesis
+        )
         for hypothesis in hypotheses
     )
     logits = np.array([class_logits(model, row) for row in rows])

@@ -195,3 +195,10 @@ def test_without_transformers_there_is_no_original(tmp_path, monkeypatch):
     with pytest.raises(Unavailable, match="transformers") as raised:
         original(repository(tmp_path))
     assert raised.value.hint == "pip install torch transformers"
+
+
+def test_weights_with_an_adapter_beside_them_have_to_be_named(tmp_path):
+    save_checkpoint(tmp_path)
+    (tmp_path / "adapter_model.safetensors").touch()
+    assert "--file model.safetensors" in inspect(tmp_path).hint
+    assert inspect(tmp_path, file="model.safetensors").task == "fill-mask"

@@ -114,8 +114,10 @@ def family_of(settings: Settings, config: Mapping[str, Any], source: str = "") -
     if name == AS_SERIALIZED:
         if settings.serialized:
             return None
-        # transformers then converts the vocabulary, which the class that it came with can read.
+        # transformers converts a tokenizer.model. It cannot read the others, so their class does.
         name = declared_class(settings, config) or usual_class(config)
+        if name == "Llama":
+            return LibraryFamily(_LLAMA, *_AS_SAVED, "BPE", pipelines.sentencepiece)
     if name == AS_SERIALIZED:
         if config.get("model_type") is None and (settings.folder / "vocab.txt").is_file():
             return _FAMILIES["Bert"]

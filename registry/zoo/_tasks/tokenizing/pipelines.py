@@ -4,6 +4,7 @@ transformers takes only the vocabulary from a repository's tokenizer.json, and b
 around it from tokenizer_config.json. So does this, and the two agree where the files do not.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -75,6 +76,40 @@ def llama(settings: Settings, special: Special) -> Pipeline:
     spaces = _metaspace(prepend if has_prefix else "never") | {"split": False}
     strip = [{"type": "Strip", "content": " ", "start": 1, "stop": 0}] if has_prefix else []
     return Pipeline(_steps([], [spaces], model, _joining_bytes(strip)), reserved)
+
+
+def sentencepiece(settings: Settings, special: Special) -> Pipeline:
+    """For no class: the model file's own normaliser decides."""
+    path = settings.folder / "tokenizer.model"
+    saved, is_legacy = vocabularies.sentencepiece_model(path), settings.options.get("legacy", True)
+    normalizers, splitters, ending = _precompiled(vocabularies.read_sentencepiece(path)), [], []
+    if saved.normalizer.joins_spaces:
+        normalizers += [_replace({"Regex": r"\A +| +\z"}, ""), _replace({"Regex": " {2,}"}, " ")]
+    normalizers.append(_replace({"String": " "}, "▁"))
+    if saved.normalizer.adds_prefix:
+        normalizers += [_replace({"Regex": r"\A▁"}, "▁▁")] if is_legacy else []
+        splitters.append(_metaspace("always" if is_legacy else "first") | {"split": False})
+        ending.append({"type": "Strip", "content": " ", "start": 1, "stop": 0})
+    # An added token may give a reserved piece another name.
+    names = [piece.text for piece in saved.pieces]
+    own = set(vocabularies.user_pieces(saved))
+    for index, token in settings.numbered.items():
+        if index < len(names) and token.content not in names:
+            own |= {token.content} if names[index] in own else set()
+            names[index] = token.content
+    if whole := sorted(own.intersection(names), key=len, reverse=True):
+        splitters.append(_split({"Regex": "|".join(map(re.escape, whole))}, "Isolated"))
+    model = {
+        "type": "BPE",
+        "vocab": {name: index for index, name in enumerate(names)},
+        "merges": vocabularies.ranked_merges(saved),
+        "unk_token": special["unk_token"],
+        "fuse_unk": True,
+        "byte_fallback": saved.trainer.byte_fallback,
+        "ignore_merges": bool(whole),
+    }
+    controls = [name for name in vocabularies.control_pieces(saved) if name in model["vocab"]]
+    return Pipeline(_steps(normalizers, splitters, model, _joining_bytes(ending)), controls)
 
 
 def gemma(settings: Settings, special: Special) -> Pipeline:

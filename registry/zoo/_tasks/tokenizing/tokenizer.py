@@ -80,6 +80,9 @@ class Tokenizer:
     def special_id(self, role: Role) -> int | None:
         return self.codec.id_of(self.special[role]) if role in self.special else None
 
+    def cut(self, ids: list[int], kept: int) -> list[int]:
+        return ids[max(len(ids) - kept, 0) :] if self.cuts_left else ids[:kept]
+
     def join(self, *texts: Sequence[int]) -> Row:
         """Put the special tokens around one text or two."""
         row, remaining = Row([], [], []), iter(texts)

@@ -54,7 +54,7 @@ def byte_pairs(settings: Settings) -> tuple[dict[str, int], list[list[str]]]:
 
 def sentencepiece_pairs(path: Path) -> tuple[dict[str, int], list[list[str]], list[AddedToken]]:
     """A BPE model's vocabulary, merges and reserved tokens. A merge ranks as its result."""
-    pieces = _sentencepiece_message().FromString(path.read_bytes()).pieces
+    pieces = sentencepiece_model(path).pieces
     vocabulary = {piece.text: index for index, piece in enumerate(pieces)}
     halves = ([text[:at], text[at:]] for text in vocabulary for at in range(1, len(text)))
     merges = [pair for pair in halves if pair[0] in vocabulary and pair[1] in vocabulary]
@@ -64,6 +64,26 @@ def sentencepiece_pairs(path: Path) -> tuple[dict[str, int], list[list[str]], li
         if piece.kind in (_CONTROL_PIECE, _USER_PIECE)
     ]
     return vocabulary, merges, reserved
+
+
+def sentencepiece_model(path: Path) -> Any:
+    return _sentencepiece_message().FromString(path.read_bytes())
+
+
+def ranked_merges(model: Any) -> list[list[str]]:
+    """As SentencePiece merges: ordinary pieces only, and the one of the highest score first."""
+    scores = {piece.text: piece.score for piece in model.pieces if piece.kind in (0, 1)}
+    ranked = sorted(scores, key=lambda text: -scores[text])
+    halves = (sorted([text[:at], text[at:]] for at in range(1, len(text))) for text in ranked)
+    return [pair for pairs in halves for pair in pairs if pair[0] in scores and pair[1] in scores]
+
+
+def user_pieces(model: Any) -> list[str]:
+    return [piece.text for piece in model.pieces if piece.kind == _USER_PIECE]
+
+
+def control_pieces(model: Any) -> list[str]:
+    return [piece.text for piece in model.pieces if piece.kind == _CONTROL_PIECE]
 
 
 def vocab_json(folder: Path) -> dict[str, int]:
@@ -86,7 +106,7 @@ def _lines(path: Path) -> list[str]:
 
 
 def read_sentencepiece(path: Path) -> ScoredPieces:
-    model = _sentencepiece_message().FromString(path.read_bytes())
+    model = sentencepiece_model(path)
     return ScoredPieces(
         [(piece.text, piece.score) for piece in model.pieces],
         base64.b64encode(model.normalizer.charsmap).decode() or None,
@@ -104,7 +124,12 @@ def _sentencepiece_message() -> Any:
     piece.add(name="kind", number=3, type=field.TYPE_INT32)
     normalizer = schema.message_type.add(name="Normalizer").field
     normalizer.add(name="charsmap", number=2, type=field.TYPE_BYTES)
+    for number, name in enumerate(("adds_prefix", "joins_spaces"), 3):
+        normalizer.add(name=name, number=number, type=field.TYPE_BOOL, default_value="true")
+    trainer = schema.message_type.add(name="Trainer").field
+    trainer.add(name="byte_fallback", number=35, type=field.TYPE_BOOL)
     model = schema.message_type.add(name="Model").field
     model.add(name="pieces", number=1, type_name="Piece", label=field.LABEL_REPEATED)
+    model.add(name="trainer", number=2, type_name="Trainer")
     model.add(name="normalizer", number=3, type_name="Normalizer")
     return message_factory.GetMessages([schema])["Model"]

@@ -63,6 +63,12 @@ def llama_pieces(folder):
     write_sentencepiece(folder / "tokenizer.model", user_defined_symbols="<ent>", **options)
 
 
+def unnormalised_pieces(folder):
+    options = {"model_type": "bpe", "byte_fallback": True, "vocab_size": 400}
+    options |= {"normalization_rule_name": "identity", "remove_extra_whitespaces": False}
+    write_sentencepiece(folder / "tokenizer.model", **options)
+
+
 LLAMA = {"tokenizer_class": "LlamaTokenizer", "add_bos_token": True}
 SEEDED = {
     "bert": ("bert", write_bert_tokenizer, {}),
@@ -84,6 +90,9 @@ SEEDED = {
     "llama": ("llama", llama_pieces, LLAMA),
     "llama-legacy": ("llama", llama_pieces, LLAMA | {"legacy": True}),
     "llama-no-prefix": ("llama", llama_pieces, LLAMA | {"add_prefix_space": False}),
+    "mistral": ("mistral", llama_pieces, LLAMA),
+    "phi3": ("phi3", unnormalised_pieces, LLAMA | {"legacy": False}),
+    "phi3-legacy": ("phi3", unnormalised_pieces, LLAMA),
     "gemma": ("gemma", llama_pieces, {"add_bos_token": True}),
     "t5": ("t5", t5_pieces, {"clean_up_tokenization_spaces": True}),
     "albert": ("albert", albert_pieces, {}),
