@@ -7,11 +7,10 @@ import pkgutil
 import sys
 import tempfile
 import threading
-import traceback
 from contextlib import suppress
 from typing import Any, cast
 
-from zoo._errors import ZooError, from_os_error, portable
+from zoo._errors import ZooError, from_os_error, portable, print_traceback
 from zoo._events import listen_to_every_thread
 
 
@@ -59,7 +58,7 @@ def serve() -> None:
 
 def _log_the_error() -> None:
     with suppress(OSError):  # The log may be on the very disk that is full.
-        traceback.print_exc()
+        print_traceback()
 
 
 def _die_with_the_caller(lifeline: int) -> None:
