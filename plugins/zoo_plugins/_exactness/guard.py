@@ -123,7 +123,7 @@ def _check_constants(model: ModelProto, bits: Mapping[str, int], limits: Limits)
 def _computable(model: ModelProto) -> list[NodeProto]:
     """The standard nodes that come before any large weight."""
     graph = model.graph
-    known = {"", *(each.name for each in (*graph.input, *graph.initializer))}
+    known = {"", *_given(graph)}
     known -= {tensor.name for tensor in graph.initializer if _is_large(tensor)}
     nodes = []
     for node in graph.node:
@@ -138,11 +138,15 @@ def _computable(model: ModelProto) -> list[NodeProto]:
     return nodes
 
 
+def _given(graph: onnx.GraphProto) -> set[str]:
+    return {value.name for value in graph.input} | {tensor.name for tensor in graph.initializer}
+
+
 def _reads(node: NodeProto) -> set[str]:
     """Its inputs, and what its bodies take from around it."""
     names = set(node.input)
     for body in bodies_of(node):
-        own = {each.name for each in (*body.input, *body.initializer)}
+        own = _given(body)
         own.update(name for part in body.node for name in part.output)
         names |= {name for part in body.node for name in _reads(part)} - own
     return names

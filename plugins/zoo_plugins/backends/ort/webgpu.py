@@ -14,7 +14,7 @@ import onnxruntime_ep_webgpu
 
 from zoo.plugin import Unavailable, ZooError
 from zoo_plugins._exactness.guard import Guard
-from zoo_plugins._exactness.limits import INT32, Limits
+from zoo_plugins._exactness.limits import FLOAT32, INT32, Limits
 from zoo_plugins.backends.ort import vulkan
 from zoo_plugins.backends.ort.backend import Level
 from zoo_plugins.backends.ort.gpu import GpuBackend, GpuSession
@@ -22,6 +22,7 @@ from zoo_plugins.backends.ort.gpu import GpuBackend, GpuSession
 _ALLOW_SOFTWARE = "ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER"
 _DRIVER_HINT = "install the GPU's Vulkan driver" if sys.platform == "linux" else "update its driver"
 _PROVIDER: str = onnxruntime_ep_webgpu.get_ep_name()
+_LIMITS = Limits(runtime="WebGPU", integers=INT32, operators={"Pow": FLOAT32})
 # All the sessions of a process write into one queue of commands.
 _turn = threading.Lock()
 
@@ -39,7 +40,7 @@ class WebGpuSession(GpuSession):
         parts = self._session.get_provider_graph_assignment_info()
         if all(part.ep_name != _PROVIDER for part in parts):
             return None
-        return Guard(self._model, Limits(runtime="WebGPU", integers=INT32))
+        return Guard(self._model, _LIMITS)
 
 
 class WebGpuBackend(GpuBackend):
