@@ -21,7 +21,6 @@ _NOT_GREEDY = {
     "guidance_scale": 1,
     "dola_layers": None,
     "force_words_ids": None,
-    "stop_strings": None,
     "watermarking_config": None,
 }
 """Settings that are not followed, with the value at which they do nothing."""
@@ -48,6 +47,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     sequence_bias: list[tuple[list[int], float]] = []
     suppress_tokens: list[int] = []
     begin_suppress_tokens: list[int] = []
+    stop_strings: str | list[str] = []
 
     # Whisper's own.
     language: str | None = None

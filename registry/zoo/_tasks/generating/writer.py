@@ -114,7 +114,7 @@ class Writer:
             if not scores[token] < np.inf:  # A NaN counts as the best.
                 self.model.finite(scores.astype(np.float64))
             yield token
-            if token in ends:
+            if token in ends or self._meets_a_stop_string(tokens):
                 return
         if stop == limit and (stop < wanted or not self.max_new_tokens):
             warn(f"the text stops at {name}'s limit of {limit:,} tokens")
@@ -126,6 +126,18 @@ class Writer:
         for token in self.tokens(decoder, prompt, max_length=longest, source=source):
             self.stream.add([token])
         return self.stream.finish()
+
+    def _meets_a_stop_string(self, tokens: list[int]) -> bool:
+        """Whether one ends within the last token. It may begin in the prompt."""
+        given, tokenizer = self.settings.stop_strings, self.model.tokenizer
+        for stop in filter(None, [given] if isinstance(given, str) else given):
+            # A token has at least a byte, and decoders drop a space from the first.
+            tail = tokens[-len(stop.encode()) - 1 :]
+            before, text = (tokenizer.codec.decode(part) for part in (tail[:-1], tail))
+            start = max(len(before.rstrip("\ufffd")) - len(stop) + 1, 0)
+            if stop in text[start:] or stop == tokenizer.codec.word(tokens[-1]):
+                return True
+        return False
 
     def _new_tokens(self, start: int, max_length: int | None) -> int:
         left = max((max_length or 0) - start, 0)

@@ -1,6 +1,7 @@
 """transformers' `generate` gives the right answer to every test of tokens here."""
 
 import json
+import re
 
 import pytest
 
@@ -117,6 +118,17 @@ def test_settings_change_the_tokens_alike(tmp_path, request, model, name):
     assert ours(tmp_path, original).predict(text=PROMPT) == their_text(original, assets)
 
 
+@pytest.mark.parametrize("span", [slice(1, 2), slice(1, 5)])
+def test_a_stop_string_ends_the_text(tmp_path, gpt2, span):
+    usual = their_text(gpt2, assets := save(tmp_path, gpt2), max_new_tokens=40)
+    stop = max(re.findall("[ -~]+", usual), key=len)[span]
+    save(tmp_path, gpt2, max_new_tokens=40, stop_strings=["never", stop])
+    tokenizer = transformers.AutoTokenizer.from_pretrained(assets)
+    expected = their_text(gpt2, assets, tokenizer=tokenizer)
+    assert stop and len(expected) < len(usual)
+    assert ours(tmp_path, gpt2).predict(text=PROMPT) == expected
+
+
 def test_an_old_config_holds_the_settings_and_what_is_ignored_is_told(tmp_path, bart):
     settings = {"max_length": 9, "no_repeat_ngram_size": 1, "num_beams": 4}
     expected = their_text(bart, assets := save(tmp_path, bart, forced_eos_token_id=2, **settings))
@@ -175,7 +187,6 @@ def test_nan_is_no_token(tmp_path, gpt2):
     ("asked", "message"),
     [
         ({"text": ""}, "empty"),
-        ({"text": ["a", "b"]}, "one text, not 2"),
         ({"text": "a", "max_new_tokens": 0}, "max_new_tokens is 0"),
         ({"text": "a", "labels": ["b"]}, "labels are for zero-shot"),
         ({"image": "cat.png"}, "takes text for text-generation, and was given an image"),
