@@ -61,7 +61,7 @@ def roster(
         if backends is not None and len(errors) == len(offers):
             raise errors[0]
     posts = [post for backend, group in alike.items() for post in _posts(backend, group)]
-    team.greet_others(places, partial(_admit, posts, backends, extra))
+    team.greet_others(places, partial(_admit, posts, backends, extra, cached))
     return posts
 
 
@@ -89,10 +89,14 @@ def places_of(share: Sequence[Post]) -> Collection[str] | None:
 
 
 def _admit(
-    posts: Sequence[Post], backends: Sequence[str] | None, extra: Sequence[str], station: Station
+    posts: Sequence[Post],
+    backends: Sequence[str] | None,
+    extra: Sequence[str],
+    cached: bool,
+    station: Station,
 ) -> None:
     """A worker that joins late helps with each share of which it has every runtime."""
-    found, plugins = _ask(backends, extra, station)
+    found, plugins = _ask(backends, extra, cached, station)
     offered = {
         (runtime_of(column.info), column.info.available): column
         for column in found.values()
