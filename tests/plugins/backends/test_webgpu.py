@@ -75,7 +75,7 @@ def test_unnamed_nodes_in_branches_are_told_apart(place):
     placement = place(parse(BRANCH))
     assert placement["Sin -> s"] == SOFTWARE
     strays = {name for name, device in placement.items() if device != SOFTWARE}
-    assert strays == {"NonZero -> a", "NonZero -> b"}
+    assert strays == {"If -> y", "NonZero -> a", "NonZero -> b"}
 
 
 def test_shape_arithmetic_is_named_as_such(place):

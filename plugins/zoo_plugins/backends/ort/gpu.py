@@ -21,12 +21,15 @@ class GpuSession(OrtSession):
         self._outline, self._provider, self._device = outline, provider, device
 
     def placement(self) -> dict[str, str]:
-        assigned = (
-            Assigned(node.name, node.op_type, on_cpu=part.ep_name != self._provider)
-            for part in self._session.get_provider_graph_assignment_info()
-            for node in part.get_nodes()
-        )
-        return self._outline.placement(assigned, self._device)
+        return self._outline.placement(assigned(self._session, self._provider), self._device)
+
+
+def assigned(session: Any, provider: str) -> list[Assigned]:
+    return [
+        Assigned(node.name, node.op_type, on_cpu=part.ep_name != provider)
+        for part in session.get_provider_graph_assignment_info()
+        for node in part.get_nodes()
+    ]
 
 
 class GpuBackend(CpuBackend):

@@ -53,6 +53,11 @@ class Outline:
                 proto.name, self.renamed = name, True
             inputs, outputs = (tuple(filter(None, names)) for names in (proto.input, proto.output))
             self._nodes[name] = _Node(label, proto.op_type, inputs, outputs)
+        self._branches = {
+            proto.name: {self._nodes[inner.name] for inner in self._walk([proto])}
+            for proto in self._walk(model.graph.node)
+            if proto.op_type == "If"
+        }
         for function in model.functions:
             for proto in self._walk(function.node):
                 self._calls[function.name].add(proto.op_type)
@@ -81,6 +86,11 @@ class Outline:
             elif origin in on_cpu:
                 placement.setdefault(origin.label, device)
         return placement
+
+    def branching_to_cpu(self, assigned: Iterable[Assigned]) -> list[str]:
+        """The names of the If nodes with a node in a branch that is on the CPU."""
+        on_cpu = {origin for node in assigned if node.on_cpu for origin in self._origins(node)}
+        return [name for name, inside in self._branches.items() if inside & on_cpu]
 
     def _walk(
         self, nodes: Iterable[onnx.NodeProto], graph: onnx.GraphProto | None = None

@@ -17,9 +17,10 @@ from zoo_plugins._exactness.guard import Guard
 from zoo_plugins._exactness.limits import FLOAT32, INT32, Limits
 from zoo_plugins.backends.ort import vulkan
 from zoo_plugins.backends.ort.backend import Level
-from zoo_plugins.backends.ort.gpu import GpuBackend, GpuSession
+from zoo_plugins.backends.ort.gpu import GpuBackend, GpuSession, assigned
 
 _ALLOW_SOFTWARE = "ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER"
+_ON_CPU = "forceCpuNodeNames"
 _DRIVER_HINT = "install the GPU's Vulkan driver" if sys.platform == "linux" else "update its driver"
 _PROVIDER: str = onnxruntime_ep_webgpu.get_ep_name()
 _LIMITS = Limits(runtime="WebGPU", integers=INT32, operators={"Pow": FLOAT32})
@@ -37,8 +38,7 @@ class WebGpuSession(GpuSession):
     @cached_property
     def _low_bits(self) -> Guard | None:
         """The nodes on the GPU read and write only the low half of an int64."""
-        parts = self._session.get_provider_graph_assignment_info()
-        if all(part.ep_name != _PROVIDER for part in parts):
+        if all(node.on_cpu for node in assigned(self._session, _PROVIDER)):
             return None
         return Guard(self._model, _LIMITS)
 
@@ -57,7 +57,14 @@ class WebGpuBackend(GpuBackend):
 
     def load(self, model: Path) -> WebGpuSession:
         with _turn:
-            return WebGpuSession(*self.start(model), model, self.provider, self.device)
+            self._settings.pop(_ON_CPU, None)
+            session, outline = self.start(model)
+            # Its If gives garbage for a value that a branch computes on the CPU.
+            if names := outline.branching_to_cpu(assigned(session, self.provider)):
+                del session
+                self._settings[_ON_CPU] = "\n".join(names)
+                session, outline = self.start(model)
+            return WebGpuSession(session, outline, model, self.provider, self.device)
 
     def session_options(self) -> Any:
         options = super().session_options()
