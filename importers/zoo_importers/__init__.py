@@ -19,6 +19,7 @@ def zoo_register_importers() -> Iterator[ImporterSpec]:
         target="zoo_importers.onnx.importer:OnnxImporter",
         description="ONNX files from any producer",
         priority=50,
+        revision=2,
     )
     yield ImporterSpec(
         name="transformers",

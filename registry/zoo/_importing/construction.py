@@ -71,13 +71,14 @@ class Construction:
         start = self._before_rounding(resolved) if job.rounding() else self._exact(job, resolved)
         with self.workspace.worker() as worker:
             assessment = Assessment(worker, job, self._staging / "samples", self._demanded)
-            if not job.rounding():
-                return self._publish(assessment.of_exact(start))
-            draft = record_of(
-                job, resolved, self._derive(job, start, "rounded"), recipe_of(job, resolved)
-            )
-            flush_ahead(Path(draft.model.path))
-            return self._publish(assessment.of_variant(draft, start))
+            if job.rounding():
+                built = self._derive(job, start, "rounded")
+                draft = record_of(job, resolved, built, recipe_of(job, resolved))
+                flush_ahead(Path(draft.model.path))
+                record = assessment.of_variant(draft, start)
+            else:
+                record = assessment.of_exact(start)
+        return self._publish(record)  # Windows renames no folder whose weights a worker maps.
 
     def _before_rounding(self, resolved: Resolved) -> Record:
         """What the first precision pass is given, proven as any import is."""

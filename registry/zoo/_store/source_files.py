@@ -73,7 +73,7 @@ def _state(record: Record | Summary, entry: Entry) -> _State:
                 state[str(path)] = (seen.st_ino, seen.st_size, seen.st_mtime_ns, seen.st_ctime_ns)
         if _stands_alone(source, record):
             # Its folder may be a busy one, where only these files bear on it.
-            state[f"{root}/"] = preprocessing_files(lambda n, at=f"{root}/": os.path.isfile(at + n))  # type: ignore[misc] # noqa: PTH113
+            state[f"{root}/"] = _settings_beside(source)
         elif not _is_archive(source, hashes):
             for folder in {root, *(path.parent for path in files)}:
                 with suppress(OSError):
@@ -112,7 +112,7 @@ def _changed_choice(workspace: Workspace, record: Record | Summary, entry: Entry
     if is_whole and not is_same_importer:
         return None
     if _stands_alone(source, record):
-        beside = preprocessing_files(lambda name: (source.parent / name).is_file())
+        beside = _settings_beside(source)
         new = [
             n for n in beside if n not in used and not (entry.tokenizer and n in TOKENIZER_FILES)
         ]
@@ -165,6 +165,13 @@ def _is_archive(source: Path, names: Mapping[str, str]) -> bool:
 
 def _stands_alone(source: Path, record: Record | Summary) -> bool:
     return record.model_files == (source.name,)
+
+
+def _settings_beside(source: Path) -> list[str]:
+    def exists(name: str) -> bool:
+        return os.path.isfile(f"{source.parent}/{name}")  # noqa: PTH113 - there may be thousands
+
+    return [*preprocessing_files(exists), *filter(exists, ["modules.json"])]
 
 
 def _is_test_data(name: str) -> bool:
