@@ -5,20 +5,24 @@ import tempfile
 import traceback
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import onnx_ir as ir
 import torch
+from torch.onnx._internal.torchscript_exporter import utils
 
 from zoo.plugin import ZooError, load_graph
-from zoo_importers._torch.operands import OpsetTooOld
+from zoo_importers._torch.aliases import resolve_writes
 from zoo_importers._torch.symbolics import register_symbolics
+from zoo_importers._torch.tensors import OpsetTooOld
 from zoo_importers._torch.tidying import attach_weights, tidy
 
 OPSET = 17
 _NEXT_OPSET = 18
+_CONVERT = utils._optimize_graph
 _INFER_SHAPES = torch._C._jit_pass_onnx_graph_shape_type_inference
 
 _HINT = "export the model to ONNX with its own tools, and import that file"
@@ -60,6 +64,7 @@ def export(
             # The exporter turns its log on, and then prints the whole graph when it fails.
             mock.patch.object(torch._C, "_jit_set_onnx_log_enabled"),
             mock.patch.object(torch._C, "_jit_pass_onnx_graph_shape_type_inference", _infer_shapes),
+            mock.patch.object(utils, "_optimize_graph", partial(_convert, module, arguments)),
         ):
             torch.onnx.export(
                 module,
@@ -94,6 +99,16 @@ def export(
         attach_weights(model.graph, module.state_dict(), input_names)
     tidy(model)
     return model
+
+
+def _convert(
+    module: Any, arguments: Sequence[Any], graph: Any, /, *options: Any, **named: Any
+) -> Any:
+    """Mend torch's own graph, just before the exporter turns it into ONNX."""
+    if not isinstance(module, torch.jit.ScriptFunction):  # The importer has done it to those.
+        torch._C._jit_pass_inline(graph)
+        resolve_writes(graph, [*arguments, *named["params_dict"].values()])
+    return _CONVERT(graph, *options, **named)
 
 
 def _infer_shapes(graph: Any, weights: Mapping[str, Any], opset: int) -> None:

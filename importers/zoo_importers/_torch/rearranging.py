@@ -6,7 +6,6 @@ import torch
 from torch.onnx._internal.torchscript_exporter import symbolic_helper as helper
 
 from zoo_importers._torch.operands import (
-    OpsetTooOld,
     Symbolic,
     cast,
     counting,
@@ -20,6 +19,7 @@ from zoo_importers._torch.operands import (
     torchs_own,
     unsqueezed,
 )
+from zoo_importers._torch.tensors import OpsetTooOld
 
 
 def _permute(g: Any, x: Any, dims: Any) -> Any:
@@ -45,6 +45,12 @@ def _split(g: Any, x: Any, sizes: Any, dim: Any, _outputs: int | None = None) ->
     last = g.op("Sub", unsqueezed(g, size_of(g, x, axis), 0), ints(g, [sum(whole)]))
     parts = g.op("Concat", ints(g, whole), last, axis_i=0)
     return g.op("Split", x, parts, axis_i=axis, outputs=_outputs)
+
+
+def _chunk(g: Any, x: Any, chunks: Any, dim: Any) -> Any:
+    """There may be fewer than were asked for. torch's own adds empty ones."""
+    rounded_up = g.op("Add", size_of(g, x, integer(dim)), g.op("Sub", chunks, ints(g, 1)))
+    return g.op("SplitToSequence", x, g.op("Div", rounded_up, chunks), axis_i=integer(dim))
 
 
 def _squeeze(g: Any, x: Any, dim: Any = None) -> Any:
@@ -108,31 +114,6 @@ def _fold(g: Any, x: Any, size: Any, kernel: Any, dilation: Any, padding: Any, s
     return g.op("Col2Im", x, size, kernel, pads_i=integers(padding) * 2, **steps)
 
 
-def _adaptive_average(count: int) -> Symbolic:
-    """Windows of any size, even overlapping ones, as a matrix of shares for each axis."""
-
-    def symbolic(g: Any, x: Any, sizes: Any) -> Any:
-        if helper._is_constant(sizes) and set(integers(sizes)) == {1}:
-            return torchs_own(f"adaptive_avg_pool{count}d")(g, x, sizes)
-        rank = rank_of(x)
-        for axis in range(-count, 0):
-            old, new = size_of(g, x, axis), g.op("Gather", sizes, ints(g, axis))
-            # Scaled by both lengths, a value counts where its span overlaps the window's.
-            value = unsqueezed(g, g.op("Mul", counting(g, old), new), 1)
-            window = g.op("Mul", counting(g, new), old)
-            overlaps = g.op(
-                "And",
-                g.op("Less", value, g.op("Add", window, old)),
-                g.op("Less", window, g.op("Add", value, new)),
-            )
-            ones = cast(g, overlaps, dtype_of(x))
-            shares = g.op("Div", ones, g.op("ReduceSum", ones, ints(g, [0])))
-            x = moved(g, g.op("MatMul", moved(g, x, rank, axis, -1), shares), rank, -1, axis)
-        return x
-
-    return symbolic
-
-
 def _nearest(count: int) -> Symbolic:
     """Resize divides where torch multiplies, and so takes the neighbouring value at some sizes."""
 
@@ -174,10 +155,10 @@ def _antialiased(mode: str) -> Symbolic:
 
 
 REARRANGING: dict[str, Symbolic] = {
-    **{f"adaptive_avg_pool{count}d": _adaptive_average(count) for count in (1, 2, 3)},
     **{f"upsample_nearest{count}d": _nearest(count) for count in (1, 2, 3)},
     "_upsample_bicubic2d_aa": _antialiased("cubic"),
     "_upsample_bilinear2d_aa": _antialiased("linear"),
+    "chunk": _chunk,
     "col2im": _fold,
     "copy": _copy,
     "index_add": _index_add,

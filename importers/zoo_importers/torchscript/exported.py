@@ -25,8 +25,6 @@ from zoo_importers.torchscript.signature import Signature
 from zoo_importers.torchscript.trees import Slot, Tree, leaves, mapped, slots
 from zoo_plugins._graphs.shapes import shaped_values
 
-_OPSET = 18
-
 
 class ExportedSource:
     def __init__(self, path: Path, file: str) -> None:
@@ -76,10 +74,18 @@ class ExportedSource:
         return working_example(self.runner, example, numbers, self._file)
 
     def export(self, signature: Signature) -> ir.Model:
+        # It imports onnxscript, which an archive of the other format does not need.
+        from zoo_importers._torch.translations import OPSET, translations
+
         with warnings.catch_warnings(action="ignore"):
             # The optimiser would fold the state into constants, and drop what is written to it.
             exported = torch.onnx.export(
-                self._program, dynamo=True, optimize=False, verbose=False, opset_version=_OPSET
+                self._program,
+                dynamo=True,
+                optimize=False,
+                verbose=False,
+                opset_version=OPSET,
+                custom_translation_table=translations(),
             )
             graph, listed = exported.model.graph, exported.exported_program.graph_signature
             values = ir.convenience.create_value_mapping(graph, include_subgraphs=False)

@@ -27,6 +27,10 @@ def finish(model: ir.Model, signature: Signature) -> ir.Model:
         if value.producer() is None or value in graph.outputs[:place]:
             graph.append(copy := ir.node("Identity", [value]))
             graph.outputs[place] = value = copy.outputs[0]
+        # A trace saves 0.5 as a float64, which widens an integer in torch and not in its exporter.
+        if not slot.is_sequence and value.dtype not in (None, wanted := _type_of(slot).dtype):
+            graph.append(cast := ir.node("Cast", [value], {"to": int(wanted)}))
+            graph.outputs[place] = value = cast.outputs[0]
         value.type = _type_of(slot)
     common.LiftConstantsToInitializersPass(size_limit=256)(model)
     common.LiftSubgraphInitializersToMainGraphPass()(model)

@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
 from typing import Any
 
 import torch
@@ -24,14 +23,18 @@ class Runner:
     def run(self, arguments: dict[str, Tree], state: State | None = None) -> tuple[Tree, State]:
         """One call, from the state that the archive was saved in unless another is given."""
         for path, value in _copied(self.initial_state if state is None else state).items():
-            *owners, name = path.split(".")
-            setattr(reduce(getattr, owners, self._module), name, value)
+            above, _, name = path.rpartition(".")
+            owner = attribute(self._module, above)
+            if isinstance(owner, torch.ScriptObject):
+                owner.setattr(name, value)
+            else:
+                setattr(owner, name, value)
         # The optimising executor profiles and compiles, which a few calls never repay.
         with torch.no_grad(), torch.jit.optimized_execution(False):
             return _copied(self._call(arguments)), self._state()
 
     def _state(self) -> State:
-        found = {path: reduce(getattr, path.split("."), self._module) for path in self._paths}
+        found = {path: attribute(self._module, path) for path in self._paths}
         state: State = _copied(found)
         return state
 
@@ -63,6 +66,14 @@ class Example:
             return torch.full(shape, self.fills.get(slot.name, 1), dtype=slot.dtype)
         random = torch.Generator().manual_seed(zlib.crc32(slot.name.encode()))
         return ((torch.rand(shape, generator=random) * 0.9 + 0.1) * scale).to(slot.dtype)
+
+
+def attribute(owner: Any, path: str) -> Any:
+    """A script's own attribute, even one that is called like one of torch's, such as `_c`."""
+    for name in filter(None, path.split(".")):
+        is_script = isinstance(owner, torch.ScriptObject)
+        owner = owner.getattr(name) if is_script else getattr(owner, name)
+    return owner
 
 
 def _copied(tree: Tree) -> Tree:

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from operator import attrgetter
 from typing import Any
 
 import torch
 
-from zoo_importers.torchscript.scripts.editing import (
+from zoo_importers._torch.editing import (
     Block,
     Builder,
     Graph,
@@ -17,6 +16,7 @@ from zoo_importers.torchscript.scripts.editing import (
     nodes_under,
     schema_of,
 )
+from zoo_importers.torchscript.runner import attribute
 from zoo_importers.torchscript.trees import leaves
 
 _PACKING = ("prim::ListConstruct", "prim::TupleConstruct", "prim::DictConstruct")
@@ -45,7 +45,7 @@ def written_under_two_names(graph: Graph, module: Any) -> tuple[str, str] | None
     memory = {
         path: {
             leaf.untyped_storage().data_ptr()
-            for _, leaf in leaves(attrgetter(path)(module))
+            for _, leaf in leaves(attribute(module, path))
             if torch.is_tensor(leaf) and leaf.numel()
         }
         for _, path in reads
@@ -59,7 +59,7 @@ def inline_unchanged(graph: Graph, module: Any, changed: list[str]) -> None:
     """Freezing spares whatever might be written, which includes many a weight in a list."""
     for node, path in list(_accesses(graph)):
         if path not in changed:
-            found = attrgetter(path)(module)
+            found = attribute(module, path)
             found = found.detach() if torch.is_tensor(found) else found
             node.output().replaceAllUsesWith(Builder(graph, node).value(found))
             node.destroy()

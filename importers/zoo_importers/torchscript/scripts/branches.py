@@ -5,7 +5,7 @@ from typing import Any
 import onnx_ir as ir
 import torch
 
-from zoo_importers.torchscript.scripts.editing import (
+from zoo_importers._torch.editing import (
     FIRST_OPSET,
     FLOAT,
     Builder,

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import gelu, linear
 
-from zoo_importers.torchscript.scripts.editing import Graph, nodes_under
+from zoo_importers._torch.editing import Graph, nodes_under
 
 
 def decompose(graph: Graph) -> None:

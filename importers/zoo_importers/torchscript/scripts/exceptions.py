@@ -7,7 +7,7 @@ threaded through the graph as state is, and makes the run fail at the end.
 import onnx_ir as ir
 import torch
 
-from zoo_importers.torchscript.scripts.editing import (
+from zoo_importers._torch.editing import (
     BOOL,
     INT,
     Builder,

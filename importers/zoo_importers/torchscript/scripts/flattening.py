@@ -4,10 +4,8 @@ from typing import Any
 
 import torch
 
-from zoo_importers.torchscript.scripts.attributes import thread_attributes
-from zoo_importers.torchscript.scripts.branches import guard_control_flow
-from zoo_importers.torchscript.scripts.decompositions import decompose
-from zoo_importers.torchscript.scripts.editing import (
+from zoo_importers._torch.aliases import resolve_writes
+from zoo_importers._torch.editing import (
     BOOL,
     FLOAT,
     INT,
@@ -17,6 +15,9 @@ from zoo_importers.torchscript.scripts.editing import (
     Value,
     as_function,
 )
+from zoo_importers.torchscript.scripts.attributes import thread_attributes
+from zoo_importers.torchscript.scripts.branches import guard_control_flow
+from zoo_importers.torchscript.scripts.decompositions import decompose
 from zoo_importers.torchscript.scripts.exceptions import (
     RAISED,
     failing_if,
@@ -26,6 +27,7 @@ from zoo_importers.torchscript.scripts.exceptions import (
 from zoo_importers.torchscript.scripts.folding import fold
 from zoo_importers.torchscript.scripts.observing import observe
 from zoo_importers.torchscript.scripts.rewrites import rewrite_for_export
+from zoo_importers.torchscript.scripts.spectra import make_spectra_real
 from zoo_importers.torchscript.signature import Signature
 from zoo_importers.torchscript.trees import Slot, Tree, branches
 
@@ -70,6 +72,9 @@ def flat_function(forward: Graph, signature: Signature, *, keep_value_checks: bo
         fold(graph)
 
     torch._C._jit_pass_lower_all_tuples(graph)
+    # The rewrites would hide which tensors share their memory.
+    resolve_writes(graph, [tensors[slot.name] for slot in signature.inputs])
+    make_spectra_real(graph)
     rewrite_for_export(graph)
     guard_control_flow(graph)
     *outputs, raised = graph.outputs()

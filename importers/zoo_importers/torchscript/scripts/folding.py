@@ -2,7 +2,7 @@
 
 import torch
 
-from zoo_importers.torchscript.scripts.editing import (
+from zoo_importers._torch.editing import (
     Builder,
     Graph,
     Node,

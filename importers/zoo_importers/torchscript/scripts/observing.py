@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from zoo_importers.torchscript.scripts.editing import (
+from zoo_importers._torch.editing import (
     INT,
     TENSOR,
     Builder,

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from zoo_importers.torchscript.scripts.editing import (
+from zoo_importers._torch.editing import (
     BOOL,
     FIRST_OPSET,
     FLOAT,
@@ -18,11 +18,8 @@ from zoo_importers.torchscript.scripts.editing import (
     is_constant,
     nodes_under,
 )
-from zoo_importers.torchscript.scripts.views import PARTIAL_VIEWS
 
 _SURE_SQUEEZE = "aten::squeeze_copy"
-_WHOLE_VIEWS = ("aten::view", "aten::view_as", "aten::unsqueeze")
-_IN_PLACE = ("aten::add_", "aten::sub_", "aten::mul_", "aten::div_", "aten::clamp_")
 
 
 def rewrite_for_export(graph: Graph) -> None:
@@ -74,23 +71,6 @@ def _contains(build: Builder, node: Node) -> Value:
         return None
     tests = [build.op("aten::eq", [wanted, item], BOOL) for item in items.toIValue()]
     return reduce(lambda a, b: build.op("aten::__or__", [a, b], BOOL), tests, build.value(False))
-
-
-def _write_to_view(build: Builder, node: Node) -> Value:
-    """The exporter follows a write back from a view to `x` only if it is `x[i] = y`."""
-    view = node.inputsAt(0)
-    kind = view.node().kind()
-    is_of_an_input = kind in _WHOLE_VIEWS and view.node().inputsAt(0).node().kind() == "prim::Param"
-    if kind not in PARTIAL_VIEWS and not is_of_an_input:
-        return None
-    computed = build.op(node.kind().removesuffix("_"), list(node.inputs()))
-    if is_of_an_input:
-        whole = view.node().inputsAt(0)
-        build.op("aten::copy_", [whole, build.op("aten::reshape_as", [computed, whole]), False])
-        view.replaceAllUsesAfterNodeWith(node, computed)
-        return computed
-    build.op("aten::copy_", [view, computed, False])
-    return computed
 
 
 def _squeeze(build: Builder, node: Node) -> Value:
@@ -145,5 +125,4 @@ _REWRITES: dict[str, Callable[[Builder, Node], Value]] = {
     "aten::cpu": _same_tensor,
     "prim::data": _same_tensor,
     "aten::detach": _same_tensor,
-    **dict.fromkeys(_IN_PLACE, _write_to_view),
 }

@@ -9,6 +9,7 @@ import onnx_ir as ir
 import torch
 
 from zoo.plugin import DimRange, ValueRange, ZooError, note
+from zoo_importers._torch.editing import Node, is_constant, named_inputs, nodes_under
 from zoo_importers._torch.export import ExportError, export
 from zoo_importers.torchscript.archive import Archive
 from zoo_importers.torchscript.examples import (
@@ -31,14 +32,17 @@ from zoo_importers.torchscript.scripts.attributes import (
     written_under_two_names,
 )
 from zoo_importers.torchscript.scripts.branches import remove_markers
-from zoo_importers.torchscript.scripts.editing import Node, is_constant, named_inputs, nodes_under
 from zoo_importers.torchscript.scripts.exceptions import name_the_failing_node
 from zoo_importers.torchscript.scripts.flattening import flat_function
 from zoo_importers.torchscript.scripts.recurrent import RECURRENT_LAYERS, check_recurrent_shapes
-from zoo_importers.torchscript.scripts.views import check_writes_in_branches
 from zoo_importers.torchscript.signature import Signature
 from zoo_importers.torchscript.state import unsupported_state
 from zoo_importers.torchscript.trees import Slot, slots
+
+_OTHER_FORMAT = (
+    "write that part with other operators, or save the model as a .pt2 with `torch.export`, whose "
+    "exporter has more of them, such as those of complex numbers"
+)
 
 
 class ScriptSource:
@@ -59,11 +63,10 @@ class ScriptSource:
         # Freezing inlines calls and weights in a copy. The module itself stays the reference.
         self._frozen = torch._C._freeze_module(module._c)
         self._forward = self._frozen._get_method("forward").graph
-        if shared := written_under_two_names(self._forward, module):
+        if shared := written_under_two_names(self._forward, module._c):
             raise unsupported_state(self._file, shared[0], f"shares its memory with {shared[1]}")
         state = changed_attributes(self._forward)
-        inline_unchanged(self._forward, module, state)
-        check_writes_in_branches(self._forward, self._file)
+        inline_unchanged(self._forward, module._c, state)
         nodes = list(nodes_under(self._forward))
         for node in nodes:
             check_mode(node.kind(), _arguments_of(node), self._file)
@@ -74,7 +77,7 @@ class ScriptSource:
                 )
         if any(node.kind() in RECURRENT_LAYERS for node in nodes):
             check_recurrent_shapes(module)
-        self.runner = Runner(module, lambda arguments: module(*arguments.values()), state)
+        self.runner = Runner(module._c, lambda arguments: module(*arguments.values()), state)
         self.random_operator = next((node.kind() for node in nodes if _is_random(node)), None)
         self.dims: dict[str, DimRange] = {}
         self.values: dict[str, ValueRange] = {}
@@ -98,7 +101,10 @@ class ScriptSource:
         try:
             model = self._export(signature, keep_value_checks=True)
         except ExportError:
-            model = self._export(signature, keep_value_checks=False)
+            try:
+                model = self._export(signature, keep_value_checks=False)
+            except ExportError as error:
+                raise ZooError(error.message, _OTHER_FORMAT) from error
             note("the checks that `forward` makes of its inputs' values are not in the graph")
         remove_markers(model)
         name_the_failing_node(model)

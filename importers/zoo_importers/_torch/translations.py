@@ -1,0 +1,114 @@
+"""The rules, as a table for the exporter that converts what `torch.export` saves."""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import onnx_ir as ir
+import torch
+from onnx_ir.tensor_adapters import TorchTensor, from_torch_dtype, to_torch_dtype
+from onnxscript import opset18
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.onnx._internal.exporter._registration import ONNXRegistry
+
+from zoo_importers._torch.rules import RULES, NotConstant, Rule, apply_rule
+from zoo_importers._torch.tensors import DType, Tensor, constant
+
+OPSET = 18
+
+# This exporter has them right, in a better form or by way of other operators.
+_KEPT = frozenset(
+    {
+        *("batch_norm", "instance_norm", "rms_norm", "norm", "cdist", "bucketize", "relu"),
+        *("max_pool1d", "max_pool2d", "max_pool3d", "avg_pool1d"),
+        *("narrow", "select_scatter", "slice_scatter", "affine_grid_generator", "floordiv"),
+    }
+)
+_OF_SIZES = {operator.floordiv: RULES["floor_divide"], operator.mod: RULES["remainder"]}
+
+
+@functools.cache
+def translations() -> dict[Any, Callable[..., Any]]:
+    registry = ONNXRegistry.from_torchlib(OPSET)
+    rules: dict[Any, Rule] = dict(_OF_SIZES)
+    for name in RULES.keys() - _KEPT:
+        packet = getattr(torch.ops.aten, name)
+        overloads = (getattr(packet, overload) for overload in packet.overloads())
+        rules |= {one: RULES[name] for one in overloads if _is_functional(one._schema)}
+    return {target: _translation(target, rule, registry) for target, rule in rules.items()}
+
+
+def _is_functional(schema: Any) -> bool:
+    return not schema.is_mutable and all(str(one.type) == "Tensor" for one in schema.returns)
+
+
+def _translation(target: Any, rule: Rule, registry: Any) -> Callable[..., Any]:
+    owns = [one.onnx_function for one in registry.get_decomps(target) if not one.is_complex]
+
+    def translation(*arguments: Any, **keywords: Any) -> Any:
+        def own(*first: Any) -> Any:
+            if not owns:
+                raise NotImplementedError(f"torch cannot export this use of {target}")
+            return owns[0](*first, *arguments[len(first) :], **keywords)
+
+        site = _Site(own)
+        rest = target._schema.arguments[len(arguments) :] if target not in _OF_SIZES else []
+        given = [*arguments, *(keywords.get(one.name, one.default_value) for one in rest)]
+        result = apply_rule(rule, given, site.tensor, _constant)
+        if result is None:
+            return own()
+        # The exporter renames a result, which an argument must be spared.
+        if isinstance(result, Tensor):
+            return result.op("Identity").value
+        return [one.value for one in result]
+
+    return translation
+
+
+def _constant(argument: Any) -> Any:
+    items = argument if isinstance(argument, list | tuple) else [argument]
+    if any(isinstance(item, ir.Value) for item in items):
+        raise NotConstant
+    return argument
+
+
+@dataclass(frozen=True)
+class _Site:
+    _own: Callable[..., Any]
+    opset: int = OPSET
+
+    def node(self, op_type: str, inputs: Sequence[Any], attributes: dict[str, Any]) -> Any:
+        value = getattr(opset18, op_type)(*inputs, **attributes)
+        # The exporter's own pooling reads the rank of a batch that a rule has made.
+        if op_type == "Unsqueeze" and None not in (inputs[0].shape, inputs[1].shape):
+            value.shape = ir.Shape([None] * (len(inputs[0].shape) + inputs[1].shape[0]))
+        return value
+
+    def constant(self, tensor: Any) -> Any:
+        value = opset18.Constant(value=TorchTensor(tensor))
+        value.dtype, value.shape = from_torch_dtype(tensor.dtype), ir.Shape(tensor.shape)
+        return value
+
+    def own(self, *first: Any) -> Any:
+        return self._own(*first)
+
+    def dtype(self, argument: int | None) -> DType:
+        return None if argument in (None, -1) else to_torch_dtype(ir.DataType(argument))
+
+    def is_natural(self, value: Any) -> bool:
+        source = value.producer() and value.producer().meta.get("node")
+        size = source.meta.get("val") if source else None
+        return isinstance(size, torch.SymInt) and bool(statically_known_true(size >= 0))
+
+    def tensor(self, argument: Any) -> Tensor | None:
+        if argument is None:
+            return None
+        if isinstance(argument, ir.Value):
+            rank = None if argument.shape is None else len(argument.shape)
+            return Tensor(self, argument, to_torch_dtype(argument.dtype or ir.DataType.FLOAT), rank)
+        if not isinstance(argument, list | tuple) or all(type(one) is int for one in argument):
+            return constant(self, argument)
+        first, *rest = (one.flatten() for one in map(self.tensor, argument) if one)
+        return replace(first.op("Concat", *rest, axis=0), length=len(argument))

@@ -1,0 +1,58 @@
+import pytest
+
+pytest.importorskip("torch")
+
+from support.torch_sweep import ROUTES, differences
+from zoo import ZooError
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")
+
+# Cases are apart by a bar with two spaces around it. support/torch_sweep.py has the values.
+TABLE = """
+i // j  |  i // -3  |  k.int() // 2  |  i % j  |  i % -3  |  i.fmod(j)  |  i >> 3  |  i >> 63
+x // y  |  x // 0.1  |  x % y  |  x % -0.3  |  x.fmod(y)  |  k + (k.size(0) - 9) // 2
+i.div(j, rounding_mode="floor")  |  i.div(j, rounding_mode="trunc")
+x.div(y, rounding_mode="floor")  |  x.div(y, rounding_mode="trunc")
+x.atan2(y)  |  k.atan2(k.flip(0))  |  x**0.5  |  (k + 1000) ** 6  |  x.xlogy(y)  |  x.heaviside(y)
+x.logaddexp(y)  |  x.logaddexp2(y)  |  x.log1p()  |  (f * 1e-9).log1p() * 1e9  |  x.expm1()
+(f * 1e-9).expm1() * 1e9  |  x.sign()  |  x.signbit()  |  x.frac()  |  x.logit(0.2)  |  x.round()
+i.floor()  |  i.trunc()  |  i.relu()  |  i.isnan()  |  ~i  |  k.exp()  |  k.sigmoid()
+x.clamp(min=0)  |  x.clamp_max(1)  |  x.clamp(2, -1)  |  x.clamp(y, y + 1)  |  k.clamp(-0.5, 1.5)
+x.max(y)  |  i.min(j)  |  b + c  |  b <= c  |  torch.where(b, c, b)
+F.softplus(x)  |  F.softplus(x, 2.0, 1.0)  |  F.softplus(x, 1.0, 2.0)  |  F.logsigmoid(x)
+F.elu(x, 2.5)  |  F.celu(x, 0.5)  |  F.selu(x)  |  torch.ops.aten.elu(x, 2.0, 3.0, 0.5)
+F.mish(x)  |  F.silu(x)  |  F.hardswish(x)  |  F.hardtanh(x, -2.0, 0.5)  |  F.leaky_relu(x, -2.0)
+F.hardshrink(x, 1.5)  |  F.softshrink(x, 1.5)  |  F.threshold(x, 1.0, -7.0)
+r.softmax(1)  |  r.log_softmax(1)  |  k.softmax(1, torch.float32)  |  r.logsumexp(1)
+r.amax(1)  |  r.min()  |  r.max(1)[0]  |  r.min(-1, True)[1]  |  r.argmax(1)  |  b.amax(1)
+torch.argmax(f, keepdim=True)  |  r.any(1)  |  r.all(1)  |  k.any(1)  |  f[:, :0].any(1)
+k.mean(1, dtype=torch.float32)  |  f[f > 99].mean()  |  f[:0].sum()  |  b.sum(1)
+r.cummax(1)[1]  |  r.cummin(1)[0]  |  r.cumprod(1)  |  r.logcumsumexp(1)  |  b.cumsum(0)
+f.norm(3, 1)  |  f.norm(0, 1)  |  torch.linalg.vector_norm(f, 2, keepdim=True)
+F.cosine_similarity(f * 1e-6, f * 1e-6)  |  F.pairwise_distance(f, f, 1.0, 0.5)
+torch.searchsorted(torch.tensor([-1.0, 0.0, 2.0]), x)  |  torch.isin(k, torch.tensor([1.5, 2.0]))
+f[p, p]  |  f[None][:, p, None, p]  |  f.narrow(1, -2, 2)  |  r.diagonal(-1)  |  k.diagonal(2)
+f.chunk(4, 1)[-1]  |  f.scatter(-1, k.abs()[:, :1], f)  |  f.scatter_add(1, k.abs()[:3, :2], f)
+f.scatter_reduce(1, k.abs(), f, "mean", include_self=False)
+k.scatter_reduce(1, k.abs(), k, "mean")
+f.index_put([p], f[:4], True)  |  f.index_put([p[:2]], f[0])  |  f.index_put([b], f[0, 0], True)
+F.avg_pool2d(f[None], 2, divisor_override=3)  |  F.max_pool2d(f[None], 3, 2, 1)
+F.adaptive_avg_pool2d(f[None], [4, 5])  |  torch.baddbmm(x[None, -6:, :6], f[None], f[None], beta=0)
+F.scaled_dot_product_attention(f[None, None], f[None, None], f[None, None], k > 2)
+F.scaled_dot_product_attention(f[None, None], f[None, None], f[None, None], b.float().log())
+F.affine_grid(f.view(6, 2, 3), [6, 1, 4, 5], align_corners=False)
+F.affine_grid(f.view(3, 3, 4), [3, 1, 2, 4, 5], align_corners=True)
+F.batch_norm(f.view(2, 3, 6), None, None, f[0, :3], training=True)
+F.instance_norm(f.view(2, 3, 6), f[0, :3], f[1, :3].abs() + 1, use_input_stats=False)
+"""
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_operators_give_what_torch_gives_at_edge_values(route):
+    cases = [case for line in TABLE.strip().splitlines() for case in line.split("  |  ")]
+    assert differences(cases, route) == []
+
+
+def test_a_setting_that_cannot_be_kept_is_named():
+    with pytest.raises(ZooError, match=r"avg_pool2d.*divisor_override"):
+        differences(["F.avg_pool2d(f[None], 4, ceil_mode=True, divisor_override=3)"], "trace")
