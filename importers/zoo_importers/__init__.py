@@ -20,7 +20,6 @@ def zoo_register_importers() -> Iterator[ImporterSpec]:
         description="ONNX files from any producer",
         priority=50,
         revision=2,
-        revision=2,
     )
     yield ImporterSpec(
         name="transformers",
