@@ -1,6 +1,5 @@
 """zoo's own import, with the workers' functions run in this process, which is already a fork."""
 
-import pkgutil
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -29,11 +28,11 @@ def import_verified(subject: Subject, folder: Path, home: Path) -> StoredGraph:
 
 
 def _answer_here(worker: Any, doing: str, request: Any) -> tuple[str, Any]:
-    verb, name, arguments = request
+    verb, function, arguments = request
     try:
         if verb == "ask":
-            return "result", getattr(worker.held_here, name)(*arguments)
-        result = pkgutil.resolve_name(name)(*arguments)
+            return "result", function(worker.held_here, *arguments)
+        result = function(*arguments)
     except ZooError as error:
         return "error", error
     except Exception as error:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from threading import Event
 from typing import TYPE_CHECKING
+from weakref import WeakSet
 
 from zoo._catalog.catalog import Catalog
 from zoo._catalog.lock import Pin
 from zoo._store.store import Store
 
 if TYPE_CHECKING:
+    from zoo._host.process import Start
     from zoo._host.worker import Worker
 
 
@@ -19,6 +22,8 @@ class Workspace:
     builtin: Catalog
     store: Store
     timeout: float
+    stopped: Event = field(default_factory=Event)
+    workers: WeakSet[Worker] = field(default_factory=WeakSet)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "store", Store(self.store.home, self.project))
@@ -36,7 +41,17 @@ class Workspace:
     def pins(self) -> list[Pin]:
         return [pin for catalog in self.catalogs for pin in catalog.pins.values()]
 
-    def worker(self) -> Worker:
-        from zoo._host.passing_over import ForgivingWorker
+    def worker(self, start: Start = "forked") -> Worker:
+        from zoo._host.discovery import HANDED_DOWN, to_hand_down
+        from zoo._host.worker import Worker
 
-        return ForgivingWorker(self.timeout, {"ZOO_HOME": str(self.store.home)})
+        environment = {"ZOO_HOME": str(self.store.home), HANDED_DOWN: to_hand_down()}
+        worker = Worker(self.timeout, environment, start=start, stopped=self.stopped)
+        self.workers.add(worker)
+        return worker
+
+    def stop(self) -> None:
+        """End its workers, from any thread. The call under way raises `Stopped`."""
+        self.stopped.set()
+        for worker in list(self.workers):
+            worker.close()

@@ -138,8 +138,8 @@ def test_a_suspended_worker_dies_too_and_its_temporary_files_go_later(tmp_path):
 import os, signal
 from zoo._host.worker import Worker
 worker = Worker(60)
-worker.call("", "builtins:exec", "import tempfile, os; os.write(tempfile.mkstemp()[0], b'x')", {})
-print(pid := worker.call("", "os:getpid"), flush=True)
+worker.call("", exec, "import tempfile, os; os.write(tempfile.mkstemp()[0], b'x')", {})
+print(pid := worker.call("", os.getpid), flush=True)
 os.killpg(pid, signal.SIGSTOP)
 os.kill(os.getpid(), 9)
 """

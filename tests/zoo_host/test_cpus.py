@@ -72,4 +72,4 @@ def test_a_workers_libraries_are_told(host, monkeypatch):
     host({}, range(3))
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     with Worker(60) as worker:
-        assert worker.call("asking", "os:getenv", "OMP_NUM_THREADS") == "3"
+        assert worker.call("asking", os.getenv, "OMP_NUM_THREADS") == "3"

@@ -30,6 +30,8 @@ def make_yardstick(
     worker: Worker, model: Model, folder: Path, own_cases: Path | None = None
 ) -> Yardstick:
     """`own_cases` may hold a bundle's inputs, which serve where there is no preprocessing."""
+    from zoo._accuracy.sampling import add_samples
+
     proof, reference = model.verification, None
     if proof.status != "unverified":
         reference = f"{model.name} in float32, itself checked by {proof.reference}"
@@ -41,8 +43,12 @@ def make_yardstick(
         try:
             samples = worker.call(
                 f"running {model.name} on samples",
-                "zoo._accuracy.sampling:add_samples",
-                *(model, choose(BackendSpec, name), folder, reference, own_cases),
+                add_samples,
+                model,
+                choose(BackendSpec, name),
+                folder,
+                reference,
+                own_cases,
             )
         except ZooError as error:
             causes.append(f"on {name}, {error.message}")

@@ -69,6 +69,8 @@ class References:
         return record
 
     def _run(self, model: Model, original: Record) -> _Baseline:
+        from zoo._benchmarking.baseline import save_baseline
+
         backend, number = proving_backend(original.model), len(self._baselines)
         inputs, outputs = self._folder / f"inputs{number}", self._folder / f"outputs{number}"
         progress(doing := f"computing what {original.model.name} gives on {backend}")
@@ -76,9 +78,13 @@ class References:
             with self._workspace.worker() as worker:
                 label = worker.call(
                     doing,
-                    "zoo._benchmarking.baseline:save_baseline",
-                    *(model.graphs, self._dims, original, choose(BackendSpec, backend)),
-                    *(inputs, outputs),
+                    save_baseline,
+                    model.graphs,
+                    self._dims,
+                    original,
+                    choose(BackendSpec, backend),
+                    inputs,
+                    outputs,
                 )
         except ZooError as error:
             warn(f"{backend} gives no reference for {model.name} at these sizes: {error.message}")

@@ -114,7 +114,9 @@ def race(
     check_dims([contender.graphs for contender in contenders], dims)
     schedule = schedule or Schedule()
     with ExitStack() as workers:
-        lanes = [_Lane(c, workers.enter_context(workspace.worker()), schedule) for c in contenders]
+        lanes = [
+            _Lane(c, workers.enter_context(workspace.worker("fresh")), schedule) for c in contenders
+        ]
         for lane in lanes:
             lane.start(dims)
         progress("timing")
@@ -136,29 +138,40 @@ class _Lane:
         self.timing = Timing(contender.label)
 
     def start(self, dims: Mapping[str, int]) -> None:
+        from zoo._benchmarking.stopwatch import Stopwatch
+
         progress(doing := f"loading {self._contender.label}")
         with self._awake():
-            factory = "zoo._benchmarking.stopwatch:Stopwatch"
-            self._worker.hold(doing, factory, self._contender, dict(dims), self._schedule)
-            self._record(self._worker.ask(doing, "load"))
-            self._usual = self._worker.ask(f"warming up {self._contender.label}", "warm_up")
-            self._process = self._worker.call(doing, "os:getpid")
+            self._watch = self._worker.hold(
+                doing, Stopwatch, self._contender, dict(dims), self._schedule
+            )
+            self._record(self._watch.call(doing, Stopwatch.load))
+            self._usual = self._watch.call(f"warming up {self._contender.label}", Stopwatch.warm_up)
+            self._process = self._worker.call(doing, os.getpid)
 
     def take_turn(self) -> None:
+        from zoo._benchmarking.stopwatch import Stopwatch
+
         rounds = self.timing.rounds
         if self._process is None or not self._schedule.has_another_turn(len(rounds), self._spent):
             return
         start = time.perf_counter()
         patience = _PATIENCE_SECONDS + _PATIENCE_CALLS * self._usual
         with self._awake(), self._worker.limited_to(patience):
-            turn = self._worker.ask(f"timing {self._contender.label}", "take_turn", self._usual)
+            turn = self._watch.call(
+                f"timing {self._contender.label}", Stopwatch.take_turn, self._usual
+            )
             self._record({"rounds": (*rounds, turn)})
         self._spent += time.perf_counter() - start
 
     def finish(self) -> None:
+        from zoo._benchmarking.stopwatch import Stopwatch
+
         if self._process is not None:
             with self._awake():
-                self._record(self._worker.ask(f"checking {self._contender.label}", "finish"))
+                self._record(
+                    self._watch.call(f"checking {self._contender.label}", Stopwatch.finish)
+                )
                 self._close()
 
     def _record(self, fields: Mapping[str, Any]) -> None:

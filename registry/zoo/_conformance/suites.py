@@ -11,13 +11,13 @@ import onnx_ir as ir
 import pytest
 
 from zoo._conformance.backends import BackendChecks
-from zoo._conformance.checks import Checks, Outcome
+from zoo._conformance.checks import Checks, Outcome, perform
 from zoo._conformance.exporters import ExporterChecks
 from zoo._conformance.importers import ImporterChecks
 from zoo._conformance.passes import PassChecks
 from zoo._conformance.sources import SourceChecks
 from zoo._errors import ZooError
-from zoo._host.standing import StandingWorker
+from zoo._host.worker import StandingWorker
 
 # One serves every test, until a fixture changes what a process starts with.
 _WORKER = StandingWorker(ignored=("PYTEST_CURRENT_TEST", "ZOO_HOME"))
@@ -50,8 +50,12 @@ class _Suite:
         try:
             outcome: Outcome = _WORKER.call(
                 self.timeout,
-                "zoo._conformance.checks:perform",
-                *(self._checks, check, self.name, _portable(sample, folder), folder),
+                perform,
+                self._checks,
+                check,
+                self.name,
+                _portable(sample, folder),
+                folder,
             )
         except ZooError as error:
             outcome = Outcome("failed", error.message)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
+
+from zoo._converting.building import Build
 
 if TYPE_CHECKING:
     from zoo._catalog.entry import Entry
@@ -27,20 +29,19 @@ class SourceWorker:
         self._worker = worker
         self._reading = f"reading {entry.source}"
         self._converting = f"converting {entry.source}"
-        worker.hold(self._reading, "zoo._converting.building:Build", entry, source, tokenizer)
+        self._build = worker.hold(self._reading, Build, entry, source, tokenizer)
 
     def resolve(self) -> Resolved:
-        return cast("Resolved", self._worker.ask(self._reading, "resolve"))
+        return self._build.call(self._reading, Build.resolve)
 
     def bundle(self) -> tuple[Path, ...]:
-        return tuple(self._worker.ask(self._reading, "bundle"))
+        return tuple(self._build.call(self._reading, Build.bundle))
 
     def notes(self) -> tuple[str, ...]:
-        return tuple(self._worker.ask(self._reading, "notes"))
+        return tuple(self._build.call(self._reading, Build.notes))
 
     def fetched(self, names: Sequence[str], tokenizer: bool) -> tuple[Path, str | None]:
-        found = self._worker.ask(self._reading, "fetched", names, tokenizer)
-        return cast("tuple[Path, str | None]", found)
+        return self._build.call(self._reading, Build.fetched, names, tokenizer)
 
     def convert(
         self,
@@ -49,17 +50,15 @@ class SourceWorker:
         dims: Mapping[str, int],
         passes: Sequence[Choice[PassSpec]],
     ) -> Built:
-        built = self._worker.ask(self._converting, "convert", folder, base_folder, dims, passes)
-        return cast("Built", built)
+        return self._build.call(self._converting, Build.convert, folder, base_folder, dims, passes)
 
     def has_original(self) -> bool:
-        return bool(self._worker.ask(self._reading, "has_original"))
+        return bool(self._build.call(self._reading, Build.has_original))
 
     def add_original(self, cases: Path, graphs: Sequence[GraphInfo], pins: dict[str, int]) -> None:
         """The last thing asked of the worker, which then frees the original's memory."""
         with self._worker:
-            self._worker.ask("running the original", "add_original", cases, graphs, pins)
+            self._build.call("running the original", Build.add_original, cases, graphs, pins)
 
     def locked_values(self, graphs: Sequence[GraphInfo]) -> LockedValues:
-        values = self._worker.ask("running the original", "locked_values", graphs)
-        return cast("LockedValues", values)
+        return self._build.call("running the original", Build.locked_values, graphs)

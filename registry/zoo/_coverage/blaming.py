@@ -29,6 +29,8 @@ class ProbeSupply:
     def __init__(
         self, worker: Worker, graph: GraphInfo, cases: Path, case: CaseInfo | None, folder: Path
     ) -> None:
+        from zoo._coverage.probe_cutting import ProbeCutter
+
         self._worker, self._folder = worker, folder
         self._probes: dict[int, list[Probe]] = {}
         self._symbolic: dict[int, Probe | None] = {}
@@ -36,37 +38,49 @@ class ProbeSupply:
         progress("tracing the values that each node sees")
         for references in ([REFERENCE_BACKEND, DEFAULT_BACKEND], [REFERENCE_BACKEND]):
             try:
-                worker.hold(
+                self._cutter = worker.hold(
                     "tracing the graph",
-                    "zoo._coverage.probe_cutting:ProbeCutter",
-                    *(graph, cases, case, references),
+                    ProbeCutter,
+                    graph,
+                    cases,
+                    case,
+                    references,
                 )
                 break
             except ZooError:  # Perhaps the default backend crashed, standing in for the evaluator.
                 if DEFAULT_BACKEND not in references:
                     raise
-        self.forms: list[str] = worker.ask("tracing the graph", "forms")
+        self.forms = self._cutter.call("tracing the graph", ProbeCutter.forms)
 
     def probes(self, place: int) -> list[Probe]:
+        from zoo._coverage.probe_cutting import ProbeCutter
+
         if place not in self._probes:
             folder = self._folder / str(place)
-            self._probes[place] = self._worker.ask("cutting a probe", "probes", place, folder)
+            self._probes[place] = self._cutter.call(
+                "cutting a probe", ProbeCutter.probes, place, folder
+            )
         return self._probes[place]
 
     def symbolic_probe(self, place: int) -> Probe | None:
+        from zoo._coverage.probe_cutting import ProbeCutter
+
         if place not in self._symbolic:
             folder = self._folder / f"{place}-symbolic"
-            self._symbolic[place] = self._worker.ask(
-                "cutting a probe", "symbolic_probe", place, folder
+            self._symbolic[place] = self._cutter.call(
+                "cutting a probe", ProbeCutter.symbolic_probe, place, folder
             )
         return self._symbolic[place]
 
     def stand_in(self, construct: str) -> Probe | None:
         if construct not in self._stand_ins:
+            from zoo._coverage.probe_files import write_stand_in
+
             self._stand_ins[construct] = self._worker.call(
                 "making a probe",
-                "zoo._coverage.probe_files:write_stand_in",
-                *(construct, self._folder / f"stand-in-{len(self._stand_ins)}"),
+                write_stand_in,
+                construct,
+                self._folder / f"stand-in-{len(self._stand_ins)}",
             )
         return self._stand_ins[construct]
 

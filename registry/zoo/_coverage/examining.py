@@ -183,10 +183,10 @@ class Examination:
     def _inventories(self) -> list[Inventory]:
         inventories = self._cache.get(key := ["inventory", self._subject.digest], list[Inventory])
         if inventories is None:
+            from zoo._coverage.sites import take_inventory
+
             inventories = [
-                self._worker.call(
-                    "listing the operators", "zoo._coverage.sites:take_inventory", graph
-                )
+                self._worker.call("listing the operators", take_inventory, graph)
                 for graph in self._subject.graphs
             ]
             self._cache.put(key, inventories)

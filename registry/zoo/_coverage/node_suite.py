@@ -20,7 +20,6 @@ from zoo._scheduling.stations import Station
 from zoo._scheduling.team import Task, Team, team_for
 from zoo._workspace import Workspace
 
-_JUDGE = "zoo._coverage.node_suite_judging:Judge"
 _SECONDS_FOR_A_TEST = 20.0
 _TESTS_IN_A_STEP = 100
 _GRAVEST_FIRST = (*BLOCKING, "unavailable", "unknown", "ok")
@@ -92,7 +91,7 @@ def _results(
     tasks = []
     for post in posts:
         id = post.info.id
-        keys[id] = ["node tests", suite, code_stamp(_JUDGE), sorted(set(post.stamps.values()))]
+        keys[id] = ["node tests", suite, code_stamp(__name__), sorted(set(post.stamps.values()))]
         kept[id] = (post.is_cached and cache.get(keys[id], dict[str, OperatorResult])) or {}
         found[id] = dict(kept[id])
         waiting = [test for test in tests if test.name not in found[id]]
@@ -131,10 +130,12 @@ def _run_each(
     worker: Worker, column: Column, tests: Sequence[NodeTest]
 ) -> Iterator[OperatorResult]:
     """One result for each test, in order, from as few workers as the crashes allow."""
+    from zoo._coverage.node_suite_judging import Judge
+
     done, is_new = 0, False
     while done < len(tests):
         try:
-            worker.hold(f"starting {column.id}", _JUDGE, column.choice)
+            judge = worker.hold(f"starting {column.id}", Judge, column.choice)
         except ZooError as error:
             yield from [OperatorResult("unavailable", error.message)] * (len(tests) - done)
             return
@@ -142,7 +143,7 @@ def _run_each(
         try:
             with worker.limited_to(_SECONDS_FOR_A_TEST):
                 for test in tests[first:]:
-                    result = worker.ask(f"running {test.name} on {column.id}", "run", test)
+                    result = judge.call(f"running {test.name} on {column.id}", Judge.run, test)
                     yield result
                     done += 1
                     if result.status in BLOCKING and _is_wedged(worker, column):

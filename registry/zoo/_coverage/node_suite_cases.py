@@ -15,8 +15,6 @@ from zoo._host.worker import Worker
 from zoo._report import OperatorTypes
 from zoo._store.store import Store
 
-_GENERATE = "zoo._coverage.node_suite_generating:generate"
-
 Packed = bytes | list[bytes] | None
 """A serialised TensorProto, a sequence of them, or an empty optional."""
 
@@ -49,14 +47,16 @@ class Suite(Struct, frozen=True):
 def load_suite(store: Store, worker: Worker) -> Suite:
     """A damaged or unwritable cache only costs time."""
     version = importlib.metadata.version("onnx")
-    key = value_hash([version, code_stamp(_GENERATE)])
+    key = value_hash([version, code_stamp(__name__)])
     path = store.cache / "node-tests" / f"onnx-{version}"
     with suppress(OSError, zlib.error, msgspec.DecodeError):
         suite = msgspec.msgpack.decode(zlib.decompress(path.read_bytes()), type=Suite)
         if suite.key == key:
             return suite
     progress(doing := "generating ONNX's tests")
-    suite = Suite(key, worker.call(doing, _GENERATE))
+    from zoo._coverage.node_suite_generating import generate
+
+    suite = Suite(key, worker.call(doing, generate))
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         # zlib is here for its checksum: a flipped bit must not become a backend's mismatch.

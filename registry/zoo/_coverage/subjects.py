@@ -21,8 +21,6 @@ from zoo._verification.case_index import Origin
 from zoo._verification.evidence import Evidence
 from zoo._workspace import Workspace
 
-_REFERENCES = "zoo._verification.references"
-
 
 @dataclass(frozen=True, kw_only=True)
 class Subject:
@@ -82,24 +80,35 @@ def whole_probe(worker: Worker, subject: Subject, folder: Path) -> Probe:
     folder.mkdir(parents=True)
     if subject.bundle:
         arguments = (folder, subject.graphs, Evidence(bundle=subject.bundle))
-        worker.call("reading the bundle", f"{_REFERENCES}:add_evidence", *arguments)
+        from zoo._verification.references import add_evidence
+
+        worker.call("reading the bundle", add_evidence, *arguments)
         if any(folder.iterdir()):
             return Probe(subject.graphs, folder)
     sources: dict[str, Origin] = {REFERENCE_BACKEND: "evaluator", DEFAULT_BACKEND: "backend"}
+    from zoo._verification.references import add_from_backend
+
     for name, origin in sources.items():
         progress(f"computing what {subject.name} should give, on {name}")
         try:
             worker.call(
                 "making cases",
-                f"{_REFERENCES}:add_from_backend",
-                *(folder, subject.graphs, {}, choose(BackendSpec, name), origin, None),
+                add_from_backend,
+                folder,
+                subject.graphs,
+                {},
+                choose(BackendSpec, name),
+                origin,
+                None,
             )
             return Probe(subject.graphs, folder)
         except ZooError:
             shutil.rmtree(folder)
             folder.mkdir()
+    from zoo._verification.references import add_inputs_only
+
     with suppress(ZooError):
-        worker.call("making cases", f"{_REFERENCES}:add_inputs_only", folder, subject.graphs)
+        worker.call("making cases", add_inputs_only, folder, subject.graphs)
     return Probe(subject.graphs, folder, trustworthy=False)
 
 
@@ -110,7 +119,7 @@ def _file_subject(workspace: Workspace, reference: str, folder: Path) -> Subject
 
     path = Path(reference).expanduser().absolute()
     entry = Entry(name=path.name, source=reference, importer="onnx")
-    with workspace.worker() as worker:
+    with workspace.worker("converting") as worker:
         source = SourceWorker(worker, entry, locate(str(path), Path.cwd()), None)
         built = source.convert(folder, None, {}, ())
         originals: tuple[Path, ...] = ()

@@ -72,7 +72,10 @@ def _results(station: Station, columns: Sequence[Column]) -> list[list[OperatorR
 def _written(
     station: Station, cache: ResultCache, folder: Path
 ) -> list[tuple[OperatorCoverage, Probe]]:
-    function = "zoo._coverage.probe_files:write_watch_list"
-    probes = list(station.worker.call("making the watch list", function, folder / "watch-list"))
+    from zoo._coverage.probe_files import write_watch_list
+
+    probes = list(
+        station.worker.call("making the watch list", write_watch_list, folder / "watch-list")
+    )
     cache.put(_KEY, [operator for operator, _ in probes])
     return probes

@@ -2,21 +2,26 @@
 
 import shutil
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, TypeVarTuple
 
 from zoo._contract.specs import BackendSpec
 from zoo._coverage.probe import Probe
+from zoo._diffing.files import outputs_on
+from zoo._diffing.pieces import Pieces
 from zoo._events import progress
 from zoo._host.targets import Choice
-from zoo._host.worker import Worker
+from zoo._host.worker import Held, Worker
 from zoo._results import DiffNode, Status
 from zoo._verification.case_index import read_index
 from zoo._verification.outcome import Outcome, check
 
 _NOISE_MARGIN = 10
+
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ class Bisection:
     """`tracer` holds the `Pieces` of the graph, and `runner` runs them on the backend."""
 
     def __init__(
-        self, tracer: Worker, runner: Worker, backend: Choice[BackendSpec], folder: Path
+        self, tracer: Held[Pieces], runner: Worker, backend: Choice[BackendSpec], folder: Path
     ) -> None:
         self._tracer, self._runner, self._backend, self._folder = tracer, runner, backend, folder
         self._symbolic = False
@@ -60,9 +65,9 @@ class Bisection:
         """The first node that fails on the reference's own values."""
 
         def passes(numbers: Sequence[int]) -> bool:
-            return self._run(self._cut("side_by_side", numbers, taken_only)).matched
+            return self._run(self._cut(Pieces.side_by_side, numbers, taken_only)).matched
 
-        numbers: list[int] = self._ask("children", parent)
+        numbers = self._ask(Pieces.children, parent)
         if not numbers or passes(numbers):
             return None
         while len(numbers) > 1:
@@ -72,17 +77,19 @@ class Bisection:
             return inner
         place = (numbers[0], self._fresh("found"))
         probes = (
-            [self._ask("symbolic_probe", *place)] if self._symbolic else self._ask("probes", *place)
+            [self._ask(Pieces.symbolic_probe, *place)]
+            if self._symbolic
+            else self._ask(Pieces.probes, *place)
         )
         for probe in filter(None, probes):
             if not (outcome := self._run(probe)).matched:
-                node = self._ask("describe", numbers[0])
+                node = self._ask(Pieces.describe, numbers[0])
                 return Culprit(node, probe, outcome, symbolic=self._symbolic)
         return None
 
     def _faulty_span(self) -> Culprit | None:
         """Every node is right by itself: the fault is in how they combine, or it is noise."""
-        numbers: list[int] = self._ask("children", None)
+        numbers = self._ask(Pieces.children, None)
         if (first := self._span_past(numbers, 0.0)) is None or not first[0].inherited:
             return first and first[0]
         # Noise reached the tolerance that early, so this much at the end would be no surprise.
@@ -94,28 +101,28 @@ class Bisection:
         """The first span that is off by over `limit` tolerances, and how far in it ends."""
 
         def fails(span: Sequence[int], wanted: Sequence[str] | None = None) -> bool:
-            outcome = self._run(self._cut("span", span, wanted))
+            outcome = self._run(self._cut(Pieces.span, span, wanted))
             return not outcome.matched and (outcome.status != "mismatch" or outcome.excess > limit)
 
         if not fails(numbers):
             return None
         end = bisect_left(range(len(numbers) - 1), True, key=lambda n: fails(numbers[: n + 1]))
         prefix = numbers[: end + 1]
-        node: DiffNode = self._ask("describe", prefix[-1])
+        node = self._ask(Pieces.describe, prefix[-1])
         wanted: list[str] | None = [output.name for output in node.outputs]
         if not fails(prefix, wanted):
             wanted = None
         size = 1 + bisect_left(range(1, end + 1), True, key=lambda n: fails(prefix[-n:], wanted))
-        probe = self._cut("span", prefix[-size:], wanted, into="found")
+        probe = self._cut(Pieces.span, prefix[-size:], wanted, into="found")
         outcome = self._run(probe)
         inherited = outcome.status == "mismatch" and end > 0 and self._inherits(prefix)
         return Culprit(node, probe, outcome, size, inherited, self._symbolic), len(prefix)
 
     def _inherits(self, prefix: Sequence[int]) -> bool:
         before, after = (
-            self._outputs(self._cut("span", span, None)) for span in (prefix[:-1], prefix)
+            self._outputs(self._cut(Pieces.span, span, None)) for span in (prefix[:-1], prefix)
         )
-        return bool(self._ask("inherits_its_error", prefix[-1], before, after))
+        return bool(self._ask(Pieces.inherits_its_error, prefix[-1], before, after))
 
     def _run(self, probe: Probe) -> Outcome:
         self.runs += 1
@@ -128,18 +135,22 @@ class Bisection:
 
     def _outputs(self, probe: Probe) -> dict[str, Any]:
         self.runs += 1
-        function = "zoo._diffing.files:outputs_on"
         return dict(
-            self._runner.call(f"running on {self._backend}", function, self._backend, probe)
+            self._runner.call(f"running on {self._backend}", outputs_on, self._backend, probe)
         )
 
-    def _cut(self, method: str, numbers: Sequence[int], more: object, into: str = "piece") -> Probe:
-        probe: Probe = self._ask(method, numbers, self._fresh(into), self._symbolic, more)
-        return probe
+    def _cut(
+        self,
+        method: Callable[[Pieces, Sequence[int], Path, bool, T], Probe],
+        numbers: Sequence[int],
+        more: T,
+        into: str = "piece",
+    ) -> Probe:
+        return self._ask(method, numbers, self._fresh(into), self._symbolic, more)
 
     def _fresh(self, name: str) -> Path:
         shutil.rmtree(self._folder / name, ignore_errors=True)
         return self._folder / name
 
-    def _ask(self, method: str, *arguments: object) -> Any:
-        return self._tracer.ask("cutting the graph", method, *arguments)
+    def _ask(self, method: Callable[[Pieces, *Ts], T], *arguments: *Ts) -> T:
+        return self._tracer.call("cutting the graph", method, *arguments)

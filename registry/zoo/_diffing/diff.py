@@ -12,6 +12,8 @@ from zoo._coverage.probe import Probe
 from zoo._coverage.subjects import subject_for, whole_probe
 from zoo._defaults import DEFAULT_BACKEND, REFERENCE_BACKEND
 from zoo._diffing.bisection import Bisection, Culprit
+from zoo._diffing.files import recompute_cases, write_repro
+from zoo._diffing.pieces import Pieces
 from zoo._errors import Unavailable, UsageError, ZooError
 from zoo._events import progress, warn
 from zoo._exporting.folder import check_free, deliver, workroom
@@ -110,8 +112,8 @@ def _search(
             continue
         progress("tracing the values that each node sees")
         arguments = (graph, whole.cases, outcome.case or next(iter(own), None), witnesses)
-        tracer.hold("tracing the graph", "zoo._diffing.pieces:Pieces", *arguments)
-        bisection = Bisection(tracer, runner, tested, folder)
+        pieces = tracer.hold("tracing the graph", Pieces, *arguments)
+        bisection = Bisection(pieces, runner, tested, folder)
         culprit = bisection.find(outcome.status, _has_symbolic_sizes(graph))
         diff = structs.replace(diff, runs=diff.runs + bisection.runs)
         if culprit is not None:
@@ -135,8 +137,11 @@ def _recomputed(worker: Worker, backend: Choice[BackendSpec], whole: Probe, fold
     try:
         worker.call(
             f"running the model on {backend}",
-            "zoo._diffing.files:recompute_cases",
-            *(backend, whole.graphs, whole.cases, folder),
+            recompute_cases,
+            backend,
+            whole.graphs,
+            whole.cases,
+            folder,
         )
     except (UsageError, Unavailable):
         raise
@@ -172,8 +177,6 @@ def _explained(diff: Diff, culprit: Culprit, witness: str) -> Diff:
 
 def _with_repro(worker: Worker, diff: Diff, culprit: Culprit, target: Path) -> Diff:
     with workroom(target) as room:
-        worker.call(
-            "writing the repro", "zoo._diffing.files:write_repro", culprit.probe, room, diff
-        )
+        worker.call("writing the repro", write_repro, culprit.probe, room, diff)
         deliver(room, target, "repro")
     return structs.replace(diff, repro=str(target))

@@ -14,9 +14,11 @@ from zoo._coverage.subjects import means_a_file
 from zoo._defaults import REFERENCE_BACKEND, proving_backend
 from zoo._errors import UsageError, VerificationError, ZooError
 from zoo._events import collected_notes, note, progress
+from zoo._exporting.evaluating import as_written, evaluate, own_results
 from zoo._exporting.folder import deliver, workroom
 from zoo._exporting.sizing import bounded_dims, with_named_dims
 from zoo._exporting.targeting import Asked, remedy_for
+from zoo._exporting.writing import write_companions, write_graphs
 from zoo._fixing.remedy import Remedy
 from zoo._host.targets import Choice, choose
 from zoo._host.worker import Worker
@@ -39,12 +41,11 @@ from zoo._verification.case_index import (
     references_of,
 )
 from zoo._verification.outcome import check
+from zoo._verification.references import add_from_backend
 from zoo._workspace import Workspace
 
 CONSERVATIVE_OPSET = 17
 """The first with LayerNormalization, and one that runtimes have had since 2022."""
-
-_WRITING, _EVALUATING = "zoo._exporting.writing", "zoo._exporting.evaluating"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,8 +90,7 @@ def export_model(
                 export.leave_out_the_users_rows(graphs)
             export.expect_its_own_results(graphs)
             written = tuple(
-                worker.call("reading the export", f"{_EVALUATING}:as_written", exporter, graph)
-                for graph in graphs
+                worker.call("reading the export", as_written, exporter, graph) for graph in graphs
             )
         result = ExportResult(
             name=model.name,
@@ -102,7 +102,7 @@ def export_model(
             notes=tuple(notes),
         )
         arguments = (model, graphs, written, export.folder, export.cases, result)
-        worker.call("writing the folder", f"{_WRITING}:write_companions", *arguments)
+        worker.call("writing the folder", write_companions, *arguments)
         inputs = [path for path in source_files(record) if path.is_file()]
         files = deliver(export.folder, target, "export", force=options.force, inputs=inputs)
         return structs.replace(result, files=files)
@@ -201,7 +201,7 @@ class _Export:
         )
         if all(graph.path.endswith(".onnx") for graph in graphs):
             arguments = (self.backend, graphs, self.cases)
-            self.worker.call("running the export", f"{_EVALUATING}:own_results", *arguments)
+            self.worker.call("running the export", own_results, *arguments)
 
     def _gather_cases(self) -> None:
         """The stored cases of the right sizes, or else the stored graph's own results."""
@@ -233,9 +233,13 @@ class _Export:
             with suppress(ZooError):
                 self.worker.call(
                     "making cases",
-                    "zoo._verification.references:add_from_backend",
-                    *(self.cases, self.model.graphs, sizes, choose(BackendSpec, name)),
-                    *("backend", reference),
+                    add_from_backend,
+                    self.cases,
+                    self.model.graphs,
+                    sizes,
+                    choose(BackendSpec, name),
+                    "backend",
+                    reference,
                 )
                 if self.record.cases is not None:
                     judge_alike(self.cases, Path(self.record.cases))
@@ -247,12 +251,17 @@ class _Export:
         shutil.rmtree(self.folder, ignore_errors=True)
         self.folder.mkdir()
         chosen = [choose(PassSpec, text) for text in passes]
-        written: tuple[tuple[GraphInfo, ...], bool] = self.worker.call(
+        return self.worker.call(
             f"exporting {self.model.name}",
-            f"{_WRITING}:write_graphs",
-            *(self.model, self.room, self.folder, self.exporter, self.dims, chosen, newest_opset),
+            write_graphs,
+            self.model,
+            self.room,
+            self.folder,
+            self.exporter,
+            self.dims,
+            chosen,
+            newest_opset,
         )
-        return written
 
     def _check(self, graphs: tuple[GraphInfo, ...]) -> str | None:
         if not self.verify:
@@ -266,7 +275,7 @@ class _Export:
         progress("checking the export")
         if not all(graph.path.endswith(".onnx") for graph in graphs):
             arguments = (self.exporter, graphs, self.cases)
-            name: str | None = self.worker.call("checking", f"{_EVALUATING}:evaluate", *arguments)
+            name = self.worker.call("checking", evaluate, *arguments)
             if name is None:
                 raise self._unchecked(f"the {self.exporter} exporter cannot run what it writes")
             return name

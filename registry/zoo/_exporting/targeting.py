@@ -61,12 +61,15 @@ def remedy_for(
 
 
 def _as_asked(worker: Worker, record: Record, asked: Asked, room: Path) -> Subject:
+    from zoo._fixing.rewriting import apply_remedy
+
     model = record.model
-    function = "zoo._fixing.rewriting:apply_remedy"
     return Subject(
         name=model.name,
         digest=value_hash([stored_subject(record).key(), asked.rewrite]),
-        graphs=worker.call("rewriting it", function, model.graphs, asked.rewrite, room / "asked"),
+        graphs=worker.call(
+            "rewriting it", apply_remedy, model.graphs, asked.rewrite, room / "asked"
+        ),
         cases=asked.cases if read_index(asked.cases) else None,
         keep_opset=bool(asked.rewrite.passes),
     )

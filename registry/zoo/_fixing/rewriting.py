@@ -22,7 +22,7 @@ _OLDER_OPSETS = (17, 13, 11)
 _FOLDING = "fold-constants"
 
 
-def prospects(
+def prospects_of(
     graphs: Sequence[GraphInfo],
     blockers: Sequence[OperatorCoverage],
     pins: Mapping[str, int],

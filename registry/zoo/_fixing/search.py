@@ -22,7 +22,6 @@ from zoo._verification.outcome import check
 
 _MOST_COVERS = 8
 _USUAL_LENGTH = 128
-_REWRITING = "zoo._fixing.rewriting"
 
 Steps = tuple[Step, ...]
 
@@ -48,8 +47,10 @@ def find_fix(
         return NoFix("nothing here computes what the model should give, so no fix can be checked")
     progress(f"looking for passes that make it run on {backend}")
     arguments = (whole.graphs, blockers, _usual_sizes(whole), keep_opset)
+    from zoo._fixing.rewriting import prospects_of
+
     try:
-        prospects: Prospects = worker.call("trying passes", f"{_REWRITING}:prospects", *arguments)
+        prospects = worker.call("trying passes", prospects_of, *arguments)
     except ZooError as error:
         return NoFix(error.message)
     trials = _Trials(worker, backend, whole, folder)
@@ -146,13 +147,15 @@ class _Trials:
         return remedy
 
     def _try(self, remedy: Remedy) -> bool:
+        from zoo._fixing.rewriting import apply_remedy
+
         names = [*["pinned sizes"] * bool(remedy.dims), *remedy.passes]
         progress(f"trying {', '.join(names)} on {self._backend}")
         folder = self._folder / "trial"
         shutil.rmtree(folder, ignore_errors=True)
         try:
             arguments = (self._whole.graphs, remedy, folder)
-            graphs = self._worker.call("running passes", f"{_REWRITING}:apply_remedy", *arguments)
+            graphs = self._worker.call("running passes", apply_remedy, *arguments)
         except ZooError:
             return False
         if self._backend.spec.device != "cpu":  # Loading alone shows most fallbacks.
@@ -164,6 +167,8 @@ class _Trials:
 
     def _pinned_cases(self, remedy: Remedy) -> Path:
         """From the graph as it is, on a runtime other than the one on trial."""
+        from zoo._verification.references import add_from_backend
+
         folder = self._folder / f"pinned-{value_hash(remedy.dims)}"
         reference = references_of(read_index(self._whole.cases))
         for name in (DEFAULT_BACKEND, REFERENCE_BACKEND):
@@ -172,8 +177,13 @@ class _Trials:
                 with suppress(ZooError):
                     self._worker.call(
                         "making cases",
-                        "zoo._verification.references:add_from_backend",
-                        *(folder, self._whole.graphs, remedy.dims, backend, "backend", reference),
+                        add_from_backend,
+                        folder,
+                        self._whole.graphs,
+                        remedy.dims,
+                        backend,
+                        "backend",
+                        reference,
                     )
                     judge_alike(folder, self._whole.cases)
         return folder

@@ -11,8 +11,9 @@ from zoo._events import collected_notes
 from zoo._graphs.cutting import all_nodes
 from zoo._host.declarations import fault_of
 from zoo._host.discovery import discover
-from zoo._host.passing_over import PassedOver, tell_of_failure, title_of, uninvited
+from zoo._host.passing_over import PassedOver, title_of, uninvited
 from zoo._host.targets import Choice
+from zoo._host.worker import tell_of_failure
 
 
 def run_pass(model: ir.Model, choice: Choice[PassSpec]) -> ir.passes.PassResult:

@@ -154,10 +154,10 @@ def _read_apart(points: list[EntryPoint]) -> dict[str, Declaration]:
 
     known = msgspec.json.decode(os.environ.get(HANDED_DOWN, "{}"), type=dict[str, Declaration])
     known |= {repr(point): Declaration(fault=point.fault) for point in points if point.fault}
-    with Worker(PATIENCE) as worker:
+    with Worker(PATIENCE, start="fresh") as worker:
         for point in (point for point in points if repr(point) not in known):
             try:
-                found = worker.call("loading it", "zoo._host.declarations:declaration_of", point)
+                found = worker.call("loading it", declaration_of, point)
             except ZooError as error:
                 found = Declaration(fault=error.message)
                 if isinstance(error, WorkerTimedOut):

@@ -32,13 +32,13 @@ _METHODS: dict[type[Spec], tuple[str, ...]] = {
 def examined_plugins(timeout: float) -> list[PluginInfo]:
     plugins, faults = discover(), {}
     # A target may import a whole framework, and so gets longer than a plugin's module.
-    with Worker(min(timeout, 2 * PATIENCE), {HANDED_DOWN: to_hand_down()}) as worker:
+    with Worker(min(timeout, 2 * PATIENCE), {HANDED_DOWN: to_hand_down()}, start="fresh") as worker:
         for spec in plugins.third_parties:
             if missing := missing_requirements(spec):
                 faults[spec] = f"{missing.message} ({missing.hint})"
                 continue
             try:
-                if fault := worker.call(title_of(spec), f"{__name__}:fault_in", spec):
+                if fault := worker.call(title_of(spec), fault_in, spec):
                     faults[spec] = f"{title_of(spec)} {fault}"
             except ZooError as error:
                 faults[spec] = error.message

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from zoo._addresses import is_masked, masked, watch_for, without_secrets_of
 from zoo._contract.sources import Location, Snapshot, Source
@@ -21,7 +21,7 @@ from zoo._host.declarations import fault_of
 from zoo._host.targets import Choice
 
 if TYPE_CHECKING:
-    from zoo._host.standing import StandingWorker
+    from zoo._host.worker import StandingWorker
 
 # A whole catalogue may be located, and each crash costs a new process.
 _MOST_CRASHES = 2
@@ -160,25 +160,24 @@ def _ask_here(spec: SourceSpec, text: str, base: Path) -> Location | None:
 
 def _ask_apart(spec: SourceSpec, text: str, base: Path) -> Location | None:
     """Every source is asked about every text, so a faulty one must not stop the others."""
-    from zoo._host.passing_over import tell_of_failure, title_of
-    from zoo._host.worker import WorkerDied
+    from zoo._host.passing_over import title_of
+    from zoo._host.worker import WorkerDied, tell_of_failure
 
     if _crashes[spec] >= _MOST_CRASHES:
         return None
-    function = f"{__name__}:location_or_fault"
     try:
-        answer = _worker().call(discovery.PATIENCE, function, spec, text, base.absolute())
+        answer = _worker().call(discovery.PATIENCE, location_or_fault, spec, text, base.absolute())
     except WorkerDied as death:
         answer = death.cause
         _crashes[spec] += _MOST_CRASHES if death.status == "timeout" else 1
     if isinstance(answer, str):
         tell_of_failure(title_of(spec), answer)
         return None
-    return cast("Location | None", answer)
+    return answer
 
 
 @cache
 def _worker() -> "StandingWorker":
-    from zoo._host.standing import StandingWorker
+    from zoo._host.worker import StandingWorker
 
     return StandingWorker()

@@ -1,36 +1,26 @@
 """A child process that runs converters and runtimes, so that their crashes are only results."""
 
+import atexit
+import json
 import os
-import pickle
 import queue
-import signal
-import subprocess
 import sys
-import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from typing import Any, Literal, Self
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Generic, Literal, Self, TypeVar, TypeVarTuple
 
-from zoo._cpus import thread_limit
 from zoo._errors import BUG_HINT, SPACE_HINT, ZooError, tells_of_a_full_disk
-from zoo._events import emit
-from zoo._scratch import scratch_folder
+from zoo._events import emit, warn
+from zoo._host.process import Process, Start
+from zoo._host.worker_loop import Request
 
-_QUIET_ENVIRONMENT = {
-    "ORT_DISABLE_TELEMETRY": "1",
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-    "PYTHONFAULTHANDLER": "",
-}
-# -P keeps the working directory, which may be a downloaded repository, off the import path.
-_BOOTSTRAP = (
-    "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
-    "from zoo._host.worker_loop import serve; serve()"
-)
+T = TypeVar("T")
+R = TypeVar("R")
+Ts = TypeVarTuple("Ts")
 
-_SIGNAL_NAMES = {number.value: number.name for number in signal.Signals}
-
-_Request = tuple[str, str, tuple[Any, ...]]
+FATAL = "_ZOO_FATAL_PLUGINS"
+"""The variable that tells a worker which plugins ended its predecessors, and how."""
 
 
 class WorkerDied(ZooError):
@@ -47,30 +37,44 @@ class WorkerTimedOut(WorkerDied):
     status = "timeout"
 
 
+class Stopped(BaseException):
+    """As Ctrl-C is to the main thread: nothing may take it for a result."""
+
+
 class Worker:
     """Starts at the first call, and again at the next one after a crash.
 
-    Functions are named as `module:function`, so that the caller does not pay for their imports.
+    If it dies inside a plugin that it has named as a suspect, the call is made again without that
+    plugin. Once `stopped` is set, every call raises `Stopped`.
     """
 
-    def __init__(self, timeout: float, environment: dict[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        timeout: float,
+        environment: Mapping[str, str] | None = None,
+        *,
+        start: Start = "forked",
+        stopped: threading.Event | None = None,
+    ) -> None:
         self.timeout = timeout
-        self._environment = environment or {}
-        self._child: _Child | None = None
-        self._held: _Request | None = None
+        self._environment, self._start = dict(environment or {}), start
+        self._stopped = stopped or threading.Event()
+        self._process: Process | None = None
+        self._held: Request | None = None
+        self._suspect = ""
+        self._fatal: dict[str, str] = {}
         self._turn = threading.Lock()
 
-    def call(self, doing: str, function: str, /, *arguments: Any) -> Any:
-        """Run a function. `doing` opens the error if it fails: "converting the model"."""
-        return self._request(doing, ("call", function, arguments))
+    def call(self, doing: str, function: Callable[[*Ts], R], /, *arguments: *Ts) -> R:
+        """Run a module's function. `doing` opens the error if it fails: "converting the model"."""
+        result: R = self.request(doing, Request("call", function, arguments))
+        return result
 
-    def hold(self, doing: str, factory: str, /, *arguments: Any) -> None:
-        """Make the object that `ask` then speaks to. A restarted worker makes it again."""
-        self._request(doing, held := ("hold", factory, arguments))
+    def hold(self, doing: str, factory: Callable[[*Ts], T], /, *arguments: *Ts) -> "Held[T]":
+        """Make an object there, in place of the last one. A restarted worker makes it again."""
+        self.request(doing, held := Request("hold", factory, arguments))
         self._held = held
-
-    def ask(self, doing: str, method: str, /, *arguments: Any) -> Any:
-        return self._request(doing, ("ask", method, arguments))
+        return Held(self)
 
     @contextmanager
     def limited_to(self, seconds: float) -> Iterator[None]:
@@ -83,9 +87,9 @@ class Worker:
             self.timeout = usual
 
     def close(self) -> None:
-        child, self._child = self._child, None
-        if child is not None:
-            child.stop()
+        process, self._process = self._process, None
+        if process is not None:
+            process.stop()
 
     def __enter__(self) -> Self:
         return self
@@ -93,18 +97,9 @@ class Worker:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _request(self, doing: str, request: _Request) -> Any:
+    def request(self, doing: str, request: Request) -> Any:
         with self._turn:
-            try:
-                kind = "result"
-                if self._child is None and request[0] == "ask":
-                    kind, payload = self._exchange(doing, self._held)
-                if kind == "result":
-                    kind, payload = self._exchange(doing, request)
-            except BaseException:
-                # After Ctrl-C the child would answer the next request with this one's reply.
-                self.close()
-                raise
+            kind, payload = self._reply_despite_plugins(doing, request)
         if kind == "error":
             raise payload
         if kind == "exception":
@@ -114,118 +109,105 @@ class Worker:
             raise ZooError(f"{doing} failed: {payload.message}", payload.hint)
         return payload
 
-    def _exchange(self, doing: str, request: object) -> tuple[str, Any]:
-        child = self._child = self._child or _Child(self._environment)
-        child.send(request)
+    def _reply_despite_plugins(self, doing: str, request: Request) -> tuple[str, Any]:
+        while True:
+            try:
+                return self._reply(doing, request)
+            except WorkerDied as death:
+                suspect, self._suspect = self._suspect, ""
+                if not suspect or suspect in self._fatal:
+                    raise
+                tell_of_failure(suspect, death.cause)
+                self._fatal[suspect] = death.cause
+
+    def _reply(self, doing: str, request: Request) -> tuple[str, Any]:
+        try:
+            self._check_not_stopped()
+            is_lost = self._process is None and request.verb == "ask"
+            if (
+                is_lost
+                and self._held
+                and (reply := self._exchange(doing, self._held))[0] != "result"
+            ):
+                return reply
+            return self._exchange(doing, request)
+        except BaseException:
+            # After Ctrl-C the child would answer the next request with this one's reply.
+            self.close()
+            raise
+        finally:
+            # A process that we ended has not crashed, and must not be recorded as if it had.
+            self._check_not_stopped()
+
+    def _check_not_stopped(self) -> None:
+        if self._stopped.is_set():
+            raise Stopped
+
+    def _exchange(self, doing: str, request: Request) -> tuple[str, Any]:
+        if (process := self._process) is None:
+            environment = self._environment | {FATAL: json.dumps(self._fatal)}
+            process = self._process = Process(environment, self._start, request.module)
+            self._check_not_stopped()
+        process.send(request)
         while True:
             try:
                 # Each event restarts the clock: a download that advances has not hung.
-                reply = child.replies.get(timeout=self.timeout)
+                reply = process.replies.get(timeout=self.timeout)
             except queue.Empty:
                 cause = f"no answer within {self.timeout:g} s"
                 raise WorkerTimedOut(
                     f"{doing} timed out: {cause}", "allow more seconds with --timeout", cause
                 ) from None
             if reply is None:
-                cause = child.cause_of_death()
+                cause = process.cause_of_death()
                 raise WorkerDied(f"{doing} crashed: {cause}", "ZOO_DEBUG=1 shows its output", cause)
-            if reply[0] == "unreadable":
-                raise ZooError(f"{doing} gave a result that cannot be read: {reply[1]}", BUG_HINT)
-            if reply[0] != "event":
-                child.forget_its_words()
+            kind, payload = reply
+            if kind == "unreadable":
+                raise ZooError(f"{doing} gave a result that cannot be read: {payload}", BUG_HINT)
+            if kind != "event":
+                process.forget_its_words()
                 return reply
-            emit(reply[1])
-
-
-def _thread_environment() -> dict[str, str]:
-    """torch and numpy's BLAS read this, and know of no cgroup."""
-    return {"OMP_NUM_THREADS": str(limit)} if (limit := thread_limit()) else {}
-
-
-class _Child:
-    def __init__(self, environment: dict[str, str]) -> None:
-        self._files = ExitStack()
-        try:
-            scratch = self._files.enter_context(scratch_folder())
-            self._log = self._files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        except OSError as error:
-            self._files.close()
-            raise ZooError(
-                f"cannot write to the temporary folder: {error}",
-                "free some space there, or point TMPDIR at another folder",
-            ) from error
-        self._forgotten = 0
-        theirs, self._lifeline = os.pipe()
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _BOOTSTRAP],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=None if os.environ.get("ZOO_DEBUG") else self._log,
-            env=_thread_environment() | os.environ | _QUIET_ENVIRONMENT | environment,
-            pass_fds=[theirs] if sys.platform == "linux" else [],
-            # In a group of its own, Ctrl-C reaches only the caller, which then ends the group.
-            start_new_session=True,
-        )
-        os.close(theirs)
-        self.replies: queue.SimpleQueue[tuple[str, Any] | None] = queue.SimpleQueue()
-        threading.Thread(target=self._read_replies, daemon=True).start()
-        threading.Thread(target=self._end_the_group_after_it, daemon=True).start()
-        self.send(sys.path)
-        self.send((theirs, str(scratch)))
-
-    def send(self, message: object) -> None:
-        assert self._process.stdin is not None
-        with suppress(BrokenPipeError):  # The reader reports the death.
-            self._process.stdin.write(pickle.dumps(message))
-            self._process.stdin.flush()
-
-    def forget_its_words(self) -> None:
-        """What finished work printed, perhaps another plugin's, explains no later crash."""
-        self._forgotten = os.fstat(self._log.fileno()).st_size
-
-    def cause_of_death(self) -> str:
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(timeout=5)
-        code = self._process.returncode
-        if code is not None and code < 0:
-            cause = f"{signal.strsignal(-code)} ({_SIGNAL_NAMES.get(-code, -code)})"
-            if -code == signal.SIGKILL:
-                cause += ", perhaps for lack of memory"
-        else:
-            cause = f"the process exited with status {code}"
-        self._log.seek(max(self._forgotten, self._log.seek(0, os.SEEK_END) - 300))
-        last_words = self._log.read().decode(errors="replace").strip().splitlines()
-        return f"{cause}, after printing: {last_words[-1]}" if last_words else cause
-
-    def stop(self) -> None:
-        if self._process.returncode is None:  # Or else its number may be another's by now.
-            self._kill_the_group()
-        self._process.wait()
-        assert self._process.stdin is not None
-        with suppress(BrokenPipeError):
-            self._process.stdin.close()
-        os.close(self._lifeline)
-        self._files.close()
-
-    def _kill_the_group(self) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            if sys.platform == "win32":
-                self._process.kill()
+            if payload.kind == "suspect":
+                self._suspect = payload.text
             else:
-                os.killpg(self._process.pid, signal.SIGKILL)
+                emit(payload)
 
-    def _end_the_group_after_it(self) -> None:
-        # A process that it forked would keep the pipe open, and a crash would look like a hang.
-        self._process.wait()
-        self._kill_the_group()
 
-    def _read_replies(self) -> None:
-        assert self._process.stdout is not None
-        with self._process.stdout as replies:
-            try:
-                while True:
-                    self.replies.put(pickle.load(replies))
-            except (EOFError, pickle.UnpicklingError):
-                self.replies.put(None)
-            except Exception as error:  # A plugin gave an object that only its worker can make.
-                self.replies.put(("unreadable", f"{type(error).__name__}: {error}"))
+class Held(Generic[T]):
+    """An object that lives in a worker."""
+
+    def __init__(self, worker: Worker) -> None:
+        self.worker = worker
+
+    def call(self, doing: str, method: Callable[[T, *Ts], R], /, *arguments: *Ts) -> R:
+        result: R = self.worker.request(doing, Request("ask", method, arguments))
+        return result
+
+
+class StandingWorker:
+    """One that is kept between calls, for work that is too small to start a process for.
+
+    It is replaced when the import path or the environment changes, but for `ignored`.
+    """
+
+    def __init__(self, ignored: Collection[str] = ()) -> None:
+        self._ignored = ignored
+        self._setting: object = None
+        self._worker = Worker(timeout=0, start="fresh")
+        self._turn = threading.Lock()
+        atexit.register(self.close)
+
+    def call(self, timeout: float, function: Callable[[*Ts], R], /, *arguments: *Ts) -> R:
+        variables = {name: text for name, text in os.environ.items() if name not in self._ignored}
+        with self._turn:
+            if (setting := (list(sys.path), variables)) != self._setting:
+                self.close()
+            self._setting, self._worker.timeout = setting, timeout
+            return self._worker.call("it", function, *arguments)
+
+    def close(self) -> None:
+        self._worker.close()
+
+
+def tell_of_failure(title: str, cause: str) -> None:
+    warn(f"{title} failed, and is passed over: {cause}")

@@ -3,27 +3,55 @@
 import io
 import os
 import pickle
-import pkgutil
 import sys
 import tempfile
 import threading
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, cast
+from typing import Any, Literal, NamedTuple, cast
 
 from zoo._errors import ZooError, from_os_error, portable, print_traceback
 from zoo._events import listen_to_every_thread
 
 
-def serve() -> None:
-    lifeline, tempfile.tempdir = pickle.load(sys.stdin.buffer)
+class Request(NamedTuple):
+    verb: Literal["call", "hold", "ask"]
+    """`hold` keeps the result, and `ask` gives that to the function as its first argument."""
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+    @property
+    def module(self) -> str:
+        return getattr(self.function, "__module__", None) or ""
+
+
+def command_for(main: Callable[[], object]) -> list[str]:
+    """A Python that reads its import path from stdin, and then runs this function."""
+    # -P keeps the working directory, which may be a downloaded repository, off the import path.
+    code = "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
+    return [
+        sys.executable,
+        "-P",
+        "-c",
+        f"{code}from {main.__module__} import {main.__name__} as m; m()",
+    ]
+
+
+def serve_standard_streams() -> None:
+    serve(cast("io.BufferedReader", sys.stdin.buffer), *pickle.load(sys.stdin.buffer))
+
+
+def serve(requests: io.BufferedReader, lifeline: int, scratch: str) -> None:
+    tempfile.tempdir = scratch
     _die_with_the_caller(lifeline)
     # Runtimes print and prompt, so the two pipes are moved out of their reach.
-    requests = cast("io.BufferedReader", sys.stdin.buffer)
     sys.stdin = open(os.devnull)  # noqa: SIM115, PTH123
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     sys.stdout = sys.stderr  # Unbuffered, so that a crash does not swallow the last words.
     sending = threading.Lock()
+    held: Any = None
+    told = set(sys.modules)
 
     def send(kind: str, payload: object) -> None:
         message = pickle.dumps((kind, payload))
@@ -31,18 +59,26 @@ def serve() -> None:
             replies.write(message)
             replies.flush()
 
-    held: Any = None
+    def answer(message: bytes) -> object:
+        nonlocal held
+        verb, function, arguments = pickle.loads(message)
+        try:
+            result = function(*[held] * (verb == "ask"), *arguments)
+        finally:
+            if len(sys.modules) != len(told) and (
+                new := [m for m in list(sys.modules) if m not in told]
+            ):
+                told.update(new)
+                send("imported", new)
+        if verb == "hold":
+            held, result = result, None
+        return result
+
     listen_to_every_thread(lambda event: send("event", event))
     while requests.peek(1):
-        verb, name, arguments = pickle.load(requests)
+        message = pickle.load(requests)
         try:
-            if verb == "ask":
-                send("result", getattr(held, name)(*arguments))
-            elif verb == "hold":
-                held = pkgutil.resolve_name(name)(*arguments)
-                send("result", None)
-            else:
-                send("result", pkgutil.resolve_name(name)(*arguments))
+            send("result", answer(message))
         except ZooError as error:
             send("error", portable(error))
         except OSError as error:

@@ -54,7 +54,7 @@ class Construction:
     def _read_source(self) -> Resolved:
         job = self.job
         job.passes()  # A misspelt pass is refused before anything is downloaded.
-        worker = self.workers.enter_context(self.workspace.worker())
+        worker = self.workers.enter_context(self.workspace.worker("converting"))
         self.source = SourceWorker(worker, job.entry, *lock_checks.pinned_sources(job, self.pin))
         resolved = self.source.resolve()
         if self.pin is not None:
@@ -109,15 +109,19 @@ class Construction:
         return self._judged(job, draft, built.base, evidence) if self.policy.verify else draft
 
     def _derive(self, job: Job, parent: Record, folder: str) -> Built:
+        from zoo._converting.deriving import derive
+
         dims = {d: size for d, size in job.entry.dims.items() if d not in parent.entry.dims}
         passes = job.passes()[len(parent.entry.passes) :]
         with self.workspace.worker() as worker:
-            built: Built = worker.call(
+            return worker.call(
                 "running the passes",
-                "zoo._converting.deriving:derive",
-                *(parent, self._staging / folder, dims, passes),
+                derive,
+                parent,
+                self._staging / folder,
+                dims,
+                passes,
             )
-        return built
 
     def _judged(
         self, job: Job, draft: Record, base: tuple[GraphInfo, ...], given: Evidence

@@ -84,7 +84,7 @@ def _entry_name(workspace: Workspace, project: Catalog, reference: str) -> str:
 def _pin(workspace: Workspace, project: Catalog, name: str) -> tuple[Pin, str | None]:
     job = job_of_entry(project, project.entries[name])
     detail = None
-    with workspace.store.staging() as staging, workspace.worker() as worker:
+    with workspace.store.staging() as staging, workspace.worker("converting") as worker:
         source = SourceWorker(worker, job.entry, job.source, job.tokenizer)
         resolved = source.resolve()
         own = [project.pins[name]] if name in project.pins else []
@@ -117,8 +117,7 @@ def _pin(workspace: Workspace, project: Catalog, name: str) -> tuple[Pin, str | 
 
 
 def _from_the_evaluator(worker: Worker, name: str, graphs: Sequence[GraphInfo]) -> LockedValues:
+    from zoo._verification.locked_values import evaluator_values
+
     progress(f"running {name} in the ONNX reference evaluator")
-    values: LockedValues = worker.call(
-        "computing reference values", "zoo._verification.locked_values:evaluator_values", graphs
-    )
-    return values
+    return worker.call("computing reference values", evaluator_values, graphs)

@@ -38,7 +38,7 @@ def describe_backend(worker: Worker, choice: Choice[BackendSpec]) -> BackendInfo
         reason = error.message.replace(choice.spec.name, "it", 1)
         return _unavailable(choice, Unavailable(reason, error.hint))
     try:
-        info: BackendInfo = worker.call(f"starting {choice}", f"{__name__}:try_backend", choice)
+        info = worker.call(f"starting {choice}", try_backend, choice)
     except UsageError as error:
         if choice.options:
             raise

@@ -46,6 +46,8 @@ def run_model(
     on_text: OnText | None,
 ) -> RunResult:
     """`asked` holds the arguments of `Session.predict`."""
+    from zoo._running.once import run_once
+
     if any(asked[kind] is not None for kind in ("text", "image", "audio")) == (inputs is not None):
         raise UsageError(
             "give one of --text, --image, --audio and --inputs",
@@ -60,10 +62,14 @@ def run_model(
     request = None if inputs else make_request(model, **asked)
     with workspace.worker() as worker, receiving_text(on_text):
         try:
-            result: RunResult = worker.call(
+            result = worker.call(
                 f"running {model.name} on {choice}",
-                "zoo._running.once:run_once",
-                *(model, choice, request, inputs, output),
+                run_once,
+                model,
+                choice,
+                request,
+                inputs,
+                output,
             )
         except WorkerDied as death:
             if death.status == "timeout":
@@ -84,18 +90,24 @@ class _IsolatedSession:
     """A `LocalSession` in a worker. After a crash, the next call loads the model again."""
 
     def __init__(self, workspace: Workspace, model: Model, backend: Choice[BackendSpec]) -> None:
+        from zoo._running.local import LocalSession
+
         self._worker = workspace.worker()
         self._doing = f"running {model.name} on {backend}"
         self.close = weakref.finalize(self, self._worker.close)
         try:
-            self._worker.hold(self._doing, "zoo._running.local:LocalSession", model, backend)
+            self._session = self._worker.hold(self._doing, LocalSession, model, backend)
         except BaseException:
             self.close()
             raise
 
     def run(self, inputs: Mapping[str, Any], graph: str | None) -> dict[str, Any]:
-        return dict(self._worker.ask(self._doing, "run", dict(inputs), graph))
+        from zoo._running.local import LocalSession
+
+        return dict(self._session.call(self._doing, LocalSession.run, dict(inputs), graph))
 
     def predict(self, request: Request, on_text: OnText | None) -> Any:
+        from zoo._running.local import LocalSession
+
         with receiving_text(on_text):
-            return self._worker.ask(self._doing, "predict", request)
+            return self._session.call(self._doing, LocalSession.predict, request)

@@ -16,9 +16,10 @@ from zoo._addresses import without_credentials
 from zoo._errors import Unavailable, UsageError, ZooError
 from zoo._events import emit, progress, warn
 from zoo._host.entry_points import DISTRIBUTION
+from zoo._host.worker import Stopped
 from zoo._scheduling import parcels
 from zoo._scheduling.messages import packed
-from zoo._scheduling.stations import Lost, P, Station, Stopped, T
+from zoo._scheduling.stations import Lost, P, Station, T
 from zoo._workspace import Workspace
 
 _SECONDS_TO_ANSWER = 20.0
@@ -146,10 +147,12 @@ class ClusterStation(Station):
     def call(
         self, function: Callable[Concatenate[Station, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
+        from zoo._scheduling.serving import serve
+
         request = packed((self.workspace.timeout, function, args, kwargs))
         try:
             if self._serve is None:
-                self._serve = self._submit(pkgutil.resolve_name, "zoo._scheduling.serving:serve")
+                self._serve = self._submit(pkgutil.resolve_name, serve)
             reply = self._wait_for(self._submit(operator.call, self._serve, request))
         except Exception as error:  # What the call itself raised is in the reply.
             if self.workspace.stopped.is_set():

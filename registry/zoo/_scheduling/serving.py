@@ -9,8 +9,9 @@ from distributed.worker import thread_state  # type: ignore[attr-defined]
 from zoo._catalog.catalog import builtin_catalog
 from zoo._errors import BUG_HINT, ZooError, from_os_error, portable
 from zoo._events import Event, listening
+from zoo._host.worker import Stopped
 from zoo._scheduling.messages import packed
-from zoo._scheduling.stations import Station, Stopped
+from zoo._scheduling.stations import Station
 from zoo._store.store import Store, default_home
 from zoo._workspace import Workspace
 

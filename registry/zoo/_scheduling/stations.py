@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from threading import Event
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 from zoo._errors import ZooError
@@ -18,10 +16,6 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-
-class Stopped(BaseException):
-    """As Ctrl-C is to the main thread: nothing may take it for a result."""
 
 
 class Unsuited(ZooError):
@@ -39,7 +33,7 @@ class Station:
     """Stations with the same place have the same backends and files."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self.workspace = _Stoppable(
+        self.workspace = Workspace(
             workspace.project, workspace.builtin, workspace.store, workspace.timeout
         )
 
@@ -64,18 +58,4 @@ class Station:
 
     def stop(self) -> None:
         """End its processes. The task under way raises `Stopped`."""
-        self.workspace.stopped.set()
-        for worker in self.workspace.workers:
-            worker.close()
-
-
-@dataclass(frozen=True)
-class _Stoppable(Workspace):
-    stopped: Event = field(default_factory=Event)
-    workers: list[Worker] = field(default_factory=list)
-
-    def worker(self) -> Worker:
-        from zoo._scheduling.stoppable_worker import StoppableWorker
-
-        self.workers.append(worker := StoppableWorker(self, self.stopped))
-        return worker
+        self.workspace.stop()

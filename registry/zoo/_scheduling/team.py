@@ -12,7 +12,8 @@ from typing import Generic, TypeVar
 from zoo._errors import BUG_HINT, UsageError, ZooError, from_os_error, print_traceback
 from zoo._events import Event, emit, listening, warn
 from zoo._host.discovery import discover
-from zoo._scheduling.stations import Lost, Station, Stopped, Unsuited
+from zoo._host.worker import Stopped
+from zoo._scheduling.stations import Lost, Station, Unsuited
 from zoo._workspace import Workspace
 
 T = TypeVar("T")

@@ -67,7 +67,7 @@ def _alternative(worker: Worker, text: str) -> Trial:
         if not (info := describe_backend(worker, choice)).available:
             return Trial((), text, fault="unavailable", detail=info.detail)
         if choice.options.keys() == {"precision"} and not worker.call(
-            f"starting {choice}", f"{__name__}:precision_changes", choice
+            f"starting {choice}", precision_changes, choice
         ):
             return Trial((), text, fault="skipped", detail="it changes nothing on this machine")
     except ZooError as error:

@@ -49,9 +49,7 @@ class Forms:
         self._count += 1
         folder = self._folder / f"form-{self._count}"
         try:
-            graphs: Graphs = self._worker.call(
-                f"running the pass {choice}", f"{__name__}:rewrite", base, choice, folder
-            )
+            graphs = self._worker.call(f"running the pass {choice}", rewrite, base, choice, folder)
             if not graphs:
                 raise NothingNew("it finds nothing to rewrite")
             if choice.spec.alternatives:

@@ -52,13 +52,19 @@ def check(
     complete: bool = False,
 ) -> Outcome:
     """With `complete`, cases that have only samples get the outputs that matched them."""
+    from zoo._verification.checking import run_cases
+
     outcome: Outcome
     try:
         check_requirements(backend.spec)
         outcome = worker.call(
             f"running the model on {backend}",
-            "zoo._verification.checking:run_cases",
-            *(backend, graphs, folder, cases, complete),
+            run_cases,
+            backend,
+            graphs,
+            folder,
+            cases,
+            complete,
         )
     except Unavailable as error:
         return Outcome(

@@ -19,7 +19,6 @@ from zoo._verification.case_index import CaseInfo, Origin, keep_cases, read_inde
 from zoo._verification.evidence import Evidence
 from zoo._verification.outcome import Outcome, check
 
-_REFERENCES = "zoo._verification.references"
 _FEW_SHAPES = ("bundle", "published")
 _BUNDLE_HINT = "give --bundle an io.npz with inputs and the outputs that the original computed"
 
@@ -83,10 +82,14 @@ class _Trial:
         subject = self.subject
         subject.cases.mkdir(exist_ok=True)
         if subject.evidence:
+            from zoo._verification.references import add_evidence
+
             self.worker.call(
                 "reading the reference",
-                f"{_REFERENCES}:add_evidence",
-                *(subject.cases, subject.base, subject.evidence),
+                add_evidence,
+                subject.cases,
+                subject.base,
+                subject.evidence,
             )
         if subject.add_original is not None:
             try:
@@ -219,12 +222,19 @@ class _Trial:
         self, backend: Choice[BackendSpec], origin: Origin, reference: str | None
     ) -> list[str] | None:
         """Run the base graphs. Gives the lowerings that this took, or None if it did not work."""
+        from zoo._verification.references import add_from_backend
+
         subject = self.subject
         try:
-            lowerings: list[str] = self.worker.call(
+            lowerings = self.worker.call(
                 "making cases",
-                f"{_REFERENCES}:add_from_backend",
-                *(subject.cases, subject.base, subject.pins, backend, origin, reference),
+                add_from_backend,
+                subject.cases,
+                subject.base,
+                subject.pins,
+                backend,
+                origin,
+                reference,
             )
         except ZooError as error:
             who = "the ONNX reference evaluator" if origin == "evaluator" else backend

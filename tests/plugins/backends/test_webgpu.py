@@ -6,7 +6,7 @@ import pytest
 
 from support.command_line import zoo
 from support.graphs import parse, run, save
-from support.webgpu import ALLOW, lavapipe
+from support.webgpu import ALLOW, lavapipe, run_and_place
 from zoo import Zoo
 from zoo._host.worker import Worker
 
@@ -39,8 +39,7 @@ def place(tmp_path_factory):
                     array = onnx.numpy_helper.to_array(tensor)
                     tensor.CopyFrom(onnx.numpy_helper.from_array(array, tensor.name))
             onnx.save(model, path, save_as_external_data=True, size_threshold=0)
-            function = "support.webgpu:run_and_place"
-            outputs, placement = worker.call("running", function, path, inputs, options)
+            outputs, placement = worker.call("running", run_and_place, path, inputs, options)
             for name, value in expected.items():
                 np.testing.assert_allclose(outputs[name], value, atol=1e-4)
             return placement

@@ -19,7 +19,7 @@ def ask(tmp_path):
     def asked(name):
         with Worker(120) as worker:
             info = column_for(worker, cache, choose(BackendSpec, name)).info
-            return info.available, worker._child is not None
+            return info.available, worker._process is not None
 
     return asked
 
