@@ -18,8 +18,8 @@ import onnx.parser
 from harness import ROOT, ZOO, Cost, medians, prepare, report, timed
 from msgspec import structs
 
+from zoo._base.documents import write_document
 from zoo._catalog.lock import read_lock, write_lock
-from zoo._documents import write_document
 from zoo._store.record import Record
 from zoo._store.store import Store
 

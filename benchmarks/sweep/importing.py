@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo import Zoo, ZooError
-from zoo._host.worker import Worker
+from zoo._worker.worker import Worker
 
 from .results import StoredGraph
 from .subjects import Subject

@@ -1,10 +1,8 @@
 """Import a model into ONNX, prove the result right, and see where it runs."""
 
 from zoo._api import Zoo
-from zoo._benchmarking.result import Benchmark, Measurement
-from zoo._errors import Unavailable, UsageError, VerificationError, ZooError
-from zoo._model import Accuracy, DimRange, GraphInfo, Model, TensorInfo, ValueRange, Verification
-from zoo._report import (
+from zoo._base.errors import Unavailable, UsageError, VerificationError, ZooError
+from zoo._report.report import (
     CoverageReport,
     ModelCoverage,
     ModelResult,
@@ -12,7 +10,18 @@ from zoo._report import (
     OperatorResult,
     OperatorTypes,
 )
-from zoo._results import (
+from zoo._runtime.session import Session
+from zoo._types.benchmark import Benchmark, Measurement
+from zoo._types.model import (
+    Accuracy,
+    DimRange,
+    GraphInfo,
+    Model,
+    TensorInfo,
+    ValueRange,
+    Verification,
+)
+from zoo._types.results import (
     BackendInfo,
     Diff,
     DiffNode,
@@ -25,7 +34,6 @@ from zoo._results import (
     TuneResult,
     TuneTrial,
 )
-from zoo._running.session import Session
 
 __all__ = [
     "Accuracy",

@@ -7,17 +7,18 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from zoo._base.errors import UsageError, VerificationError, ZooError
 from zoo._catalog.catalog import builtin_catalog, project_catalog
-from zoo._defaults import DEFAULT_TIMEOUT, TUNING_FLOOR
-from zoo._errors import UsageError, VerificationError, ZooError
-from zoo._model import Model
 from zoo._store.store import Store, default_home
-from zoo._workspace import Workspace
+from zoo._store.workspace import Workspace
+from zoo._types.model import DEFAULT_TIMEOUT, TUNING_FLOOR, Model
 
 if TYPE_CHECKING:
-    from zoo._benchmarking.result import Benchmark
-    from zoo._report import CoverageReport
-    from zoo._results import (
+    from zoo._report.report import CoverageReport
+    from zoo._runtime.session import Session
+    from zoo._store.record import Record
+    from zoo._types.benchmark import Benchmark
+    from zoo._types.results import (
         BackendInfo,
         Diff,
         ExportResult,
@@ -28,8 +29,6 @@ if TYPE_CHECKING:
         RunResult,
         TuneResult,
     )
-    from zoo._running.session import Session
-    from zoo._store.record import Record
 
 StrPath = str | os.PathLike[str]
 ModelLike = Model | StrPath
@@ -61,7 +60,7 @@ class Zoo:
 
     def list_models(self) -> list[Listing]:
         """The project's entries, or else the built-in ones, and whatever else is imported."""
-        from zoo._listing import list_models
+        from zoo._commands.list import list_models
 
         return list_models(self._workspace())
 
@@ -95,8 +94,8 @@ class Zoo:
 
         Raises `VerificationError`, and leaves the store as it was, if the result is wrong.
         """
-        from zoo._importing.commands import import_one
-        from zoo._importing.policy import Policy
+        from zoo._build.policy import Policy
+        from zoo._commands.imports import import_one
 
         flags = {
             "name": name,
@@ -134,8 +133,8 @@ class Zoo:
         It takes the arguments of `import_model`. `jobs` run side by side, here or on the Dask
         `cluster` at that address. `on_result` gets each source and its result, in their order.
         """
-        from zoo._importing.batch import import_many
-        from zoo._importing.policy import Policy
+        from zoo._build.policy import Policy
+        from zoo._commands.imports import import_many
 
         if unknown := flags.keys() - (Zoo.import_model.__kwdefaults__ or {}).keys():
             raise TypeError(f"import_models() got an unexpected keyword argument {min(unknown)!r}")
@@ -164,7 +163,7 @@ class Zoo:
 
     def verify(self, model: ModelLike, *, backend: str | None = None) -> Model:
         """The model with a fresh `verification`, whose status is `failed` if it differs."""
-        from zoo._verification.stored import verify_stored
+        from zoo._commands.verify import verify_stored
 
         return verify_stored(*self._find(model), backend)
 
@@ -172,7 +171,7 @@ class Zoo:
         self, model: ModelLike, *, backend: str | None = None, isolated: bool = False
     ) -> Session:
         """Load a model in this process, or with `isolated` in a worker that may crash alone."""
-        from zoo._running.commands import open_session
+        from zoo._commands.run import open_session
 
         return open_session(*self._find(model), backend, isolated)
 
@@ -197,8 +196,8 @@ class Zoo:
 
         `output` gets the raw outputs. Without `force`, it replaces only an earlier run's.
         """
-        from zoo._outputs import check_not_an_input, check_replaceable, remember_output
-        from zoo._running.commands import run_model
+        from zoo._base.outputs import check_not_an_input, check_replaceable, remember_output
+        from zoo._commands.run import run_model
         from zoo._store.source_files import source_files
 
         if isinstance(inputs, Mapping):
@@ -229,7 +228,7 @@ class Zoo:
 
         Without `cache` everything is measured afresh, as a comparison with a baseline needs.
         """
-        from zoo._coverage.measuring import measure
+        from zoo._commands.coverage.report import measure
 
         return measure(self._workspace(), _texts(models), _texts(backends), jobs, cluster, cache)
 
@@ -243,7 +242,7 @@ class Zoo:
         cache: bool = True,
     ) -> CoverageReport:
         """Run ONNX's own node tests: those of the named operators, or all."""
-        from zoo._coverage.node_suite import measure_operators
+        from zoo._commands.coverage.operators import measure_operators
 
         names = _texts(operators)
         return measure_operators(self._workspace(), names, _texts(backends), jobs, cluster, cache)
@@ -258,7 +257,7 @@ class Zoo:
         include_data: bool = False,
     ) -> Diff:
         """Find the first node at which a backend parts from the reference, or from `against`."""
-        from zoo._diffing.diff import diff_model
+        from zoo._commands.diff.diff import diff_model
 
         return diff_model(
             self._workspace(), _text(model), backend, against, _path(repro), include_data
@@ -282,7 +281,7 @@ class Zoo:
         With `backend`, the model goes through the fewest passes that make it run there. The rows
         of a bundle go into the folder only with `include_data`.
         """
-        from zoo._exporting.export import ExportOptions, export_model
+        from zoo._commands.export.export import ExportOptions, export_model
 
         options = ExportOptions(
             to=to,
@@ -305,7 +304,7 @@ class Zoo:
         dims: Mapping[str, int] | None = None,
     ) -> Benchmark:
         """Time and check each model on each backend, or on its own, in interleaved rounds."""
-        from zoo._benchmarking.bench import bench_models
+        from zoo._commands.bench.bench import bench_models
 
         names = _texts(models) or []
         return bench_models(self._workspace(), names, _texts(backends) or [], dims or {})
@@ -322,20 +321,20 @@ class Zoo:
 
         `dims` are the sizes that are timed. The stored graph still takes any.
         """
-        from zoo._tuning.tune import tune_model
+        from zoo._commands.tune.tune import tune_model
 
         return tune_model(*self._find(model), _texts(backends) or [], dims or {}, floor)
 
     def lock(self, models: Models | None = None) -> dict[str, LockResult | ZooError]:
         """Pin the named entries, or all. One that fails has its error in place of a result."""
-        from zoo._importing.locking import lock_entries
+        from zoo._commands.lock import lock_entries
 
         names = _texts(models)
         return {} if names == [] else lock_entries(self._workspace(), names or [])
 
     def remove(self, models: Models) -> Removal:
         """Remove models, and free the files that no name uses any more."""
-        from zoo._removing import remove_models
+        from zoo._commands.remove import remove_models
 
         return remove_models(self._workspace(), _texts(models) or [])
 
@@ -345,13 +344,13 @@ class Zoo:
 
     def plugins(self) -> list[PluginInfo]:
         """Each plugin, after the targets of third parties were tried in a worker."""
-        from zoo._host.examining import examined_plugins
+        from zoo._commands.plugins import examined_plugins
 
         return examined_plugins(self._timeout)
 
     def backends(self) -> list[BackendInfo]:
         """Each backend, after it was asked to run a graph of one node."""
-        from zoo._running.availability import describe_backends
+        from zoo._runtime.availability import describe_backends
 
         return describe_backends(self._workspace())
 
@@ -361,8 +360,8 @@ class Zoo:
         return Workspace(project, builtin_catalog(), self._store, self._timeout)
 
     def _find(self, model: ModelLike) -> tuple[Workspace, Record]:
-        from zoo._lookup import current_model
         from zoo._store.currency import owners_view
+        from zoo._store.names import current_model
 
         workspace = self._workspace()
         record = current_model(workspace, _text(model))

@@ -12,8 +12,8 @@ import pytest
 from support.command_line import zoo
 from zoo import CoverageReport, Zoo, ZooError
 from zoo._catalog.lock import read_lock, write_lock
+from zoo._store.cases import read_index, write_index
 from zoo._store.record import Record
-from zoo._verification.case_index import read_index, write_index
 
 FILES = Path(__file__).parent / "1"
 STATUSES = {"affine": "verified", "affine:int8": "approximate", "affine:tuned": "verified"}

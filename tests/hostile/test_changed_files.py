@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from support.hostile import fill_store, stored_factor
 from zoo import Zoo, ZooError
-from zoo._coverage.cache import ResultCache
+from zoo._probes.cache import ResultCache
 from zoo._store import integrity
 from zoo._store.store import Store
 

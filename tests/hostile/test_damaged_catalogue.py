@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from zoo import CoverageReport, Zoo, ZooError
 from zoo._catalog.lock import read_lock
 from zoo._cli.coverage_table import report_lines
-from zoo._verification.locked_values import locked_inputs
+from zoo._verify.locked_values import locked_inputs
 
 MANIFEST = b"""\
 format: 1

@@ -11,7 +11,7 @@ from support.capped import capped
 from support.damage import damage
 from support.readers import READERS
 from zoo import ZooError
-from zoo._errors import BUG_HINT
+from zoo._base.errors import BUG_HINT
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -15,7 +15,7 @@ from support.graphs import parse, save
 from support.importing import scaling, stored_files, write_scaling
 from support.readers import converting
 from zoo import Zoo, ZooError
-from zoo._verification.case_files import read_value
+from zoo._verify.case_files import read_value
 
 WAYS = ["parent", "through a folder", "backslashes", "absolute", "link", "linked folder"]
 

@@ -10,7 +10,7 @@ from support.hostile import stored_factor, write_net
 from support.hub import hub_for_this_process
 from support.importing import serving, stored_files
 from zoo import Zoo, ZooError
-from zoo._events import listening
+from zoo._base.events import listening
 from zoo_plugins.sources.hub import HubSource
 
 FILES = {"config.json": b'{"layers": 12}', "model.safetensors": bytes(range(256)) * 8}

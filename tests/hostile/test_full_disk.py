@@ -12,7 +12,7 @@ from support.graphs import parse, save
 from support.hostile import WIDTH, command, fill_store, finish, leftovers, stored_factor, write_net
 from support.importing import stored_files
 from zoo import Zoo, ZooError
-from zoo._coverage.cache import ResultCache
+from zoo._probes.cache import ResultCache
 from zoo._store.store import Store
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="it sets a resource limit")

@@ -23,11 +23,11 @@ from support.hostile import (
     write_net,
 )
 from zoo import Zoo, ZooError
+from zoo._base.outputs import deliver, workroom
 from zoo._catalog.lock import read_lock
-from zoo._exporting.folder import deliver, workroom
-from zoo._host import worker
 from zoo._store.integrity import changed_file
 from zoo._store.store import Store
+from zoo._worker import worker
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it stages Linux's signals")
 
@@ -136,7 +136,7 @@ def test_a_killed_worker_is_an_error_and_changes_nothing(source, own_store, monk
 def test_a_suspended_worker_dies_too_and_its_temporary_files_go_later(tmp_path):
     suspend_a_worker_and_die = """
 import os, signal
-from zoo._host.worker import Worker
+from zoo._worker.worker import Worker
 worker = Worker(60)
 worker.call("", exec, "import tempfile, os; os.write(tempfile.mkstemp()[0], b'x')", {})
 print(pid := worker.call("", os.getpid), flush=True)

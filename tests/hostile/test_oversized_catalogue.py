@@ -8,7 +8,7 @@ import pytest
 
 from zoo import Zoo, ZooError
 from zoo._catalog.lock import LockedCase, LockedInput
-from zoo._verification.locked_values import locked_inputs
+from zoo._verify.locked_values import locked_inputs
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
 

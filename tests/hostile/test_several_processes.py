@@ -93,7 +93,7 @@ def test_a_new_name_is_published_without_reading_the_other_records(source, own_s
     store = Store(own_store)
     publish_as(store, "twin")
     monkeypatch.setattr(
-        "zoo._store.tidying.free_unnamed", lambda *_, **__: pytest.fail("it read them")
+        "zoo._store.garbage.free_unnamed", lambda *_, **__: pytest.fail("it read them")
     )
     publish_as(store, "triplet")
 

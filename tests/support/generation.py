@@ -4,9 +4,9 @@ import msgspec
 import pytest
 
 from support.text_models import stored_model
-from zoo._model import GraphInfo, TensorInfo
-from zoo._running.binding import bind
+from zoo._runtime.inputs import bind
 from zoo._tasks.predictor import Predictor
+from zoo._types.model import GraphInfo, TensorInfo
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")

@@ -9,8 +9,8 @@ import pytest
 
 from support.graphs import parse, run
 from support.hub import LoopbackHub
-from zoo._host.discovery import discover
-from zoo._host.worker import Worker
+from zoo._plugins.discovery import discover
+from zoo._worker.worker import Worker
 
 
 def scaling(factor=2) -> bytes:

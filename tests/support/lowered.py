@@ -7,7 +7,7 @@ import onnx_ir as ir
 from hypothesis import strategies as st
 
 from support.single_nodes import assert_same, on_onnxruntime, on_reference
-from zoo._events import collected_notes
+from zoo._base.events import collected_notes
 from zoo_plugins.passes.lowering import SPECS
 
 # Each side of every change in the operators that lowerings write. onnxruntime stops at 28.

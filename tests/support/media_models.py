@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from support.text_models import stored_model
-from zoo._events import listening
-from zoo._model import GraphInfo, TensorInfo
+from zoo._base.events import listening
+from zoo._types.model import GraphInfo, TensorInfo
 
 PIXELS = TensorInfo("pixel_values", "float32", ("batch", 3, "height", "width"))
 WAVEFORM = TensorInfo("input_values", "float32", ("batch", "samples"))

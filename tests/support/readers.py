@@ -18,19 +18,19 @@ from support.media_models import WAVEFORM, chord, media_model, noise_picture
 from support.mxnet_files import write_model
 from support.onnx_import import request_for
 from support.tokenizers import write_json
+from zoo._build.building import Build
 from zoo._catalog.entry import Entry
-from zoo._converting.building import Build
-from zoo._host.sources import locate
-from zoo._model import GraphInfo, TensorInfo
+from zoo._plugins.sources import locate
+from zoo._store.cases import Evidence
 from zoo._tasks.generating.settings import read_settings
 from zoo._tasks.pictures.inputs import picture_inputs
 from zoo._tasks.sound.features import sound_inputs
 from zoo._tasks.sound.reading import read_sound
 from zoo._tasks.tokenizing.loading import load_tokenizer
-from zoo._verification.bundle_files import given_bundle
-from zoo._verification.evidence import Evidence
-from zoo._verification.inputs import drawn_inputs
-from zoo._verification.references import add_evidence
+from zoo._types.model import GraphInfo, TensorInfo
+from zoo._verify.bundle_files import given_bundle
+from zoo._verify.inputs import drawn_inputs
+from zoo._verify.references import add_evidence
 from zoo_importers.torchscript.importer import TorchScriptImporter
 from zoo_importers.transformers.importer import TransformersImporter
 from zoo_plugins.sources.archives import unpack

@@ -3,7 +3,7 @@
 import onnx
 import onnx_ir as ir
 
-from zoo._events import collected_notes
+from zoo._base.events import collected_notes
 
 
 def apply(rewrite, proto):

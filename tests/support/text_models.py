@@ -1,6 +1,6 @@
 """Stored text models made up on the spot, for testing the tasks without an importer."""
 
-from zoo._model import GraphInfo, Model, TensorInfo, Verification
+from zoo._types.model import GraphInfo, Model, TensorInfo, Verification
 
 BERT_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from zoo import ZooError
-from zoo._addresses import masked, scrubbed, watch_for, without_secrets_of
+from zoo._base.addresses import masked, scrubbed, watch_for, without_secrets_of
+from zoo._base.events import Event, emit, listening
 from zoo._cli.main import run
-from zoo._events import Event, emit, listening
 
 SECRET_ADDRESSES = [
     "https://hush:hush@a.test/m.onnx",

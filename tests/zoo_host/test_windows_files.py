@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from zoo._contract.specs import BackendSpec
-from zoo._host.targets import choose
-from zoo._running.availability import try_backend
-from zoo._store import flushing
+from zoo._plugins.choice import choose
+from zoo._runtime.availability import try_backend
+from zoo._store import disk
+from zoo._types.specs import BackendSpec
 
 
 def held(path, *_, **__):
@@ -18,18 +18,18 @@ def held(path, *_, **__):
 
 @pytest.fixture
 def windows(monkeypatch):
-    monkeypatch.setattr(flushing, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(disk, "sys", SimpleNamespace(platform="win32"))
 
 
 def test_files_are_flushed_before_a_runtime_holds_them(windows, tmp_path, monkeypatch):
     (weights := tmp_path / "model.onnx.data").write_bytes(b"1")
     flushed = []
     monkeypatch.setattr(os, "fsync", lambda file: flushed.append(os.fstat(file).st_ino))
-    monkeypatch.setattr(flushing, "threading", None)
-    flushing.flush_ahead(tmp_path)
+    monkeypatch.setattr(disk, "threading", None)
+    disk.flush_ahead(tmp_path)
     with monkeypatch.context() as patch:
         patch.setattr(os, "open", held)
-        flushing.flush_tree(tmp_path)
+        disk.flush_tree(tmp_path)
     assert flushed == [weights.stat().st_ino]
 
 

@@ -3,10 +3,10 @@
 from functools import cached_property
 from pathlib import Path
 
+from zoo._base.errors import ZooError
 from zoo._catalog.entry import Entry
 from zoo._catalog.lock import Pin, read_lock
 from zoo._catalog.manifest import read_manifest
-from zoo._errors import ZooError
 
 MANIFEST_NAME = "zoo.yaml"
 LOCK_NAME = "zoo.lock"

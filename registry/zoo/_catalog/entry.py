@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from zoo._model import TensorInfo
+from zoo._types.model import TensorInfo
 
 
 class Expectation(Struct, frozen=True, kw_only=True):

@@ -7,12 +7,11 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct, structs
 
-from zoo._addresses import masked
-from zoo._bounded_reading import read_at_most
+from zoo._base.addresses import masked
+from zoo._base.documents import FORMAT, decode_document, read_at_most, replace_file
+from zoo._base.errors import ZooError, from_os_error
 from zoo._catalog.manifest import MAX_ENTRIES
-from zoo._documents import FORMAT, decode_document, replace_file
-from zoo._errors import ZooError, from_os_error
-from zoo._model import TensorInfo
+from zoo._types.model import TensorInfo
 
 MAX_MEGABYTES = 100
 MAX_INPUT_ELEMENTS = 100_000_000

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from zoo._addresses import masked
-from zoo._errors import UsageError
-from zoo._model import DimRange, TensorInfo
+from zoo._base.addresses import masked
+from zoo._base.errors import UsageError
+from zoo._types.model import DimRange, TensorInfo
 
 PRECISIONS = ("float32", "float16", "int8")
 MAX_NAME_LENGTH = 120

@@ -6,8 +6,9 @@ import click
 from rich.cells import cell_len, chop_cells
 
 from zoo import CoverageReport
+from zoo._base.wording import counted
 from zoo._cli.terminal import plain, styled, width, wrapped
-from zoo._reporting.findings import (
+from zoo._report.findings import (
     MANY_MODELS,
     Finding,
     Row,
@@ -18,7 +19,6 @@ from zoo._reporting.findings import (
     totals,
     totals_legend,
 )
-from zoo._wording import counted
 
 _LEAST_ROOM_FOR_NAMES = 14
 _GAP = "  "

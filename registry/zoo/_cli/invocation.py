@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 import click
 
 from zoo import UsageError, VerificationError, Zoo, ZooError
-from zoo._addresses import scrubbed
+from zoo._base.addresses import scrubbed
 from zoo._cli.progress import showing_progress
 from zoo._cli.terminal import show_json, tell
-from zoo._defaults import DEFAULT_TIMEOUT
+from zoo._types.model import DEFAULT_TIMEOUT
 
 T = TypeVar("T")
 

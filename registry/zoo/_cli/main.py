@@ -1,31 +1,26 @@
 """The `zoo` command."""
 
 import gc
+import io
 import os
+import signal
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import NoReturn
 
 import click
 
 from zoo import UsageError, ZooError
-from zoo._addresses import watch_for
-from zoo._cli import (
-    benchmarking,
-    coverage,
-    diffing,
-    exporting,
-    extensions,
-    importing,
-    models,
-    running,
-    tuning,
-)
+from zoo._base.addresses import watch_for
+from zoo._base.errors import BUG_HINT, from_os_error, print_traceback
+from zoo._cli import bench, coverage, diff, export, imports, models, plugins, run, tune
 from zoo._cli.invocation import ExitCode, common_options, error_fields, exit_code, tell_error
-from zoo._cli.process import Interruptions, reserved_stdout
 from zoo._cli.terminal import show_json
-from zoo._errors import BUG_HINT, from_os_error, print_traceback
-from zoo._leases import lease_until_exit
+from zoo._store.leases import lease_until_exit
+
+_SECONDS_TO_CLEAN_UP = 2
 
 
 class _Commands(click.Group):
@@ -46,19 +41,19 @@ class _Commands(click.Group):
     context_settings={"help_option_names": ["-h", "--help"]},
     commands=[
         models.list_models,
-        importing.import_models,
+        imports.import_models,
         models.show_model,
-        running.run,
+        run.run,
         models.verify,
         coverage.coverage,
-        diffing.diff,
-        exporting.export,
-        benchmarking.bench,
-        tuning.tune,
-        importing.lock,
+        diff.diff,
+        export.export,
+        bench.bench,
+        tune.tune,
+        imports.lock,
         models.remove,
-        extensions.backends,
-        extensions.plugins,
+        plugins.backends,
+        plugins.plugins,
     ],
     epilog="""\b
 Example:
@@ -125,3 +120,42 @@ def _report(error: ZooError, arguments: Sequence[str]) -> None:
     tell_error(error)
     if "--json" in arguments:
         show_json({"error": error_fields(error)})
+
+
+class Interruptions:
+    """Makes each request to stop a `KeyboardInterrupt`, so that workers and folders are removed."""
+
+    def __init__(self) -> None:
+        self.exit_code = 128 + signal.SIGINT
+        self._deaf_until = 0.0
+        for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+            number = getattr(signal, name, None)
+            if number is not None and signal.getsignal(number) != signal.SIG_IGN:  # As by nohup.
+                signal.signal(number, self._interrupt)
+
+    def _interrupt(self, number: int, _frame: object) -> None:
+        # People press Ctrl-C twice and `timeout` signals twice, which would stop the clean-up.
+        if time.monotonic() >= self._deaf_until:
+            self._deaf_until = time.monotonic() + _SECONDS_TO_CLEAN_UP
+            self.exit_code = 128 + number
+            raise KeyboardInterrupt
+
+
+@contextmanager
+def reserved_stdout() -> Iterator[None]:
+    """Keep stdout for results: what native code prints, now or at exit, goes to stderr."""
+    if not (
+        isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout is sys.__stdout__ and sys.stderr
+    ):
+        yield
+        return
+    original = sys.stdout
+    results = os.fdopen(os.dup(1), "w", encoding=original.encoding, errors="backslashreplace")
+    os.dup2(2, 1)
+    sys.stdout = results
+    try:
+        yield
+    finally:
+        sys.stdout = original
+        with suppress(OSError):  # The reader may have left, as `head` does.
+            results.close()

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from zoo._base.events import Event, listening
 from zoo._cli.terminal import plain, size, tell
-from zoo._events import Event, listening
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID

@@ -10,8 +10,8 @@ from typing import Any
 import click
 import msgspec
 
-from zoo._addresses import scrubbed
-from zoo._wording import harmless_json
+from zoo._base.addresses import scrubbed
+from zoo._base.wording import harmless_json
 
 _COLOURS = {
     **dict.fromkeys(["ok", "verified", "available"], "green"),

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal
 
-from zoo._errors import Unavailable, ZooError
-from zoo._events import collected_notes
-from zoo._hashing import file_hash
-from zoo._host.discovery import S, discover
-from zoo._host.requirements import missing_requirements
-from zoo._host.targets import Choice, choose
+from zoo._base.errors import Unavailable, ZooError
+from zoo._base.events import collected_notes
+from zoo._base.hashes import file_hash
+from zoo._plugins.choice import Choice, choose
+from zoo._plugins.declarations import missing_requirements
+from zoo._plugins.discovery import S, discover
 
 
 class Fault(BaseException):

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from zoo._commands.export.files import fitted_to
 from zoo._conformance.checks import (
     Checks,
     Fault,
@@ -27,11 +28,10 @@ from zoo._conformance.graphs import (
     require_valid,
     stored,
 )
-from zoo._contract.exporters import ExportRequest
-from zoo._contract.specs import ExporterSpec
-from zoo._exporting.evaluating import fitted_to
-from zoo._model import DimRange
-from zoo._verification.inputs import drawn_inputs
+from zoo._types.exporters import ExportRequest
+from zoo._types.model import DimRange
+from zoo._types.specs import ExporterSpec
+from zoo._verify.inputs import drawn_inputs
 
 _SIZE = 3
 

@@ -10,16 +10,15 @@ import onnx.parser
 import onnx_ir as ir
 
 from zoo._conformance.checks import Fault, require
-from zoo._contract.graphs import load_graph
-from zoo._contract.importers import Graph
-from zoo._contract.specs import BackendSpec
-from zoo._defaults import DEFAULT_BACKEND, REFERENCE_BACKEND
-from zoo._graphs.files import save_graph
-from zoo._graphs.signature import graph_info
-from zoo._host.targets import choose
-from zoo._model import GraphInfo
-from zoo._running.loading import Runtime, cause_of
-from zoo._verification.compare import Array, compare
+from zoo._graph.files import save_graph
+from zoo._graph.load import load_graph
+from zoo._graph.signature import graph_info
+from zoo._plugins.choice import choose
+from zoo._runtime.backend import Runtime, cause_of
+from zoo._types.importers import Graph
+from zoo._types.model import DEFAULT_BACKEND, REFERENCE_BACKEND, GraphInfo
+from zoo._types.specs import BackendSpec
+from zoo._verify.tolerance import Array, compare
 
 Values = Mapping[str, Any]
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import onnx
 
 import zoo
+from zoo._base.errors import Unavailable, ZooError
 from zoo._conformance.checks import (
     Checks,
     Fault,
@@ -22,15 +23,13 @@ from zoo._conformance.checks import (
     require_untouched,
 )
 from zoo._conformance.graphs import perceptron, require_valid
-from zoo._contract.importers import Conversion, Decline, Graph, Importer, ImportRequest, Plan
-from zoo._contract.sources import FileInfo, Snapshot
-from zoo._contract.specs import ImporterSpec
-from zoo._converting.reading import chosen_file, narrowed_to
-from zoo._errors import Unavailable, ZooError
-from zoo._graphs.finishing import save_graphs
-from zoo._graphs.rewriting import repair
-from zoo._host.sources import locate
-from zoo._model import GraphInfo
+from zoo._graph.passes import repair, save_graphs
+from zoo._plugins.importers import chosen_file, narrowed_to
+from zoo._plugins.sources import locate
+from zoo._types.importers import Conversion, Decline, Graph, Importer, ImportRequest, Plan
+from zoo._types.model import GraphInfo
+from zoo._types.sources import FileInfo, Snapshot
+from zoo._types.specs import ImporterSpec
 
 _MOST_FILES_TO_DAMAGE = 4
 

@@ -9,12 +9,12 @@ from pathlib import PureWindowsPath
 from unittest import mock
 from urllib.parse import urlsplit
 
+from zoo._base.hashes import file_hash
 from zoo._catalog.notation import check_name
 from zoo._conformance.checks import Checks, Fault, Inapplicable, only_zoo_errors, require
-from zoo._contract.sources import Location, Snapshot, Source
-from zoo._contract.specs import SourceSpec
-from zoo._hashing import file_hash
-from zoo._host.discovery import discover
+from zoo._plugins.discovery import discover
+from zoo._types.sources import Location, Snapshot, Source
+from zoo._types.specs import SourceSpec
 
 # Each with the built-in source that it belongs to. They are only parsed, never contacted.
 _OTHERS_TEXTS = {

@@ -10,14 +10,14 @@ import onnx
 import onnx_ir as ir
 import pytest
 
+from zoo._base.errors import ZooError
 from zoo._conformance.backends import BackendChecks
 from zoo._conformance.checks import Checks, Outcome, perform
 from zoo._conformance.exporters import ExporterChecks
 from zoo._conformance.importers import ImporterChecks
 from zoo._conformance.passes import PassChecks
 from zoo._conformance.sources import SourceChecks
-from zoo._errors import ZooError
-from zoo._host.worker import StandingWorker
+from zoo._worker.worker import StandingWorker
 
 # One serves every test, until a fixture changes what a process starts with.
 _WORKER = StandingWorker(ignored=("PYTEST_CURRENT_TEST", "ZOO_HOME"))

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
 
-from zoo._addresses import spelling_hash
+from zoo._base.addresses import spelling_hash
+from zoo._base.errors import ZooError
 from zoo._catalog.catalog import Catalog
 from zoo._catalog.entry import Entry
 from zoo._catalog.lock import changed_keys
-from zoo._errors import ZooError
 from zoo._store.ownership import BUILD_KEYS, entry_behind, entry_stamp, is_anothers
 from zoo._store.record import Record, Summary
 from zoo._store.source_files import change_in_source, is_at_hand
 
 if TYPE_CHECKING:
-    from zoo._workspace import Workspace
+    from zoo._store.workspace import Workspace
 
 
 class OutOfDate(ZooError):
@@ -68,8 +68,8 @@ def change_since_import(workspace: Workspace, record: Record | Summary) -> Chang
 def _changed_key(record: Record | Summary, entry: Entry, project: Catalog) -> str | None:
     if record.entry_stamp == entry_stamp(entry):
         return None
-    from zoo._host.targets import name_of
-    from zoo._importing.job import job_of_entry
+    from zoo._build.job import job_of_entry
+    from zoo._plugins.choice import name_of
 
     is_variant = entry.name != record.model.name
     if is_variant and record.entry_stamp is not None:
@@ -133,7 +133,7 @@ def _pin_has_moved(record: Record | Summary, entry: Entry, project: Catalog) -> 
     is_same = pin.revision == record.model.revision or pin.files == recipe.files
     if is_same and pin.tokenizer_files == recipe.tokenizer_files:
         return False
-    from zoo._importing.job import job_of_entry
+    from zoo._build.job import job_of_entry
 
     try:
         listed = job_of_entry(project, entry)

@@ -1,20 +1,23 @@
 """Whether a stored model's files are still the ones that were published."""
 
+import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
-from zoo._documents import FORMAT, read_document, write_document
-from zoo._errors import ZooError, from_os_error
-from zoo._events import note, warn
-from zoo._hashing import file_hash, value_hash
-from zoo._leases import lease
-from zoo._model import Model
+from zoo._base.documents import FORMAT, read_document, write_document
+from zoo._base.errors import ZooError, from_os_error
+from zoo._base.events import note, warn
+from zoo._base.hashes import file_hash, value_hash
+from zoo._store.leases import lease
 from zoo._store.record import Record, StoredFile
-from zoo._store.stamps import keep_stamps, known_stamps, stamp_of
+from zoo._types.model import Model
 
 _CASE_INDEX, _CASE_CONTENTS = "cases.json", "contents.json"
+
+ALWAYS_READ_BELOW = 2**20
 
 
 class _CaseContents(Struct, kw_only=True):
@@ -75,7 +78,7 @@ def intact_model(record: Record, *, cases: bool = True) -> Model:
 
 
 def _changed_case(folder: Path, by_content: bool) -> str | None:
-    from zoo._verification.case_index import read_index
+    from zoo._store.cases import read_index
 
     lease(folder)
     try:
@@ -120,8 +123,8 @@ def _replace_by_a_copy(path: Path) -> None:
     """Backups such as `cp -al` leave hard links, and onnx refuses weights that have any."""
     import shutil
 
-    from zoo._scratch import scratch_folder
-    from zoo._store.flushing import flush
+    from zoo._base.scratch import scratch_folder
+    from zoo._store.disk import flush
 
     why, staging = f"{path} has hard links, which onnx refuses", path.parents[2] / "staging"
     try:
@@ -134,3 +137,37 @@ def _replace_by_a_copy(path: Path) -> None:
     except OSError as error:
         # onnxruntime reads it all the same, so a read-only store still runs.
         warn(f"{why}, and it cannot be copied ({error.strerror}); copy the store without links")
+
+
+class _Stamps(Struct, kw_only=True):
+    format: int = FORMAT
+    stamps: set[str]
+
+
+def stamp_of(stored: StoredFile, status: os.stat_result) -> str | None:
+    if stored.size < ALWAYS_READ_BELOW:
+        return None
+    return f"{stored.sha256} {status.st_ino} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def known_stamps(folder: Path) -> set[str]:
+    with suppress(OSError, ZooError):
+        return read_document(_path(folder), _Stamps, "").stamps
+    return set()
+
+
+def keep_stamps(folder: Path, stamps: set[str]) -> None:
+    """In a store that cannot be written, the files are read at each use."""
+    with suppress(OSError):
+        _path(folder).parent.mkdir(parents=True, exist_ok=True)
+        write_document(_path(folder), _Stamps(stamps=stamps))
+
+
+def stamp_as_intact(folder: Path, contents: Mapping[str, StoredFile]) -> None:
+    stamps = (stamp_of(stored, (folder / name).stat()) for name, stored in contents.items())
+    if large := set(filter(None, stamps)):
+        keep_stamps(folder, large)
+
+
+def _path(folder: Path) -> Path:
+    return folder.parents[1] / "cache" / "intact" / f"{folder.name}.json"

@@ -9,10 +9,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
 
-from zoo._addresses import masked, spelling_hash
+from zoo._base.addresses import masked, spelling_hash
+from zoo._base.hashes import value_hash
 from zoo._catalog.catalog import Catalog
 from zoo._catalog.entry import Entry
-from zoo._hashing import value_hash
 from zoo._store.record import Record, Summary
 
 R = TypeVar("R", bound=Record | Summary)

@@ -7,11 +7,11 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from zoo._addresses import masked, scrubbed
+from zoo._base.addresses import masked, scrubbed
+from zoo._base.documents import FORMAT, decode_document
+from zoo._base.errors import ZooError
 from zoo._catalog.entry import Entry
-from zoo._documents import FORMAT, decode_document
-from zoo._errors import ZooError
-from zoo._model import Model, TensorInfo, Verification
+from zoo._types.model import Model, TensorInfo, Verification
 
 MEND = "import that model again with --force"
 

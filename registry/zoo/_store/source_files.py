@@ -14,15 +14,15 @@ from typing import TYPE_CHECKING
 
 from msgspec import structs
 
-from zoo._errors import ZooError
-from zoo._hashing import file_hash, value_hash
+from zoo._base.errors import ZooError
+from zoo._base.hashes import file_hash, value_hash
+from zoo._plugins.assets import TOKENIZER_FILES, preprocessing_files
 from zoo._store.record import Record, Summary
 from zoo._store.store import Store
-from zoo._tasks.files import TOKENIZER_FILES, preprocessing_files
 
 if TYPE_CHECKING:
     from zoo._catalog.entry import Entry
-    from zoo._workspace import Workspace
+    from zoo._store.workspace import Workspace
 
 
 def source_files(record: Record) -> list[Path]:
@@ -92,12 +92,12 @@ def _changed_bytes(record: Record | Summary, entry: Entry) -> str | None:
 
 def _changed_choice(workspace: Workspace, record: Record | Summary, entry: Entry) -> str | None:
     """Whether an import would take other files now, such as newer weights beside the old."""
-    from zoo._contract.specs import ImporterSpec
-    from zoo._converting.source_worker import SourceWorker
-    from zoo._events import listening
-    from zoo._host.discovery import discover
-    from zoo._host.sources import locate
-    from zoo._host.targets import name_of
+    from zoo._base.events import listening
+    from zoo._build.source_worker import SourceWorker
+    from zoo._plugins.choice import name_of
+    from zoo._plugins.discovery import discover
+    from zoo._plugins.sources import locate
+    from zoo._types.specs import ImporterSpec
 
     source, used = Path(entry.source), record.recipe.files
     if not source.is_absolute():
@@ -186,7 +186,7 @@ def _note_path(store: Store, record: Record | Summary, state: _State) -> Path:
 
 def _write(note: Path, change: str) -> None:
     """In a store that cannot be written, the files are read at each use."""
-    from zoo._documents import replace_file
+    from zoo._base.documents import replace_file
 
     with suppress(OSError):
         note.parent.mkdir(parents=True, exist_ok=True)

@@ -26,9 +26,9 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec.structs import replace
 
-from zoo._documents import FORMAT, NewerFormat, write_document
-from zoo._errors import ZooError, from_os_error
-from zoo._events import warn
+from zoo._base.documents import FORMAT, NewerFormat, write_document
+from zoo._base.errors import ZooError, from_os_error
+from zoo._base.events import warn
 from zoo._store.ownership import entry_behind, entry_stamp, meant_by
 from zoo._store.record import (
     MEND,
@@ -119,8 +119,8 @@ class Store:
     @contextmanager
     def staging(self) -> Iterator[Path]:
         """A folder on the store's own disk, removed afterwards however the work ends."""
-        from zoo._scratch import scratch_folder
-        from zoo._store.tidying import free_leftovers
+        from zoo._base.scratch import scratch_folder
+        from zoo._store.garbage import free_leftovers
 
         self.require_writable()
         try:
@@ -150,9 +150,9 @@ class Store:
 
         The build that it replaces stays until the next one comes, since it may be in use.
         """
-        from zoo._store.flushing import flush, flush_tree
+        from zoo._store.disk import flush, flush_tree
+        from zoo._store.garbage import free_unnamed
         from zoo._store.integrity import seal_cases
-        from zoo._store.tidying import free_unnamed
 
         self.require_writable()
         record = self.claimed(record)
@@ -200,7 +200,7 @@ class Store:
 
     def remove_unused(self) -> int:
         """Free superseded builds, stale caches, and what killed processes left behind."""
-        from zoo._store.tidying import free_leftovers, free_stale_caches, free_unnamed
+        from zoo._store.garbage import free_leftovers, free_stale_caches, free_unnamed
 
         freed = free_leftovers(self.home)
         if self._objects.exists():
@@ -215,7 +215,7 @@ class Store:
         return self._path_of(name).exists()
 
     def _adopt(self, folder: Path, contents: Mapping[str, StoredFile]) -> Path:
-        from zoo._store.stamps import stamp_as_intact
+        from zoo._store.integrity import stamp_as_intact
 
         if folder.parent != self._objects:
             folder = folder.rename(self._objects / os.urandom(8).hex())

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from zoo._events import note
-from zoo._model import Model
+from zoo._base.events import note
 from zoo._tasks.media_graph import Outputs, best_classes
 from zoo._tasks.scores import Prediction
 from zoo._tasks.sound.extractors import extractor_of
 from zoo._tasks.sound.features import WINDOW_SECONDS, load_sound, longest_sound, run_on_sound
 from zoo._tasks.sound.reading import Samples
 from zoo._tasks.stored_model import Run, main_graph
+from zoo._types.model import Model
 
 # More than a window, since many clips last a moment over 30 s.
 _WHOLE_SECONDS = 60

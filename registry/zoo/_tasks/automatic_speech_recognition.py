@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from zoo._errors import UsageError
+from zoo._base.errors import UsageError
 from zoo._tasks.generating import whisper
 from zoo._tasks.generating.writer import Writer
 from zoo._tasks.sound.extractors import extractor_of

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from zoo._model import GraphInfo, TensorInfo
+from zoo._types.model import GraphInfo, TensorInfo
 
 _PAST, _PRESENT = "past_key_values.", "present."
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from zoo._errors import UsageError, ZooError
+from zoo._base.errors import UsageError, ZooError
 from zoo._tasks.scores import Prediction, best_first, softmax
 from zoo._tasks.text_model import TextModel
 from zoo._tasks.tokenizing.tokenizer import Row

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from zoo._model import Model
 from zoo._tasks.pictures.inputs import run_on_picture
 from zoo._tasks.pictures.reading import read_picture
 from zoo._tasks.stored_model import Run
+from zoo._types.model import Model
 
 
 def predict(model: Model, run: Run, image: Any, top_k: int) -> Any:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from zoo._errors import UsageError, ZooError
+from zoo._base.errors import UsageError, ZooError
 
 _LONGEST_STREAM = 2**31
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from zoo._errors import ZooError
-from zoo._model import DimRange, GraphInfo, Model, TensorInfo
+from zoo._base.errors import ZooError
 from zoo._tasks.media_settings import bad_settings, stored_settings
 from zoo._tasks.scores import Floats, Prediction, best_first, sigmoid, softmax
 from zoo._tasks.stored_model import INPUTS_HINT, class_names, model_config
+from zoo._types.model import DimRange, GraphInfo, Model, TensorInfo
 
 _ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
     "softmax": softmax,

@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from zoo._errors import ZooError
-from zoo._model import Model
+from zoo._base.errors import ZooError
 from zoo._tasks.stored_model import INPUTS_HINT, model_config
 from zoo._tasks.tokenizing.settings import read_json
+from zoo._types.model import Model
 
 SETTINGS_FILE = "preprocessor_config.json"
 REPAIR_HINT = (

@@ -2,7 +2,7 @@
 
 import difflib
 
-from zoo._errors import ZooError
+from zoo._base.errors import ZooError
 
 TEXT_TASKS = (
     "feature-extraction",

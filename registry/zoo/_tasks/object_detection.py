@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from zoo._errors import ZooError
-from zoo._model import Model
+from zoo._base.errors import ZooError
 from zoo._tasks.pictures.inputs import run_on_picture
 from zoo._tasks.pictures.reading import read_picture
 from zoo._tasks.pictures.settings import picture_settings
 from zoo._tasks.scores import Floats, Prediction, best_first, sigmoid, softmax
 from zoo._tasks.stored_model import INPUTS_HINT, Run, class_names
+from zoo._types.model import Model
 
 _THRESHOLD = 0.5
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, Protocol, cast
 
 import numpy as np
 
-from zoo._errors import ZooError
-from zoo._events import listening
-from zoo._model import Model
+from zoo._base.errors import ZooError
+from zoo._base.events import listening
 from zoo._tasks.names import TEXT_TASKS, WRITING_TASKS
 from zoo._tasks.request import OnText, Request, make_request, one_or_all
 from zoo._tasks.stored_model import Run
 from zoo._tasks.text_model import TextModel, open_text_model
 from zoo._tasks.tokenizing.tokenizer import Row
+from zoo._types.model import Model
 
 if TYPE_CHECKING:
     from zoo._tasks.generating.writer import Writer

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from zoo._errors import UsageError
+from zoo._base.errors import UsageError
 from zoo._tasks.scores import Floats, Prediction, best_first, softmax
 from zoo._tasks.text_model import TextModel
 from zoo._tasks.tokenizing.tokenizer import Row

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from zoo._errors import UsageError, ZooError
-from zoo._model import Model
+from zoo._base.errors import UsageError, ZooError
 from zoo._tasks.media_files import opened
 from zoo._tasks.names import TASKS, input_kind
+from zoo._types.model import Model
 
 OnText = Callable[[str], object]
 """Is given each further piece of a text that is being written."""

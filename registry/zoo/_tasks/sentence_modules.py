@@ -12,8 +12,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from zoo._errors import ZooError
-from zoo._events import note
+from zoo._base.errors import ZooError
+from zoo._base.events import note
 from zoo._tasks.scores import Floats, sigmoid
 from zoo._tasks.sentence_settings import unsupported
 from zoo._tasks.tokenizing.settings import read_json

@@ -7,8 +7,8 @@ from typing import Any, Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
-from zoo._errors import ZooError
-from zoo._tasks.files import SENTENCE_ENCODER_FILES
+from zoo._base.errors import ZooError
+from zoo._plugins.assets import SENTENCE_ENCODER_FILES
 from zoo._tasks.stored_model import INPUTS_HINT
 from zoo._tasks.tokenizing.settings import read_json
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from zoo._model import GraphInfo, Model
 from zoo._tasks.tokenizing.settings import read_json
+from zoo._types.model import GraphInfo, Model
 
 INPUTS_HINT = "run it on arrays with `--inputs FILE.npz`"
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from zoo._errors import UsageError
+from zoo._base.errors import UsageError
 from zoo._tasks.generating.chat import chat_prompt
 from zoo._tasks.generating.writer import Writer, has_encoder
 from zoo._tasks.text_model import TextModel

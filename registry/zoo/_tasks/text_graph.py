@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from zoo._errors import ZooError
-from zoo._model import DimRange, GraphInfo, TensorInfo
+from zoo._base.errors import ZooError
 from zoo._tasks.cache import carried, is_cache
 from zoo._tasks.stored_model import INPUTS_HINT
 from zoo._tasks.tokenizing.tokenizer import Row
+from zoo._types.model import DimRange, GraphInfo, TensorInfo
 
 _ROLE_BY_NAME = {
     "decoder": None,

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from zoo._errors import UsageError, ZooError
-from zoo._model import GraphInfo, Model
+from zoo._base.errors import UsageError, ZooError
+from zoo._plugins.assets import has_tokenizer
 from zoo._tasks import text_graph
-from zoo._tasks.files import has_tokenizer
 from zoo._tasks.scores import Floats
 from zoo._tasks.sentence_modules import Embedder, Module, embedder, listed_modules
 from zoo._tasks.sentence_settings import Role, SentenceSettings, read_sentence_settings
@@ -19,6 +18,7 @@ from zoo._tasks.stored_model import INPUTS_HINT, Run, class_names, main_graph, m
 from zoo._tasks.tokenizing.loading import load_tokenizer
 from zoo._tasks.tokenizing.tokenizer import Row, Tokenizer
 from zoo._tasks.truncation import report_cut
+from zoo._types.model import GraphInfo, Model
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from zoo._errors import UsageError
+from zoo._base.errors import UsageError
 from zoo._tasks.scores import Floats, Prediction, ranked_texts, softmax
 from zoo._tasks.sentence_modules import activation
 from zoo._tasks.text_classification import class_logits

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from zoo._events import warn
+from zoo._base.events import warn
 
 Cut = dict[str, Any]
 """The `length` of an input and how much of it was `kept`, in some `unit`."""

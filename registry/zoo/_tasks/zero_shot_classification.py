@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from zoo._errors import UsageError
+from zoo._base.errors import UsageError
 from zoo._tasks.scores import Prediction, best_first, softmax
 from zoo._tasks.stored_model import entailment_class
 from zoo._tasks.text_classification import SAMPLE, class_logits, encode, predict

@@ -6,7 +6,7 @@ import pytest
 from support.graphs import run
 from support.mxnet_files import ANSWERS, convert, params_bytes, write_model
 from support.onnx_import import request_for
-from zoo._events import collected_notes
+from zoo._base.events import collected_notes
 from zoo.plugin import ZooError
 from zoo_importers.mxnet.choice import choose_pair
 from zoo_importers.mxnet.params import read_params

@@ -5,7 +5,7 @@ import pytest
 
 from support.graphs import parse, save
 from support.onnx_import import request_for
-from zoo._events import collected_notes
+from zoo._base.events import collected_notes
 from zoo.plugin import Decline, ZooError
 from zoo_importers.onnx.importer import OnnxImporter
 

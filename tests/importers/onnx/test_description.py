@@ -7,7 +7,7 @@ import pytest
 
 from support.graphs import parse, save
 from support.onnx_import import import_folder
-from zoo._events import collected_notes
+from zoo._base.events import collected_notes
 from zoo.plugin import DimRange, ValueRange
 
 LABELS = {"1": "yes", "0": "no"}

@@ -10,9 +10,9 @@ import pytest
 
 from support.command_line import hide_modules, zoo
 from support.graphs import parse, save
-from zoo._contract.specs import BackendSpec
-from zoo._host.targets import choose
-from zoo._running.loading import Runtime
+from zoo._plugins.choice import choose
+from zoo._runtime.backend import Runtime
+from zoo._types.specs import BackendSpec
 from zoo.plugin import ZooError, load_graph
 from zoo_plugins._coreml.evaluation import evaluate
 from zoo_plugins._coreml.library import coremltools

@@ -8,8 +8,8 @@ import pytest
 
 from support.graphs import parse, save
 from zoo import UsageError
-from zoo._contract.specs import BackendSpec
-from zoo._host import requirements
+from zoo._plugins import declarations
+from zoo._types.specs import BackendSpec
 from zoo.plugin import Unavailable
 from zoo_plugins.backends.ort import cuda
 
@@ -58,11 +58,11 @@ def test_the_cpu_build_on_top_of_the_gpu_build_is_explained(tmp_path, monkeypatc
 
 def test_the_gpu_build_alone_counts_as_onnxruntime(tmp_path, monkeypatch):
     spec = BackendSpec(name="any", target="a:b", requires=("onnxruntime>=1.30",))
-    requirements.missing_requirements(spec)  # It imports packaging while it still can.
+    declarations.missing_requirements(spec)  # It imports packaging while it still can.
     monkeypatch.setattr("sys.path", [])
-    assert requirements.missing_requirements(spec) is not None
+    assert declarations.missing_requirements(spec) is not None
     install(tmp_path, "onnxruntime-gpu", monkeypatch)
-    assert requirements.missing_requirements(spec) is None
+    assert declarations.missing_requirements(spec) is None
 
 
 @pytest.mark.filterwarnings("ignore:Specified provider")

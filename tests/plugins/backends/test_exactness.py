@@ -5,9 +5,9 @@ import onnx
 import pytest
 
 from support.graphs import parse, save
-from zoo._contract.specs import BackendSpec
-from zoo._host.targets import choose
-from zoo._running.loading import Runtime
+from zoo._plugins.choice import choose
+from zoo._runtime.backend import Runtime
+from zoo._types.specs import BackendSpec
 from zoo.plugin import ZooError
 
 LARGEST = 2**63 - 1

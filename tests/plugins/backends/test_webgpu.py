@@ -8,7 +8,7 @@ from support.command_line import zoo
 from support.graphs import parse, run, save
 from support.webgpu import ALLOW, lavapipe, run_and_place
 from zoo import Zoo
-from zoo._host.worker import Worker
+from zoo._worker.worker import Worker
 
 WEBGPU, SOFTWARE = "onnxruntime-webgpu", "software (llvmpipe)"
 X = np.array([[0, 1.5, -2, 0], [3, 0, 0, 4]], np.float32)

@@ -10,7 +10,7 @@ import pytest
 from huggingface_hub import constants
 
 from support.hub import hub_for_this_process
-from zoo._events import listening
+from zoo._base.events import listening
 from zoo.plugin import FileInfo, ZooError
 from zoo_plugins.sources.hub import HubSource
 

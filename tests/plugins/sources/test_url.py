@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.web import WebServer
-from zoo._events import listening
+from zoo._base.events import listening
 from zoo.plugin import ZooError
 from zoo_plugins.sources.url import UrlSource
 

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from support.command_line import zoo
+from zoo._build.job import job_of_entry
 from zoo._catalog.catalog import builtin_catalog
-from zoo._importing.job import job_of_entry
 
 CATALOG = builtin_catalog()
 FLAUBERT = "flaubert/flaubert_base_cased"

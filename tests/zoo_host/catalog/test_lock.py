@@ -17,7 +17,7 @@ from zoo._catalog.lock import (
     values_for,
     write_lock,
 )
-from zoo._verification.locked_values import locked_inputs
+from zoo._verify.locked_values import locked_inputs
 
 CASE = LockedCase(
     graph="model",

@@ -3,10 +3,10 @@ import sys
 
 import pytest
 
+from zoo._base.errors import UsageError, ZooError
 from zoo._catalog.entry import Entry, Expectation
 from zoo._catalog.manifest import read_manifest
-from zoo._errors import UsageError, ZooError
-from zoo._model import TensorInfo
+from zoo._types.model import TensorInfo
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 import pytest
 
+from zoo._base.errors import UsageError
 from zoo._catalog.notation import check_name, format_input, parse_dim, parse_dim_range, parse_input
-from zoo._errors import UsageError
-from zoo._model import DimRange, TensorInfo
+from zoo._types.model import DimRange, TensorInfo
 
 
 def test_a_dimension_may_have_any_name_that_exporters_give():

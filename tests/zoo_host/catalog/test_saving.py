@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from zoo._base.errors import ZooError
 from zoo._catalog.entry import Entry, Expectation
 from zoo._catalog.manifest import read_manifest
-from zoo._catalog.saving import save_entry
-from zoo._errors import ZooError
-from zoo._model import TensorInfo
+from zoo._catalog.save import save_entry
+from zoo._types.model import TensorInfo
 
 NEW = Entry(name="new", source="org/new")
 

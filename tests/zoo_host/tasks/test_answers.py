@@ -1,4 +1,4 @@
-from zoo._cli.answers import answer_lines
+from zoo._cli.run import answer_lines
 
 
 def test_words_and_scores_line_up_on_screen():

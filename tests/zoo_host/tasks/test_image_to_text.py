@@ -3,7 +3,7 @@ from PIL import Image
 
 from support.generation import IDS, LOGITS, predictor, seeded, torch, transformers
 from support.tokenizers import write_json, write_roberta_tokenizer
-from zoo._model import GraphInfo, TensorInfo
+from zoo._types.model import GraphInfo, TensorInfo
 
 
 def test_a_picture_is_described_as_generate_describes_it(tmp_path):

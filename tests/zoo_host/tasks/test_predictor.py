@@ -9,10 +9,10 @@ import pytest
 
 from support.text_models import stored_model
 from support.tokenizers import write_bert_tokenizer, write_flaubert_tokenizer, write_json
-from zoo._errors import UsageError, ZooError
-from zoo._model import DimRange, ValueRange
+from zoo._base.errors import UsageError, ZooError
 from zoo._tasks.names import TEXT_TASKS, WRITING_TASKS
 from zoo._tasks.predictor import Predictor
+from zoo._types.model import DimRange, ValueRange
 
 
 @pytest.fixture

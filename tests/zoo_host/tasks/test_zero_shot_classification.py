@@ -2,8 +2,8 @@ import pytest
 
 from support.generation import IDS, LOGITS, predictor, seeded, transformers
 from support.tokenizers import write_bert_tokenizer, write_json
-from zoo._errors import UsageError
-from zoo._model import GraphInfo, TensorInfo
+from zoo._base.errors import UsageError
+from zoo._types.model import GraphInfo, TensorInfo
 
 NLI = ("entailment", "neutral", "contradiction")
 

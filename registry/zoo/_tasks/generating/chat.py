@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from zoo._errors import ZooError
+from zoo._base.errors import ZooError
 from zoo._tasks.tokenizing.settings import read_json
 
 if TYPE_CHECKING:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from zoo._errors import ZooError
-from zoo._model import DimRange, GraphInfo
+from zoo._base.errors import ZooError
 from zoo._tasks import cache, text_graph
 from zoo._tasks.generating.rules import Scores
 from zoo._tasks.generating.settings import decoder_config
 from zoo._tasks.stored_model import INPUTS_HINT, Run
 from zoo._tasks.text_model import TextModel
+from zoo._types.model import DimRange, GraphInfo
 
 _PROMPT_PART = 1024
 """A longer prompt is read in parts, since its logits and attention would take gigabytes."""

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from zoo._errors import ZooError
+from zoo._base.errors import ZooError
 from zoo._tasks.tokenizing.settings import read_json
 
 _Penalty = Annotated[float, msgspec.Meta(gt=0)]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo._errors import ZooError
+from zoo._base.errors import ZooError
 from zoo._tasks.generating.languages import language_token
 from zoo._tasks.generating.rules import Scores
 from zoo._tasks.generating.settings import Settings

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from zoo._errors import UsageError, ZooError
-from zoo._events import note, warn
-from zoo._model import GraphInfo, Model
+from zoo._base.errors import UsageError, ZooError
+from zoo._base.events import note, warn
 from zoo._tasks import cache
 from zoo._tasks.generating.decoder import Decoder
 from zoo._tasks.generating.rules import Rule, rules_for
@@ -16,6 +15,7 @@ from zoo._tasks.generating.stream import TextStream
 from zoo._tasks.request import OnText
 from zoo._tasks.stored_model import INPUTS_HINT, Run
 from zoo._tasks.text_model import TextModel
+from zoo._types.model import GraphInfo, Model
 
 DEFAULT_NEW_TOKENS = 256
 

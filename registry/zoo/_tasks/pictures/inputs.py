@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from zoo._errors import ZooError
-from zoo._events import warn
-from zoo._model import DimRange, GraphInfo, Model, TensorInfo, described
+from zoo._base.errors import ZooError
+from zoo._base.events import warn
 from zoo._tasks.media_graph import Outputs, allowed_sizes, content_and_mask
 from zoo._tasks.media_settings import bad_settings
 from zoo._tasks.pictures import sizing
 from zoo._tasks.pictures.reading import read_picture
 from zoo._tasks.pictures.settings import PictureSettings, picture_settings
 from zoo._tasks.stored_model import INPUTS_HINT, Run, main_graph, model_config
+from zoo._types.model import DimRange, GraphInfo, Model, TensorInfo, described
 
 _PIXEL_TYPES = ("float16", "bfloat16", "float32", "float64", "uint8")
 

@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from zoo._errors import UsageError, ZooError
+from zoo._base.errors import UsageError, ZooError
 from zoo._tasks.media_files import opened
 
 _CONVERT_HINT = "save it again as JPEG or PNG"

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from zoo._model import Model
 from zoo._tasks import media_settings
 from zoo._tasks.pictures import processors
 from zoo._tasks.stored_model import model_config
+from zoo._types.model import Model
 
 Side = Annotated[int, Meta(ge=1, le=2**15)]
 Positive = Annotated[float, Meta(gt=0)]

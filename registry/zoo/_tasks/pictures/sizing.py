@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 from PIL import Image
 
-from zoo._errors import ZooError
-from zoo._model import DimRange
+from zoo._base.errors import ZooError
 from zoo._tasks.pictures.processors import TIMM
 from zoo._tasks.pictures.settings import PictureSettings, Size
+from zoo._types.model import DimRange
 
 Shape = tuple[int, int]
 """Height and width."""

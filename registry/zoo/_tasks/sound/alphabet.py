@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from zoo._errors import ZooError
-from zoo._model import Model
+from zoo._base.errors import ZooError
 from zoo._tasks.stored_model import INPUTS_HINT
 from zoo._tasks.tokenizing.settings import read_json, read_settings
 from zoo._tasks.tokenizing.tokenizer import cleaned_up
+from zoo._types.model import Model
 
 _PHONEMES = "Wav2Vec2PhonemeCTCTokenizer"
 _CLASSES = (None, "Wav2Vec2CTCTokenizer", "Wav2Vec2Tokenizer", _PHONEMES)

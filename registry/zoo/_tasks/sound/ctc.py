@@ -5,13 +5,13 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from zoo._errors import ZooError
-from zoo._model import Model
+from zoo._base.errors import ZooError
 from zoo._tasks.sound.alphabet import read_alphabet
 from zoo._tasks.sound.extractors import extractor_of
 from zoo._tasks.sound.features import WINDOW_SECONDS, load_sound, longest_sound, run_on_sound
 from zoo._tasks.sound.reading import Samples
 from zoo._tasks.stored_model import Run, main_graph, model_config
+from zoo._types.model import Model
 
 _MARGINS_IN_A_WINDOW = 6
 _USUAL_FRAME = 320

@@ -5,10 +5,10 @@ from typing import Annotated, ClassVar
 import numpy as np
 from msgspec import Meta, Struct
 
-from zoo._model import Model
 from zoo._tasks import media_settings
 from zoo._tasks.sound.reading import HIGHEST_RATE, LOWEST_RATE
 from zoo._tasks.sound.spectra import KALDI_FRAME, KALDI_HOP, kaldi_spectrum, whisper_spectrum
+from zoo._types.model import Model
 
 Count = Annotated[int, Meta(ge=1, le=8192)]
 

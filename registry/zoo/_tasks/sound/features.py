@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from zoo._errors import ZooError
-from zoo._model import DimRange, GraphInfo, Model, TensorInfo, described
+from zoo._base.errors import ZooError
 from zoo._tasks.media_graph import Outputs, allowed_sizes, content_and_mask
 from zoo._tasks.sound.extractors import Extractor, Wav2Vec2, extractor_of
 from zoo._tasks.sound.reading import Samples, read_sound
 from zoo._tasks.stored_model import INPUTS_HINT, Run, main_graph
 from zoo._tasks.truncation import report_cut
+from zoo._types.model import DimRange, GraphInfo, Model, TensorInfo, described
 
 WINDOW_SECONDS = 30
 """Long sound is heard so much at a time, since attention's memory grows with the square."""

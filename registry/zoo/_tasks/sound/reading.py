@@ -10,8 +10,8 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from zoo._errors import Unavailable, UsageError, ZooError
-from zoo._events import warn
+from zoo._base.errors import Unavailable, UsageError, ZooError
+from zoo._base.events import warn
 from zoo._tasks.media_files import opened
 from zoo._tasks.sound import mp3
 

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import tokenizers
 
-from zoo._errors import ZooError
+from zoo._base.errors import ZooError
 from zoo._tasks.tokenizing.settings import AddedToken
 from zoo._tasks.tokenizing.tokenizer import Piece, Slot
 from zoo._tasks.tokenizing.vocabularies import model_kind

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from zoo._errors import ZooError
+from zoo._base.errors import ZooError
 from zoo._tasks.tokenizing import moses, pipelines
 from zoo._tasks.tokenizing.classes import AS_SERIALIZED, class_of, declared_class, usual_class
 from zoo._tasks.tokenizing.settings import AddedToken, Settings

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from zoo._errors import ZooError
+from zoo._base.errors import ZooError
 from zoo._tasks.tokenizing.compiled import CompiledCodec
 from zoo._tasks.tokenizing.families import (
     LibraryFamily,

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from zoo._errors import ZooError
+from zoo._base.errors import ZooError
 from zoo._tasks.tokenizing import pipelines
 from zoo._tasks.tokenizing.compiled import CompiledCodec
 from zoo._tasks.tokenizing.settings import AddedToken, Settings

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 
-from zoo._errors import UsageError
+from zoo._base.errors import UsageError
 from zoo._tasks.tokenizing.settings import AddedToken, Settings
 from zoo._tasks.tokenizing.tokenizer import Piece
 from zoo._tasks.tokenizing.vocabularies import vocab_json

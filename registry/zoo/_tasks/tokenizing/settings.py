@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from zoo._errors import ZooError
+from zoo._base.errors import ZooError
 from zoo._tasks.tokenizing.tokenizer import Role
 
 _ROLES = tuple(f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask"))

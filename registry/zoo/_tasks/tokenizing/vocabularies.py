@@ -7,7 +7,7 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, message_factory  # type: ignore[import-untyped, unused-ignore]
 
-from zoo._tasks.files import SENTENCEPIECE_FILES
+from zoo._plugins.assets import SENTENCEPIECE_FILES
 from zoo._tasks.tokenizing.settings import AddedToken, Settings, read_json
 
 _CONTROL_PIECE, _USER_PIECE = 3, 4

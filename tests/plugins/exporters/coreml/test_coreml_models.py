@@ -12,12 +12,12 @@ from support.graphs import parse, run, save
 from support.single_nodes import normal
 from support.tokenizers import write_bert_tokenizer
 from zoo import UsageError, Zoo
-from zoo._contract.specs import ExporterSpec
-from zoo._errors import VerificationError
-from zoo._exporting import evaluating
-from zoo._graphs.signature import graph_info
-from zoo._host.targets import choose
-from zoo._verification.case_files import add_case
+from zoo._base.errors import VerificationError
+from zoo._commands.export import files
+from zoo._graph.signature import graph_info
+from zoo._plugins.choice import choose
+from zoo._types.specs import ExporterSpec
+from zoo._verify.case_files import add_case
 from zoo.plugin import DimRange, ExportRequest, Unavailable
 
 try:
@@ -116,9 +116,9 @@ def test_the_check_allows_for_rounded_weights_and_no_more(tmp_path, weights, dam
     arguments = choose(ExporterSpec, f"coreml:weights={weights}"), [info], cases
     if damage:
         with pytest.raises(VerificationError, match="differs from the model"):
-            evaluating.evaluate(*arguments)
+            files.evaluate(*arguments)
     else:
-        assert "coremltools" in evaluating.evaluate(*arguments)
+        assert "coremltools" in files.evaluate(*arguments)
 
 
 def test_narrower_weights_take_less_room_and_tied_ones_are_stored_once(tmp_path):

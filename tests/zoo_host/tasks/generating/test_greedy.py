@@ -7,9 +7,9 @@ import pytest
 
 from support.generation import IDS, decoder_only, encoder_decoder, seeded, torch, transformers
 from support.tokenizers import write_json, write_roberta_tokenizer
-from zoo._errors import UsageError, ZooError
-from zoo._events import collected_notes
-from zoo._model import DimRange, TensorInfo
+from zoo._base.errors import UsageError, ZooError
+from zoo._base.events import collected_notes
+from zoo._types.model import DimRange, TensorInfo
 
 PROMPT = "The cat sat on a mat , the cat"
 TEMPLATE = """{% for message in messages %}

@@ -5,8 +5,8 @@ import pytest
 
 from support.generation import encoder_decoder, seeded, transformers
 from support.tokenizers import write_json, write_roberta_tokenizer
-from zoo._errors import ZooError
-from zoo._model import TensorInfo
+from zoo._base.errors import ZooError
+from zoo._types.model import TensorInfo
 
 RATE = 16_000
 SPECIAL = ("endoftext", "startoftranscript", "en", "fr", "de", "translate", "transcribe")

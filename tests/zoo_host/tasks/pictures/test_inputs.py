@@ -6,9 +6,9 @@ from PIL import Image
 
 from support.media_models import PIXELS, collected_warnings, media_model, noise_picture
 from zoo import ZooError
-from zoo._model import DimRange, TensorInfo
 from zoo._tasks.pictures.inputs import picture_inputs
 from zoo._tasks.pictures.processors import BY_MODEL_TYPE, DEFAULTS
+from zoo._types.model import DimRange, TensorInfo
 
 MASK = TensorInfo("pixel_mask", "int64", ("batch", "height", "width"))
 WITHOUT_PILLOW = {"Base", "DINOv3ViT", "RfDetr", "TimmWrapper"}

@@ -5,8 +5,8 @@ import pytest
 
 from support.media_models import WAVEFORM, chord, media_model, torch_runner
 from zoo import ZooError
-from zoo._model import TensorInfo
 from zoo._tasks.sound.ctc import transcribe
+from zoo._types.model import TensorInfo
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")

@@ -5,8 +5,8 @@ import pytest
 
 from support.media_models import WAVEFORM, chord, collected_warnings, media_model
 from zoo import ZooError
-from zoo._model import TensorInfo
 from zoo._tasks.sound.features import longest_sound, sound_inputs
+from zoo._types.model import TensorInfo
 
 transformers = pytest.importorskip("transformers")
 

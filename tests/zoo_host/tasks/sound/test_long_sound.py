@@ -7,9 +7,9 @@ import pytest
 
 from support.media_models import WAVEFORM, media_model
 from zoo import UsageError
-from zoo._model import TensorInfo
 from zoo._tasks import audio_classification, automatic_speech_recognition
 from zoo._tasks.truncation import collected_cuts
+from zoo._types.model import TensorInfo
 
 RATE = 16_000
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from support.tokenizers import write_bert_tokenizer, write_flaubert_tokenizer, write_json
-from zoo._errors import ZooError
-from zoo._tasks.files import has_tokenizer, preprocessing_files
+from zoo._base.errors import ZooError
+from zoo._plugins.assets import has_tokenizer, preprocessing_files
 from zoo._tasks.tokenizing.loading import load_tokenizer
 from zoo._tasks.tokenizing.settings import read_json
 from zoo._tasks.tokenizing.words import find_words

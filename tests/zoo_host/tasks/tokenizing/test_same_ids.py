@@ -15,7 +15,7 @@ from support.tokenizers import (
     write_roberta_tokenizer,
     write_sentencepiece,
 )
-from zoo._tasks.files import preprocessing_files
+from zoo._plugins.assets import preprocessing_files
 from zoo._tasks.tokenizing.loading import load_tokenizer
 from zoo._tasks.tokenizing.settings import read_json
 from zoo._tasks.tokenizing.vocabularies import read_sentencepiece

@@ -1,0 +1,1 @@
+"""Errors, events, files, hashes and wording."""

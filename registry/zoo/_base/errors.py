@@ -1,0 +1,77 @@
+"""Expected failures. The command line prints them without a traceback."""
+
+import errno
+import os
+import sys
+
+from zoo._base.addresses import scrubbed
+
+_WHOLE = ", with the address in full"
+
+
+class ZooError(Exception):
+    """Something could not be done. `hint` says what to do next. Addresses are masked."""
+
+    def __init__(self, message: str, hint: str | None = None) -> None:
+        self.message = scrubbed(str(message))
+        self.hint = hint and _workable(scrubbed(hint), hint)
+        super().__init__(self.message)
+
+
+def _workable(shown: str, meant: str) -> str:
+    """A command with a masked address cannot be run as it stands."""
+    is_masked = "`zoo import " in shown and (shown != meant or "?hidden-" in shown)
+    return shown + _WHOLE if is_masked and _WHOLE not in shown else shown
+
+
+class UsageError(ZooError):
+    """The arguments are wrong in themselves, whatever the files hold."""
+
+
+class VerificationError(ZooError):
+    """A check ran and found a problem: other numbers than the reference, or a stale lock."""
+
+
+class Unavailable(ZooError):
+    """A runtime, device or dependency is not on this machine."""
+
+
+BUG_HINT = "if the input is sound, this is a bug: ZOO_DEBUG=1 shows where"
+SPACE_HINT = "free some space (`zoo remove --unused`), or point ZOO_HOME or TMPDIR at a larger disk"
+
+
+def portable(error: ZooError) -> ZooError:
+    """The error as one of the classes above, which any process can unpickle."""
+    kinds = (UsageError, VerificationError, Unavailable, ZooError)
+    return next(kind for kind in kinds if isinstance(error, kind))(error.message, error.hint)
+
+
+def print_traceback() -> None:
+    """Of the exception that is being handled."""
+    import traceback
+
+    print(scrubbed(traceback.format_exc()), end="", file=sys.stderr)
+
+
+def tells_of_a_full_disk(text: str) -> bool:
+    """Libraries wrap the error in their own, and keep only its words."""
+    return any(os.strerror(code) in text for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
+
+
+def tells_of_a_kill(text: str) -> bool:
+    """That comes from outside, unlike a crash, and so says nothing about a model or a runtime."""
+    return "(SIGKILL)" in text
+
+
+def from_os_error(error: OSError) -> ZooError:
+    where = f"{error.filename2 or error.filename}: " if error.filename else ""
+    hints: dict[int | None, str] = {
+        errno.ENOSPC: SPACE_HINT,
+        errno.EDQUOT: SPACE_HINT,
+        errno.EFBIG: f"raise the limit on a file's size (`ulimit -f`), or {SPACE_HINT}",
+        errno.ENOENT: "check the path",
+    }
+    return ZooError(
+        f"{where}{error.strerror or error}",
+        hints.get(error.errno, "check the path and its permissions; ZOO_HOME moves the store"),
+    )

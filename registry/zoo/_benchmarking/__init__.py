@@ -1,1 +1,0 @@
-"""Timing models on backends, side by side."""

@@ -1,0 +1,1 @@
+"""An import: resolve, convert, transform, verify, publish."""

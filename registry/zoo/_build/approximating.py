@@ -1,0 +1,210 @@
+"""The verdict on a build that rounds, or that is meant for one backend or device."""
+
+import math
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from msgspec import structs
+from zoo._verify.floors import floor_of
+from zoo._verify.yardstick import verdict_by_accuracy
+from zoo._verify.yardstick import Yardstick
+from zoo._verify.yardstick import make_yardstick
+from zoo._verify.yardstick import no_result
+from zoo._verify.yardstick import pinned
+from zoo._verify.yardstick import run_samples
+from zoo._types.specs import BackendSpec
+from zoo._types.model import DEFAULT_BACKEND
+from zoo._types.model import REFERENCE_BACKEND
+from zoo._types.model import proving_backend
+from zoo._base.errors import VerificationError
+from zoo._base.errors import ZooError
+from zoo._base.events import progress
+from zoo._plugins.choice import Choice
+from zoo._plugins.choice import choose
+from zoo._worker.worker import Worker
+from zoo._build.drafts import with_proof
+from zoo._build.job import Job
+from zoo._types.model import Model
+from zoo._types.model import Verification
+from zoo._base.scratch import copy_folder
+from zoo._store.record import Record
+from zoo._store.cases import Approximation
+from zoo._store.cases import CaseInfo
+from zoo._store.cases import approximate_cases
+from zoo._store.cases import keep_cases
+from zoo._store.cases import read_index
+from zoo._verify.outcome import Outcome
+from zoo._verify.outcome import check
+from zoo._verify.verdict import failure
+
+
+_HALVES = ("float16", "bfloat16")
+
+
+
+
+@dataclass(frozen=True)
+class Assessment:
+    worker: Worker
+    job: Job
+    folder: Path
+    """For the samples."""
+    demanded: Sequence[Choice[BackendSpec]]
+    """The job's backend, or those of its device. With none, whichever runs it will do."""
+
+    def of_variant(self, draft: Record, parent: Record) -> Record:
+        """`parent` is what the passes of `draft` started from."""
+        model, proof = draft.model, parent.model.verification
+        floor = self.job.least_cosine()
+        assert floor is not None
+        try:
+            yardstick = self._yardstick(parent)
+        except ZooError as error:
+            if self.demanded:
+                raise
+            return with_proof(draft, _unverified(error.message, error.hint))
+        names = dict.fromkeys([DEFAULT_BACKEND, proving_backend(parent.model), REFERENCE_BACKEND])
+        backends = self.demanded or [choose(BackendSpec, name) for name in names]
+        outcome = self._measured(yardstick, model, backends, floor)
+        if outcome.accuracy is None:
+            hint = f"`zoo coverage report {model.name}` names what is in the way"
+            return with_proof(draft, _unverified(no_result(outcome).message, hint))
+        limits = [self._in_true_halves(model, outcome, floor)]
+        cases = keep_cases(self.folder, lambda case: not case.transient)
+        rule = Approximation(floor=floor, samples=yardstick.samples, errors=outcome.errors)
+        approximate_cases(self.folder, rule)
+        verdict = verdict_by_accuracy(outcome, cases)
+        if proof.status == "unverified":
+            verdict = structs.replace(verdict, hint=proof.hint)
+            limits.insert(0, f"it is near its parent, which is unverified: {proof.detail}")
+        detail = "; ".join(filter(None, [verdict.detail, *limits])) or None
+        verdict = structs.replace(verdict, detail=detail)
+        return with_proof(draft, verdict, str(self.folder), parent.evidence)
+
+    def of_exact(self, record: Record) -> Record:
+        """A proven float32 build, on the backend or device that it is meant for."""
+        model, proof = record.model, record.model.verification
+        if self.job.floor is None:
+            return self._on_the_device(record)
+        parent = self.job.stored_parent or record
+        backends = self.demanded or [choose(BackendSpec, proving_backend(model))]
+        if record.cases is not None and str(backends[0]) != proving_backend(model):
+            folder = Path(record.cases)
+            progress(f"checking {model.name} on {backends[0]}")
+            there = check(self.worker, backends[0], model.graphs, folder, read_index(folder))
+            if there.status == "mismatch":  # The backend rounds, and does not say so.
+                variant = self.of_variant(record, parent)
+                return structs.replace(variant, evidence=record.evidence)
+            if not there.matched:
+                raise no_result(there)
+            proof = structs.replace(proof, backend=there.backend, max_error=there.max_error)
+        outcome = self._measured(self._yardstick(parent), model, backends, self.job.floor)
+        verdict = structs.replace(proof, accuracy=outcome.accuracy)
+        if outcome.precision is not None and proof.status != "unverified":
+            verdict = verdict_by_accuracy(outcome, read_index(self.folder))
+        return with_proof(record, verdict, record.cases, record.evidence)
+
+    def _on_the_device(self, record: Record) -> Record:
+        model, proof = record.model, record.model.verification
+        if record.cases is None:
+            raise VerificationError(
+                f"{model.name} has no reference, so nothing can be checked on {self.demanded[0]}",
+                "give it one with --bundle, or import it without --device",
+            )
+        folder, outcomes = Path(record.cases), []
+        for backend in self.demanded:
+            progress(f"checking {model.name} on {backend}")
+            outcomes.append(check(self.worker, backend, model.graphs, folder, read_index(folder)))
+            if (outcome := outcomes[-1]).status == "mismatch":
+                raise failure(model.name, proof.reference, outcome)
+            if outcome.matched:
+                detail = "; ".join(filter(None, [proof.detail, outcome.detail])) or None
+                verdict = structs.replace(
+                    proof, backend=outcome.backend, max_error=outcome.max_error, detail=detail
+                )
+                return with_proof(record, verdict, record.cases, record.evidence)
+        raise no_result(outcomes[0])
+
+    def _yardstick(self, parent: Record) -> Yardstick:
+        """A parent that is itself a variant hands on the float32 values that it was held to."""
+        own = Path(parent.cases) if parent.cases else None
+        first = next(iter(read_index(own)), None) if own else None
+        if own and first and first.approximation and first.origin == "parent":
+            return Yardstick(copy_folder(own, self.folder), first.approximation.samples)
+        model = structs.replace(parent.model, name=self.job.parent or parent.model.name)
+        return make_yardstick(self.worker, pinned(model, self.job.pins()), self.folder, own)
+
+    def _measured(
+        self,
+        yardstick: Yardstick,
+        model: Model,
+        backends: Sequence[Choice[BackendSpec]],
+        floor: float,
+    ) -> Outcome:
+        """On the first backend that runs it. Raises if it is not near enough."""
+        refusals = []
+        for backend in backends:
+            progress(f"measuring {model.name} on {backend}")
+            outcome = run_samples(self.worker, yardstick, model.graphs, backend, floor)
+            if outcome.matched:
+                return outcome
+            if outcome.status == "mismatch" or (outcome.loaded and not self.demanded):
+                raise self._failure(outcome)
+            refusals.append(outcome)
+        if self.demanded:
+            raise no_result(refusals[0])
+        return refusals[0]
+
+    def _in_true_halves(self, model: Model, measured: Outcome, floor: float) -> str | None:
+        """A CPU runtime widens half precision unasked, which hides the overflows of a GPU.
+
+        The evaluator rounds every tensor to its own type. Gives what the proof leaves out.
+        """
+        halves = [graph for graph in model.graphs if graph.precision in _HALVES]
+        on_cpu = choose(BackendSpec, measured.backend.split()[0]).spec.device == "cpu"
+        if not halves or not on_cpu:
+            return None
+        progress(f"checking that {model.name} stays finite in {halves[0].precision}")
+        rule = Approximation(floor=floor, samples="")
+        cases = [
+            structs.replace(case, approximation=rule, transient=True)
+            for graph in halves
+            for case in _most_telling([c for c in read_index(self.folder) if c.graph == graph.name])
+        ]
+        evaluator = choose(BackendSpec, REFERENCE_BACKEND)
+        outcome = check(self.worker, evaluator, halves, self.folder, cases)
+        if outcome.status == "mismatch":
+            raise self._failure(outcome, f" in true {halves[0].precision}")
+        widened = f"a CPU may widen {halves[0].precision}, so a GPU's figures can be lower"
+        if outcome.matched:
+            return f"{widened}; it stays finite with every tensor rounded"
+        return f"{widened}, and overflow is unchecked: {no_result(outcome).message}"
+
+    def _failure(self, outcome: Outcome, how: str = "") -> VerificationError:
+        return VerificationError(
+            f"{self.job.name} failed against its float32 parent on {outcome.backend}{how}: "
+            f"{outcome.detail}",
+            "; ".join([*self._other_ways(), "--no-verify imports it unchecked"]),
+        )
+
+    def _other_ways(self) -> list[str]:
+        rounding = self.job.rounding()
+        if not rounding:
+            return []
+        spec = rounding[-1].spec
+        others = [shlex.quote(f"{spec.name}:{options}") for options in spec.alternatives]
+        ways = [f"try --pass {' or '.join(others)} in its place"] if others else []
+        is_coarser = floor_of([spec.name]) < floor_of(["float16"])
+        return [*ways, *["--dtype float16 loses less"] * is_coarser]
+
+
+def _most_telling(cases: Sequence[CaseInfo]) -> list[CaseInfo]:
+    """The evaluator is slow, so it gets the last sample, the largest, and the fully masked one."""
+    usual = [case for case in cases if not case.transient]
+    largest = max(usual, key=lambda case: math.prod(size or 1 for size in case.dims.values()))
+    return [case for case in cases[::-1] if case.transient or case in (usual[-1], largest)]
+
+
+def _unverified(detail: str, hint: str | None) -> Verification:
+    return Verification("unverified", detail=detail, hint=hint)

@@ -1,0 +1,215 @@
+"""Building a model's folder from its source. Runs in a worker."""
+
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from zoo._catalog.entry import Entry
+from zoo._catalog.lock import LockedCase
+from zoo._catalog.lock import LockedValues
+from zoo._types.backends import Session
+from zoo._types.importers import Graph
+from zoo._types.importers import ImportRequest
+from zoo._types.specs import PassSpec
+from zoo._build.built import Built
+from zoo._plugins.importers import checked_files
+from zoo._plugins.importers import chosen_file
+from zoo._plugins.importers import files_beside
+from zoo._plugins.importers import find_importer
+from zoo._plugins.importers import hashes_of
+from zoo._build.resolved import Resolved
+from zoo._build.supplied_tokenizer import SuppliedTokenizer
+from zoo._base.errors import Unavailable
+from zoo._base.errors import ZooError
+from zoo._base.events import collected_notes
+from zoo._base.events import note
+from zoo._base.events import progress
+from zoo._base.hashes import value_hash
+from zoo._plugins.sources import Located
+from zoo._plugins.choice import Choice
+from zoo._types.model import GraphInfo
+from zoo._store.integrity import contents_of
+from zoo._plugins.assets import asset_path
+from zoo._plugins.assets import check_tokenizer_files
+from zoo._tasks.names import check_spelling
+from zoo._verify.bundle_files import is_unproven
+
+
+
+
+
+class Build:
+    """One source on its way in. onnx is imported only once there is something to convert."""
+
+    def __init__(self, entry: Entry, source: Located, tokenizer: Located | None) -> None:
+        self._entry = entry
+        check_spelling(entry.task)
+        progress(f"resolving {source.location.source}")
+        self._snapshot = snapshot = source.snapshot()
+        with collected_notes() as self._notes:
+            request = ImportRequest(
+                snapshot=snapshot,
+                scratch=Path(tempfile.mkdtemp()),
+                file=chosen_file(entry.file or snapshot.file or source.location.file),
+                task=entry.task,
+                inputs=entry.inputs,
+                trusted=entry.trust or not source.location.remote,
+                trusted_explicitly=entry.trust,
+            )
+            self._accepted = find_importer(source.location.source, request, entry.importer)
+        taken = list(self._accepted.plan.files)
+        self._assets, self._bundle = files_beside(snapshot, taken, tokenizer=tokenizer is None)
+        self._tokenizer = SuppliedTokenizer.at(tokenizer) if tokenizer else None
+        self._witnesses: dict[str, list[dict[str, Any]]] = {}
+
+    def resolve(self) -> Resolved:
+        plan = self._accepted.plan
+        files = hashes_of(self._snapshot, [*plan.files, *self._assets.values(), *self._bundle])
+        tokenizer = self._tokenizer
+        return Resolved(
+            revision=self._snapshot.revision or value_hash(files),
+            importer=str(self._accepted.choice),
+            task=plan.task,
+            files=files,
+            model_files=tuple(plan.files),
+            tokenizer_revision=tokenizer.snapshot.revision if tokenizer else None,
+            tokenizer_files=tokenizer.hashes(modules=self._embeds()) if tokenizer else {},
+        )
+
+    def bundle(self) -> tuple[Path, ...]:
+        """The test data beside the model."""
+        with checked_files(self._snapshot, self._bundle):
+            return tuple(self._snapshot.root / name for name in self._bundle)
+
+    def notes(self) -> tuple[str, ...]:
+        """What was said in choosing among the source's files."""
+        return tuple(self._notes)
+
+    def fetched(self, names: Sequence[str], tokenizer: bool) -> tuple[Path, str | None]:
+        """The folder that now has these files of the source or tokenizer, and its chosen file."""
+        snapshot = self._tokenizer.snapshot if tokenizer and self._tokenizer else self._snapshot
+        with checked_files(snapshot, list(names)):
+            return snapshot.root, snapshot.file
+
+    def convert(
+        self,
+        folder: Path,
+        base_folder: Path | None,
+        dims: Mapping[str, int],
+        passes: Sequence[Choice[PassSpec]],
+    ) -> Built:
+        """With `base_folder`, the graphs are also saved there before the pins and passes."""
+        accepted = self._accepted
+        names = [*accepted.plan.files, *self._assets.values()]
+        with checked_files(self._snapshot, names), collected_notes() as notes:
+            progress(f"converting {self._entry.name}")
+            from zoo._graph.signature import check_declared_sizes
+            from zoo._graph.passes import finish
+            from zoo._graph.passes import save_graphs
+            from zoo._graph.passes import repair
+            from zoo._graph.signature import declare_inputs
+
+            conversion = accepted.importer.convert(accepted.request, accepted.plan)
+            graphs = {}
+            repairs: dict[str, str] = {}
+            for name, graph in conversion.graphs.items():
+                check_declared_sizes(graph.model, self._entry.source)
+                model, applied = repair(graph.model)
+                repairs |= {spec.name: spec.description for spec in applied}
+                graphs[name] = replace(graph, model=model)
+            declare_inputs(next(iter(graphs.values())).model, self._entry.inputs)
+            graphs = {name: self._narrowed(name, graph) for name, graph in graphs.items()}
+            base = save_graphs(graphs, base_folder) if base_folder else None
+            infos = save_graphs(finish(graphs, dims, passes), folder, f"writing {self._entry.name}")
+            self._write_assets(folder / "assets", conversion.assets, infos)
+            check_tokenizer_files(folder / "assets")
+            # The evaluator cannot vouch for the conversion that this file once came from.
+            if unproven := any(map(is_unproven, self.bundle())):
+                note("this is the export of an unverified model, and its io.npz proves nothing")
+            progress(f"hashing {self._entry.name}")
+            contents = contents_of(folder)
+        return Built(
+            graphs=infos,
+            base=base or infos,
+            contents=contents,
+            labels=tuple(conversion.labels),
+            already_onnx=conversion.already_onnx and not unproven,
+            repairs=tuple(f"{name}: {what}" if what else name for name, what in repairs.items()),
+            notes=(*self._notes, *notes),
+        )
+
+    def add_original(self, cases: Path, graphs: Sequence[GraphInfo], pins: dict[str, int]) -> None:
+        from zoo._verify.references import add_computed
+
+        for graph in graphs:
+            session, name = self._original(graph.name)
+            progress(f"running {self._entry.name} in {name}")
+            witnesses = self._witnesses.get(graph.name, ())
+            try:
+                add_computed(
+                    cases,
+                    graph,
+                    pins,
+                    session,
+                    origin="original",
+                    reference=name,
+                    witnesses=witnesses,
+                )
+            except ZooError as error:
+                raise ZooError(f"{name} cannot run it: {error.message}") from error
+
+    def has_original(self) -> bool:
+        return hasattr(self._accepted.importer, "original")
+
+    def locked_values(self, graphs: Sequence[GraphInfo]) -> LockedValues:
+        from zoo._verify.locked_values import locked_cases
+
+        cases: list[LockedCase] = []
+        name = ""
+        for graph in graphs:
+            session, name = self._original(graph.name)
+            progress(f"running {self._entry.name} in {name}")
+            cases += locked_cases(graph, session)
+        return LockedValues(reference=name, cases=tuple(cases))
+
+    def _narrowed(self, name: str, graph: Graph) -> Graph:
+        if not graph.traced_at or not self.has_original():
+            return graph
+        from zoo._verify.ranges import narrowed
+
+        try:
+            original, _ = self._original(name)
+        except ZooError as error:
+            note(f"its ranges of sizes are untried: {error.message}")
+            return graph
+        graph, self._witnesses[name] = narrowed(name, graph, original)
+        return graph
+
+    def _original(self, graph: str) -> tuple[Session, str]:
+        accepted = self._accepted
+        original = getattr(accepted.importer, "original", None)
+        if original is None:
+            raise Unavailable(f"the {accepted.choice} importer cannot run the original")
+        progress("loading the original")
+        session = original(accepted.request, accepted.plan, graph)
+        return session, str(getattr(session, "name", f"the original ({accepted.choice})"))
+
+    def _embeds(self) -> bool:
+        """A bare graph then takes its pooling from where its tokenizer comes from."""
+        return self._accepted.plan.task == "sentence-similarity"
+
+    def _write_assets(
+        self, folder: Path, extra: Mapping[str, bytes], graphs: Sequence[GraphInfo]
+    ) -> None:
+        folder.mkdir()
+        for name, found in self._assets.items():
+            shutil.copyfile(self._snapshot.fetch(found), folder / name)
+        for name, content in extra.items():
+            path = asset_path(folder, name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+        if self._tokenizer is not None:
+            pools = any(info.name == "sentence_embedding" for info in graphs[0].outputs)
+            self._tokenizer.write(folder, modules=self._embeds() and not pools)

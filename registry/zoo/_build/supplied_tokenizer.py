@@ -1,0 +1,89 @@
+"""A tokenizer that comes from another source than its model. Runs in a worker."""
+
+import json
+import posixpath
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from zoo._types.sources import Snapshot
+from zoo._plugins.importers import checked_files
+from zoo._plugins.importers import hashes_of
+from zoo._plugins.importers import preprocessing_beside
+from zoo._base.errors import ZooError
+from zoo._plugins.sources import Located
+from zoo._plugins.assets import TOKENIZER_FILES
+from zoo._plugins.assets import asset_path
+from zoo._plugins.assets import has_tokenizer
+
+
+_MODULE_FILE = re.compile(r"modules\.json|[1-9]\d*_\w+/(config\.json|model\.safetensors)")
+
+
+
+
+@dataclass(frozen=True)
+class SuppliedTokenizer:
+    snapshot: Snapshot
+    files: dict[str, str]
+    """The snapshot's names, by the names that they are stored under."""
+    modules: dict[str, str]
+    """The same for a sentence model's modules.json, and the modules after its encoder."""
+
+    @classmethod
+    def at(cls, source: Located) -> "SuppliedTokenizer":
+        snapshot = source.snapshot()
+        beside = snapshot.file or source.location.file or ""
+        files = preprocessing_beside(snapshot, beside, tokenizer=True)
+        if not has_tokenizer(files.__contains__):
+            raise ZooError(
+                f"{source.location.source} holds no tokenizer",
+                "give --tokenizer a Hub id or folder that has tokenizer.json or a vocabulary",
+            )
+        return cls(snapshot, files, _module_files(snapshot, files))
+
+    def hashes(self, *, modules: bool) -> dict[str, str]:
+        names = [*self.files.values(), *(self.modules.values() if modules else ())]
+        return hashes_of(self.snapshot, names)
+
+    def write(self, assets: Path, *, modules: bool) -> None:
+        """Add it to a model's assets. The model's own settings stay."""
+        files = self.files
+        if modules and not (assets / "modules.json").exists():
+            files = files | self.modules
+        with checked_files(self.snapshot, list(files.values())):
+            for name, found in files.items():
+                path = asset_path(assets, name)
+                if name in TOKENIZER_FILES or not path.exists():
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(self.snapshot.root / found, path)
+            if "config.json" in self.files:
+                _name_the_class(assets, self.snapshot.root / self.files["config.json"])
+
+
+def _module_files(snapshot: Snapshot, files: dict[str, str]) -> dict[str, str]:
+    """sentence-transformers saves each module in a folder such as 1_Pooling."""
+    folder = posixpath.dirname(next(iter(files.values())))
+    prefix = f"{folder}/" if folder else ""
+    if f"{prefix}modules.json" not in snapshot.files:
+        return {}
+    inside = (name.removeprefix(prefix) for name in snapshot.files if name.startswith(prefix))
+    return {name: prefix + name for name in sorted(inside) if _MODULE_FILE.fullmatch(name)}
+
+
+def _name_the_class(assets: Path, its_config: Path) -> None:
+    """Unless its files name a class, the config.json beside them would decide: the model's."""
+    from zoo._tasks.tokenizing.classes import AS_SERIALIZED
+    from zoo._tasks.tokenizing.classes import usual_class
+    from zoo._tasks.tokenizing.settings import read_json
+
+    path = assets / "tokenizer_config.json"
+    options, config = read_json(path), read_json(its_config)
+    if options.get("tokenizer_class") or config == read_json(assets / "config.json"):
+        return
+    name = config.get("tokenizer_class")
+    if not name and config.get("model_type"):
+        usual = usual_class(config)
+        name = "PreTrainedTokenizerFast" if usual == AS_SERIALIZED else f"{usual}Tokenizer"
+    if name:
+        path.write_text(json.dumps(options | {"tokenizer_class": name}, indent=2))

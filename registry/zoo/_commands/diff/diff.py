@@ -1,0 +1,179 @@
+"""`zoo diff`: run the whole model, and if it fails, find where."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from msgspec import structs
+
+from zoo._base.errors import Unavailable, UsageError, ZooError
+from zoo._base.events import progress, warn
+from zoo._base.outputs import check_free, check_not_an_input, deliver, workroom
+from zoo._base.scratch import scratch_folder
+from zoo._commands.diff.bisection import Bisection, Culprit
+from zoo._commands.diff.pieces import Pieces, recompute_cases, write_repro
+from zoo._plugins.choice import Choice, choose
+from zoo._probes.probe import Probe
+from zoo._probes.subject import subject_for, whole_probe
+from zoo._store.cases import read_index, references_of
+from zoo._store.workspace import Workspace
+from zoo._types.model import DEFAULT_BACKEND, REFERENCE_BACKEND, GraphInfo
+from zoo._types.results import Diff
+from zoo._types.specs import BackendSpec
+from zoo._verify.outcome import check
+from zoo._worker.worker import Worker
+
+_REPRO_FILES = ("model.onnx", "io.npz", "README.md")
+
+
+def diff_model(
+    workspace: Workspace,
+    reference: str,
+    backend: str,
+    against: str | None,
+    repro: Path | None,
+    include_data: bool = False,
+) -> Diff:
+    tested = choose(BackendSpec, backend)
+    other = choose(BackendSpec, against) if against else None
+    if other == tested:
+        raise UsageError(f"{tested} cannot be compared with itself", "name another with --against")
+    if repro is not None:
+        check_free(repro, _REPRO_FILES, "repro")
+    with scratch_folder() as folder, workspace.worker() as runner, workspace.worker() as tracer:
+        subject = subject_for(workspace, reference, folder / "file")
+        if repro is not None and subject.file is not None:
+            check_not_an_input(repro / "model.onnx", [subject.file])
+        whole = whole_probe(runner, subject, folder / "cases")
+        search = partial(_search, runner, tracer, subject.name, tested, other)
+        is_private = not include_data and any(c.is_the_users for c in read_index(whole.cases))
+        diff = search(whole, folder / "search", None if is_private else repro)
+        if repro is None or diff.repro is not None:
+            return diff
+        if diff.node is None:
+            warn(f"no node is at fault, so nothing was written to {repro}")
+            return diff
+        # A repro goes to strangers, so the same fault is looked for on made-up inputs.
+        made_up = whole_probe(runner, replace(subject, cases=None, bundle=()), folder / "made-up")
+        with suppress(ZooError):
+            if (public := search(made_up, folder / "again", repro)).repro is not None:
+                return structs.replace(public, runs=diff.runs + public.runs)
+        warn(
+            f"only the rows of the bundle show this, so nothing was written to {repro}; "
+            "--include-data lets the repro hold values from them"
+        )
+        return diff
+
+
+def _search(
+    runner: Worker,
+    tracer: Worker,
+    name: str,
+    tested: Choice[BackendSpec],
+    other: Choice[BackendSpec] | None,
+    whole: Probe,
+    folder: Path,
+    repro: Path | None,
+) -> Diff:
+    folder.mkdir()
+    witnesses = [str(other)] if other else _witnesses(tested)
+    if other or all(case.is_word_of(tested.spec.name) for case in read_index(whole.cases)):
+        whole = _recomputed(runner, choose(BackendSpec, witnesses[0]), whole, folder / "other")
+    cases = read_index(whole.cases)
+    progress(f"running {name} on {tested}")
+    outcome = check(runner, tested, whole.graphs, whole.cases, cases)
+    if outcome.status == "unavailable":
+        raise Unavailable(f"{tested} is unavailable: {outcome.detail}", outcome.hint)
+    if outcome.matched and not any(case.outputs or case.samples for case in cases):
+        raise ZooError(
+            f"{name} runs on {tested}, but nothing here computes what it should give",
+            "import it with --bundle, or name a backend with --against",
+        )
+    diff = Diff(
+        name=name,
+        backend=outcome.backend,
+        against=references_of(cases) or next((c.computed_by for c in cases), None) or "nothing",
+        diverged=not outcome.matched,
+        status=outcome.status,
+        detail=outcome.detail,
+        max_error=outcome.max_error,
+        runs=1,
+    )
+    if outcome.matched:
+        return diff
+    # A refusal to load names no case, and so no graph either.
+    for graph in whole.graphs:
+        own = [case for case in cases if case.graph == graph.name]
+        if outcome.case is not None and outcome.case not in own:
+            continue
+        progress("tracing the values that each node sees")
+        arguments = (graph, whole.cases, outcome.case or next(iter(own), None), witnesses)
+        pieces = tracer.hold("tracing the graph", Pieces, *arguments)
+        bisection = Bisection(pieces, runner, tested, folder)
+        culprit = bisection.find(outcome.status, _has_symbolic_sizes(graph))
+        diff = structs.replace(diff, runs=diff.runs + bisection.runs)
+        if culprit is not None:
+            diff = _explained(diff, culprit, str(other or "the ONNX reference evaluator"))
+            return _with_repro(runner, diff, culprit, repro) if repro and diff.node else diff
+    detail = f"{outcome.detail}; every part of the graph agrees with {witnesses[0]}"
+    return structs.replace(diff, detail=detail)
+
+
+def _has_symbolic_sizes(graph: GraphInfo) -> bool:
+    return any(isinstance(dim, str) for info in graph.inputs for dim in info.shape or ())
+
+
+def _witnesses(tested: Choice[BackendSpec]) -> list[str]:
+    """What computes each node's values: the evaluator, and the default backend where it cannot."""
+    return [name for name in (REFERENCE_BACKEND, DEFAULT_BACKEND) if name != str(tested)]
+
+
+def _recomputed(worker: Worker, backend: Choice[BackendSpec], whole: Probe, folder: Path) -> Probe:
+    progress(f"running it on {backend}")
+    try:
+        worker.call(
+            f"running the model on {backend}",
+            recompute_cases,
+            backend,
+            whole.graphs,
+            whole.cases,
+            folder,
+        )
+    except (UsageError, Unavailable):
+        raise
+    except ZooError as error:
+        raise ZooError(
+            f"{backend} gives nothing to compare with: {error.message}",
+            "name a backend that runs the model with --against",
+        ) from error
+    return Probe(whole.graphs, folder)
+
+
+def _explained(diff: Diff, culprit: Culprit, witness: str) -> Diff:
+    if culprit.inherited:
+        noise = (
+            f"every node is right for its inputs, and float noise adds up: it passes the tolerance "
+            f"at {culprit.node.name}, and in the end {diff.detail}"
+        )
+        return structs.replace(diff, diverged=False, detail=noise)
+    detail = culprit.outcome.detail
+    if culprit.symbolic:
+        detail = f"only with symbolic sizes: {detail}"
+    if culprit.nodes > 1:
+        detail = f"it is right alone, and fails together with the nodes before it: {detail}"
+    return structs.replace(
+        diff,
+        against=witness,
+        status=culprit.outcome.status,
+        node=culprit.node,
+        detail=detail,
+        max_error=culprit.outcome.max_error,
+    )
+
+
+def _with_repro(worker: Worker, diff: Diff, culprit: Culprit, target: Path) -> Diff:
+    with workroom(target) as room:
+        worker.call("writing the repro", write_repro, culprit.probe, room, diff)
+        deliver(room, target, "repro")
+    return structs.replace(diff, repro=str(target))

@@ -1,0 +1,308 @@
+"""`zoo export`: rewrite a stored model, check the written files, and hand the folder over."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from msgspec import structs
+
+from zoo._base.errors import UsageError, VerificationError, ZooError
+from zoo._base.events import collected_notes, note, progress
+from zoo._base.outputs import deliver, workroom
+from zoo._base.scratch import copy_folder
+from zoo._build.pipeline import import_job
+from zoo._build.policy import Policy
+from zoo._build.requested_job import job_for
+from zoo._catalog.notation import parse_dim_range
+from zoo._commands.export.files import (
+    as_written,
+    evaluate,
+    own_results,
+    write_companions,
+    write_graphs,
+)
+from zoo._commands.export.sizes import bounded_dims, with_named_dims
+from zoo._commands.export.target import Asked, remedy_for
+from zoo._plugins.choice import Choice, choose
+from zoo._probes.fixes import Remedy
+from zoo._probes.subject import means_a_file
+from zoo._store.cases import CaseInfo, judge_alike, keep_cases, read_index, references_of
+from zoo._store.integrity import intact_model
+from zoo._store.names import current_model
+from zoo._store.record import Record
+from zoo._store.source_files import source_files
+from zoo._store.store import Store
+from zoo._store.workspace import Workspace
+from zoo._types.model import (
+    REFERENCE_BACKEND,
+    DimRange,
+    GraphInfo,
+    check_dim_names,
+    proving_backend,
+    shown_cosine,
+)
+from zoo._types.results import ExportResult
+from zoo._types.specs import BackendSpec, ExporterSpec, PassSpec
+from zoo._verify.outcome import check
+from zoo._verify.references import add_from_backend
+from zoo._worker.worker import Worker
+
+CONSERVATIVE_OPSET = 17
+"""The first with LayerNormalization, and one that runtimes have had since 2022."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportOptions:
+    to: str = "onnx"
+    backend: str | None = None
+    opset: int | None = None
+    dims: Mapping[str, int | str | tuple[int, int]] | None = None
+    force: bool = False
+    verify: bool = True
+    include_data: bool = False
+
+
+def export_model(
+    workspace: Workspace, reference: str, target: Path, options: ExportOptions
+) -> ExportResult:
+    exporter, dims = choose(ExporterSpec, options.to), _ranges(options.dims or {})
+    backend = choose(BackendSpec, options.backend) if options.backend else None
+    passes = [f"opset:version={options.opset}"] if options.opset else []
+    if backend is not None and (exporter.spec.fixed_sizes or not options.verify):
+        other = f"--to {exporter.spec.name}" if options.verify else "--no-verify"
+        raise UsageError(f"--for runs an ONNX file, and does not go with {other}", "leave one out")
+    with workroom(target) as room, workspace.worker() as worker:
+        record = _stored_or_file(workspace, reference, room)
+        model = intact_model(record)
+        if exporter.spec.fixed_sizes:
+            model = with_named_dims(model)
+        shapes = (info.shape or () for graph in model.graphs for info in graph.inputs)
+        check_dim_names(dims, {dim for shape in shapes for dim in shape if isinstance(dim, str)})
+        with collected_notes() as notes:
+            if exporter.spec.fixed_sizes:
+                dims = bounded_dims(model, dims)
+            record = structs.replace(record, model=model)
+            export = _Export(worker, record, room, exporter, dims, backend, options.verify)
+            if backend is not None:
+                remedy = remedy_for(workspace, worker, record, backend, export.asked(passes), room)
+                passes += remedy.passes
+                export.pin(remedy.dims)
+            graphs, checked_by, passes = export.write_checked(passes)
+            proof = references_of(read_index(export.cases))
+            if not options.include_data:
+                export.leave_out_the_users_rows(graphs)
+            export.expect_its_own_results(graphs)
+            written = tuple(
+                worker.call("reading the export", as_written, exporter, graph) for graph in graphs
+            )
+        result = ExportResult(
+            name=model.name,
+            path=str(target),
+            files=(),
+            checked_by=checked_by,
+            reference=proof,
+            passes=tuple(passes),
+            notes=tuple(notes),
+        )
+        arguments = (model, graphs, written, export.folder, export.cases, result)
+        worker.call("writing the folder", write_companions, *arguments)
+        inputs = [path for path in source_files(record) if path.is_file()]
+        files = deliver(export.folder, target, "export", force=options.force, inputs=inputs)
+        return structs.replace(result, files=files)
+
+
+def _stored_or_file(workspace: Workspace, reference: str, room: Path) -> Record:
+    """An ONNX file goes through a store of its own, which the export takes away with it."""
+    if not means_a_file(workspace, reference):
+        return current_model(workspace, reference)
+    passing = replace(workspace, store=Store(room / "store"))
+    job = job_for(passing, str(Path(reference).expanduser().absolute()), {"importer": "onnx"})
+    return import_job(passing, job, Policy())
+
+
+def _ranges(dims: Mapping[str, int | str | tuple[int, int]]) -> dict[str, DimRange]:
+    written = {k: f"{v[0]}..{v[1]}" if isinstance(v, tuple) else v for k, v in dims.items()}
+    return dict(parse_dim_range(f"{dim}={size}") for dim, size in written.items())
+
+
+class _Export:
+    def __init__(
+        self,
+        worker: Worker,
+        record: Record,
+        room: Path,
+        exporter: Choice[ExporterSpec],
+        dims: Mapping[str, DimRange],
+        backend: Choice[BackendSpec] | None,
+        verify: bool,
+    ) -> None:
+        self.worker, self.record, self.model, self.room = worker, record, record.model, room
+        self.exporter, self.dims, self.verify = exporter, dict(dims), verify
+        self.cases, self.folder = room / "cases", room / "export"
+        self.demanded = backend is not None
+        self.backend = backend or choose(BackendSpec, proving_backend(self.model))
+        if not exporter.spec.fixed_sizes:
+            self._gather_cases()
+
+    def asked(self, passes: Sequence[str]) -> Asked:
+        pins = {dim: size.low for dim, size in self.dims.items() if size.low == size.high}
+        return Asked(Remedy(tuple(passes), pins), self.cases)
+
+    def pin(self, sizes: Mapping[str, int]) -> None:
+        if sizes:
+            pins = ", ".join(f"{dim}={size}" for dim, size in sizes.items())
+            note(f"it runs on {self.backend} only with fixed sizes: {pins}; --dim chooses others")
+            self.dims |= {dim: DimRange(size, size) for dim, size in sizes.items()}
+            self._gather_cases()
+
+    def write_checked(
+        self, passes: list[str]
+    ) -> tuple[tuple[GraphInfo, ...], str | None, list[str]]:
+        """The written graphs, what checked them, and the passes that they went through."""
+        if not passes and not self.demanded:
+            graphs, lowered = self._write(passes, CONSERVATIVE_OPSET)
+            try:
+                return (
+                    graphs,
+                    self._check(graphs),
+                    [f"opset:version={CONSERVATIVE_OPSET}"] * lowered,
+                )
+            except VerificationError as error:
+                if not lowered:
+                    raise
+                note(f"the graph keeps its opset, since at {CONSERVATIVE_OPSET} {error.message}")
+        graphs, _ = self._write(passes, None)
+        return graphs, self._check(graphs), passes
+
+    def leave_out_the_users_rows(self, graphs: tuple[GraphInfo, ...]) -> None:
+        """They have checked the export. What ships with it is made up."""
+        cases = read_index(self.cases)
+        if not any(case.is_the_users for case in cases):
+            return
+        others = keep_cases(self.cases, lambda case: not case.is_the_users)
+        if {case.graph for case in others} != {case.graph for case in cases}:
+            keep_cases(self.cases, lambda _: False)
+            sizes = {dim: size.high or size.low for dim, size in self.dims.items()}
+            proof = references_of(cases)
+            self._compute_cases(sizes, proof and f"the stored graph, itself checked by {proof}")
+            if self.verify and read_index(self.cases):
+                self._check(graphs)
+        shipped = "io.npz has made-up inputs" if read_index(self.cases) else "there is no io.npz"
+        note(
+            f"the rows that it was checked on are left out, and {shipped}; --include-data adds them"
+        )
+
+    def expect_its_own_results(self, graphs: tuple[GraphInfo, ...]) -> None:
+        """A variant was checked by its parent's outputs, and a reader compares with its own."""
+        cases, accuracy = read_index(self.cases), self.model.verification.accuracy
+        if accuracy is None or not any(case.approximation for case in cases):
+            return
+        note(
+            f"its precision is lowered: cosine {shown_cosine(accuracy.cosine)} to its float32 "
+            f"parent on {accuracy.samples}. io.npz has its own outputs, which another runtime "
+            "or processor gives only roughly"
+        )
+        if all(graph.path.endswith(".onnx") for graph in graphs):
+            arguments = (self.backend, graphs, self.cases)
+            self.worker.call("running the export", own_results, *arguments)
+
+    def _gather_cases(self) -> None:
+        """The stored cases of the right sizes, or else the stored graph's own results."""
+        shutil.rmtree(self.cases, ignore_errors=True)
+        if (stored := self.record.cases) is None:
+            self.cases.mkdir()
+        elif keep_cases(copy_folder(stored, self.cases), self._fits):
+            return
+        if self.verify:
+            sizes = {dim: size.high or size.low for dim, size in self.dims.items()}
+            self._compute_cases(sizes, self.model.verification.reference if stored else None)
+
+    def _cases_at_both_ends(self) -> None:
+        """The stored graph's results at the least and the largest sizes. No array is empty."""
+        shutil.rmtree(self.cases, ignore_errors=True)
+        self.cases.mkdir()
+        proof = self.model.verification.reference if self.record.cases else None
+        reference = proof and f"the stored graph, itself checked by {proof}"
+        largest = {dim: size.high or size.low for dim, size in self.dims.items()}
+        least = {dim: size.low for dim, size in self.dims.items()}
+        self._compute_cases(largest, reference)
+        if least != largest and all(least[dim] or not size for dim, size in largest.items()):
+            self._compute_cases(least, reference)
+
+    def _compute_cases(self, sizes: Mapping[str, int], reference: str | None) -> None:
+        names = [proving_backend(self.model), REFERENCE_BACKEND]
+        # A backend that is on trial does not supply the answers, if another can.
+        for name in sorted(names, key=lambda name: self.demanded and name == str(self.backend)):
+            with suppress(ZooError):
+                self.worker.call(
+                    "making cases",
+                    add_from_backend,
+                    self.cases,
+                    self.model.graphs,
+                    sizes,
+                    choose(BackendSpec, name),
+                    "backend",
+                    reference,
+                )
+                if self.record.cases is not None:
+                    judge_alike(self.cases, Path(self.record.cases))
+                return
+
+    def _write(
+        self, passes: Sequence[str], newest_opset: int | None
+    ) -> tuple[tuple[GraphInfo, ...], bool]:
+        shutil.rmtree(self.folder, ignore_errors=True)
+        self.folder.mkdir()
+        chosen = [choose(PassSpec, text) for text in passes]
+        return self.worker.call(
+            f"exporting {self.model.name}",
+            write_graphs,
+            self.model,
+            self.room,
+            self.folder,
+            self.exporter,
+            self.dims,
+            chosen,
+            newest_opset,
+        )
+
+    def _check(self, graphs: tuple[GraphInfo, ...]) -> str | None:
+        if not self.verify:
+            note("--no-verify: nothing has run the written files")
+            return None
+        if self.exporter.spec.fixed_sizes:
+            self._cases_at_both_ends()
+        cases = read_index(self.cases)
+        if not cases:
+            raise self._unchecked("nothing here runs the model")
+        progress("checking the export")
+        if not all(graph.path.endswith(".onnx") for graph in graphs):
+            arguments = (self.exporter, graphs, self.cases)
+            name = self.worker.call("checking", evaluate, *arguments)
+            if name is None:
+                raise self._unchecked(f"the {self.exporter} exporter cannot run what it writes")
+            return name
+        outcome = check(self.worker, self.backend, graphs, self.cases, cases)
+        if not (outcome.loaded or self.demanded or references_of(cases)):
+            raise self._unchecked(f"{outcome.backend} cannot run it: {outcome.detail}")
+        if not outcome.matched:
+            raise VerificationError(
+                f"the export of {self.model.name} fails on {outcome.backend}: {outcome.detail}",
+                f"nothing was written; `zoo verify {self.model.name}` checks the stored model",
+            )
+        return outcome.backend
+
+    def _unchecked(self, why: str) -> VerificationError:
+        return VerificationError(
+            f"the export of {self.model.name} cannot be checked, since {why}",
+            "nothing was written; `zoo coverage report` finds the cause, and --no-verify "
+            "exports it all the same",
+        )
+
+    def _fits(self, case: CaseInfo) -> bool:
+        return all(
+            size.low <= case.dims.get(dim, size.low) <= (size.high or case.dims.get(dim, size.low))
+            for dim, size in self.dims.items()
+        )

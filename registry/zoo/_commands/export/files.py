@@ -1,0 +1,218 @@
+"""Writing an export's graphs and the files around them. Runs in a worker."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from zoo._base.errors import VerificationError, ZooError
+from zoo._base.events import note, progress
+from zoo._base.scratch import copy_folder
+from zoo._commands.export.readme import readme
+from zoo._commands.export.sizes import with_named_dims
+from zoo._graph.passes import check_sizes, finish, load_graphs, run_pass, save_graphs
+from zoo._plugins.choice import Choice, choose
+from zoo._runtime.backend import Runtime
+from zoo._store.cases import CaseInfo, read_index
+from zoo._tasks.predictor import Predictor
+from zoo._types.exporters import ExportRequest
+from zoo._types.importers import Graph
+from zoo._types.model import DimRange, GraphInfo, Model, TensorInfo
+from zoo._types.results import ExportResult
+from zoo._types.specs import BackendSpec, ExporterSpec, PassSpec
+from zoo._verify.accuracy import flaw_of
+from zoo._verify.case_files import add_case, case_inputs, case_outputs, complete_case, write_case
+from zoo._verify.judge import compare_case
+
+Signature = Mapping[str, TensorInfo]
+
+
+def write_graphs(
+    model: Model,
+    room: Path,
+    folder: Path,
+    exporter: Choice[ExporterSpec],
+    dims: Mapping[str, DimRange],
+    passes: Sequence[Choice[PassSpec]],
+    newest_opset: int | None,
+) -> tuple[tuple[GraphInfo, ...], bool]:
+    """Gives the exported graphs, and whether any was brought down to `newest_opset`."""
+    graphs = load_graphs(model.graphs)
+    for graph in graphs.values():
+        check_sizes({dim: size.low for dim, size in dims.items()}, graph)
+        check_sizes({dim: size.high for dim, size in dims.items() if size.high}, graph)
+    pins = {dim: size.low for dim, size in dims.items() if size.low == size.high}
+    if exporter.spec.fixed_sizes:
+        pins = {}
+    graphs = finish(graphs, pins, passes)
+    older = {name: _at_most(graph, newest_opset) for name, graph in graphs.items()}
+    lowered = any(older[name] is not graph for name, graph in graphs.items())
+    infos = save_graphs(older, room / "rewritten") if pins or passes or lowered else model.graphs
+    exported = []
+    for info in infos:
+        if exporter.spec.fixed_sizes:
+            info = with_named_dims(structs.replace(model, graphs=(info,))).graphs[0]
+        symbolic = {dim for tensor in info.inputs for dim in tensor.shape or ()}
+        sizes = {dim: size for dim, size in (info.dims | dict(dims)).items() if dim in symbolic}
+        request = ExportRequest(
+            graph=Path(info.path),
+            folder=folder,
+            name=info.name,
+            dims=sizes,
+            task=model.task,
+            labels=model.labels,
+        )
+        path = exporter.create().export(request)
+        exported.append(structs.replace(info, path=str(path), dims=sizes))
+    return tuple(exported), lowered
+
+
+def write_companions(
+    model: Model,
+    graphs: tuple[GraphInfo, ...],
+    written: tuple[GraphInfo, ...],
+    folder: Path,
+    cases: Path,
+    result: ExportResult,
+) -> None:
+    """io.npz, the preprocessing files, the labels and the README.
+
+    `written` is `graphs` with the inputs and outputs that their files have.
+    """
+    for graph in graphs:
+        own = [case for case in read_index(cases) if case.graph == graph.name]
+        name = "io.npz" if len(graphs) == 1 else f"{graph.name}.io.npz"
+        if own:
+            case = max(own, key=_rows) if written == graphs else max(own[::-1], key=_extent)
+            figures = model.verification.accuracy if case.approximation else None
+            write_case(folder / name, cases, case, proven=bool(case.reference), figures=figures)
+    if model.assets.exists():
+        copy_folder(model.assets, folder)
+    if model.labels:
+        lines = "".join(f"{' '.join(label.splitlines())}\n" for label in model.labels)
+        (folder / "labels.txt").write_text(lines, encoding="utf-8")
+    sample = Predictor(structs.replace(model, graphs=graphs), lambda *_: {}).sample()
+    exported = structs.replace(model, graphs=written)
+    if sample is not None and written != graphs:
+        taken = {info.name for graph in exported.graphs for info in graph.inputs}
+        sample = sample[0], {name: ids for name, ids in sample[1].items() if name in taken}
+    files = sorted(path.name for path in folder.iterdir())
+    text = readme(exported, structs.replace(result, files=tuple(files)), sample)
+    (folder / "README.md").write_text(text, encoding="utf-8")
+
+
+def _at_most(graph: Graph, opset: int | None) -> Graph:
+    own = graph.model.opset_imports.get("", 0)
+    if opset is None or own <= opset:
+        return graph
+    try:
+        older = run_pass(graph.model.clone(), choose(PassSpec, f"opset:version={opset}")).model
+    except ZooError as error:
+        note(f"the graph stays at opset {own}: {error.message}")
+        return graph
+    return replace(graph, model=older)
+
+
+def _rows(case: CaseInfo) -> int:
+    """A case of several rows has padding, and so tests the most."""
+    return next(iter(case.dims.values()), 1)
+
+
+def _extent(case: CaseInfo) -> int:
+    """Of cases that have one row and one size, the later ones have padding."""
+    return sum(case.dims.values())
+
+
+def evaluate(
+    exporter: Choice[ExporterSpec], graphs: Sequence[GraphInfo], cases: Path
+) -> str | None:
+    """Gives what checked the files. `cases` then has their names and types."""
+    plugin = exporter.create()
+    if not hasattr(plugin, "evaluate"):
+        return None
+    name, fitted = str(exporter), cases.with_name("fitted-cases")
+    for graph in graphs:
+        session, signature = plugin.evaluate(Path(graph.path)), _signature(plugin, graph)
+        name, precision = getattr(session, "name", name), getattr(session, "precision", None)
+        own = [case for case in read_index(cases) if case.graph == graph.name]
+        for number, case in enumerate(own, 1):
+            progress(f"checking the export on case {number} of {len(own)}")
+            inputs = fitted_to(case_inputs(cases, case), signature)
+            expected = fitted_to(case_outputs(cases, case), signature)
+            outputs = session.run(inputs)
+            is_coarse = precision not in (None, "float32")
+            judged = structs.replace(case, precision=precision) if is_coarse else case
+            if case.approximation is None:
+                difference = compare_case(judged, expected, outputs, own).difference
+            else:
+                difference = flaw_of(expected, outputs, case.approximation.floor)
+            if difference:
+                raise VerificationError(
+                    f"the export differs from the model: {difference}",
+                    "nothing was written" + "; a higher precision may pass" * is_coarse,
+                )
+            # Rounded weights give results of their own, which are the ones to expect of the files.
+            kept = {key: outputs[key] for key in expected} if is_coarse else expected
+            add_case(
+                fitted,
+                graph,
+                inputs,
+                kept,
+                origin=case.origin,
+                reference=case.reference,
+                approximation=case.approximation,
+            )
+    shutil.rmtree(cases)
+    fitted.rename(cases)
+    return name
+
+
+def own_results(backend: Choice[BackendSpec], graphs: Sequence[GraphInfo], cases: Path) -> None:
+    """Put what the graphs give in place of what the cases expect."""
+    runtime = Runtime(backend)
+    for graph in graphs:
+        with runtime.load(Path(graph.path)) as loaded:
+            for case in read_index(cases):
+                if case.graph == graph.name:
+                    outputs = loaded.run(case_inputs(cases, case))
+                    own = {name: outputs[name] for name in case.outputs}
+                    complete_case(cases, case, own, runtime.label)
+
+
+def as_written(exporter: Choice[ExporterSpec], graph: GraphInfo) -> GraphInfo:
+    """The graph with the inputs and outputs that its file has."""
+    signature = _signature(exporter.create(), graph)
+    if signature is None:
+        return graph
+
+    def written(info: TensorInfo) -> TensorInfo:
+        own = signature[info.name]
+        if own.shape is None or info.shape is None or len(own.shape) != len(info.shape):
+            return structs.replace(own, shape=own.shape or info.shape)
+        pairs = zip(own.shape, info.shape, strict=True)
+        return structs.replace(own, shape=tuple(size or name for size, name in pairs))
+
+    return structs.replace(
+        graph,
+        inputs=tuple(written(info) for info in graph.inputs if info.name in signature),
+        outputs=tuple(written(info) for info in graph.outputs if info.name in signature),
+        dims={dim: size for dim, size in graph.dims.items() if size.low != size.high},
+    )
+
+
+def _signature(plugin: Any, graph: GraphInfo) -> Signature | None:
+    return plugin.signature(Path(graph.path)) if hasattr(plugin, "signature") else None
+
+
+def fitted_to(values: Mapping[str, Any], signature: Signature | None) -> dict[str, Any]:
+    if signature is None:
+        return dict(values)
+    return {
+        info.name: np.array(values[name], info.dtype, ndmin=len(info.shape or ()))
+        for name, info in signature.items()
+        if name in values
+    }

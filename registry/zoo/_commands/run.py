@@ -1,0 +1,113 @@
+"""Opening a stored model on a backend, for a session or for one answer."""
+
+import weakref
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from zoo._base.errors import Unavailable, UsageError, ZooError
+from zoo._base.events import receiving_text
+from zoo._plugins.choice import Choice
+from zoo._runtime.availability import backend_for, missing_backend
+from zoo._runtime.session import Session
+from zoo._store.integrity import intact_model
+from zoo._store.record import Record
+from zoo._store.workspace import Workspace
+from zoo._tasks.request import OnText, Request, make_request
+from zoo._types.model import Model
+from zoo._types.results import RunResult
+from zoo._types.specs import BackendSpec
+from zoo._worker.worker import WorkerDied
+
+
+def open_session(
+    workspace: Workspace, record: Record, backend: str | None, isolated: bool
+) -> Session:
+    model, choice = intact_model(record, cases=False), backend_for(record.model, backend)
+    try:
+        if isolated:
+            return Session(model, str(choice), _IsolatedSession(workspace, model, choice))
+        from zoo._runtime.local import LocalSession
+
+        return Session(model, str(choice), LocalSession(model, choice))
+    except Unavailable as error:
+        if backend or model.backend is None:
+            raise
+        raise missing_backend(model, error) from None
+
+
+def run_model(
+    workspace: Workspace,
+    record: Record,
+    backend: str | None,
+    asked: Mapping[str, Any],
+    inputs: Path | None,
+    output: Path | None,
+    on_text: OnText | None,
+) -> RunResult:
+    """`asked` holds the arguments of `Session.predict`."""
+    from zoo._runtime.once import run_once
+
+    if any(asked[kind] is not None for kind in ("text", "image", "audio")) == (inputs is not None):
+        raise UsageError(
+            "give one of --text, --image, --audio and --inputs",
+            f"`zoo show {record.model.name}` shows its task and inputs",
+        )
+    if inputs and any(asked[name] for name in ("text_pair", "labels", "max_new_tokens")):
+        raise UsageError(
+            "--inputs runs the graph once, so it takes no --text-pair, --label or --max-new-tokens",
+            "leave them out, or give --text",
+        )
+    model, choice = intact_model(record, cases=False), backend_for(record.model, backend)
+    request = None if inputs else make_request(model, **asked)
+    with workspace.worker() as worker, receiving_text(on_text):
+        try:
+            result = worker.call(
+                f"running {model.name} on {choice}",
+                run_once,
+                model,
+                choice,
+                request,
+                inputs,
+                output,
+            )
+        except WorkerDied as death:
+            if death.status == "timeout":
+                raise
+            hint = f"`zoo coverage report {model.name} --backend {choice}` finds the operator"
+            raise ZooError(death.message, hint) from None
+        except Unavailable as error:
+            from zoo._runtime.availability import describe_backend
+
+            # What is missing may also be the task's, such as a decoder of sound.
+            if backend or model.backend is None or describe_backend(worker, choice).available:
+                raise
+            raise missing_backend(model, error) from None
+    return result
+
+
+class _IsolatedSession:
+    """A `LocalSession` in a worker. After a crash, the next call loads the model again."""
+
+    def __init__(self, workspace: Workspace, model: Model, backend: Choice[BackendSpec]) -> None:
+        from zoo._runtime.local import LocalSession
+
+        self._worker = workspace.worker()
+        self._doing = f"running {model.name} on {backend}"
+        self.close = weakref.finalize(self, self._worker.close)
+        try:
+            self._session = self._worker.hold(self._doing, LocalSession, model, backend)
+        except BaseException:
+            self.close()
+            raise
+
+    def run(self, inputs: Mapping[str, Any], graph: str | None) -> dict[str, Any]:
+        from zoo._runtime.local import LocalSession
+
+        return dict(self._session.call(self._doing, LocalSession.run, dict(inputs), graph))
+
+    def predict(self, request: Request, on_text: OnText | None) -> Any:
+        from zoo._runtime.local import LocalSession
+
+        with receiving_text(on_text):
+            return self._session.call(self._doing, LocalSession.predict, request)

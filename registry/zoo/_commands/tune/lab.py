@@ -1,0 +1,227 @@
+"""Building the forms of a model, and measuring each."""
+
+import math
+import shutil
+import time
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from pathlib import Path
+
+from zoo._base.errors import Unavailable, VerificationError, ZooError
+from zoo._base.events import Event, collected_notes, current_listener, listening, progress, warn
+from zoo._commands.tune.trials import Trial
+from zoo._plugins.choice import Choice, choose
+from zoo._store.integrity import contents_of, digest_of
+from zoo._store.record import Record
+from zoo._store.workspace import Workspace
+from zoo._timing.race import Contender, Timing, race
+from zoo._timing.schedule import Schedule
+from zoo._types.model import DEFAULT_TIMEOUT, GraphInfo
+from zoo._types.results import Status, TuneOutcome
+from zoo._types.specs import BackendSpec, PassSpec
+from zoo._verify.yardstick import make_yardstick, run_samples
+from zoo._worker.worker import Worker, WorkerDied
+
+Passes = tuple[str, ...]
+Graphs = tuple[GraphInfo, ...]
+
+_SHORT_TRIAL = Schedule(rounds=3, turn=0.1, warm_up=0.5)
+_FINAL_RACE = Schedule(rounds=16, turn=0.1, warm_up=1.5, budget=5.0)
+_STEADY = 1.3
+_PATIENCE_SECONDS, _PATIENCE_TRIALS = 60, 20
+
+
+class NothingNew(ZooError):
+    """A pass gave a graph that is known already."""
+
+
+class Forms:
+    """A form is named by its passes, and is built from the form that lacks the last of them."""
+
+    def __init__(self, worker: Worker, parent: Graphs, folder: Path) -> None:
+        self._worker, self._parent, self._folder = worker, parent, folder
+        self._built: dict[Passes, Graphs] = {}
+        self._by_digest: dict[str, Passes] = {}
+        self._count = 0
+
+    def graphs(self, passes: Passes) -> Graphs:
+        """Raises `NothingNew`, or the error of the last pass."""
+        if not passes:
+            return self._parent
+        if passes not in self._built:
+            self._built[passes] = self._build(passes)
+        return self._built[passes]
+
+    def has(self, passes: Passes) -> bool:
+        return passes in self._built
+
+    def keep_only(self, wanted: Collection[Passes]) -> None:
+        for passes in self._built.keys() - set(wanted):
+            shutil.rmtree(Path(self._built.pop(passes)[0].path).parent)
+
+    def _build(self, passes: Passes) -> Graphs:
+        base, choice = self.graphs(passes[:-1]), choose(PassSpec, passes[-1])
+        self._count += 1
+        folder = self._folder / f"form-{self._count}"
+        try:
+            graphs = self._worker.call(f"running the pass {choice}", rewrite, base, choice, folder)
+            if not graphs:
+                raise NothingNew("it finds nothing to rewrite")
+            if choice.spec.alternatives:
+                first = self._by_digest.setdefault(digest_of(contents_of(folder)), passes)
+                if first != passes:
+                    raise NothingNew(f"it gives the same graph as {first[-1]}")
+        except ZooError:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+        return graphs
+
+
+def rewrite(infos: Sequence[GraphInfo], choice: Choice[PassSpec], folder: Path) -> Graphs:
+    """Runs in a worker. Gives no graphs, and writes none, if the pass changes none of them."""
+    from dataclasses import replace
+
+    from zoo._graph.passes import load_graphs, run_pass, save_graphs
+
+    graphs = load_graphs(infos)
+    with collected_notes():  # The winner's are told when it is imported.
+        results = {name: run_pass(graph.model, choice) for name, graph in graphs.items()}
+    if not any(result.modified for result in results.values()):
+        return ()
+    return save_graphs({n: replace(g, model=results[n].model) for n, g in graphs.items()}, folder)
+
+
+class Laboratory:
+    """One candidate is in memory at a time, until the final race."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        worker: Worker,
+        parent: Record,
+        dims: Mapping[str, int],
+        floor: float,
+        folder: Path,
+    ) -> None:
+        self._workspace, self._worker, self._dims, self._floor = workspace, worker, dims, floor
+        self._forms = Forms(worker, parent.model.graphs, folder)
+        self._done: dict[tuple[Passes, str], Trial] = {}
+        self.unbuilt: dict[Passes, Trial] = {}
+        cases = Path(parent.cases) if parent.cases else None
+        with worker:
+            self._yardstick = make_yardstick(worker, parent.model, folder / "yardstick", cases)
+
+    def baseline(self, backend: str) -> Trial:
+        """The parent's own trial, which also shows how long a candidate is worth waiting for."""
+        start = time.monotonic()
+        trial = self.attempt((), backend, math.inf)
+        if trial.holds and self._workspace.timeout == DEFAULT_TIMEOUT:
+            patience = _PATIENCE_SECONDS + _PATIENCE_TRIALS * (time.monotonic() - start)
+            self._worker.timeout = min(DEFAULT_TIMEOUT, round(patience))
+            self._workspace = replace(self._workspace, timeout=self._worker.timeout)
+        return trial
+
+    def can_build(self, passes: Passes) -> bool:
+        if passes not in self.unbuilt and not self._forms.has(passes):
+            try:
+                with _one_step(f"running the pass {passes[-1]}"):
+                    self._forms.graphs(passes)
+            except ZooError as error:
+                self.unbuilt[passes] = failed(Trial(passes, None), error)
+        return passes not in self.unbuilt
+
+    def keep_only(self, forms: Collection[Passes]) -> None:
+        self._forms.keep_only(forms)
+
+    def attempt(self, passes: Passes, backend: str, bar: float) -> Trial:
+        if (passes, backend) not in self._done:
+            rounds = any(choose(PassSpec, text).spec.kind == "precision" for text in passes)
+            trial = Trial(passes, backend, lossy=rounds)
+            self._worker.close()
+            with _one_step(f"trying {trial}"):
+                self._done[passes, backend] = self._tried(trial, bar)
+        return self._done[passes, backend]
+
+    def final_race(self, trials: Sequence[Trial]) -> list[Trial]:
+        self._worker.close()
+        with _one_step(f"racing the best {len(trials)}"):
+            contenders = [self._contender(trial) for trial in trials]
+            self._worker.close()
+            timings = race(self._workspace, contenders, self._dims, _FINAL_RACE)
+        raced = [_timed(trial, timing) for trial, timing in zip(trials, timings, strict=True)]
+        if (change := drift(trials, raced)) > _STEADY:
+            warn(
+                f"the machine's speed changed {change:.1f}-fold during the search, so a good "
+                "candidate may have been dropped; tune again when it is idle"
+            )
+        return raced
+
+    def _tried(self, trial: Trial, bar: float) -> Trial:
+        try:
+            contender = self._contender(trial)
+            trial = _timed(trial, race(self._workspace, [contender], self._dims, _SHORT_TRIAL)[0])
+            if not trial.holds:
+                return trial
+            if trial.seconds > bar:
+                return replace(trial, fault="slower")
+            with self._worker as worker:
+                outcome = run_samples(
+                    worker, self._yardstick, contender.graphs, contender.backend, self._floor
+                )
+        except ZooError as error:
+            return failed(trial, error)
+        if (accuracy := outcome.accuracy) is None:
+            return _with_status(trial, outcome.status, outcome.detail)
+        trial = replace(trial, cosine=accuracy.cosine)
+        if accuracy.flaw is None:
+            return _with_status(trial, outcome.status, outcome.detail)
+        # A flaw may also be a NaN, or one that a cosine cannot see, such as a wrong scale.
+        detail = None if 0 < accuracy.cosine < self._floor else accuracy.flaw
+        return replace(trial, fault="below_floor", detail=detail)
+
+    def _contender(self, trial: Trial) -> Contender:
+        backend = choose(BackendSpec, str(trial.backend))
+        return Contender(str(trial), self._forms.graphs(trial.passes), backend)
+
+
+def drift(early: Sequence[Trial], late: Sequence[Trial]) -> float:
+    """By what factor the same candidates' times differ between two timings."""
+    ratios = [b.seconds / a.seconds for a, b in zip(early, late, strict=True) if b.holds]
+    return max((max(ratio, 1 / ratio) for ratio in ratios), default=1.0)
+
+
+def _timed(trial: Trial, timing: Timing) -> Trial:
+    trial = replace(trial, timing=timing, lossy=trial.lossy or timing.precision is not None)
+    return _with_status(trial, timing.status, timing.detail)
+
+
+def _with_status(trial: Trial, status: Status, detail: str | None) -> Trial:
+    if status == "ok":
+        return trial
+    if status == "mismatch" or status == "unknown":
+        return replace(trial, fault="below_floor", detail=detail)
+    return replace(trial, fault=status, detail=detail)
+
+
+def failed(trial: Trial, error: ZooError) -> Trial:
+    if isinstance(error, WorkerDied):
+        return replace(trial, fault=error.status, detail=error.cause)
+    fault: TuneOutcome = "unavailable" if isinstance(error, Unavailable) else "unsupported"
+    if isinstance(error, VerificationError):
+        fault = "below_floor"
+    elif isinstance(error, NothingNew):
+        fault = "skipped"
+    return replace(trial, fault=fault, detail=error.message)
+
+
+def _one_step(step: str) -> AbstractContextManager[None]:
+    """Dozens of candidates each have several steps and notes, which would bury the rest."""
+    progress(step)
+    outer = current_listener()
+
+    def warnings_only(event: Event) -> None:
+        if event.kind == "warning":
+            outer(event)
+
+    return listening(warnings_only)

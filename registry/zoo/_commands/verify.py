@@ -1,0 +1,176 @@
+"""`zoo verify`: a stored model against its cases, and its files against their hashes."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from msgspec import structs
+
+from zoo._base.errors import Unavailable, UsageError, VerificationError, ZooError
+from zoo._base.events import collected_notes, progress, warn
+from zoo._base.scratch import scratch_folder
+from zoo._build.job import Job, job_of_entry, job_of_record
+from zoo._build.pipeline import prove_stored
+from zoo._plugins.choice import Choice, choose
+from zoo._runtime.availability import backend_for, describe_backend, missing_backend
+from zoo._store.cases import read_index, references_of
+from zoo._store.integrity import changed_file
+from zoo._store.ownership import is_import_of
+from zoo._store.record import Record
+from zoo._store.workspace import Workspace
+from zoo._types.model import Model, Verification, proving_backend
+from zoo._types.specs import BackendSpec
+from zoo._verify.floors import floor_of
+from zoo._verify.outcome import check
+from zoo._verify.yardstick import make_yardstick, no_result, run_samples, verdict_by_accuracy
+from zoo._worker.worker import Worker
+
+_WRONG_REFERENCE = "check that the reference is of this very model"
+
+
+def verify_stored(workspace: Workspace, record: Record, backend: str | None) -> Model:
+    """The model with this run's verdict. The store keeps only a proof that it lacked."""
+    choice = choose(BackendSpec, backend) if backend else None
+    if choice is not None and record.cases is None:
+        _require_backend(workspace, choice)
+    progress(f"hashing the files of {record.model.name}")
+    if changed := changed_file(record, by_content=True):
+        return _with(record, _of_changed(workspace, record, choice, changed))
+    try:
+        before = record
+        with collected_notes():
+            record = prove_stored(workspace, _with_current_references(workspace, record), record)
+    except VerificationError as error:
+        hint = error.hint if job_of_record(record).rounding() else _WRONG_REFERENCE
+        return _with(record, Verification("failed", detail=error.message, hint=hint))
+    except UsageError:
+        raise
+    except ZooError as error:
+        if record.cases is None:
+            return _with(record, Verification("unverified", detail=error.message, hint=error.hint))
+    if record.cases is None or (record.cases != before.cases and choice is None):
+        return record.model
+    return _with(record, _run_cases(workspace, record, choice))
+
+
+def _require_backend(workspace: Workspace, backend: Choice[BackendSpec]) -> None:
+    with workspace.worker() as worker:
+        if not (info := describe_backend(worker, backend)).available:
+            raise Unavailable(f"{backend} is unavailable: {info.detail}", info.hint)
+
+
+def _with_current_references(workspace: Workspace, record: Record) -> Job:
+    """zoo.yaml may have gained a bundle or published values since the import."""
+    job, project = job_of_record(record), workspace.project
+    bundle, expect = job.entry.bundle, job.entry.expect
+    if bundle and record.cases is not None and not Path(bundle).exists():
+        bundle = None  # It lives on among the stored cases.
+    entry = project.entries.get(record.model.name) if project else None
+    if project and entry and is_import_of(record, entry, project):
+        listed = job_of_entry(project, entry)
+        bundle, expect = listed.entry.bundle or bundle, listed.entry.expect or expect
+        if not listed.source.location.remote:  # The project may have moved.
+            moved = structs.replace(job.entry, source=listed.entry.source)
+            job = replace(job, entry=moved, source=listed.source)
+    return replace(job, entry=structs.replace(job.entry, bundle=bundle, expect=expect))
+
+
+def _run_cases(
+    workspace: Workspace, record: Record, backend: Choice[BackendSpec] | None
+) -> Verification:
+    assert record.cases is not None
+    model = record.model
+    if backend is None:
+        backend = backend_for(model, None if model.backend else proving_backend(model))
+    folder = Path(record.cases)
+    cases = [
+        case
+        for case in read_index(folder)
+        if case.origin == "parent" or not case.is_word_of(backend.spec.name)
+    ]
+    if not cases:
+        return Verification(
+            "unverified",
+            detail=f"{backend} computed the expected values, and cannot vouch for itself",
+            hint="verify it on another backend",
+        )
+    reference = references_of(cases)
+    progress(f"checking {model.name} on {backend}")
+    coverage = f"`zoo coverage report {model.name} --backend {backend}` finds the cause"
+    with workspace.worker() as worker:
+        outcome = check(worker, backend, model.graphs, folder, cases)
+        if outcome.status == "fallback":
+            warn(f"{model.name} on {backend}: {outcome.detail}; {coverage}")
+        if outcome.matched and outcome.precision and outcome.accuracy is None:
+            return _in_its_precision(worker, model, folder, backend, outcome.precision)
+    if outcome.matched:
+        proof = model.verification
+        if outcome.accuracy is None and proof.status == "approximate":
+            proof = Verification("verified")  # Only the backend that it was tuned for rounds.
+        elif outcome.accuracy is not None:
+            is_as_imported = proof.status == "unverified" or outcome.backend == proof.backend
+            detail = proof.detail if is_as_imported else outcome.detail
+            proof = structs.replace(proof, accuracy=outcome.accuracy, detail=detail)
+        return structs.replace(
+            proof,
+            reference=reference,
+            backend=outcome.backend,
+            cases=len(cases),
+            max_error=outcome.max_error,
+        )
+    if outcome.status == "mismatch":
+        return Verification(
+            "failed",
+            reference,
+            outcome.backend,
+            len(cases),
+            None,
+            outcome.detail,
+            coverage,
+            outcome.accuracy,
+        )
+    if outcome.status == "unavailable" and str(backend) == model.backend:
+        raise missing_backend(model, Unavailable(str(outcome.detail), outcome.hint))
+    raise ZooError(
+        f"{outcome.backend} gave no result for {model.name} ({outcome.status}): {outcome.detail}",
+        outcome.hint or coverage,
+    )
+
+
+def _in_its_precision(
+    worker: Worker, model: Model, cases: Path, backend: Choice[BackendSpec], precision: str
+) -> Verification:
+    """A float32 model on a backend that rounds is measured as a variant is."""
+    tuned = model.verification.accuracy if str(backend) == proving_backend(model) else None
+    floor = tuned.floor if tuned else floor_of([precision])
+    with scratch_folder() as scratch:
+        exact = structs.replace(model.verification, reference=references_of(read_index(cases)))
+        parent = structs.replace(model, verification=exact)
+        yardstick = make_yardstick(worker, parent, Path(scratch, "samples"), cases)
+        outcome = run_samples(worker, yardstick, model.graphs, backend, floor)
+        if outcome.accuracy is None:
+            raise no_result(outcome)
+        verdict = verdict_by_accuracy(outcome, read_index(yardstick.folder))
+    hint = None if outcome.matched else f"run it in float32, not in {precision}"
+    return structs.replace(verdict, hint=hint)
+
+
+def _of_changed(
+    workspace: Workspace, record: Record, backend: Choice[BackendSpec] | None, file: str
+) -> Verification:
+    """The cases still run, to say what the change does to the numbers."""
+    verdict = Verification("failed")
+    if record.cases is not None:
+        with suppress(ZooError):
+            verdict = _run_cases(workspace, record, backend)
+    effect = f": {verdict.detail}" if verdict.status == "failed" and verdict.detail else ""
+    return structs.replace(
+        verdict,
+        status="failed",
+        detail=f"{file} has changed in the store since the import{effect}",
+        hint=f"run `zoo import {record.model.name} --force`",
+    )
+
+
+def _with(record: Record, verification: Verification) -> Model:
+    return structs.replace(record.model, verification=verification)

@@ -1,1 +1,0 @@
-"""The types that plugins and the host exchange. `zoo.plugin` is their public face."""

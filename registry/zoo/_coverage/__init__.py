@@ -1,1 +1,0 @@
-"""Which models and operators run on which backends."""

@@ -1,1 +1,0 @@
-"""Finding the node at which a backend parts from its reference."""

@@ -1,1 +1,0 @@
-"""Folders that work without zoo."""

@@ -1,1 +1,0 @@
-"""Finding the fewest passes that make a model run on a backend."""

@@ -1,0 +1,156 @@
+"""Running passes on a model's graphs: the repairs, then the user's pins and passes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import onnx
+import onnx_ir as ir
+
+from zoo._base.errors import Unavailable, UsageError, ZooError
+from zoo._base.events import collected_notes, note, progress
+from zoo._graph.cuts import all_nodes
+from zoo._graph.files import save_graph
+from zoo._graph.load import load_graph
+from zoo._graph.signature import graph_info
+from zoo._plugins.choice import Choice
+from zoo._plugins.declarations import fault_of
+from zoo._plugins.discovery import discover
+from zoo._plugins.faults import PassedOver, title_of, uninvited
+from zoo._types.importers import Graph
+from zoo._types.model import GraphInfo, check_dim_names
+from zoo._types.specs import PassSpec
+from zoo._worker.worker import tell_of_failure
+
+
+def run_pass(model: ir.Model, choice: Choice[PassSpec]) -> ir.passes.PassResult:
+    rewrite: ir.passes.PassBase = choice.create()
+    try:
+        return rewrite(model)
+    except (ZooError, OSError):
+        raise
+    except Exception as error:
+        raise ZooError(
+            f"the pass {choice} failed: {type(error).__name__}: {error}",
+            "leave it out, or report this to its author (`zoo plugins` lists them)",
+        ) from error
+
+
+def pinning(dims: Mapping[str, int]) -> Choice[PassSpec]:
+    return Choice(discover().require(PassSpec, "pin-dims"), dims)
+
+
+def repair(model: ir.Model) -> tuple[ir.Model, list[PassSpec]]:
+    """Run every repair pass, and give those that found something to mend."""
+    applied = []
+    for spec in discover().specs(PassSpec):
+        if spec.kind == "repair" and (result := _run_if_installed(model, spec)) is not None:
+            model = result.model
+            applied += [spec] * result.modified
+    return model, applied
+
+
+def lower_to_standard(model: ir.Model) -> tuple[ir.Model, list[str]]:
+    """Lower the operators that ONNX does not define, and name the passes that did so.
+
+    Built-in passes come first, so a plugin's is trusted only with what they leave.
+    """
+    applied: list[str] = []
+    remaining = _count_foreign(model)
+    with collected_notes():  # What is left alone shows as an operator that the evaluator lacks.
+        for spec in discover().specs(PassSpec):
+            if remaining and spec.kind == "lower":
+                result = _run_if_installed(model.clone(), spec)
+                if result is not None and (count := _count_foreign(result.model)) < remaining:
+                    model, remaining = result.model, count
+                    applied.append(spec.name)
+    return model, applied
+
+
+def is_standard(node: ir.Node, opsets: Mapping[str, int]) -> bool:
+    return onnx.defs.has(node.op_type, opsets.get(node.domain, 1), node.domain)
+
+
+def _count_foreign(model: ir.Model) -> int:
+    return sum(
+        not is_standard(node, opsets) and node.op_identifier() not in model.functions
+        for node, opsets in all_nodes(model)
+    )
+
+
+def _run_if_installed(model: ir.Model, spec: PassSpec) -> ir.passes.PassResult | None:
+    is_built_in = discover().is_built_in(spec)
+    try:
+        with uninvited(spec):
+            # A third party's may fail halfway through, so it gets a copy.
+            return run_pass(model if is_built_in else model.clone(), Choice(spec))
+    except (Unavailable, PassedOver):
+        return None
+    except ZooError as error:
+        if is_built_in:
+            raise
+        tell_of_failure(title_of(spec), fault_of(error.__cause__ or error))
+        return None
+
+
+def load_graphs(infos: Sequence[GraphInfo]) -> dict[str, Graph]:
+    return {
+        info.name: Graph(
+            model=load_graph(Path(info.path)),
+            dims=info.dims,
+            values=info.values,
+            thresholds=info.thresholds,
+        )
+        for info in infos
+    }
+
+
+def save_graphs(
+    graphs: Mapping[str, Graph], folder: Path, step: str | None = None
+) -> tuple[GraphInfo, ...]:
+    infos = []
+    for name, graph in graphs.items():
+        if not name.replace("-", "_").isidentifier():
+            raise ZooError(f"{name} cannot name a graph", "use letters, digits, - and _")
+        save_graph(graph.model, path := folder / f"{name}.onnx", step)
+        infos.append(graph_info(name, path, graph))
+    return tuple(infos)
+
+
+def finish(
+    graphs: Mapping[str, Graph], dims: Mapping[str, int], passes: Sequence[Choice[PassSpec]]
+) -> dict[str, Graph]:
+    """Pin each dimension in the graphs that have it, then run the passes on all."""
+    symbolic = {name: _symbolic_dims(graph) for name, graph in graphs.items()}
+    # A dimension that tracing fixed can still be pinned to that size.
+    fixed = {d for graph in graphs.values() for d, r in graph.dims.items() if r.low == r.high}
+    check_dim_names(dims.keys() - fixed, {dim for names in symbolic.values() for dim in names})
+    finished = {}
+    for name, graph in graphs.items():
+        model = graph.model
+        check_sizes(dims, graph)
+        if pins := {dim: size for dim, size in dims.items() if dim in symbolic[name]}:
+            model = run_pass(model, pinning(pins)).model
+        for choice in passes:
+            progress(f"running the pass {choice}")
+            result = run_pass(model, choice)
+            model = result.model
+            if not result.modified:
+                note(f"the pass {choice} changed nothing")
+        finished[name] = replace(graph, model=model)
+    return finished
+
+
+def check_sizes(sizes: Mapping[str, int], graph: Graph) -> None:
+    for dim, size in sizes.items():
+        if (valid := graph.dims.get(dim)) and not valid.low <= size <= (valid.high or size):
+            raise UsageError(
+                f"{dim} cannot be {size} in this model",
+                f"choose a size from {valid.low} to {valid.high or 'any'}",
+            )
+
+
+def _symbolic_dims(graph: Graph) -> set[str]:
+    shapes = (value.shape or () for value in graph.model.graph.inputs)
+    dims = (dim for shape in shapes for dim in shape if not isinstance(dim, int))
+    return {dim.value for dim in dims if dim.value}

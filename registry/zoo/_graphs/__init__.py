@@ -1,1 +1,0 @@
-"""ONNX graphs in the host: loading, saving, describing and rewriting them."""

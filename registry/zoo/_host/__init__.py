@@ -1,1 +1,0 @@
-"""Finding plugins, and running their code in workers."""

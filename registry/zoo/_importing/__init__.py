@@ -1,1 +1,0 @@
-"""From an entry to a stored model."""

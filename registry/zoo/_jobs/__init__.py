@@ -1,0 +1,1 @@
+"""Many at once, here or on a cluster."""

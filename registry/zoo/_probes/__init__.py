@@ -1,0 +1,1 @@
+"""Cutting graphs, to find blockers and the passes that lift them."""

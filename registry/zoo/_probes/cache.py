@@ -1,0 +1,167 @@
+"""Results that were measured before, and the backends whose results may be kept."""
+
+import os
+import platform
+import re
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from zoo._base.documents import FORMAT, replace_file
+from zoo._base.errors import tells_of_a_full_disk, tells_of_a_kill
+from zoo._base.hashes import value_hash
+from zoo._plugins.choice import Choice
+from zoo._plugins.declarations import installed_as
+from zoo._plugins.discovery import discover
+from zoo._report.report import ModelResult, OperatorResult
+from zoo._runtime.availability import describe_backend, is_absent
+from zoo._store.store import Store
+from zoo._types.results import BackendInfo
+from zoo._types.specs import BackendSpec
+from zoo._worker.worker import Worker
+
+T = TypeVar("T")
+
+_VARIABLES = ("CUDA_", "NVIDIA_", "HIP_", "ROCR_", "VK_", "MESA_", "DRI_", "ORT_WEBGPU_", "LD_")
+_TEXTS = ("/proc/sys/kernel/random/boot_id", "/proc/driver/nvidia/version")
+_DEVICES = ("nvidia*", "dri/*", "dxg", "kfd")
+_INSTALLED = (
+    "/etc/ld.so.cache",
+    "/etc/vulkan/icd.d",
+    "/etc/xdg/vulkan/icd.d",
+    "/usr/share/vulkan/icd.d",
+    "/usr/local/share/vulkan/icd.d",
+    "~/.config/vulkan/icd.d",
+    "~/.local/share/vulkan/icd.d",
+    "$SystemRoot/System32/DriverStore/FileRepository",
+)
+
+
+class _Kept(msgspec.Struct, kw_only=True):
+    format: int = FORMAT
+    checksum: int
+    """A flipped bit must not become another result."""
+    value: msgspec.Raw
+
+
+class ResultCache:
+    """A damaged or unwritable cache only costs time."""
+
+    def __init__(self, store: Store) -> None:
+        self._folder = store.cache / "coverage"
+        # zoo's own version and its plugins' decide how probes are cut and which fixes exist.
+        self._setting = discover().loaded
+
+    def get(self, key: object, kind: type[T]) -> T | None:
+        with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            kept = msgspec.json.decode(self._path(key).read_bytes(), type=_Kept)
+            if kept.checksum == zlib.crc32(kept.value):
+                return msgspec.json.decode(kept.value, type=kind)
+        return None
+
+    def put(self, key: object, value: object) -> None:
+        raw = msgspec.Raw(text := msgspec.json.encode(value))
+        if tells_of_a_full_disk(text.decode()) or tells_of_a_kill(text.decode()):
+            return
+        with suppress(OSError):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            kept = _Kept(checksum=zlib.crc32(raw), value=raw)
+            replace_file(self._path(key), msgspec.json.encode(kept))
+
+    def _path(self, key: object) -> Path:
+        return self._folder / f"{value_hash([self._setting, key])}.json"
+
+
+def code_stamp(target: str) -> str:
+    """Changes when a module, or another of its package, is edited, as while someone works on it."""
+    relative = Path(*target.partition(":")[0].split("."))
+    for root in sys.path:
+        for path in (Path(root, f"{relative}.py"), Path(root, relative, "__init__.py")):
+            with suppress(OSError):
+                if path.is_file():
+                    # A module that is in no package lies among strangers.
+                    files = [path] if path.parent == Path(root) else path.parent.rglob("*.py")
+                    found = [file.stat() for file in sorted(files) if file.is_file()]
+                    return value_hash([[each.st_size, each.st_mtime_ns] for each in found])
+    return ""
+
+
+def machine_stamp() -> list[object]:
+    variables = {name: text for name, text in os.environ.items() if name.startswith(_VARIABLES)}
+    named = [part for text in variables.values() for part in text.split(os.pathsep) if part]
+    devices = sorted(path for pattern in _DEVICES for path in Path("/dev").glob(pattern))
+    return [
+        [platform.node(), platform.version()],
+        sorted(variables.items()),
+        [[str(path), os.access(path, os.R_OK | os.W_OK)] for path in devices],
+        list(_traces([*_INSTALLED, *sorted(named)])),
+    ]
+
+
+def _traces(paths: list[str]) -> Iterator[object]:
+    for text in _TEXTS:
+        with suppress(OSError):
+            yield Path(text).read_text()
+    for text in paths:
+        with suppress(OSError, RuntimeError):
+            yield [text, Path(os.path.expandvars(text)).expanduser().stat().st_mtime_ns]
+    # CUDA's libraries are distributions too.
+    for folder in sys.path:
+        with suppress(OSError):
+            yield from sorted(n for n in os.listdir(folder) if n.endswith(".dist-info"))  # noqa: PTH208
+
+
+@dataclass(frozen=True)
+class Column:
+    choice: Choice[BackendSpec]
+    info: BackendInfo
+    key: object
+    """Everything about the backend that a result depends on."""
+    is_cached: bool = False
+    """Results that were measured before under that key may stand for new ones."""
+
+    @property
+    def id(self) -> str:
+        return self.info.id
+
+    def may_keep(self, result: ModelResult | OperatorResult) -> bool:
+        """Whether the next run would give this result again."""
+        spec = self.choice.spec
+        if spec.device != "cpu":  # A full or wedged device fails in any number of ways.
+            return spec.self_contained and result.status in ("ok", "fallback")
+        # A time limit or a lack of memory says more about this run than about the backend.
+        is_passing = result.status in ("timeout", "unavailable") or "SIGKILL" in str(result.detail)
+        return spec.self_contained and not is_passing
+
+
+def column_for(
+    worker: Worker, cache: ResultCache, choice: Choice[BackendSpec], *, cached: bool = True
+) -> Column:
+    spec = choice.spec
+    installed = [_versions(re.split(r"[^\w.-]", text)[0]) for text in spec.requires]
+    key: list[object] = [str(choice), code_stamp(spec.target), installed]
+    is_cached, on_gpu = cached and spec.self_contained, spec.device != "cpu"
+    # Starting a runtime takes longer than all the rest of a report that is cached. A restart
+    # changes the machine's stamp, and is no reason to measure the models again.
+    info_key = [*key, machine_stamp()] if on_gpu else key
+    info = cache.get(info_key, BackendInfo) if is_cached else None
+    if info is None:
+        info = describe_backend(worker, choice)
+        if spec.self_contained and (info.available or (on_gpu and is_absent(info))):
+            cache.put(info_key, info)
+    return Column(choice, info, [*key, info.version, info.device], is_cached)
+
+
+def _versions(distribution: str) -> list[str]:
+    """From the metadata folders, which are slow to parse, and new after each installation."""
+    return [
+        f"{path} {path.stat().st_mtime_ns}" if isinstance(path, Path) else found.version
+        for found in installed_as(distribution)
+        for path in [getattr(found, "_path", None)]
+    ]

@@ -1,0 +1,1 @@
+"""A coverage report: its types, formats, baselines and merging."""

@@ -1,1 +1,0 @@
-"""A coverage report as JSON, Markdown and HTML, and against a baseline."""

@@ -1,1 +1,0 @@
-"""Sessions on stored models."""

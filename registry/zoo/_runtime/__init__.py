@@ -1,0 +1,1 @@
+"""Loading a model on a backend, and sessions."""

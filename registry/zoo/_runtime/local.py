@@ -1,0 +1,102 @@
+"""A stored model loaded in this process: the caller's, or a worker's."""
+
+import threading
+from collections.abc import Mapping
+from contextlib import ExitStack, nullcontext
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from zoo._base.errors import Unavailable, UsageError, ZooError
+from zoo._base.events import send_text, warn
+from zoo._plugins.choice import Choice
+from zoo._runtime.backend import Runtime, cause_of, strays_in_words
+from zoo._runtime.inputs import Binder
+from zoo._tasks.request import OnText, Request
+from zoo._types.model import Model
+from zoo._types.specs import BackendSpec
+
+if TYPE_CHECKING:
+    from zoo._tasks.predictor import Predictor
+
+
+class LocalSession:
+    def __init__(self, model: Model, backend: Choice[BackendSpec]) -> None:
+        self._model, self._loaded = model, LoadedModel(model, backend)
+
+    def run(self, inputs: Mapping[str, Any], graph: str | None = None) -> dict[str, Any]:
+        return self._loaded.run(graph, inputs)
+
+    def predict(self, request: Request, on_text: OnText | None = send_text) -> Any:
+        """By default, which is for a worker, text goes to the caller as it is written."""
+        return self._predictor.answer(request, on_text)
+
+    def close(self) -> None:
+        self._loaded.close()
+
+    @cached_property
+    def _predictor(self) -> "Predictor":
+        from zoo._tasks.predictor import Predictor
+
+        # With no way back to this session, it forms no cycle that would keep the model in memory.
+        return Predictor(self._model, self._loaded.run, self._loaded.run_unchecked)
+
+
+class LoadedModel:
+    """All of a model's graphs on one backend."""
+
+    def __init__(self, model: Model, backend: Choice[BackendSpec]) -> None:
+        self._model, self._backend = model, backend
+        self._binders = {graph.name: Binder(graph) for graph in model.graphs}
+        with ExitStack() as cleanup:
+            try:
+                runtime = Runtime(backend)
+                self._loaded = {
+                    graph.name: cleanup.enter_context(runtime.load(Path(graph.path)))
+                    for graph in model.graphs
+                }
+            except (Unavailable, UsageError):
+                raise
+            except Exception as error:
+                raise self._refusal("load", error) from error
+            self._cleanup = cleanup.pop_all()
+        # A backend has to promise that its sessions can be shared; most cannot.
+        self._turn = nullcontext() if runtime.thread_safe else threading.Lock()
+        self._unplaced = set(self._loaded)
+
+    def run(self, graph: str | None, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        graph = self._model.graphs[0].name if graph is None else graph
+        if (binder := self._binders.get(graph)) is None:
+            raise UsageError(f"there is no graph {graph}", f"choose from {', '.join(self._loaded)}")
+        return self.run_unchecked(graph, binder(inputs))
+
+    def run_unchecked(self, graph: str, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        try:
+            with self._turn:
+                outputs = dict(self._loaded[graph].run(inputs))
+                # A backend may learn where its nodes run only by running them.
+                strays = self._loaded[graph].strays() if graph in self._unplaced else None
+        except Exception as error:
+            raise self._refusal("run", error) from error
+        self._unplaced.discard(graph)
+        if strays:
+            self._tell_of(strays, graph)
+        return outputs
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def _tell_of(self, strays: Mapping[str, str], graph: str) -> None:
+        name = self._model.name
+        part = f"the {graph} of {name}" if len(self._loaded) > 1 else name
+        warn(
+            f"in {part}, {strays_in_words(strays.values(), self._loaded[graph].device)}; "
+            f"`zoo coverage report {name} --backend {self._backend}` names the operators"
+        )
+
+    def _refusal(self, verb: str, error: Exception) -> ZooError:
+        name = self._model.name
+        hint = f"`zoo coverage report {name}` shows where it runs, and what is in the way"
+        if verb == "run":
+            hint = f"check the values and shapes of the inputs; {hint}"
+        return ZooError(f"{self._backend} cannot {verb} {name}: {cause_of(error)}", hint)

@@ -1,0 +1,109 @@
+"""The public session: a model loaded on one backend."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Protocol, Self
+
+from zoo._base.errors import UsageError
+from zoo._tasks.request import OnText, Request, make_request
+
+if TYPE_CHECKING:
+    from zoo._types.model import Model
+
+
+class Engine(Protocol):
+    def run(self, inputs: Mapping[str, Any], graph: str | None) -> dict[str, Any]: ...
+
+    def predict(self, request: Request, on_text: OnText | None) -> Any: ...
+
+    def close(self) -> None: ...
+
+
+class Session:
+    """Made by `Zoo.session`. Threads can share it. Close it, or use it in a `with` block."""
+
+    def __init__(self, model: Model, backend: str, engine: Engine, /) -> None:
+        self._model = model
+        self._backend = backend
+        self._engine: Engine | None = engine
+        self._calls = 0
+        self._idle = threading.Condition()
+
+    @property
+    def model(self) -> Model:
+        return self._model
+
+    @property
+    def backend(self) -> str:
+        """Its name, with any options."""
+        return self._backend
+
+    def run(self, inputs: Mapping[str, Any], *, graph: str | None = None) -> dict[str, Any]:
+        """Every output by name. Inputs are bound by name, and cast where that loses nothing."""
+        if not isinstance(inputs, Mapping):
+            names = ", ".join(f"{info.name!r}: ..." for info in self.model.graphs[0].inputs)
+            raise UsageError("the inputs have to be given by name", f"call run({{{names}}})")
+        with self._in_use() as engine:
+            return engine.run(inputs, graph)
+
+    def predict(
+        self,
+        *,
+        text: str | Sequence[str] | None = None,
+        text_pair: str | Sequence[str] | None = None,
+        image: Any = None,
+        audio: Any = None,
+        labels: Sequence[str] | None = None,
+        top_k: int = 5,
+        max_new_tokens: int | None = None,
+        on_text: Callable[[str], object] | None = None,
+    ) -> Any:
+        """The answer of the model's task, as `zoo run --json` gives it.
+
+        Several texts, pictures or sounds give a list of answers, unless the task reads its texts
+        together. `text_pair` has the second text of each pair.
+
+        Where the answer is text, `on_text` is called with each piece as it is written.
+        """
+        with self._in_use() as engine:
+            request = make_request(
+                self.model,
+                text=text,
+                text_pair=text_pair,
+                image=image,
+                audio=audio,
+                labels=labels,
+                top_k=top_k,
+                max_new_tokens=max_new_tokens,
+            )
+            return engine.predict(request, on_text)
+
+    def close(self) -> None:
+        """Free the runtime, once the calls that other threads have under way are answered."""
+        with self._idle:
+            engine, self._engine = self._engine, None
+            self._idle.wait_for(lambda: not self._calls)
+        if engine is not None:
+            engine.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @contextmanager
+    def _in_use(self) -> Iterator[Engine]:
+        with self._idle:
+            if (engine := self._engine) is None:
+                raise UsageError("the session is closed", "open another with Zoo.session")
+            self._calls += 1
+        try:
+            yield engine
+        finally:
+            with self._idle:
+                self._calls -= 1
+                self._idle.notify_all()

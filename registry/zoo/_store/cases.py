@@ -1,0 +1,131 @@
+"""The list of a model's cases, which can be read without numpy or onnx."""
+
+import re
+import shutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from zoo._base.documents import FORMAT, read_document, write_document
+from zoo._base.hashes import file_hash, value_hash
+from zoo._catalog.entry import Expectation
+from zoo._catalog.lock import LockedValues, Sample
+from zoo._types.model import Accuracy
+
+ValueKind = Literal["tensor", "sequence", "map", "absent"]
+Origin = Literal["original", "bundle", "lock", "published", "evaluator", "backend", "parent"]
+
+
+class Approximation(Struct, frozen=True, kw_only=True):
+    """How the cases of a model in lower precision are judged: together, and by their cosine."""
+
+    floor: float
+    samples: str
+    errors: dict[str, float] = {}
+    """Each output's relative error at the import. No correct runtime is far above it."""
+    carried: Accuracy | None = None
+    """The figures against the parent, where the expected values are the variant's own."""
+
+
+class CaseInfo(Struct, frozen=True, kw_only=True):
+    graph: str
+    folder: str
+    """A `test_data_set_N`, whose files are numbered in the order of `inputs` and `outputs`."""
+    origin: Origin
+    reference: str | None
+    """What the expected values rest on. None when that is only the model itself."""
+    inputs: dict[str, ValueKind]
+    outputs: dict[str, ValueKind]
+    samples: dict[str, Sample] = {}
+    computed_by: str | None = None
+    """The backend that gave the whole outputs, where the reference gave a sample or none."""
+    dims: dict[str, int] = {}
+    """The sizes of the symbolic dimensions."""
+    scales: dict[str, float] = {}
+    """The scale of each small output, which the other cases' tolerance draws on."""
+    precision: str | None = None
+    """A reduced one that the expected values went through, whatever their own type."""
+    transient: bool = False
+    """Too large to keep: it is dropped once the import is checked."""
+    approximation: Approximation | None = None
+
+    @property
+    def is_the_users(self) -> bool:
+        """Whether its inputs came from a bundle or from zoo.yaml, and so may be private."""
+        if self.origin == "parent":
+            return self.approximation is None or "bundle" in self.approximation.samples
+        return self.origin in ("bundle", "published")
+
+    def fits(self, pins: Mapping[str, int]) -> bool:
+        return all(self.dims.get(name, size) == size for name, size in pins.items())
+
+    def is_word_of(self, backend: str) -> bool:
+        """Whether the expected values are this backend's own, with nothing else behind them."""
+        alone = self.origin == "evaluator" or self.reference is None
+        return alone and re.split("[ :]", self.computed_by or "")[0] == backend
+
+
+class _Index(Struct, kw_only=True):
+    format: int = FORMAT
+    cases: list[CaseInfo]
+
+
+def read_index(folder: Path) -> list[CaseInfo]:
+    path = folder / "cases.json"
+    if not path.exists():
+        return []
+    return read_document(path, _Index, "import that model again with --force").cases
+
+
+def write_index(folder: Path, cases: list[CaseInfo]) -> None:
+    write_document(folder / "cases.json", _Index(cases=cases))
+
+
+def keep_cases(folder: Path, wanted: Callable[[CaseInfo], bool]) -> list[CaseInfo]:
+    kept = []
+    for case in read_index(folder):
+        if wanted(case):
+            kept.append(case)
+        else:
+            shutil.rmtree(folder / case.folder)
+    write_index(folder, kept)
+    return kept
+
+
+def carrying(accuracy: Accuracy) -> Approximation:
+    """For cases that expect a variant's own outputs, which another runtime rounds otherwise."""
+    return Approximation(floor=accuracy.floor, samples=accuracy.samples, carried=accuracy)
+
+
+def judge_alike(folder: Path, others: Path) -> None:
+    """Cases that a variant computed itself are judged as its `others` are."""
+    rule = next((case.approximation for case in read_index(others) if case.approximation), None)
+    if rule is not None:
+        approximate_cases(folder, replace(rule, errors={}))
+
+
+def approximate_cases(folder: Path, approximation: Approximation) -> None:
+    write_index(folder, [replace(case, approximation=approximation) for case in read_index(folder)])
+
+
+def references_of(cases: list[CaseInfo]) -> str | None:
+    return " and ".join(dict.fromkeys(case.reference for case in cases if case.reference)) or None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    bundle: tuple[Path, ...] = ()
+    locked: LockedValues | None = None
+    expect: tuple[Expectation, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.bundle or self.locked or self.expect)
+
+    def digests(self) -> set[str]:
+        """One for each piece, to tell later whether a stored model has met it."""
+        pieces = [[file_hash(path) for path in self.bundle], self.locked, *self.expect]
+        return {value_hash(piece) for piece in pieces if piece}

@@ -1,0 +1,148 @@
+"""A stored model as the API shows it, and the defaults that hold where the user names none."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from zoo._base.errors import UsageError
+
+VerificationStatus = Literal["verified", "approximate", "unverified", "failed"]
+
+DEFAULT_BACKEND = "onnxruntime"
+REFERENCE_BACKEND = "reference"
+DEFAULT_TIMEOUT = 600.0
+TUNING_FLOOR = 0.999
+
+
+class TensorInfo(Struct, frozen=True):
+    """An input or output of a graph."""
+
+    name: str
+    dtype: str
+    """numpy's name for the type, or ONNX's for what is no tensor: `seq(map(int64,float))`."""
+    shape: tuple[int | str | None, ...] | None = None
+    """Sizes, names of symbolic dimensions, or None for a free one. None if the rank is free."""
+
+
+class DimRange(Struct, frozen=True):
+    """The sizes that a symbolic dimension may take, both ends included."""
+
+    low: int = 1
+    high: int | None = None
+
+
+class ValueRange(Struct, frozen=True):
+    """The values that an input may hold, both ends included."""
+
+    low: float
+    high: float
+    padding: float | None = None
+    """What stands at the padded end of a row. A mask is `ValueRange(1, 1, padding=0)`."""
+
+
+class GraphInfo(Struct, frozen=True):
+    """One ONNX file of a model."""
+
+    name: str
+    path: str
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+    dims: dict[str, DimRange] = {}
+    values: dict[str, ValueRange] = {}
+    thresholds: dict[str, tuple[int, ...]] = {}
+    """By dimension, the sizes past which the model changes what it does."""
+    precision: str | None = None
+    """float16 or bfloat16, if it takes that type or casts to it on the way."""
+
+
+class Accuracy(Struct, frozen=True, kw_only=True):
+    """How near a model in lower precision comes to its float32 parent."""
+
+    cosine: float
+    """The lowest cosine similarity of any output, over all the samples."""
+    floor: float
+    """The cosine that it had to reach."""
+    max_error: float
+    agreement: float | None = None
+    """For scores, the share of rows whose best class is the parent's."""
+    samples: str
+    """What it was measured on."""
+    flaw: str | None = None
+    """Why it is not near enough: the cosine, or a fault that the cosine hides."""
+
+
+class Verification(Struct, frozen=True):
+    """Whether a model computes what its reference computes."""
+
+    status: VerificationStatus
+    reference: str | None = None
+    """What gave the expected values."""
+    backend: str | None = None
+    """What ran the graph, with its version."""
+    cases: int = 0
+    max_error: float | None = None
+    """The largest absolute difference in any output."""
+    detail: str | None = None
+    """Why the status is not `verified`, or what the proof leaves out."""
+    hint: str | None = None
+    accuracy: Accuracy | None = None
+    """The figures behind `approximate`."""
+
+
+class Model(Struct, frozen=True, kw_only=True):
+    """An imported model."""
+
+    name: str
+    source: str
+    revision: str
+    importer: str
+    task: str | None
+    verification: Verification
+    graphs: tuple[GraphInfo, ...]
+    path: str
+    """The model's folder in the store. It holds the graphs and the preprocessing files."""
+    digest: str
+    """The hash of the graphs and their weights."""
+    size: int
+    """Bytes on disk."""
+    labels: tuple[str, ...] = ()
+    parent: str | None = None
+    """The model that this one is a variant of."""
+    passes: tuple[str, ...] = ()
+    backend: str | None = None
+    """What runs it unless another is named, with its options. Tuning sets it."""
+    repairs: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def assets(self) -> Path:
+        """The folder of the preprocessing files, which have the names that the Hub uses."""
+        return Path(self.path, "assets")
+
+
+def described(info: TensorInfo) -> str:
+    """A type as `--input` writes it: `int64[batch, sequence]`."""
+    if info.shape is None:
+        return info.dtype
+    return f"{info.dtype}[{', '.join('?' if dim is None else str(dim) for dim in info.shape)}]"
+
+
+def shown_cosine(cosine: float) -> str:
+    """Rounded down, so that it never seems to reach a floor that it misses."""
+    digits = 4 if cosine < 0.999 else 6
+    return f"{int(cosine * 10**digits) / 10**digits:.{digits}f}"
+
+
+def check_dim_names(dims: Iterable[str], symbolic: set[str]) -> None:
+    if unknown := [dim for dim in dims if dim not in symbolic]:
+        raise UsageError(
+            f"the model has no symbolic dimension called {unknown[0]}",
+            f"it has {', '.join(sorted(symbolic))}" if symbolic else "all its sizes are fixed",
+        )
+
+
+def proving_backend(model: Model) -> str:
+    """The backend that a model was verified on: the default, unless that cannot run it."""
+    return (model.verification.backend or DEFAULT_BACKEND).split()[0]

@@ -1,1 +1,0 @@
-"""Cases, and the comparison of a graph with its reference."""

@@ -1,0 +1,296 @@
+"""The cosine of outputs against the parent's, and the faults that a cosine does not show."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from zoo._store.cases import Approximation, CaseInfo
+from zoo._tasks.cache import as_input
+from zoo._types.model import Accuracy, shown_cosine
+from zoo._verify.floors import floor_of
+from zoo._verify.tolerance import Array, scale_of
+
+# Two logits point the same way or the opposite one, so small outputs are joined over the samples.
+_FEW_VALUES = 64
+_MASKED = 1e4
+_LEAST_NORM = 1e-6
+# Each is a multiple of the relative error that the floor stands for.
+_GAIN, _BULK, _ROW, _SPREAD = 1.0, 2.0, 3.0, 5.0
+_UNRELATED = 0.7
+
+# Quantising activations turns any rounding into noise as large as the quantisation's own.
+_NOISE_FACTOR, _ROUNDING = 2.0, 0.02
+
+Values = Mapping[str, Any]
+
+
+def cosine(expected: Mapping[str, Any], actual: Mapping[str, Any]) -> float:
+    """The lowest over the outputs. 0 for a NaN or infinity that the reference lacks."""
+    tally = Tally()
+    tally.add(expected, actual)
+    return tally.lowest()[0]
+
+
+def flaw_of(expected: Mapping[str, Any], actual: Mapping[str, Any], floor: float) -> str | None:
+    """Why one sample is not near enough, if it is not."""
+    tally = Tally()
+    tally.add(expected, actual)
+    return tally.accuracy(floor, "").flaw
+
+
+@dataclass(frozen=True)
+class _Sums:
+    """Enough of two vectors to tell their angle and distance. Adding joins them end to end."""
+
+    wanted: float = 0.0
+    got: float = 0.0
+    both: float = 0.0
+
+    @staticmethod
+    def of(wanted: Array, got: Array) -> "_Sums":
+        return _Sums(
+            *(float(np.vdot(*pair)) for pair in ((wanted, wanted), (got, got), (wanted, got)))
+        )
+
+    def __add__(self, other: "_Sums") -> "_Sums":
+        return _Sums(self.wanted + other.wanted, self.got + other.got, self.both + other.both)
+
+    @property
+    def cosine(self) -> float:
+        if not self.wanted or not self.got:
+            return float(max(self.wanted, self.got) < _LEAST_NORM**2)
+        return min(1.0, self.both / math.sqrt(self.wanted) / math.sqrt(self.got))
+
+    @property
+    def error(self) -> float:
+        distance = math.sqrt(max(self.wanted + self.got - 2 * self.both, 0.0))
+        return distance / max(math.sqrt(self.wanted), _LEAST_NORM)
+
+    @property
+    def gain(self) -> float:
+        return math.sqrt(self.got / self.wanted) if self.wanted else 1.0
+
+
+@dataclass
+class _Output:
+    large: list[_Sums] = field(default_factory=list)
+    small: _Sums = _Sums()
+    bulk: _Sums = _Sums()
+    """With the few huge values cut down to the size of the rest."""
+    spread: _Sums = _Sums()
+    """Around each vector's mean, since logits may share a large offset."""
+    row_norms: list[float] = field(default_factory=list)
+    row_errors: list[float] = field(default_factory=list)
+
+    def add(self, wanted: Array, got: Array) -> None:
+        if wanted.size > _FEW_VALUES:
+            self.large.append(_Sums.of(wanted, got))
+        else:
+            self.small += _Sums.of(wanted, got)
+        if limit := 2 * scale_of(wanted):
+            wanted, got = wanted.clip(-limit, limit), got.clip(-limit, limit)
+        self.bulk += _Sums.of(wanted, got)
+        rows = len(wanted) if wanted.ndim > 1 else 1
+        for norms, values in ((self.row_norms, wanted), (self.row_errors, got - wanted)):
+            norms += np.sqrt(np.square(values).reshape(rows, -1).mean(axis=1)).tolist()
+        if wanted.ndim and wanted.shape[-1] > _FEW_VALUES:
+            self.spread += _Sums.of(*(v - v.mean(axis=-1, keepdims=True) for v in (wanted, got)))
+
+    @property
+    def parts(self) -> list[_Sums]:
+        return [*self.large, self.small]
+
+    def flaw(self, allowed: float) -> str | None:
+        if abs(self.bulk.gain - 1) > _GAIN * allowed:
+            return f"is {self.bulk.gain:.3g} times as large as it should be"
+        if self.bulk.error > min(_BULK * allowed, _UNRELATED):
+            return f"is off by {self.bulk.error:.0%} apart from its largest values"
+        usual = max(math.sqrt(np.mean(np.square(self.row_norms))), _LEAST_NORM)
+        row = float(np.max(self.row_errors / np.maximum(self.row_norms, usual)))
+        if row > min(_ROW * allowed, _UNRELATED):
+            return f"has a row that is off by {row:.0%}"
+        is_flat = self.spread.wanted < _LEAST_NORM * self.bulk.wanted
+        if not is_flat and self.spread.error > min(_SPREAD * allowed, _UNRELATED):
+            return f"is off by {self.spread.error:.0%} around its mean"
+        return None
+
+
+class Tally:
+    """Gathers the figures of one sample after another."""
+
+    def __init__(self) -> None:
+        self.max_error = 0.0
+        self.broken: str | None = None
+        """What leaves nothing to measure: a NaN, or another shape."""
+        self._reals: dict[str, _Output] = defaultdict(_Output)
+        self._labels: dict[str, list[bool]] = defaultdict(list)
+        self._best: list[bool] = []
+
+    def add(
+        self, expected: Mapping[str, Any], actual: Mapping[str, Any], *, finite_only: bool = False
+    ) -> None:
+        try:
+            for name, value in expected.items():
+                if name not in actual:
+                    raise _Broken(f"the output {name} is missing")
+                for wanted, got in _tensors(name, value, actual[name]):
+                    if "float" in wanted.dtype.name or wanted.dtype.kind == "c":
+                        wanted, got = _finite(name, wanted, got)
+                        if wanted.size and not finite_only:
+                            self._add_reals(name, wanted, got)
+                    elif wanted.size and not finite_only:
+                        self._labels[name] += (wanted == got).ravel().tolist()
+        except _Broken as broken:
+            self.broken = self.broken or str(broken)
+
+    def lowest(self) -> tuple[float, str]:
+        """The cosine and its output. That of labels, as one-hot vectors, is the share alike."""
+        if self.broken:
+            return 0.0, ""
+        results = {name: out for name, out in self._reals.items() if as_input(name) == name}
+        cosines = [
+            (part.cosine, name)
+            for name, output in (results or self._reals).items()
+            for part in output.parts
+        ] or [(float(np.mean(alike)), name) for name, alike in self._labels.items()]
+        return min(cosines, default=(1.0, ""))
+
+    def errors(self) -> dict[str, float]:
+        """Each output's relative error over all the samples."""
+        return {name: output.bulk.error for name, output in self._reals.items()}
+
+    def accuracy(self, floor: float, samples: str) -> Accuracy:
+        choices = [same for alike in self._labels.values() for same in alike] or self._best
+        return Accuracy(
+            cosine=self.lowest()[0],
+            floor=floor,
+            max_error=math.inf if self.broken else self.max_error,
+            agreement=float(np.mean(choices)) if choices and not self.broken else None,
+            samples=samples,
+            flaw=self.broken or self._flaw(floor),
+        )
+
+    def _flaw(self, floor: float) -> str | None:
+        lowest, name = self.lowest()
+        if lowest < floor:
+            return f"{name} has cosine {shown_cosine(lowest)}, below the floor of {floor:g}"
+        allowed = max(math.sqrt(2 * (1 - floor)), 1e-3)
+        for name, output in self._reals.items():
+            if flaw := output.flaw(allowed):
+                return f"{name} {flaw}"
+        for name, alike in self._labels.items():
+            # A tie may fall either way, once.
+            if (other := alike.count(False)) > max(min(_BULK * allowed, 0.3) * len(alike), 1):
+                return f"{name} differs in {other:,} of {len(alike):,} values"
+        return None
+
+    def _add_reals(self, name: str, wanted: Array, got: Array) -> None:
+        self._reals[name].add(wanted, got)
+        self.max_error = max(self.max_error, float(np.abs(got - wanted).max()))
+        is_scores = any(word in name.lower() for word in ("logit", "prob", "score"))
+        if is_scores and wanted.ndim and wanted.shape[-1] > 1:
+            self._best += np.ravel(wanted.argmax(axis=-1) == got.argmax(axis=-1)).tolist()
+
+
+class _Broken(Exception):
+    pass
+
+
+def _tensors(name: str, expected: Any, actual: Any) -> Iterator[tuple[Array, Array]]:
+    """The items of a sequence, and the values of a map, count as parts of one output."""
+    if expected is None and actual is None:
+        return
+    if isinstance(expected, Mapping):
+        if not isinstance(actual, Mapping) or set(actual) != set(expected):
+            raise _Broken(f"{name} is no map with the keys {list(expected)[:10]}")
+        yield np.array(list(expected.values())), np.array([actual[key] for key in expected])
+    elif isinstance(expected, list):
+        if not isinstance(actual, list | tuple) or len(actual) != len(expected):
+            raise _Broken(f"{name} is no sequence of {len(expected)}")
+        for pair in zip(expected, actual, strict=True):
+            yield from _tensors(name, *pair)
+    elif expected is None or actual is None or isinstance(actual, Mapping):
+        raise _Broken(f"{name} is another kind of value")
+    elif (shape := np.shape(actual)) != np.shape(expected):
+        raise _Broken(f"{name} has the shape {list(shape)}, not {list(np.shape(expected))}")
+    else:
+        yield np.asarray(expected), np.asarray(actual)
+
+
+def _finite(name: str, wanted: Array, got: Array) -> tuple[Array, Array]:
+    """Both as float64, with zeros where the parent itself is not finite."""
+    if wanted.dtype.kind == "c":
+        wanted, got = (np.stack([v.real, v.imag], axis=-1) for v in (wanted, got))
+    wanted, got = wanted.astype(np.float64), got.astype(np.float64)
+    usable = np.isfinite(wanted)
+    if (odd := got[usable & ~np.isfinite(got)]).size:
+        what = "NaN" if np.isnan(odd).any() else "infinite"
+        raise _Broken(f"{name} is {what} in {odd.size:,} of {got.size:,} values")
+    if usable.all():
+        return wanted, got
+    infinite = np.isinf(wanted)
+    # A narrower type writes a mask's infinity as a large number.
+    if not (got[infinite] * np.sign(wanted[infinite]) >= _MASKED).all():
+        raise _Broken(f"{name} lacks an infinity that it should have")
+    return np.where(usable, wanted, 0), np.where(usable, got, 0)
+
+
+class Judge:
+    """`precision` is the backend's own, if it is coarser than float32."""
+
+    def __init__(self, precision: str | None) -> None:
+        self._precision = precision
+        self._tally = Tally()
+        self._cosines: list[tuple[float, CaseInfo]] = []
+        self._rule: Approximation | None = None
+        self._where = ""
+
+    def add(
+        self, case: CaseInfo, expected: Values, outputs: Values, where: str, *, again: bool
+    ) -> None:
+        """Take in a case of an approximate model. A repeated one counts only if it has changed."""
+        self._rule, tally = case.approximation, self._tally
+        # What a token that attends to nothing gives is arbitrary, but it must be a number.
+        near = 1.0 if case.transient else cosine(expected, outputs)
+        if again and (near, case) in self._cosines:
+            return
+        was_whole = tally.broken is None
+        tally.add(expected, outputs, finite_only=case.transient)
+        if was_whole and tally.broken:
+            near = -2.0
+            self._where = f", {where}"
+        self._cosines.append((near, case))
+
+    def excuses(self, expected: Values, outputs: Values) -> bool:
+        """Whether the backend's precision explains how far it is from exact values."""
+        if self._precision is None or not expected:
+            return False
+        return flaw_of(expected, outputs, floor_of([self._precision])) is None
+
+    def accuracy(self) -> Accuracy | None:
+        if (rule := self._rule) is None:
+            return None
+        accuracy = self._tally.accuracy(rule.floor, rule.samples)
+        flaw = accuracy.flaw + self._where if accuracy.flaw else self._excess(rule)
+        return replace(accuracy, flaw=flaw) if flaw else rule.carried or accuracy
+
+    def errors(self) -> dict[str, float]:
+        return self._tally.errors()
+
+    def max_error(self) -> float:
+        return self._tally.max_error
+
+    def worst_case(self) -> CaseInfo:
+        return min(self._cosines, key=lambda pair: pair[0])[1]
+
+    def _excess(self, rule: Approximation) -> str | None:
+        """A model well above its floor leaves room for a fault, which this takes away."""
+        for name, error in self.errors().items() if self._precision is None else ():
+            if name in rule.errors and error > _NOISE_FACTOR * rule.errors[name] + _ROUNDING:
+                return f"{name} is off by {error:.1%}, and was by {rule.errors[name]:.1%} at import"
+        return None

@@ -1,0 +1,261 @@
+"""Choosing the references for a built model, and deciding its status."""
+
+import shutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from msgspec import structs
+
+from zoo._base.errors import VerificationError, ZooError
+from zoo._base.events import collected_notes, note, progress
+from zoo._plugins.choice import Choice, choose
+from zoo._runtime.availability import all_backends
+from zoo._store.cases import CaseInfo, Evidence, Origin, keep_cases, read_index, references_of
+from zoo._types.model import DEFAULT_BACKEND, REFERENCE_BACKEND, GraphInfo, Verification
+from zoo._types.specs import BackendSpec
+from zoo._verify.outcome import Outcome, check
+from zoo._worker.worker import Worker, WorkerDied
+
+_FEW_SHAPES = ("bundle", "published")
+_BUNDLE_HINT = "give --bundle an io.npz with inputs and the outputs that the original computed"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subject:
+    """A built model that waits for its verdict."""
+
+    name: str
+    graphs: tuple[GraphInfo, ...]
+    base: tuple[GraphInfo, ...]
+    """The graphs before the user's passes and pins. The same ones where there were none."""
+    cases: Path
+    """A folder to gather cases in. It may hold some already, such as a parent's."""
+    pins: Mapping[str, int] = field(default_factory=dict)
+    evidence: Evidence = field(default_factory=Evidence)
+    already_onnx: bool = False
+    add_original: Callable[[], None] | None = None
+    """Adds cases from the source's own framework, or raises a `ZooError` that says why not."""
+
+
+def judge(worker: Worker, subject: Subject) -> Verification:
+    """Leaves the cases that the status rests on in the subject's folder. Raises if it differs."""
+    with collected_notes() as limits:
+        verdict = _Trial(worker, subject).run()
+    if verdict.status == "unverified" or not limits:
+        return verdict
+    for limit in limits:
+        note(limit)
+    return structs.replace(verdict, detail="; ".join(limits))
+
+
+def failure(
+    name: str, reference: str | None, outcome: Outcome, *, rewritten: bool = False
+) -> VerificationError:
+    what = "differs from" if outcome.status == "mismatch" else "fails on a case from"
+    doubt = (
+        "the conversion is wrong for this model, which is worth a bug report"
+        if outcome.case is not None and outcome.case.origin == "original"
+        else "check that the reference is of this very model"
+    )
+    if rewritten:
+        doubt = "import it without its passes and pinned sizes, then add them one at a time"
+    return VerificationError(
+        f"{name} {what} {reference or 'the graph that it was made from'} on {outcome.backend}: "
+        f"{outcome.detail}",
+        f"{doubt}; --no-verify imports it unchecked",
+    )
+
+
+class _Trial:
+    def __init__(self, worker: Worker, subject: Subject) -> None:
+        self.worker = worker
+        self.subject = subject
+        self.rewritten = subject.graphs != subject.base
+        self.default = choose(BackendSpec, DEFAULT_BACKEND)
+        self.obstacle = ZooError("no reference is at hand", _BUNDLE_HINT)
+        """Why there is no proof, should none be found."""
+
+    def run(self) -> Verification:
+        subject = self.subject
+        subject.cases.mkdir(exist_ok=True)
+        if subject.evidence:
+            from zoo._verify.references import add_evidence
+
+            self.worker.call(
+                "reading the reference",
+                add_evidence,
+                subject.cases,
+                subject.base,
+                subject.evidence,
+            )
+        if subject.add_original is not None:
+            try:
+                subject.add_original()
+            except ZooError as error:
+                self.obstacle = ZooError(error.message, error.hint or _BUNDLE_HINT)
+        cases = read_index(subject.cases)
+        if {case.graph for case in cases} == {graph.name for graph in subject.graphs}:
+            verdict = self._against_references(cases)
+            is_exact = verdict is not None and verdict.accuracy is None
+            if is_exact and all(case.origin in _FEW_SHAPES for case in cases):
+                self._check_drawn_shapes()
+        else:
+            keep_cases(subject.cases, lambda _: False)
+            verdict = self._against_the_evaluator() if subject.already_onnx else None
+        if verdict is not None:
+            keep_cases(subject.cases, lambda c: c.fits(subject.pins) and not c.transient)
+            return verdict
+        if self.rewritten:
+            self._check_drawn_shapes()
+        keep_cases(subject.cases, lambda _: False)
+        return Verification("unverified", detail=self.obstacle.message, hint=self.obstacle.hint)
+
+    def _against_references(self, cases: list[CaseInfo]) -> Verification | None:
+        subject = self.subject
+        reference = references_of(cases)
+        progress(f"checking {subject.name} against {reference}")
+        if unfit := [case for case in cases if not case.fits(subject.pins)]:
+            # The proof passes through the graph as it was before its sizes were pinned.
+            if self._passing(subject.base, unfit, reference) is None:
+                return None
+            if unfit == cases and self._add_cases(self.default, "backend", reference) is None:
+                return None
+        fitting = [case for case in read_index(subject.cases) if case.fits(subject.pins)]
+        outcome = self._passing(subject.graphs, fitting, reference)
+        return _verified(reference, outcome, len(fitting)) if outcome else None
+
+    def _passing(
+        self, graphs: tuple[GraphInfo, ...], cases: list[CaseInfo], reference: str | None
+    ) -> Outcome | None:
+        """The outcome on a backend that matches. None if none can run the graphs."""
+        outcome = self._check(self.default, graphs, cases)
+        if outcome.matched:
+            return outcome
+        if outcome.loaded:
+            rewritten = graphs != self.subject.base
+            raise failure(self.subject.name, reference, outcome, rewritten=rewritten)
+        return self._on_other_backends(graphs, cases, outcome)
+
+    def _against_the_evaluator(self) -> Verification | None:
+        subject = self.subject
+        progress(f"running {subject.name} in the ONNX reference evaluator")
+        lowerings = self._add_cases(choose(BackendSpec, REFERENCE_BACKEND), "evaluator", None)
+        if lowerings is None:
+            return None
+        cases = read_index(subject.cases)
+        reference = references_of(cases)
+        outcome = self._check(self.default, subject.graphs, cases)
+        if outcome.loaded and outcome.status == "unsupported":
+            cases = self._runnable(cases)
+            outcome = self._check(self.default, subject.graphs, cases)
+        if not outcome.loaded:
+            other = self._on_other_backends(subject.graphs, cases, outcome)
+            return _verified(reference, other, len(cases)) if other else None
+        if self.rewritten and (lowerings or not outcome.matched):
+            # The evaluator cannot vouch for lowerings that it needed itself.
+            before = self._check(self.default, subject.base, cases)
+            if not outcome.matched and (before.matched or not before.loaded):
+                raise failure(subject.name, reference, outcome, rewritten=True)
+            outcome = outcome if before.matched else before
+        if outcome.matched:
+            return _verified(reference, outcome, len(cases))
+        # Nothing was converted, so this is a matter between two runtimes, not a wrong import.
+        self.obstacle = ZooError(
+            f"{outcome.backend} does not agree with {reference}: {outcome.detail}", _BUNDLE_HINT
+        )
+        return None
+
+    def _on_other_backends(
+        self, graphs: tuple[GraphInfo, ...], cases: list[CaseInfo], refusal: Outcome
+    ) -> Outcome | None:
+        """Another backend can prove a model, but its word alone does not fail one."""
+        detail = f"{refusal.backend} cannot run it: {refusal.detail}"
+        for backend in all_backends()[1:]:
+            if not any(case.is_word_of(backend.spec.name) for case in cases):
+                outcome = self._check(backend, graphs, cases)
+                if outcome.matched and outcome.precision is None:
+                    return outcome
+                if outcome.status == "mismatch":
+                    detail += f"; on {outcome.backend}, {outcome.detail}"
+        self.obstacle = ZooError(detail, self._coverage_hint())
+        return None
+
+    def _check_drawn_shapes(self) -> None:
+        """Where no reference reaches, passes are still held to the graph that they were given.
+
+        Drawing also brings out a size that is fixed behind a symbolic name."""
+        subject = self.subject
+        shapes = (info.shape or () for graph in subject.base for info in graph.inputs)
+        if not self.rewritten and not any(isinstance(d, str) for shape in shapes for d in shape):
+            return
+        aside = _Trial(self.worker, replace(subject, cases=subject.cases.with_name("drawn")))
+        aside.subject.cases.mkdir()
+        try:
+            if aside._add_cases(self.default, "backend", None) is None:
+                note(f"only the reference's own inputs were checked: {aside.obstacle.message}")
+            elif self.rewritten:
+                outcome = aside._check(
+                    self.default, subject.graphs, read_index(aside.subject.cases)
+                )
+                if outcome.loaded and not outcome.matched:
+                    raise failure(subject.name, None, outcome, rewritten=True)
+        finally:
+            shutil.rmtree(aside.subject.cases)
+
+    def _runnable(self, cases: list[CaseInfo]) -> list[CaseInfo]:
+        """The evaluator is lenient: it takes some made-up inputs that a graph is not meant for."""
+        while len(cases) > 1:
+            outcome = self._check(self.default, self.subject.base, cases)
+            refused = outcome.case
+            if outcome.status != "unsupported" or refused is None:
+                break
+            if sum(case.graph == refused.graph for case in cases) == 1:
+                break
+            note(f"{outcome.backend} refuses made-up inputs {outcome.detail}")
+            cases = keep_cases(self.subject.cases, refused.__ne__)
+        return cases
+
+    def _add_cases(
+        self, backend: Choice[BackendSpec], origin: Origin, reference: str | None
+    ) -> list[str] | None:
+        """Run the base graphs. Gives the lowerings that this took, or None if it did not work."""
+        from zoo._verify.references import add_from_backend
+
+        subject = self.subject
+        try:
+            lowerings = self.worker.call(
+                "making cases",
+                add_from_backend,
+                subject.cases,
+                subject.base,
+                subject.pins,
+                backend,
+                origin,
+                reference,
+            )
+        except ZooError as error:
+            who = "the ONNX reference evaluator" if origin == "evaluator" else backend
+            cause = error.cause if isinstance(error, WorkerDied) else error.message
+            self.obstacle = ZooError(
+                f"{who} gives no values to check: {cause}",
+                f"{self._coverage_hint()}; or {_BUNDLE_HINT}",
+            )
+            return None
+        return lowerings
+
+    def _check(
+        self, backend: Choice[BackendSpec], graphs: tuple[GraphInfo, ...], cases: list[CaseInfo]
+    ) -> Outcome:
+        return check(self.worker, backend, graphs, self.subject.cases, cases, complete=True)
+
+    def _coverage_hint(self) -> str:
+        return f"`zoo coverage report {self.subject.name}` names what is in the way"
+
+
+def _verified(reference: str | None, outcome: Outcome, cases: int) -> Verification:
+    """The export of a variant comes back with its figures, and is no nearer than it was."""
+    proof = Verification("verified", reference, outcome.backend, cases, outcome.max_error)
+    if outcome.accuracy is None:
+        return proof
+    return structs.replace(proof, status="approximate", accuracy=outcome.accuracy)

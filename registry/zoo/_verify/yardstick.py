@@ -1,0 +1,126 @@
+"""Samples with a float32 model's outputs, and how near other graphs and backends come to them."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from zoo._base.errors import Unavailable, ZooError
+from zoo._base.events import progress
+from zoo._plugins.choice import Choice, choose
+from zoo._store.cases import Approximation, CaseInfo, read_index, references_of
+from zoo._types.model import (
+    DEFAULT_BACKEND,
+    Accuracy,
+    GraphInfo,
+    Model,
+    Verification,
+    proving_backend,
+)
+from zoo._types.specs import BackendSpec
+from zoo._verify.outcome import Outcome, check
+from zoo._worker.worker import Worker
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    folder: Path
+    """Of cases. A transient one only has to stay finite."""
+    samples: str
+    """What they are, in words."""
+
+
+def make_yardstick(
+    worker: Worker, model: Model, folder: Path, own_cases: Path | None = None
+) -> Yardstick:
+    """`own_cases` may hold a bundle's inputs, which serve where there is no preprocessing."""
+    from zoo._verify.samples import add_samples
+
+    proof, reference = model.verification, None
+    if proof.status != "unverified":
+        reference = f"{model.name} in float32, itself checked by {proof.reference}"
+    progress(f"running {model.name} on samples")
+    causes = []
+    for name in dict.fromkeys([DEFAULT_BACKEND, proving_backend(model)]):
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        try:
+            samples = worker.call(
+                f"running {model.name} on samples",
+                add_samples,
+                model,
+                choose(BackendSpec, name),
+                folder,
+                reference,
+                own_cases,
+            )
+        except ZooError as error:
+            causes.append(f"on {name}, {error.message}")
+        else:
+            return Yardstick(folder, samples)
+    raise ZooError(
+        f"{model.name} gives nothing to measure against: {'; '.join(causes)}",
+        f"`zoo coverage report {model.name}` names what is in the way",
+    )
+
+
+def measure(
+    worker: Worker,
+    yardstick: Yardstick,
+    graphs: Sequence[GraphInfo],
+    backend: Choice[BackendSpec],
+    floor: float,
+) -> Accuracy:
+    """The figures, whose `flaw` says why they do not hold. Raises if the graphs cannot run."""
+    outcome = run_samples(worker, yardstick, graphs, backend, floor)
+    if outcome.accuracy is None:
+        raise no_result(outcome)
+    return outcome.accuracy
+
+
+def run_samples(
+    worker: Worker,
+    yardstick: Yardstick,
+    graphs: Sequence[GraphInfo],
+    backend: Choice[BackendSpec],
+    floor: float,
+) -> Outcome:
+    approximation = Approximation(floor=floor, samples=yardstick.samples)
+    cases = [replace(case, approximation=approximation) for case in read_index(yardstick.folder)]
+    return check(worker, backend, graphs, yardstick.folder, cases)
+
+
+def no_result(outcome: Outcome) -> ZooError:
+    kind = Unavailable if outcome.status == "unavailable" else ZooError
+    message = f"{outcome.backend} gave no result ({outcome.status}): {outcome.detail}"
+    return kind(message, outcome.hint)
+
+
+def pinned(model: Model, pins: Mapping[str, int]) -> Model:
+    """The model as its samples have to see it, when a later pass fixes sizes."""
+
+    def fixed(graph: GraphInfo) -> GraphInfo:
+        inputs = (
+            replace(info, shape=info.shape and tuple(pins.get(str(d), d) for d in info.shape))
+            for info in graph.inputs
+        )
+        return replace(graph, inputs=tuple(inputs))
+
+    return replace(model, graphs=tuple(map(fixed, model.graphs)))
+
+
+def verdict_by_accuracy(outcome: Outcome, cases: Sequence[CaseInfo]) -> Verification:
+    """Being near a parent that nothing has checked proves nothing."""
+    kept = [case for case in cases if not case.transient]
+    reference = references_of(kept)
+    return Verification(
+        "failed" if not outcome.matched else "approximate" if reference else "unverified",
+        reference=reference,
+        backend=outcome.backend,
+        cases=len(kept),
+        max_error=outcome.max_error,
+        detail=outcome.detail,
+        accuracy=outcome.accuracy,
+    )

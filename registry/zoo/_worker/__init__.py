@@ -1,0 +1,1 @@
+"""Typed calls into a child process."""

@@ -1,0 +1,147 @@
+"""The search and the choice, on given times."""
+
+import pytest
+
+from zoo._commands.tune.lab import drift
+from zoo._commands.tune.search import search
+from zoo._commands.tune.trials import Trial, finalists, preferred, standings, tied_in_a_race
+from zoo._timing.race import Timing
+
+ORT = "onnxruntime"
+
+
+def timed(passes, backend, *rounds, **fields):
+    timing = Timing("", rounds=tuple([seconds] for seconds in rounds))
+    return Trial(tuple(passes.split()), backend, timing, **{"cosine": 1.0, **fields})
+
+
+class GivenLab:
+    """A candidate's time is the product of the factors of its backend and passes."""
+
+    def __init__(self, factors, faults=None, idle=(), lossy=()):
+        self.factors, self.faults, self.idle, self.lossy = factors, faults or {}, idle, lossy
+        self.on_disk, self.most_on_disk = set(), 0
+
+    def can_build(self, passes):
+        if passes[-1] in self.idle:
+            return False
+        self.on_disk.add(passes)
+        self.most_on_disk = max(self.most_on_disk, len(self.on_disk))
+        return True
+
+    def keep_only(self, forms):
+        self.on_disk &= set(forms)
+
+    def attempt(self, passes, backend, bar):
+        parts, seconds = {backend, *passes}, 1.0
+        for names, factor in self.factors.items():
+            seconds *= factor if set(names.split()) <= parts else 1
+        faults = [fault for names, fault in self.faults.items() if set(names.split()) <= parts]
+        fault = faults[0] if faults else "slower" if seconds > bar else None
+        lossy = bool(parts & set(self.lossy))
+        return timed(" ".join(passes), backend, seconds, fault=fault, lossy=lossy)
+
+
+def winner_of(trials):
+    winner = preferred(finalists(trials))
+    return " ".join(winner.passes), winner.backend
+
+
+def test_the_fastest_form_may_be_on_a_backend_that_starts_behind():
+    lab = GivenLab({"other": 1.2, "a": 0.9, "int8": 0.9, "int8 other": 0.5})
+    trials = search(lab, [ORT, "other"], [["a"]], [["int8"]])
+    assert winner_of(trials) == ("a int8", "other")
+
+
+def test_a_hopeless_backend_gets_one_trial():
+    trials = search(GivenLab({"slow": 3, "a": 0.9}), [ORT, "slow"], [["a"]], [["int8"]])
+    assert [(t.passes, t.fault) for t in trials if t.backend == "slow"] == [((), "slower")]
+
+
+@pytest.mark.parametrize(
+    "harm", [{"faults": {"b": "below_floor"}}, {"faults": {"b": "crashed"}}, {"factors": {"b": 2}}]
+)
+def test_one_bad_fusion_does_not_cost_the_others(harm):
+    lab = GivenLab({"a": 0.9, "c": 0.9, "other c": 0.5, "other": 1.1, **harm.get("factors", {})})
+    lab.faults = harm.get("faults", {})
+    assert winner_of(search(lab, [ORT, "other"], [["a"], ["b"], ["c"]], [])) == ("a c", "other")
+
+
+def test_a_pass_that_changes_nothing_gets_no_trial():
+    trials = search(GivenLab({}, idle=["a", "int8"]), [ORT], [["a"]], [["int8"]])
+    assert [trial.passes for trial in trials] == [()]
+
+
+def test_alternatives_are_tried_where_the_default_fails_or_is_idle():
+    factors = {"int8": 0.5, "int8:gentle": 0.7, "a:wide": 0.8, "b": 0.9}
+    lab = GivenLab(factors, {"int8": "below_floor"}, idle=["a"])
+    trials = search(lab, [ORT], [["a", "a:wide"], ["b"]], [["int8", "int8:gentle"]])
+    assert winner_of(trials) == ("a:wide b int8:gentle", ORT)
+
+
+def test_a_precision_that_fused_operators_defeat_is_tried_on_the_parent():
+    lab = GivenLab({"a": 0.9, "int8": 0.5}, {"a int8": "unsupported"})
+    assert winner_of(search(lab, [ORT], [["a"]], [["int8"]])) == ("int8", ORT)
+
+
+def test_a_backend_that_rounds_is_given_no_rounded_graph_and_hides_no_exact_one():
+    lab = GivenLab({"v:bf16": 0.3, "v": 1.1, "int8": 0.2}, lossy=["v:bf16", "int8"])
+    trials = search(lab, ["v:bf16", "v", ORT], [], [["int8"]])
+    assert [trial.passes for trial in trials if trial.backend == "v:bf16"] == [()]
+    assert winner_of(trials) == ("int8", ORT)
+
+
+def test_the_work_does_not_grow_as_forms_times_backends():
+    backends = [ORT, *"uvwxyz"]
+    fusions = [[name] for name in "abcd"]
+    precisions = [["half"], ["int8", *(f"int8:{n}" for n in range(6))]]
+    lab = GivenLab({"a": 0.9, "half": 4, **dict.fromkeys("uvwxyz", 1.2)})
+    assert len(search(lab, backends, fusions, precisions)) <= len(backends) + 15
+    assert lab.most_on_disk <= 5
+
+
+STEADY = [1.0, 1.01, 0.99, 1.0, 1.02, 0.98, 1.0, 1.01]
+
+
+def raced(passes, backend, factor, **fields):
+    return timed(passes, backend, *(factor * seconds for seconds in STEADY), **fields)
+
+
+def test_within_noise_the_exact_and_then_the_simple_wins():
+    rounded = raced("int8", ORT, 0.990, lossy=True, cosine=0.9995)
+    fused, elsewhere, parent = raced("a", ORT, 0.995), raced("", "v", 0.995), raced("", ORT, 1)
+    assert preferred([rounded, fused], tied_in_a_race) is fused
+    assert preferred([rounded, fused, elsewhere, parent], tied_in_a_race) is parent
+
+
+def test_beyond_noise_the_fastest_wins():
+    rounded = raced("a int8", "v", 0.95, lossy=True, cosine=0.9995)
+    assert preferred([raced("", ORT, 1), rounded], tied_in_a_race) is rounded
+
+
+def test_an_exact_form_close_behind_reaches_the_final():
+    rounded = [timed(f"int8:{n}", ORT, 1 + n / 100, lossy=True) for n in range(5)]
+    exact, far = timed("a", ORT, 1.1), timed("", ORT, 2)
+    chosen = finalists([*rounded, exact, far])
+    assert exact in chosen
+    assert far not in chosen
+
+
+def test_each_loser_is_compared_with_the_winner_as_timed_beside_it():
+    # The machine was twice as slow during the short trials.
+    early = [timed("", ORT, 3), timed("a", ORT, 2), timed("b", ORT, 2), timed("", "v", 4)]
+    wrong = timed("int8", ORT, 1, fault="below_floor", cosine=0.9)
+    final = [raced("", ORT, 1.5), raced("a", ORT, 1), raced("b", ORT, 1.01)]
+    rows = standings(final[1], final, [*early, wrong])
+    assert [(row.passes, row.backend, row.outcome, row.slowdown) for row in rows] == [
+        (("a",), ORT, "won", 1),
+        (("int8",), ORT, "below_floor", 0.5),
+        (("b",), ORT, "within_noise", pytest.approx(1.01)),
+        ((), ORT, "slower", 1.5),
+        ((), "v", "slower", 2),
+    ]
+
+
+def test_a_machine_that_changes_speed_is_noticed_and_a_crash_is_not_taken_for_that():
+    early = [timed("", ORT, 2), timed("a", ORT, 1)]
+    assert drift(early, [timed("", ORT, 1), timed("a", ORT, fault="crashed")]) == 2
