@@ -94,7 +94,7 @@ class Zoo:
 
         Raises `VerificationError`, and leaves the store as it was, if the result is wrong.
         """
-        from zoo._build.policy import Policy
+        from zoo._build.job import Policy
         from zoo._commands.imports import import_one
 
         flags = {
@@ -133,7 +133,7 @@ class Zoo:
         It takes the arguments of `import_model`. `jobs` run side by side, here or on the Dask
         `cluster` at that address. `on_result` gets each source and its result, in their order.
         """
-        from zoo._build.policy import Policy
+        from zoo._build.job import Policy
         from zoo._commands.imports import import_many
 
         if unknown := flags.keys() - (Zoo.import_model.__kwdefaults__ or {}).keys():

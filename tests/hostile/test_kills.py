@@ -27,7 +27,7 @@ from zoo._base.outputs import deliver, workroom
 from zoo._catalog.lock import read_lock
 from zoo._store.integrity import changed_file
 from zoo._store.store import Store
-from zoo._worker import worker
+from zoo._worker.process import Process
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it stages Linux's signals")
 
@@ -119,14 +119,14 @@ def test_an_export_never_leaves_a_graph_without_its_files(source, states_of, tmp
 
 @pytest.mark.parametrize("step", ["convert", "add_from_backend"])
 def test_a_killed_worker_is_an_error_and_changes_nothing(source, own_store, monkeypatch, step):
-    send = worker._Child.send
+    send = Process.send
 
     def send_and_kill(child, message):
         send(child, message)
-        if str(message[1]).endswith(step):
-            os.kill(child._process.pid, signal.SIGKILL)
+        if message.function.__name__ == step:
+            os.kill(child._child.pid, signal.SIGKILL)
 
-    monkeypatch.setattr(worker._Child, "send", send_and_kill)
+    monkeypatch.setattr(Process, "send", send_and_kill)
     with pytest.raises(ZooError, match="SIGKILL"):
         Zoo().import_model(write_net(source, 3))
 

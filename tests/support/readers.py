@@ -18,7 +18,7 @@ from support.media_models import WAVEFORM, chord, media_model, noise_picture
 from support.mxnet_files import write_model
 from support.onnx_import import request_for
 from support.tokenizers import write_json
-from zoo._build.building import Build
+from zoo._build.convert import Reader as SourceReader
 from zoo._catalog.entry import Entry
 from zoo._plugins.sources import locate
 from zoo._store.cases import Evidence
@@ -48,8 +48,8 @@ def converting(importer):
 
     def read(source):
         entry = Entry(name="damaged", source=str(source), importer=importer)
-        build = Build(entry, locate(str(source), source), None)
-        for graph in build.convert(Path(tempfile.mkdtemp()), None, {}, ()).graphs:
+        build = SourceReader(entry, locate(str(source), source), None)
+        for graph in build.convert(Path(tempfile.mkdtemp())).graphs:
             next(drawn_inputs(graph, {}))
 
     return read

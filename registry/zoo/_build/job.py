@@ -1,42 +1,25 @@
-"""One thing to import: an entry, with its sources located."""
+"""One thing to import, and what the import has to prove."""
 
 import itertools
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from msgspec import structs
-from zoo._verify.floors import floor_of
-from zoo._base.addresses import masked
-from zoo._base.addresses import spelling_hash
-from zoo._base.addresses import without_credentials
+
 from zoo._catalog.catalog import Catalog
 from zoo._catalog.entry import Entry
 from zoo._catalog.lock import Requested
-from zoo._types.specs import PassSpec
-from zoo._base.errors import ZooError
+from zoo._catalog.sources import Sourced, sourced, with_dtype
+from zoo._plugins.choice import Choice, choose, name_of
 from zoo._plugins.discovery import discover
-from zoo._plugins.sources import Located
-from zoo._plugins.sources import locate
-from zoo._plugins.choice import Choice
-from zoo._plugins.choice import choose
-from zoo._plugins.choice import name_of
 from zoo._store.record import Record
-from zoo._catalog.sources import with_dtype
-from zoo._catalog.sources import tokenizer_spelling
-
-
-
+from zoo._store.workspace import Workspace
+from zoo._types.specs import BackendSpec, PassSpec
+from zoo._verify.floors import floor_of
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
-    entry: Entry
-    """With the flags applied, and with sources and paths that mean the same from anywhere."""
-    source: Located
-    tokenizer: Located | None
-    requested: Requested
-    """As the lock records it, with paths as they were written."""
-    spelling: str
+class Job(Sourced):
+    """An entry with the user's flags applied."""
+
     listed: tuple[Catalog, str] | None = None
     """The catalogue and the name under which a lock may pin it."""
     parent: str | None = None
@@ -109,32 +92,24 @@ def job_of_record(record: Record) -> Job:
 
 def job_of(entry: Entry, base: Path) -> Job:
     """Relative paths start at `base`."""
-    entry = structs.replace(entry, passes=with_dtype(entry.passes, entry.dtype), dtype=None)
-    source = locate(entry.source, base).at(entry.revision)
-    tokenizer = locate(entry.tokenizer, base) if entry.tokenizer else None
-    spelled = entry.tokenizer and tokenizer_spelling(entry.tokenizer, base)
-    as_written = entry.tokenizer and masked(entry.tokenizer)
-    requested = Requested(
-        source=source.location.source if source.location.remote else masked(entry.source),
-        revision=source.location.revision,
-        file=entry.file or (source.location.file if source.location.remote else None),
-        task=entry.task,
-        importer=entry.importer,
-        tokenizer=spelled if tokenizer and tokenizer.location.remote else as_written,
-        inputs=entry.inputs,
-    )
-    anywhere = structs.replace(
-        entry,
-        source=source.location.source,
-        revision=requested.revision,
-        file=requested.file,
-        tokenizer=spelled,
-        bundle=entry.bundle and str(base / Path(entry.bundle).expanduser()),
-    )
-    return Job(
-        entry=anywhere,
-        source=source,
-        tokenizer=tokenizer,
-        requested=requested,
-        spelling=spelling_hash(entry.source),
-    )
+    return Job(**vars(sourced(entry, base)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    verify: bool = True
+    force: bool = False
+    locked: bool = False
+    device: str | None = None
+    """Where the model is verified, if not on the CPU."""
+    device_backends: tuple[Choice[BackendSpec], ...] = ()
+    """Those that work there, which `on_its_device` finds."""
+
+
+def on_its_device(workspace: Workspace, policy: Policy) -> Policy:
+    """Raises, before any work is done, if the device is not on this machine."""
+    if policy.device in (None, "cpu"):
+        return replace(policy, device=None)
+    from zoo._runtime.availability import backends_on
+
+    return replace(policy, device_backends=backends_on(workspace, str(policy.device)))

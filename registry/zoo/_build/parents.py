@@ -1,35 +1,26 @@
 """A variant in lower precision is measured against its parent, so that is imported first."""
 
-from collections.abc import Callable
 from dataclasses import replace
+
 from msgspec import structs
+
+from zoo._build.build import Executor, build, prove_parent
+from zoo._build.job import Job, Policy, job_of_entry
 from zoo._catalog.entry import Entry
-from zoo._build.job import Job
-from zoo._build.job import job_of_entry
-from zoo._build.pipeline import prove_parent
-from zoo._build.policy import Policy
-from zoo._store.names import entry_named
 from zoo._store.currency import change_since_import
+from zoo._store.names import entry_named
 from zoo._store.record import Record
 from zoo._store.workspace import Workspace
 
 
-Importing = Callable[[Workspace, Job, Policy], Record]
-"""What imports one job: here, or through a cluster."""
-
-
-
-
-def import_with_parent(
-    workspace: Workspace, job: Job, policy: Policy, importing: Importing
-) -> Record:
+def build_with_parent(workspace: Workspace, job: Job, policy: Policy, executor: Executor) -> Record:
     """If the variant fails, a parent that came only for its sake goes again."""
     if not job.rounding():
-        return importing(workspace, job, policy)
+        return build(workspace, job, policy, executor)
     store = workspace.store
     if job.stored_parent is not None:
         parent = prove_parent(workspace, job.stored_parent) if policy.verify else job.stored_parent
-        return importing(workspace, replace(job, stored_parent=parent), policy)
+        return build(workspace, replace(job, stored_parent=parent), policy, executor)
     job = replace(job, parent=(name := _parent_name(workspace, job)))
     stored = store.readable(name)
     is_other = stored is not None and stored.model.source != job.entry.source
@@ -37,15 +28,15 @@ def import_with_parent(
     is_as_listed = not (is_other or (change and change.in_the_project))
     start = stored.entry if stored and is_as_listed else _listed(workspace, job, name)
     if start is not None and not job.continues(start):
-        return importing(workspace, job, policy)  # Other flags must not replace the parent.
+        return build(workspace, job, policy, executor)  # Other flags must not replace the parent.
     entry = start or structs.replace(job.entry, name=name, passes=(), dims={})
     entry = structs.replace(entry, bundle=entry.bundle or job.entry.bundle, trust=job.entry.trust)
     older = stored.model.parent if stored and not is_other else None
     parent_job = replace(job, entry=entry, parent=older, floor=None, backend=None)
     plain = Policy(verify=policy.verify, locked=policy.locked, force=policy.force and is_other)
-    parent = import_with_parent(workspace, parent_job, plain, importing)
+    parent = build_with_parent(workspace, parent_job, plain, executor)
     try:
-        return importing(workspace, replace(job, stored_parent=parent), policy)
+        return build(workspace, replace(job, stored_parent=parent), policy, executor)
     except Exception:
         if stored is None:
             store.remove(name)

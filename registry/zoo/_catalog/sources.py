@@ -1,12 +1,61 @@
 """An entry with its sources located, so that it means the same from anywhere."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from zoo._base.addresses import masked, without_credentials
+from msgspec import structs
+
+from zoo._base.addresses import masked, spelling_hash, without_credentials
 from zoo._base.errors import ZooError
+from zoo._catalog.entry import Entry
+from zoo._catalog.lock import Requested
 from zoo._plugins.choice import name_of
-from zoo._plugins.sources import locate
+from zoo._plugins.sources import Located, locate
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sourced:
+    entry: Entry
+    """With sources and paths that mean the same from anywhere, and its dtype as a pass."""
+    source: Located
+    tokenizer: Located | None
+    requested: Requested
+    """As the lock records it, with paths as they were written."""
+    spelling: str
+
+
+def sourced(entry: Entry, base: Path) -> Sourced:
+    """Relative paths start at `base`."""
+    entry = structs.replace(entry, passes=with_dtype(entry.passes, entry.dtype), dtype=None)
+    source = locate(entry.source, base).at(entry.revision)
+    tokenizer = locate(entry.tokenizer, base) if entry.tokenizer else None
+    spelled = entry.tokenizer and tokenizer_spelling(entry.tokenizer, base)
+    as_written = entry.tokenizer and masked(entry.tokenizer)
+    requested = Requested(
+        source=source.location.source if source.location.remote else masked(entry.source),
+        revision=source.location.revision,
+        file=entry.file or (source.location.file if source.location.remote else None),
+        task=entry.task,
+        importer=entry.importer,
+        tokenizer=spelled if tokenizer and tokenizer.location.remote else as_written,
+        inputs=entry.inputs,
+    )
+    anywhere = structs.replace(
+        entry,
+        source=source.location.source,
+        revision=requested.revision,
+        file=requested.file,
+        tokenizer=spelled,
+        bundle=entry.bundle and str(base / Path(entry.bundle).expanduser()),
+    )
+    return Sourced(
+        entry=anywhere,
+        source=source,
+        tokenizer=tokenizer,
+        requested=requested,
+        spelling=spelling_hash(entry.source),
+    )
 
 
 def with_dtype(passes: tuple[str, ...], dtype: str | None) -> tuple[str, ...]:

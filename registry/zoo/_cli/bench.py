@@ -10,6 +10,7 @@ from zoo._catalog.notation import parse_dim
 from zoo._cli.invocation import ExitCode, Invocation, command, once_each
 from zoo._cli.progress import showing_progress
 from zoo._cli.terminal import fields, show, show_json, table, width, wrapped
+from zoo._types import benchmark as summary
 
 _SHORTEST_BAR, _LONGEST_BAR = 10, 40
 
@@ -56,15 +57,15 @@ def bench(
 
 
 def benchmark_lines(benchmark: Benchmark) -> Iterator[str]:
-    for line in benchmark.verdict(benchmark):
+    for line in summary.verdict(benchmark):
         yield from wrapped(line)
-    for line in benchmark.sizes(benchmark):
+    for line in summary.sizes(benchmark):
         yield from wrapped(line, label="at ")
     yield ""
     yield from _chart(benchmark)
-    if headings := benchmark.headings(benchmark):
+    if headings := summary.headings(benchmark):
         rows = [
-            [str(number), *(benchmark.figures(row)[heading] for heading in headings)]
+            [str(number), *(summary.figures(row)[heading] for heading in headings)]
             for number, row in enumerate(benchmark.results, 1)
             if row.median_ms
         ]
@@ -77,8 +78,8 @@ def benchmark_lines(benchmark: Benchmark) -> Iterator[str]:
 
 def _chart(benchmark: Benchmark) -> list[str]:
     results = benchmark.results
-    names = benchmark.short_names(benchmark)
-    times = [benchmark.duration(row.median_ms) if row.median_ms else "-" for row in results]
+    names = summary.short_names(benchmark)
+    times = [summary.duration(row.median_ms) if row.median_ms else "-" for row in results]
     states: list[str] = [row.status for row in results]
     numbers = [str(number) for number in range(1, len(results) + 1)]
     columns = {"#": numbers, "NAME": names, "STATUS": states, "MEDIAN": times}
@@ -107,7 +108,7 @@ def _bar(row: Measurement, room: int, longest: float) -> str:
 def _notes(benchmark: Benchmark) -> list[tuple[str, str]]:
     """What several rows share is said once."""
     rows_by_note: dict[str, list[str]] = {}
-    for number, said in enumerate(benchmark.notes(benchmark), 1):
+    for number, said in enumerate(summary.notes(benchmark), 1):
         for text in said:
             rows_by_note.setdefault(text, []).append(f"#{number}")
     return [

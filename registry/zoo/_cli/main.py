@@ -76,12 +76,12 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     interruptions = Interruptions()
     lease_until_exit()
     with reserved_stdout():
-        code = run(sys.argv[1:] if arguments is None else arguments)
+        code = run_command(sys.argv[1:] if arguments is None else arguments)
     gc.freeze()
     sys.exit(interruptions.exit_code if code == ExitCode.INTERRUPTED else code)
 
 
-def run(arguments: Sequence[str]) -> int:
+def run_command(arguments: Sequence[str]) -> int:
     if os.environ.get("_ZOO_COMPLETE"):
         from zoo._cli import completion
 

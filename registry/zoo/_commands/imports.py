@@ -13,12 +13,10 @@ from msgspec import structs
 from zoo._base.addresses import masked
 from zoo._base.errors import ZooError, from_os_error
 from zoo._base.events import listening, note
-from zoo._build.flags import Flags, checked_flags
-from zoo._build.job import Job
-from zoo._build.parents import Importing, import_with_parent
-from zoo._build.pipeline import import_job
-from zoo._build.policy import Policy, on_its_device
-from zoo._build.requested_job import job_for
+from zoo._build.build import Executor, make
+from zoo._build.flags import Flags, checked_flags, job_for
+from zoo._build.job import Job, Policy, on_its_device
+from zoo._build.parents import build_with_parent
 from zoo._catalog.catalog import MANIFEST_NAME, Catalog
 from zoo._catalog.entry import Entry
 from zoo._catalog.notation import PRECISIONS
@@ -53,7 +51,7 @@ def import_one(
     workspace: Workspace, reference: str, flags: Mapping[str, Any], policy: Policy, save: bool
 ) -> Model:
     given, policy = checked_flags(flags, policy, 1), on_its_device(workspace, policy)
-    return import_unsaved(workspace, reference, given, policy, save, import_job).saved()
+    return import_unsaved(workspace, reference, given, policy, save, make).saved()
 
 
 def import_unsaved(
@@ -62,7 +60,7 @@ def import_unsaved(
     flags: Flags,
     policy: Policy,
     save: bool,
-    importing: Importing,
+    executor: Executor,
 ) -> Imported:
     target = workspace.project or Catalog(Path(MANIFEST_NAME))
     if save and not target.path.exists():
@@ -76,7 +74,7 @@ def import_unsaved(
     elif not policy.force:
         _check_no_entry_has_the_name(workspace, job)
     try:
-        model = import_with_parent(workspace, job, policy, importing).model
+        model = build_with_parent(workspace, job, policy, executor).model
     except OSError as error:
         raise from_os_error(error) from error
     except ZooError as error:
@@ -145,11 +143,13 @@ def import_many(
 
 def _import(reference: str, flags: Flags, policy: Policy, save: bool, station: Station) -> Imported:
     if not station.place:
-        return import_unsaved(station.workspace, reference, flags, policy, save, import_job)
-    from zoo._build.delegating import import_through
+        return import_unsaved(station.workspace, reference, flags, policy, save, make)
+    from zoo._build.cluster import make_on
 
-    importing = partial(import_through, station)
-    return import_unsaved(station.workspace, reference, flags, policy, save, importing)
+    policy = replace(policy, device=None) if policy.device == "cpu" else policy
+    return import_unsaved(
+        station.workspace, reference, flags, policy, save, partial(make_on, station)
+    )
 
 
 def _touched(workspace: Workspace, reference: str, flags: Flags) -> set[Hashable]:

@@ -7,8 +7,8 @@ from msgspec import structs
 
 from zoo._base.errors import ZooError, tells_of_a_full_disk
 from zoo._base.events import progress
+from zoo._build.convert import Reader, read_source
 from zoo._build.job import job_of_entry
-from zoo._build.source_worker import SourceWorker
 from zoo._catalog.catalog import MANIFEST_NAME, Catalog
 from zoo._catalog.lock import LockedValues, Pin, read_lock, values_for, write_lock
 from zoo._catalog.notation import suggestion
@@ -85,17 +85,17 @@ def _pin(workspace: Workspace, project: Catalog, name: str) -> tuple[Pin, str | 
     job = job_of_entry(project, project.entries[name])
     detail = None
     with workspace.store.staging() as staging, workspace.worker("converting") as worker:
-        source = SourceWorker(worker, job.entry, job.source, job.tokenizer)
-        resolved = source.resolve()
+        reader = read_source(worker, job.entry, job.source, job.tokenizer)
+        resolved = reader.call(f"reading {job.entry.source}", Reader.resolve)
         own = [project.pins[name]] if name in project.pins else []
         values = values_for([*own, *workspace.pins()], resolved.model_hashes(), resolved.task)
         if values is None:
-            built = source.convert(staging, None, {}, ())
+            built = reader.call(f"converting {job.entry.source}", Reader.convert, staging)
             try:
                 values = (
                     _from_the_evaluator(worker, name, built.graphs)
                     if built.already_onnx
-                    else source.locked_values(built.graphs)
+                    else reader.call("running the original", Reader.locked_values, built.graphs)
                 )
             except ZooError as error:
                 if tells_of_a_full_disk(error.message):

@@ -9,8 +9,8 @@ from msgspec import structs
 from zoo._base.errors import Unavailable, UsageError, VerificationError, ZooError
 from zoo._base.events import collected_notes, progress, warn
 from zoo._base.scratch import scratch_folder
+from zoo._build.build import prove
 from zoo._build.job import Job, job_of_entry, job_of_record
-from zoo._build.pipeline import prove_stored
 from zoo._plugins.choice import Choice, choose
 from zoo._runtime.availability import backend_for, describe_backend, missing_backend
 from zoo._store.cases import read_index, references_of
@@ -39,7 +39,7 @@ def verify_stored(workspace: Workspace, record: Record, backend: str | None) -> 
     try:
         before = record
         with collected_notes():
-            record = prove_stored(workspace, _with_current_references(workspace, record), record)
+            record = prove(workspace, _with_current_references(workspace, record), record)
     except VerificationError as error:
         hint = error.hint if job_of_record(record).rounding() else _WRONG_REFERENCE
         return _with(record, Verification("failed", detail=error.message, hint=hint))

@@ -2,6 +2,7 @@
 
 import itertools
 import posixpath
+import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
@@ -14,7 +15,9 @@ from zoo._plugins.assets import TOKENIZER_FILES, has_tokenizer, preprocessing_fi
 from zoo._plugins.choice import Choice, choose
 from zoo._plugins.discovery import discover
 from zoo._plugins.faults import PassedOver, uninvited
+from zoo._plugins.sources import Located
 from zoo._types.importers import Decline, Importer, ImportRequest, Plan
+from zoo._types.model import TensorInfo
 from zoo._types.sources import Snapshot
 from zoo._types.specs import ImporterSpec
 
@@ -25,6 +28,40 @@ class Acceptance:
     importer: Importer
     request: ImportRequest
     plan: Plan
+
+
+def request_for(
+    source: Located,
+    snapshot: Snapshot,
+    file: str | None,
+    task: str | None,
+    inputs: tuple[TensorInfo, ...],
+    trust: bool,
+) -> ImportRequest:
+    return ImportRequest(
+        snapshot=snapshot,
+        scratch=Path(tempfile.mkdtemp()),
+        file=chosen_file(file or snapshot.file or source.location.file),
+        task=task,
+        inputs=inputs,
+        trusted=trust or not source.location.remote,
+        trusted_explicitly=trust,
+    )
+
+
+def files_taken(
+    source: Located,
+    file: str | None,
+    task: str | None,
+    inputs: tuple[TensorInfo, ...],
+    importer: str | None,
+    trust: bool,
+) -> dict[str, str]:
+    """The hashes of the files that an import would take now."""
+    request = request_for(source, snapshot := source.snapshot(), file, task, inputs, trust)
+    taken = list(find_importer(source.location.source, request, importer).plan.files)
+    assets, bundle = files_beside(snapshot, taken, tokenizer=True)
+    return hashes_of(snapshot, [*taken, *assets.values(), *bundle])
 
 
 def find_importer(source: str, request: ImportRequest, only: str | None) -> Acceptance:

@@ -111,25 +111,29 @@ def whole_probe(worker: Worker, subject: Subject, folder: Path) -> Probe:
 
 
 def _file_subject(workspace: Workspace, reference: str, folder: Path) -> Subject:
-    from zoo._build.source_worker import SourceWorker
+    from zoo._build.convert import Reader, read_source
     from zoo._catalog.entry import Entry
     from zoo._plugins.sources import locate
 
     path = Path(reference).expanduser().absolute()
     entry = Entry(name=path.name, source=reference, importer="onnx")
     with workspace.worker("converting") as worker:
-        source = SourceWorker(worker, entry, locate(str(path), Path.cwd()), None)
-        built = source.convert(folder, None, {}, ())
+        reader = read_source(worker, entry, locate(str(path), Path.cwd()), None)
+        built = reader.call(f"converting {reference}", Reader.convert, folder)
+        doing = f"reading {reference}"
+        names = (
+            reader.call(doing, Reader.resolve).model_files if built.repairs or path.is_dir() else ()
+        )
         originals: tuple[Path, ...] = ()
         if built.repairs:
-            root, _ = source.fetched(names := source.resolve().model_files, tokenizer=False)
+            root, _ = reader.call(doing, Reader.fetched, names, False)
             originals = tuple(root / name for name in names)
         return Subject(
             name=reference,
             digest=digest_of(built.contents),
             graphs=built.graphs,
-            bundle=source.bundle(),
-            file=path if path.is_file() else path / source.resolve().model_files[0],
+            bundle=reader.call(doing, Reader.bundle),
+            file=path if path.is_file() else path / names[0],
             repairs=built.repairs,
             originals=originals,
         )

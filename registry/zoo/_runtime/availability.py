@@ -118,3 +118,23 @@ def missing_backend(model: Model, cause: Unavailable) -> Unavailable:
         f"{model.name} was tuned for {model.backend}, which is unavailable here: {cause.message}",
         "; or ".join(filter(None, [*ways, "name another with --backend"])),
     )
+
+
+def backends_on(workspace: Workspace, device: str) -> tuple[Choice[BackendSpec], ...]:
+    """Those that work on this machine. Without any, it is an error."""
+
+    known = all_backends()
+    if not (there := [choice for choice in known if choice.spec.device == device]):
+        devices = dict.fromkeys(choice.spec.device for choice in known)
+        raise UsageError(f"no backend runs on {device}", f"choose from {', '.join(devices)}")
+    with workspace.worker() as worker:
+        infos = [describe_backend(worker, choice) for choice in there]
+    if working := tuple(c for c, info in zip(there, infos, strict=True) if info.available):
+        return working
+    hints = dict.fromkeys(info.hint for info in infos if info.hint)
+    raise Unavailable(
+        f"there is no {device} device to verify on ("
+        + "; ".join(f"{info.id}: {info.detail}" for info in infos)
+        + ")",
+        "; or ".join([*hints, "leave out --device, which verifies it on the CPU"]),
+    )

@@ -68,14 +68,14 @@ def change_since_import(workspace: Workspace, record: Record | Summary) -> Chang
 def _changed_key(record: Record | Summary, entry: Entry, project: Catalog) -> str | None:
     if record.entry_stamp == entry_stamp(entry):
         return None
-    from zoo._build.job import job_of_entry
+    from zoo._catalog.sources import sourced
     from zoo._plugins.choice import name_of
 
     is_variant = entry.name != record.model.name
     if is_variant and record.entry_stamp is not None:
         return f"the entry {entry.name}"
     try:
-        wanted = job_of_entry(project, entry).entry
+        wanted = sourced(entry, project.folder).entry
     except ZooError:
         return None if record.spelling == spelling_hash(entry.source) else "its source"
     built = _as_found_from(project, entry, record)
@@ -133,10 +133,11 @@ def _pin_has_moved(record: Record | Summary, entry: Entry, project: Catalog) -> 
     is_same = pin.revision == record.model.revision or pin.files == recipe.files
     if is_same and pin.tokenizer_files == recipe.tokenizer_files:
         return False
-    from zoo._build.job import job_of_entry
+
+    from zoo._catalog.sources import sourced
 
     try:
-        listed = job_of_entry(project, entry)
+        listed = sourced(entry, project.folder)
     except ZooError:
         return False
     # A pin that is stale itself says nothing, and nor does one that a flag has set aside.

@@ -12,8 +12,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec import structs
-
 from zoo._base.errors import ZooError
 from zoo._base.hashes import file_hash, value_hash
 from zoo._plugins.assets import TOKENIZER_FILES, preprocessing_files
@@ -53,10 +51,17 @@ def change_in_source(workspace: Workspace, record: Record | Summary, entry: Entr
 def remember_source(store: Store, record: Record, read_since_ns: int) -> None:
     """An import has just read these files, so the next command need not."""
     state = _state(record, record.entry)
-    if state and all(
-        each[-1] < read_since_ns for each in state.values() if isinstance(each, tuple)
-    ):
+    changes = (each[-1] for each in state.values() if isinstance(each, tuple))
+    if state and all(time < read_since_ns for time in changes):
         _write(_note_path(store, record, state), "")
+        _write(_note_path(store, record, _whole_state(record)), "")
+
+
+def is_as_read(store: Store, record: Record) -> bool:
+    """Whether an import would find in its sources, all of them local, what the last one found."""
+    sources = (record.entry.source, record.entry.tokenizer)
+    is_local = all(Path(text).is_absolute() for text in sources if text)
+    return is_local and _note_path(store, record, _whole_state(record)).exists()
 
 
 _State = dict[str, tuple[int, int, int, int] | list[str]]
@@ -81,6 +86,15 @@ def _state(record: Record | Summary, entry: Entry) -> _State:
     return state
 
 
+def _whole_state(record: Record) -> _State:
+    """With every name beside the files, since a new one may be test data."""
+    state = _state(record, record.entry)
+    for source, _ in _local_sources(record, record.entry):
+        with suppress(OSError):
+            state[f"beside {source}"] = sorted(os.listdir(_root_of(source)))  # noqa: PTH208
+    return state
+
+
 def _changed_bytes(record: Record | Summary, entry: Entry) -> str | None:
     for source, hashes in _local_sources(record, entry):
         for name, sha256 in () if _is_archive(source, hashes) else hashes.items():
@@ -93,9 +107,9 @@ def _changed_bytes(record: Record | Summary, entry: Entry) -> str | None:
 def _changed_choice(workspace: Workspace, record: Record | Summary, entry: Entry) -> str | None:
     """Whether an import would take other files now, such as newer weights beside the old."""
     from zoo._base.events import listening
-    from zoo._build.source_worker import SourceWorker
     from zoo._plugins.choice import name_of
     from zoo._plugins.discovery import discover
+    from zoo._plugins.importers import files_taken
     from zoo._plugins.sources import locate
     from zoo._types.specs import ImporterSpec
 
@@ -121,22 +135,16 @@ def _changed_choice(workspace: Workspace, record: Record | Summary, entry: Entry
     try:
         with workspace.worker() as worker, listening(lambda _: None):
             located = locate(entry.source, source.parent)
-            tokenless = structs.replace(entry, tokenizer=None)
-            found = SourceWorker(worker, tokenless, located, None).resolve()
+            request = (located, entry.file, entry.task, entry.inputs, entry.importer, entry.trust)
+            found = worker.call(f"reading {source}", files_taken, *request)
     except ZooError:
         return None  # Too little of it is left to import, or its importer is not installed.
     ignored = TOKENIZER_FILES if entry.tokenizer else ()
-    names = [n for n in found.files | used if n not in ignored and not _is_test_data(n)]
+    names = [n for n in found | used if n not in ignored and not _is_test_data(n)]
     for name in names:
-        counts = is_same_importer or name in found.files.keys() & used or name in record.model_files
-        if counts and found.files.get(name) != used.get(name):
-            verb = (
-                "is new"
-                if name not in used
-                else "has changed"
-                if name in found.files
-                else "is gone"
-            )
+        counts = is_same_importer or name in found.keys() & used or name in record.model_files
+        if counts and found.get(name) != used.get(name):
+            verb = "is new" if name not in used else "has changed" if name in found else "is gone"
             return f"{name} in {source} {verb}"
     return None
 
@@ -190,4 +198,7 @@ def _write(note: Path, change: str) -> None:
 
     with suppress(OSError):
         note.parent.mkdir(parents=True, exist_ok=True)
-        replace_file(note, change.encode(errors="replace"))
+        if change:
+            replace_file(note, change.encode(errors="replace"))
+        else:
+            note.touch()

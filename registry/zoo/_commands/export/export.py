@@ -12,9 +12,9 @@ from zoo._base.errors import UsageError, VerificationError, ZooError
 from zoo._base.events import collected_notes, note, progress
 from zoo._base.outputs import deliver, workroom
 from zoo._base.scratch import copy_folder
-from zoo._build.pipeline import import_job
-from zoo._build.policy import Policy
-from zoo._build.requested_job import job_for
+from zoo._build.build import build
+from zoo._build.flags import job_for
+from zoo._build.job import Policy
 from zoo._catalog.notation import parse_dim_range
 from zoo._commands.export.files import (
     as_written,
@@ -119,7 +119,7 @@ def _stored_or_file(workspace: Workspace, reference: str, room: Path) -> Record:
         return current_model(workspace, reference)
     passing = replace(workspace, store=Store(room / "store"))
     job = job_for(passing, str(Path(reference).expanduser().absolute()), {"importer": "onnx"})
-    return import_job(passing, job, Policy())
+    return build(passing, job, Policy())
 
 
 def _ranges(dims: Mapping[str, int | str | tuple[int, int]]) -> dict[str, DimRange]:

@@ -9,9 +9,8 @@ from msgspec import structs
 
 from zoo._base.errors import UsageError, VerificationError, ZooError
 from zoo._base.events import collected_notes, note
-from zoo._build.job import job_of_record
-from zoo._build.pipeline import import_job
-from zoo._build.policy import Policy
+from zoo._build.build import build
+from zoo._build.job import Policy, job_of_record
 from zoo._catalog.notation import check_name
 from zoo._commands.tune.entrants import backends_to_try, passes_of
 from zoo._commands.tune.lab import Laboratory, failed
@@ -153,7 +152,8 @@ def store_tuned(workspace: Workspace, parent: Record, winner: Trial, floor: floa
         bundle=bundle if bundle and Path(bundle).exists() else None,
     )
     job = replace(job, entry=entry, parent=parent.model.name, stored_parent=parent)
-    return import_job(workspace, job, Policy(force=True, floor=floor, backend=winner.backend)).model
+    tuned = replace(job, floor=floor, backend=winner.backend)
+    return build(workspace, tuned, Policy(force=True)).model
 
 
 def _tuned_name(name: str) -> str:

@@ -1,46 +1,75 @@
-"""Building a model's folder from its source. Runs in a worker."""
+"""Converting: a source's files become a folder of ONNX graphs. Runs in a worker."""
 
 import shutil
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
+
+from zoo._base.errors import Unavailable, ZooError
+from zoo._base.events import collected_notes, note, progress
+from zoo._base.hashes import value_hash
+from zoo._build.tokenizer import SuppliedTokenizer
 from zoo._catalog.entry import Entry
-from zoo._catalog.lock import LockedCase
-from zoo._catalog.lock import LockedValues
+from zoo._catalog.lock import LockedCase, LockedValues
+from zoo._plugins.assets import asset_path, check_tokenizer_files
+from zoo._plugins.importers import (
+    checked_files,
+    files_beside,
+    find_importer,
+    hashes_of,
+    request_for,
+)
+from zoo._plugins.sources import Located
+from zoo._store.integrity import contents_of
+from zoo._store.record import StoredFile
+from zoo._tasks.names import check_spelling
 from zoo._types.backends import Session
 from zoo._types.importers import Graph
-from zoo._types.importers import ImportRequest
-from zoo._types.specs import PassSpec
-from zoo._build.built import Built
-from zoo._plugins.importers import checked_files
-from zoo._plugins.importers import chosen_file
-from zoo._plugins.importers import files_beside
-from zoo._plugins.importers import find_importer
-from zoo._plugins.importers import hashes_of
-from zoo._build.resolved import Resolved
-from zoo._build.supplied_tokenizer import SuppliedTokenizer
-from zoo._base.errors import Unavailable
-from zoo._base.errors import ZooError
-from zoo._base.events import collected_notes
-from zoo._base.events import note
-from zoo._base.events import progress
-from zoo._base.hashes import value_hash
-from zoo._plugins.sources import Located
-from zoo._plugins.choice import Choice
 from zoo._types.model import GraphInfo
-from zoo._store.integrity import contents_of
-from zoo._plugins.assets import asset_path
-from zoo._plugins.assets import check_tokenizer_files
-from zoo._tasks.names import check_spelling
 from zoo._verify.bundle_files import is_unproven
+from zoo._worker.worker import Held, Worker
 
 
+class Resolved(Struct, frozen=True, kw_only=True):
+    """What a job's source turned out to hold."""
+
+    revision: str
+    importer: str
+    """With its options."""
+    task: str | None
+    files: dict[str, str]
+    tokenizer_revision: str | None = None
+    tokenizer_files: dict[str, str] = {}
+    model_files: tuple[str, ...] = ()
+    """Those of `files` that the importer reads."""
+
+    def model_hashes(self) -> dict[str, str]:
+        return {name: self.files[name] for name in self.model_files}
+
+    def has_the_files_of(self, other: "Resolved") -> bool:
+        return (self.files, self.tokenizer_files) == (other.files, other.tokenizer_files)
 
 
+class Converted(Struct, frozen=True, kw_only=True):
+    graphs: tuple[GraphInfo, ...]
+    contents: dict[str, StoredFile]
+    labels: tuple[str, ...]
+    already_onnx: bool
+    repairs: tuple[str, ...]
+    notes: tuple[str, ...]
 
-class Build:
+
+def read_source(
+    worker: Worker, entry: Entry, source: Located, tokenizer: Located | None
+) -> "Held[Reader]":
+    """The caller's handle on a `Reader`."""
+    return worker.hold(f"reading {entry.source}", Reader, entry, source, tokenizer)
+
+
+class Reader:
     """One source on its way in. onnx is imported only once there is something to convert."""
 
     def __init__(self, entry: Entry, source: Located, tokenizer: Located | None) -> None:
@@ -49,14 +78,8 @@ class Build:
         progress(f"resolving {source.location.source}")
         self._snapshot = snapshot = source.snapshot()
         with collected_notes() as self._notes:
-            request = ImportRequest(
-                snapshot=snapshot,
-                scratch=Path(tempfile.mkdtemp()),
-                file=chosen_file(entry.file or snapshot.file or source.location.file),
-                task=entry.task,
-                inputs=entry.inputs,
-                trusted=entry.trust or not source.location.remote,
-                trusted_explicitly=entry.trust,
+            request = request_for(
+                source, snapshot, entry.file, entry.task, entry.inputs, entry.trust
             )
             self._accepted = find_importer(source.location.source, request, entry.importer)
         taken = list(self._accepted.plan.files)
@@ -93,23 +116,13 @@ class Build:
         with checked_files(snapshot, list(names)):
             return snapshot.root, snapshot.file
 
-    def convert(
-        self,
-        folder: Path,
-        base_folder: Path | None,
-        dims: Mapping[str, int],
-        passes: Sequence[Choice[PassSpec]],
-    ) -> Built:
-        """With `base_folder`, the graphs are also saved there before the pins and passes."""
+    def convert(self, folder: Path) -> Converted:
         accepted = self._accepted
         names = [*accepted.plan.files, *self._assets.values()]
         with checked_files(self._snapshot, names), collected_notes() as notes:
             progress(f"converting {self._entry.name}")
-            from zoo._graph.signature import check_declared_sizes
-            from zoo._graph.passes import finish
-            from zoo._graph.passes import save_graphs
-            from zoo._graph.passes import repair
-            from zoo._graph.signature import declare_inputs
+            from zoo._graph.passes import repair, save_graphs
+            from zoo._graph.signature import check_declared_sizes, declare_inputs
 
             conversion = accepted.importer.convert(accepted.request, accepted.plan)
             graphs = {}
@@ -121,8 +134,7 @@ class Build:
                 graphs[name] = replace(graph, model=model)
             declare_inputs(next(iter(graphs.values())).model, self._entry.inputs)
             graphs = {name: self._narrowed(name, graph) for name, graph in graphs.items()}
-            base = save_graphs(graphs, base_folder) if base_folder else None
-            infos = save_graphs(finish(graphs, dims, passes), folder, f"writing {self._entry.name}")
+            infos = save_graphs(graphs, folder, f"writing {self._entry.name}")
             self._write_assets(folder / "assets", conversion.assets, infos)
             check_tokenizer_files(folder / "assets")
             # The evaluator cannot vouch for the conversion that this file once came from.
@@ -130,9 +142,8 @@ class Build:
                 note("this is the export of an unverified model, and its io.npz proves nothing")
             progress(f"hashing {self._entry.name}")
             contents = contents_of(folder)
-        return Built(
+        return Converted(
             graphs=infos,
-            base=base or infos,
             contents=contents,
             labels=tuple(conversion.labels),
             already_onnx=conversion.already_onnx and not unproven,

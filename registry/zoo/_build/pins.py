@@ -2,22 +2,18 @@
 
 import re
 from collections.abc import Mapping
-from zoo._catalog.lock import Pin
-from zoo._catalog.lock import changed_keys
-from zoo._build.resolved import Resolved
-from zoo._base.errors import VerificationError
-from zoo._base.errors import ZooError
+
+from zoo._base.errors import VerificationError, ZooError
 from zoo._base.events import warn
 from zoo._base.hashes import file_hash
+from zoo._build.convert import Resolved
+from zoo._build.job import Job, job_of_entry
+from zoo._catalog.lock import Pin, changed_keys
+from zoo._plugins.importers import files_beside
 from zoo._plugins.sources import Located
-from zoo._build.job import Job
-from zoo._build.job import job_of_entry
 from zoo._store.record import Record
 
-
 _SENTENCE_SETTINGS = re.compile(r"(^|/)(modules\.json$|sentence_[\w-]+_config\.json$|\d+_\w+/)")
-
-
 
 
 def pin_for(job: Job, *, locked: bool) -> Pin | None:
@@ -96,8 +92,6 @@ def local_files_match(job: Job, pin: Pin) -> bool:
     for source, files in ((job.source, pin.files), (job.tokenizer, pin.tokenizer_files)):
         if source is None or source.location.remote:
             continue
-        from zoo._plugins.importers import files_beside
-
         snapshot = source.snapshot()
         if source is job.source:
             taken = list(pin.model_files)

@@ -5,43 +5,39 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from msgspec import structs
-from zoo._verify.floors import floor_of
-from zoo._verify.yardstick import verdict_by_accuracy
-from zoo._verify.yardstick import Yardstick
-from zoo._verify.yardstick import make_yardstick
-from zoo._verify.yardstick import no_result
-from zoo._verify.yardstick import pinned
-from zoo._verify.yardstick import run_samples
-from zoo._types.specs import BackendSpec
-from zoo._types.model import DEFAULT_BACKEND
-from zoo._types.model import REFERENCE_BACKEND
-from zoo._types.model import proving_backend
-from zoo._base.errors import VerificationError
-from zoo._base.errors import ZooError
-from zoo._base.events import progress
-from zoo._plugins.choice import Choice
-from zoo._plugins.choice import choose
-from zoo._worker.worker import Worker
-from zoo._build.drafts import with_proof
-from zoo._build.job import Job
-from zoo._types.model import Model
-from zoo._types.model import Verification
-from zoo._base.scratch import copy_folder
-from zoo._store.record import Record
-from zoo._store.cases import Approximation
-from zoo._store.cases import CaseInfo
-from zoo._store.cases import approximate_cases
-from zoo._store.cases import keep_cases
-from zoo._store.cases import read_index
-from zoo._verify.outcome import Outcome
-from zoo._verify.outcome import check
-from zoo._verify.verdict import failure
 
+from msgspec import structs
+
+from zoo._base.errors import VerificationError, ZooError
+from zoo._base.events import progress
+from zoo._base.scratch import copy_folder
+from zoo._build.job import Job
+from zoo._build.verify import with_proof
+from zoo._plugins.choice import Choice, choose
+from zoo._store.cases import Approximation, CaseInfo, approximate_cases, keep_cases, read_index
+from zoo._store.record import Record
+from zoo._types.model import (
+    DEFAULT_BACKEND,
+    REFERENCE_BACKEND,
+    Model,
+    Verification,
+    proving_backend,
+)
+from zoo._types.specs import BackendSpec
+from zoo._verify.floors import floor_of
+from zoo._verify.outcome import Outcome, check
+from zoo._verify.verdict import failure
+from zoo._verify.yardstick import (
+    Yardstick,
+    make_yardstick,
+    no_result,
+    pinned,
+    run_samples,
+    verdict_by_accuracy,
+)
+from zoo._worker.worker import Worker
 
 _HALVES = ("float16", "bfloat16")
-
-
 
 
 @dataclass(frozen=True)

@@ -6,20 +6,14 @@ import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
-from zoo._types.sources import Snapshot
-from zoo._plugins.importers import checked_files
-from zoo._plugins.importers import hashes_of
-from zoo._plugins.importers import preprocessing_beside
-from zoo._base.errors import ZooError
-from zoo._plugins.sources import Located
-from zoo._plugins.assets import TOKENIZER_FILES
-from zoo._plugins.assets import asset_path
-from zoo._plugins.assets import has_tokenizer
 
+from zoo._base.errors import ZooError
+from zoo._plugins.assets import TOKENIZER_FILES, asset_path, has_tokenizer
+from zoo._plugins.importers import checked_files, hashes_of, preprocessing_beside
+from zoo._plugins.sources import Located
+from zoo._types.sources import Snapshot
 
 _MODULE_FILE = re.compile(r"modules\.json|[1-9]\d*_\w+/(config\.json|model\.safetensors)")
-
-
 
 
 @dataclass(frozen=True)
@@ -73,8 +67,7 @@ def _module_files(snapshot: Snapshot, files: dict[str, str]) -> dict[str, str]:
 
 def _name_the_class(assets: Path, its_config: Path) -> None:
     """Unless its files name a class, the config.json beside them would decide: the model's."""
-    from zoo._tasks.tokenizing.classes import AS_SERIALIZED
-    from zoo._tasks.tokenizing.classes import usual_class
+    from zoo._tasks.tokenizing.classes import AS_SERIALIZED, usual_class
     from zoo._tasks.tokenizing.settings import read_json
 
     path = assets / "tokenizer_config.json"

@@ -1,0 +1,139 @@
+"""An import, from top to bottom: resolve, convert, transform, verify, publish."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from msgspec import structs
+
+from zoo._base.errors import VerificationError, ZooError
+from zoo._build.convert import Reader
+from zoo._build.job import Job, Policy, job_of_record
+from zoo._build.pins import pin_for
+from zoo._build.publish import check_the_name_is_free, publish, reuse, stored_build
+from zoo._build.resolve import Order, order_of, recall, resolve, resolved_of, starting_point
+from zoo._build.transform import draft_of, transform
+from zoo._build.verify import verify
+from zoo._store.disk import flush_ahead
+from zoo._store.record import Record
+from zoo._store.source_files import remember_source
+from zoo._store.workspace import Workspace
+from zoo._worker.worker import Worker
+
+Executor = Callable[[Workspace, Order, Path], Record]
+"""Makes an order's model in a folder: `make`, or a cluster's worker that runs `make`."""
+
+
+def make(workspace: Workspace, order: Order, folder: Path) -> Record:
+    """Convert, transform and verify. What lowers the precision is measured against the rest."""
+    job = order.job
+    start = job.stored_parent or convert(order, folder / "converted")
+    if not order.policy.verify:
+        return transform(workspace, order, start, job.entry, folder / "model")
+    exact = _proven_before_rounding(workspace, order, start, folder)
+    if not (job.rounding() or order.backends):
+        return exact
+    from zoo._build.precision import Assessment
+
+    with workspace.worker() as worker:
+        assessment = Assessment(worker, job, folder / "samples", order.backends)
+        if not job.rounding():
+            return assessment.of_exact(exact)
+        rounded = transform(workspace, order, exact, job.entry, folder / "rounded")
+        flush_ahead(Path(rounded.model.path))
+        return assessment.of_variant(rounded, exact)
+
+
+def build(workspace: Workspace, job: Job, policy: Policy, executor: Executor = make) -> Record:
+    """Use what the store has, and make only what it lacks."""
+    store, began = workspace.store, time.time_ns()
+    job = job.afresh() if policy.force else job
+    pin = pin_for(job, locked=policy.locked)
+    if job.source.location.remote and not policy.force:
+        check_the_name_is_free(workspace, job, None)  # Before anything is downloaded.
+    if (known := recall(workspace, job, policy, pin)) and (record := _reused(workspace, known)):
+        return record
+    with workspace.worker("converting") as worker:
+        order = resolve(workspace, job, policy, pin, worker)
+        if policy.force or (record := _reused(workspace, order)) is None:
+            record = _made_and_published(workspace, order, executor, worker)
+    if order.reader is not None:
+        remember_source(store, record, began)
+    return record
+
+
+def convert(order: Order, folder: Path) -> Record:
+    """The source as ONNX, before the job's pins and passes."""
+    assert order.reader is not None
+    entry = order.job.entry
+    converted = order.reader.call(f"converting {entry.source}", Reader.convert, folder)
+    return draft_of(order, structs.replace(entry, dims={}, passes=()), converted)
+
+
+def prove(workspace: Workspace, job: Job, record: Record) -> Record:
+    """Check a stored model against whatever references have come to hand since."""
+    store, resolved = workspace.store, resolved_of(record)
+    if record.model.verification.status == "unverified" and job.rounding() and job.parent:
+        parent = store.readable(job.parent)
+        if parent and parent.recipe.files == record.recipe.files and job.continues(parent.entry):
+            job = replace(job, stored_parent=prove_parent(workspace, parent))
+    job = replace(job, stored_parent=starting_point(store, job))
+    if proved := reuse(workspace, order_of(workspace, job, Policy(), None, resolved), record):
+        return proved
+    if job.source.location.remote:
+        job = replace(job, source=job.source.at(record.model.revision))
+    with workspace.worker("converting") as worker:
+        order = resolve(workspace, job, Policy(), None, worker)
+        if not order.resolved.has_the_files_of(resolved):
+            raise ZooError(f"{record.model.source} has changed since the import", "import it again")
+        if order.reader and (proved := reuse(workspace, order, record)):
+            return proved
+        return _made_and_published(workspace, order, make, worker)
+
+
+def prove_parent(workspace: Workspace, parent: Record) -> Record:
+    """An unverified parent gets another try, since its variant can claim no more than it does."""
+    if parent.model.verification.status != "unverified":
+        return parent
+    try:
+        return prove(workspace, job_of_record(parent), parent)
+    except VerificationError:
+        raise
+    except ZooError:
+        return parent
+
+
+def _reused(workspace: Workspace, order: Order) -> Record | None:
+    check_the_name_is_free(workspace, order.job, order.resolved.files)
+    stored = stored_build(workspace.store, order)
+    return stored and reuse(workspace, order, stored)
+
+
+def _made_and_published(
+    workspace: Workspace, order: Order, executor: Executor, reader: Worker
+) -> Record:
+    with workspace.store.staging() as folder:
+        with reader:  # It ends first, or it might hold a file of the folder that is moved.
+            record = executor(workspace, order, folder)
+        return publish(workspace.store, order, record)
+
+
+def _proven_before_rounding(
+    workspace: Workspace, order: Order, start: Record, folder: Path
+) -> Record:
+    """What the first precision pass is given, or the whole model where there is none."""
+    job = order.job
+    entry = structs.replace(job.entry, passes=job.exact_passes())
+    if rounds_a_parent := job.rounding() and start is job.stored_parent:
+        to_run = len(entry.passes) - len(start.entry.passes)
+        met = order.evidence.digests() <= set(start.evidence)
+        if to_run < 0 or (not to_run and met and start.entry.dims == entry.dims):
+            return start
+    draft = transform(workspace, order, start, entry, folder / "model")
+    if not job.rounding():
+        flush_ahead(Path(draft.model.path))
+    record = verify(workspace, order, draft, start, folder / "cases")
+    if not rounds_a_parent:
+        return record
+    return structs.replace(record, evidence=tuple(sorted({*record.evidence, *start.evidence})))
