@@ -15,8 +15,9 @@ import click
 from zoo import UsageError, ZooError
 from zoo._base.addresses import watch_for
 from zoo._base.errors import BUG_HINT, from_os_error, print_traceback
-from zoo._cli import bench, coverage, diff, export, imports, models, plugins, run, tune
+from zoo._cli import bench, coverage, diff, export, imports, models, plugins, tune
 from zoo._cli.invocation import ExitCode, common_options, error_fields, exit_code, tell_error
+from zoo._cli.run import run as run_command
 from zoo._cli.terminal import show_json
 from zoo._store.leases import lease_until_exit
 
@@ -43,7 +44,7 @@ class _Commands(click.Group):
         models.list_models,
         imports.import_models,
         models.show_model,
-        run.run,
+        run_command,
         models.verify,
         coverage.coverage,
         diff.diff,
@@ -76,12 +77,12 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     interruptions = Interruptions()
     lease_until_exit()
     with reserved_stdout():
-        code = run_command(sys.argv[1:] if arguments is None else arguments)
+        code = run(sys.argv[1:] if arguments is None else arguments)
     gc.freeze()
     sys.exit(interruptions.exit_code if code == ExitCode.INTERRUPTED else code)
 
 
-def run_command(arguments: Sequence[str]) -> int:
+def run(arguments: Sequence[str]) -> int:
     if os.environ.get("_ZOO_COMPLETE"):
         from zoo._cli import completion
 

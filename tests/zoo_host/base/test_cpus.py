@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from zoo import _cpus
+from zoo._base import cpus
 from zoo._worker.worker import Worker
 from zoo.plugin import thread_limit
 
@@ -21,9 +21,9 @@ def host(tmp_path, monkeypatch):
         monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(allowed), raising=False)
 
     monkeypatch.setattr(os, "cpu_count", lambda: 64)
-    monkeypatch.setattr(_cpus, "_MEMBERSHIP", tmp_path / "cgroup")
-    monkeypatch.setattr(_cpus, "_GROUPS", tmp_path)
-    monkeypatch.setattr(_cpus, "_CPUS", tmp_path)
+    monkeypatch.setattr(cpus, "_MEMBERSHIP", tmp_path / "cgroup")
+    monkeypatch.setattr(cpus, "_GROUPS", tmp_path)
+    monkeypatch.setattr(cpus, "_CPUS", tmp_path)
     return lay_out
 
 
