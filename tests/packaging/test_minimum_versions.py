@@ -11,10 +11,10 @@ SLICE = [
     "zoo_host/catalog/test_manifest.py",
     "zoo_host/catalog/test_saving.py",
     "zoo_host/cli/test_terminal.py",
-    "zoo_host/reporting/test_baseline.py",
+    "zoo_host/report/test_baseline.py",
     "zoo_host/tasks/pictures/test_reading.py",
     "zoo_host/tasks/tokenizing/test_loading.py",
-    "zoo_host/verification/test_compare.py",
+    "zoo_host/verify/test_compare.py",
 ]
 
 

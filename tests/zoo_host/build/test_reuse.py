@@ -47,11 +47,13 @@ def test_only_a_changed_recipe_or_force_converts_again(tmp_path):
     write_scaling("net.acme", 2)
     assert conversions() == 0
     assert conversions("--name", "twin") == 0
+    assert factor_of(Zoo().model("twin")) == 2
     write_scaling("net.acme", 3)
     assert conversions() == 1
     assert conversions(revision=2) == 1
     assert conversions("--force", revision=2) == 1
-    assert (factor_of(Zoo().model("net.acme")), factor_of(Zoo().model("twin"))) == (3, 2)
+    assert factor_of(Zoo().model("net.acme")) == 3
+    assert [row.name for row in Zoo().list_models() if row.outdated] == ["twin"]
 
 
 def test_a_locked_model_in_the_store_outlives_its_importer(tmp_path):
@@ -107,4 +109,5 @@ def test_damage_in_the_store_is_mended_by_an_import(own_store):
         Zoo().import_model("net", verify=False)
     assert "--force" in caught.value.hint
     Zoo().import_model("net", verify=False, force=True)
+    (record,) = (own_store / "models").iterdir()
     assert json.loads(record.read_text())["model"]["name"] == "net"
