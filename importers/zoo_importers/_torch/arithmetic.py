@@ -6,12 +6,14 @@ import torch
 from torch.onnx._internal.torchscript_exporter import symbolic_helper as helper
 
 from zoo_importers._torch.operands import (
+    Site,
     Symbolic,
     cast,
     dtype_of,
     integer,
     ints,
     size_of,
+    torchs_own,
     unsqueezed,
 )
 from zoo_importers._torch.tensors import END, OpsetTooOld
@@ -51,12 +53,35 @@ def _sort(g: Any, x: Any, *options: Any) -> Any:
     return (cast(g, values, torch.bool) if helper._is_bool(x) else values), places
 
 
+def _comparison(name: str) -> Symbolic:
+    """Two shapes are equal or not as a whole. torch's own compares them size by size."""
+
+    def symbolic(g: Any, *operands: Any) -> Any:
+        if all(str(one.type()) != "List[int]" for one in g.original_node.inputs()):
+            return torchs_own(name)(g, *operands)
+        x, y = (Site(g).sizes(one) for one in operands)
+        # Joined both ways round, lists of different lengths can be compared too.
+        left, right = (a.shape().op("Concat", a, b, axis=0) for a, b in ((x, y), (y, x)))
+        same = (~left.equals(right)).tally(0).equals(0)
+        return (same if name == "eq" else ~same).value
+
+    return symbolic
+
+
+def _unique(g: Any, x: Any, *options: Any) -> tuple[Any, Any, Any]:
+    values, inverse, counts = torchs_own("_unique2")(g, x, *options)
+    return values, g.op("Reshape", inverse, g.op("Shape", x), allowzero_i=1), counts
+
+
 # The exporter looks an operator up without the last underscore of its name.
 ARITHMETIC: dict[str, Symbolic] = {
     **dict.fromkeys(("__and_", "__iand_", "bitwise_and"), _logical("And")),
     **dict.fromkeys(("__or_", "__ior_", "bitwise_or"), _logical("Or")),
     **dict.fromkeys(("__xor_", "__ixor_", "bitwise_xor"), _logical("Xor")),
+    "_unique2": _unique,
     "argsort": lambda g, *arguments: _sort(g, *arguments)[1],
     "diff": _diff,
+    "eq": _comparison("eq"),
+    "ne": _comparison("ne"),
     "sort": _sort,
 }

@@ -10,7 +10,7 @@ from torch.onnx._internal.torchscript_exporter import symbolic_helper as helper
 from torch.onnx._internal.torchscript_exporter._type_utils import JitScalarType
 
 from zoo_importers._torch.rules import NotConstant
-from zoo_importers._torch.tensors import DType, Tensor
+from zoo_importers._torch.tensors import DType, Tensor, constant, joined
 
 Symbolic = Callable[..., Any]
 """It takes `g`, then the operator's arguments as values of that graph."""
@@ -56,9 +56,17 @@ class Site:
         return depth > 0 and all(self.is_natural(one, depth - 1) for one in inputs)
 
     def tensor(self, value: Any) -> Tensor | None:
+        if helper._is_packed_list(value):
+            return self.sizes(value)
         if value.type().kind() == "ListType":
             raise NotConstant
         return None if helper._is_none(value) else self.present(value)
+
+    def sizes(self, value: Any) -> Tensor:
+        if not helper._is_packed_list(value):
+            return self.present(value).to(torch.int64)
+        items = [self.present(item) for item in helper._unpack_list(value)]
+        return joined(items) if items else constant(self, [], torch.int64)
 
     def present(self, value: Any) -> Tensor:
         dtype, sizes = dtype_of(value), helper._get_tensor_sizes(value)

@@ -47,6 +47,12 @@ def _split(g: Any, x: Any, sizes: Any, dim: Any, _outputs: int | None = None) ->
     return g.op("Split", x, parts, axis_i=axis, outputs=_outputs)
 
 
+def _as_strided(g: Any, x: Any, *layout: Any) -> Any:
+    if g.original_node.inputsAt(0).node().kind()[6:] in ("t", "transpose", "permute", "expand"):
+        raise NotImplementedError("it reads the memory of a tensor that is not contiguous")
+    return torchs_own("as_strided")(g, x, *layout)
+
+
 def _chunk(g: Any, x: Any, chunks: Any, dim: Any) -> Any:
     """There may be fewer than were asked for. torch's own adds empty ones."""
     rounded_up = g.op("Add", size_of(g, x, integer(dim)), g.op("Sub", chunks, ints(g, 1)))
@@ -158,6 +164,7 @@ REARRANGING: dict[str, Symbolic] = {
     **{f"upsample_nearest{count}d": _nearest(count) for count in (1, 2, 3)},
     "_upsample_bicubic2d_aa": _antialiased("cubic"),
     "_upsample_bilinear2d_aa": _antialiased("linear"),
+    "as_strided": _as_strided,
     "chunk": _chunk,
     "col2im": _fold,
     "copy": _copy,

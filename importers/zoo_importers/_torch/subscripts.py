@@ -6,7 +6,7 @@ import torch
 from torch.onnx._internal.torchscript_exporter import symbolic_helper as helper
 
 from zoo_importers._torch.operands import Symbolic, integer, tensor_of, torchs_own
-from zoo_importers._torch.rules.indexing import from_start
+from zoo_importers._torch.rules.indexing import by_axis, from_start, is_mask
 from zoo_importers._torch.tensors import END, Tensor
 
 INDEX_PUT = "aten::_unsafe_index_put"
@@ -18,26 +18,10 @@ def _subscripts(g: Any, indices: Any) -> list[Tensor | None]:
     return [None if helper._is_none(one) else tensor_of(g, one) for one in listed]
 
 
-def _is_mask(index: Tensor) -> bool:
-    return index.dtype in (torch.bool, torch.uint8)
-
-
-def _by_axis(subscripts: list[Tensor | None]) -> list[Tensor | None]:
-    """A mask stands for the places where it is true, along each of its axes."""
-    found: list[Tensor | None] = []
-    for index in subscripts:
-        if index is None or not _is_mask(index):
-            found.append(index)
-        else:
-            places = index.op("NonZero", gives=torch.int64)
-            found += [places.op("Gather", axis) for axis in range(index.rank)]
-    return found
-
-
 def _picked(g: Any, x: Tensor, subscripts: list[Tensor | None]) -> Any:
     """torch's own adds several subscripts up to one, which a negative one throws off."""
     if len(subscripts) > 1:
-        subscripts = _by_axis(subscripts)
+        subscripts = by_axis(subscripts)
     if sum(index is not None for index in subscripts) > 1:
         subscripts = [one and from_start(one, x.size(at)) for at, one in enumerate(subscripts)]
     listed = g.op("prim::ListConstruct", *(one.value if one else _none(g) for one in subscripts))
@@ -57,13 +41,13 @@ def _index_put(g: Any, target: Any, indices: Any, source: Any, accumulate: Any) 
     values = tensor_of(g, source)
     is_one_value, values = values.known_rank == 0, values.to(x.dtype)
     *skipped, last = subscripts or [None]
-    if last and _is_mask(last) and not any(skipped) and is_one_value and x.known_rank is not None:
+    if last and is_mask(last) and not any(skipped) and is_one_value and x.known_rank is not None:
         behind = range(last.rank, x.rank - len(skipped))
         return x.unless(
             last.to(torch.bool).unsqueeze(*behind), x + values if adds else values
         ).value
     if subscripts and all(subscripts) and not adds:
-        return _put_leading(x, [one for one in _by_axis(subscripts) if one], values).value
+        return _put_leading(x, [one for one in by_axis(subscripts) if one], values).value
     # Subscripting a tensor of places says where each value goes.
     everywhere = x.flatten().size(0).count().reshape_as(x)
     if x.known_rank is not None:

@@ -1,7 +1,7 @@
 """A value of the ONNX graph that either of torch's exporters is building, with its arithmetic."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeAlias
 
 import torch
@@ -185,7 +185,8 @@ class Tensor:
 
     def reduce(self, op_type: str, axes: Axes, keep: bool = False) -> "Tensor":
         """Over every axis where none is given."""
-        if not (listed := [axes] if isinstance(axes, int) else axes):
+        listed = [axes] if isinstance(axes, int) else axes
+        if not listed or self.known_rank == 0:
             return self.op(op_type, keepdims=1) if keep else self.flatten().reduce(op_type, 0)
         if self.site.opset < 18 and op_type != "ReduceSum":
             return self.op(op_type, axes=list(listed), keepdims=int(keep))
@@ -205,6 +206,12 @@ def constant(site: Site, values: Any, dtype: DType = None) -> Tensor:
     if tensor.ndim:
         return Tensor(site, value, tensor.dtype, 1, length=len(tensor), listed=tensor.tolist())
     return Tensor(site, value, tensor.dtype, 0, tensor.item())
+
+
+def joined(sizes: Sequence[Tensor]) -> Tensor:
+    """A list of sizes, of which the graph computes some."""
+    first, *rest = (size.to(torch.int64).flatten() for size in sizes)
+    return replace(first.op("Concat", *rest, axis=0), length=len(sizes))
 
 
 def promoted(*operands: Tensor) -> list[Tensor]:

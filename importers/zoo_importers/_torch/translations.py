@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import onnx_ir as ir
@@ -14,7 +14,8 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.onnx._internal.exporter._registration import ONNXRegistry
 
 from zoo_importers._torch.rules import RULES, NotConstant, Rule, apply_rule
-from zoo_importers._torch.tensors import DType, Tensor, constant
+from zoo_importers._torch.rules.indexing import by_axis, is_mask
+from zoo_importers._torch.tensors import DType, Tensor, constant, joined
 
 OPSET = 18
 
@@ -22,7 +23,7 @@ OPSET = 18
 _KEPT = frozenset(
     {
         *("batch_norm", "instance_norm", "rms_norm", "norm", "cdist", "bucketize", "relu"),
-        *("max_pool1d", "max_pool2d", "max_pool3d", "avg_pool1d"),
+        *("pad", "one_hot", "max_pool1d", "max_pool2d", "max_pool3d", "avg_pool1d"),
         *("narrow", "select_scatter", "slice_scatter", "affine_grid_generator", "floordiv"),
     }
 )
@@ -37,7 +38,30 @@ def translations() -> dict[Any, Callable[..., Any]]:
         packet = getattr(torch.ops.aten, name)
         overloads = (getattr(packet, overload) for overload in packet.overloads())
         rules |= {one: RULES[name] for one in overloads if _is_functional(one._schema)}
-    return {target: _translation(target, rule, registry) for target, rule in rules.items()}
+    table = {target: _translation(target, rule, registry) for target, rule in rules.items()}
+    index = torch.ops.aten.index.Tensor
+    return table | {index: _indexing(registry.get_decomps(index)[0].onnx_function)}
+
+
+def _indexing(own: Callable[..., Any]) -> Callable[..., Any]:
+    """torch's own applies a mask after the other subscripts, and takes no int32."""
+
+    def index(x: Any, indices: Sequence[Any]) -> Any:
+        subscripts = [_Site(own).tensor(one) for one in indices]
+        if sum(one is not None for one in subscripts) > 1:
+            subscripts = by_axis(subscripts)
+        return own(x, [one and _typed_index(one) for one in subscripts])
+
+    return index
+
+
+def _typed_index(index: Tensor) -> Any:
+    if is_mask(index):
+        return index.value
+    value = index.to(torch.int64).value
+    value.dtype = ir.DataType.INT64
+    value.shape = ir.Shape([None]) if index.value.shape is None else index.value.shape
+    return value
 
 
 def _is_functional(schema: Any) -> bool:
@@ -87,7 +111,7 @@ class _Site:
         return value
 
     def constant(self, tensor: Any) -> Any:
-        value = opset18.Constant(value=TorchTensor(tensor))
+        value = self.node("Constant", [], {"value": TorchTensor(tensor)})
         value.dtype, value.shape = from_torch_dtype(tensor.dtype), ir.Shape(tensor.shape)
         return value
 
@@ -110,5 +134,4 @@ class _Site:
             return Tensor(self, argument, to_torch_dtype(argument.dtype or ir.DataType.FLOAT), rank)
         if not isinstance(argument, list | tuple) or all(type(one) is int for one in argument):
             return constant(self, argument)
-        first, *rest = (one.flatten() for one in map(self.tensor, argument) if one)
-        return replace(first.op("Concat", *rest, axis=0), length=len(argument))
+        return joined([one for one in map(self.tensor, argument) if one])

@@ -28,7 +28,8 @@ def finish(model: ir.Model, signature: Signature) -> ir.Model:
             graph.append(copy := ir.node("Identity", [value]))
             graph.outputs[place] = value = copy.outputs[0]
         # A trace saves 0.5 as a float64, which widens an integer in torch and not in its exporter.
-        if not slot.is_sequence and value.dtype not in (None, wanted := _type_of(slot).dtype):
+        wanted = _element_type(slot)
+        if not slot.is_sequence and value.dtype not in (None, wanted):
             graph.append(cast := ir.node("Cast", [value], {"to": int(wanted)}))
             graph.outputs[place] = value = cast.outputs[0]
         value.type = _type_of(slot)
@@ -72,6 +73,10 @@ def infer_shapes_again(model: ir.Model) -> None:
     infer_shapes(model)
 
 
+def _element_type(slot: Slot) -> ir.DataType:
+    return _TYPES[str(slot.dtype).removeprefix("torch.")]
+
+
 def _type_of(slot: Slot) -> ir.TypeProtocol:
-    tensor = ir.TensorType(_TYPES[str(slot.dtype).removeprefix("torch.")])
+    tensor = ir.TensorType(_element_type(slot))
     return ir.SequenceType(tensor) if slot.is_sequence else tensor

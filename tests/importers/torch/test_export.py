@@ -65,6 +65,7 @@ FUNCTIONS = {
     "nearest": lambda x: F.interpolate(x.repeat(1, 1, 16)[None], size=(x.shape[0], 4)),
     "nearest by a factor": lambda x: F.interpolate(x[None], scale_factor=2.0),
     "negative axes": lambda x: x.permute(0, -1, -2).movedim(-1, 0).mT,
+    "one_hot": lambda x: F.one_hot(whole(x).abs()),
     "repeat_interleave": lambda x: x.repeat_interleave(x.shape[0], dim=-2),
     "rms_norm": lambda x: F.rms_norm(x[..., :4], [4], eps=0.1),
     "roll": lambda x: x.roll((-1, x.shape[0]), (1, 2)).roll(3),
@@ -72,6 +73,7 @@ FUNCTIONS = {
     "searchsorted": lambda x: torch.searchsorted(whole(x).sort().values, whole(x), right=True),
     "split": lambda x: torch.cat(x.split(4, 2)[::-1], 2),
     "squeeze": lambda x: x[:, :1].squeeze(1).squeeze(0).transpose(-1, -2),
+    "unique": lambda x: whole(x).unique(return_inverse=True)[1],
     "unfold": lambda x: x.unfold(1, 3, 2),
 }
 

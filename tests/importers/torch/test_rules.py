@@ -32,10 +32,15 @@ f.norm(3, 1)  |  f.norm(0, 1)  |  torch.linalg.vector_norm(f, 2, keepdim=True)
 F.cosine_similarity(f * 1e-6, f * 1e-6)  |  F.pairwise_distance(f, f, 1.0, 0.5)
 torch.searchsorted(torch.tensor([-1.0, 0.0, 2.0]), x)  |  torch.isin(k, torch.tensor([1.5, 2.0]))
 f[p, p]  |  f[None][:, p, None, p]  |  f.narrow(1, -2, 2)  |  r.diagonal(-1)  |  k.diagonal(2)
+f[k[1] > 0, p[:1]]  |  f[p.int()]  |  f[b]  |  f[:, b[1]]
 f.chunk(4, 1)[-1]  |  f.scatter(-1, k.abs()[:, :1], f)  |  f.scatter_add(1, k.abs()[:3, :2], f)
 f.scatter_reduce(1, k.abs(), f, "mean", include_self=False)
 k.scatter_reduce(1, k.abs(), k, "mean")
 f.index_put([p], f[:4], True)  |  f.index_put([p[:2]], f[0])  |  f.index_put([b], f[0, 0], True)
+f.var(-1, correction=0.5)  |  f.var(1, correction=9)  |  torch.std(f, False)  |  f.std([0, -1])
+f.double() % 0.3  |  x.double().nan_to_num()  |  x.nan_to_num(1.0, 2.0)  |  x.angle()
+F.binary_cross_entropy_with_logits(f * 50, b.float(), f.abs(), reduction="none")
+F.pad(f[None], [-1, 2], "circular")  |  F.pad(f[None], [2, 0, 1, 3], "circular")
 F.avg_pool2d(f[None], 2, divisor_override=3)  |  F.max_pool2d(f[None], 3, 2, 1)
 F.adaptive_avg_pool2d(f[None], [4, 5])  |  torch.baddbmm(x[None, -6:, :6], f[None], f[None], beta=0)
 F.scaled_dot_product_attention(f[None, None], f[None, None], f[None, None], k > 2)
@@ -51,6 +56,12 @@ F.instance_norm(f.view(2, 3, 6), f[0, :3], f[1, :3].abs() + 1, use_input_stats=F
 def test_operators_give_what_torch_gives_at_edge_values(route):
     cases = [case for line in TABLE.strip().splitlines() for case in line.split("  |  ")]
     assert differences(cases, route) == []
+
+
+def test_a_script_compares_shapes_as_a_whole():
+    shapes = ["f.shape == k.shape", "f.shape != f[1:].shape", "f.shape == f[0].shape"]
+    shapes += ["f[b[0]].shape != [9, 6]", "f[0, 0].shape == f.shape"]
+    assert differences([f"f + 1 if {test} else f" for test in shapes], "script") == []
 
 
 def test_a_setting_that_cannot_be_kept_is_named():

@@ -166,3 +166,26 @@ def test_state_that_was_saved_as_a_constant_is_refused(save):
     with pytest.raises(ZooError) as raised:
         import_file(save(NoBuffer(), noise(4)))
     assert "make that tensor a buffer" in raised.value.hint
+
+
+class Namesake(nn.Module):
+    """A loaded script has attributes of its own by these names."""
+
+    def __init__(self):
+        super().__init__()
+        self._c, self.code = torch.zeros(4), 0
+
+    def forward(self, x):
+        self._c, self.code = self._c + x.sum(0), self.code + 1
+        return x * self._c + self.code
+
+
+@pytest.mark.parametrize("prefix", ["", "0."])
+def test_state_may_be_called_like_an_attribute_of_torch(prefix):
+    module, x = nn.Sequential(Namesake()) if prefix else Namesake(), noise(2, 4)
+    name = "input" if prefix else "x"
+    model = import_file(scripted(module), f"{name}=float32[batch,4]")
+    state = {f"state.{prefix}_c": torch.zeros(4), f"state.{prefix}code": 0}
+    for _ in range(2):
+        outputs = model.check({name: x, **state}, {"output": module(x)})
+        state = {key: outputs[f"next_{key}"] for key in state}

@@ -146,6 +146,23 @@ def _add(x: Tensor, y: Tensor, alpha: Tensor | None = None) -> Tensor | None:
     return x | (y if alpha is None else y & alpha.to(torch.bool))
 
 
+def _nan_to_num(
+    x: Tensor, nan: float | None = None, high: float | None = None, low: float | None = None
+) -> Tensor:
+    if not x.is_float:
+        return x
+    largest = torch.finfo(x.dtype).max
+    y = x.unless(x.is_nan(), nan or 0).unless(x > largest, largest if high is None else high)
+    return y.unless(x < -largest, -largest if low is None else low)
+
+
+def _scalar_tensor(
+    x: Tensor, dtype: int | None, _layout: Any, _device: Any, _is_pinned: Any
+) -> Tensor | None:
+    """torch's own rounds a float64 by way of float32."""
+    return x.to(torch.float64) if x.site.dtype(dtype) == torch.float64 else None
+
+
 def _softplus(x: Tensor, beta: float = 1, threshold: float = 20) -> Tensor:
     if beta == 1 and threshold >= _SOFTPLUS_IS_LINEAR:
         return x.op("Softplus")
@@ -183,6 +200,7 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("__rshift__", "__irshift__", "bitwise_right_shift"), _shift_right),
     **dict.fromkeys(("sign", "sgn"), lambda x: _sign(x).to(x.dtype)),
     "add": _add,
+    "angle": _of_floats(lambda x: ((x < 0).to(x.dtype) * math.pi).unless(x.is_nan(), x)),
     "atan2": _atan2,
     "bitwise_not": lambda x: ~x if x.is_bool else x.like(-1) - x,
     "clamp": _clamp,
@@ -210,9 +228,11 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "logaddexp2": _binary(_logaddexp, scale=math.log(2)),
     "logit": _logit,
     "masked_fill": _masked_fill,
+    "nan_to_num": _nan_to_num,
     "pow": _pow,
     "relu": _of_integers(lambda x: x.op("Max", 0)),
     "remainder": _remainder,
+    "scalar_tensor": _scalar_tensor,
     "signbit": _signbit,
     "softplus": _softplus,
     "softshrink": lambda x, limit: x - x.op("Clip", -limit.to(x.dtype), limit.to(x.dtype)),

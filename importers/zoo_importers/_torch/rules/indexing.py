@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import torch
+
 from zoo_importers._torch.rules.elementwise import floor_divide
 from zoo_importers._torch.tensors import END, OpsetTooOld, Tensor
 
@@ -15,6 +17,22 @@ def from_start(index: Tensor, size: Tensor) -> Tensor:
         return index.to(size.dtype)
     index = index.to(size.dtype)
     return index.unless(index < 0, index + size)
+
+
+def is_mask(index: Tensor) -> bool:
+    return index.dtype in (torch.bool, torch.uint8)
+
+
+def by_axis(subscripts: list[Tensor | None]) -> list[Tensor | None]:
+    """A mask stands for the places where it is true, along each of its axes."""
+    found: list[Tensor | None] = []
+    for index in subscripts:
+        if index is None or not is_mask(index):
+            found.append(index)
+        else:
+            places = index.op("NonZero", gives=torch.int64)
+            found += [places.op("Gather", axis) for axis in range(index.rank)]
+    return found
 
 
 def _narrow(x: Tensor, axis: int, start: Tensor, length: Tensor) -> Tensor:
@@ -30,6 +48,27 @@ def _diagonal(x: Tensor, offset: int = 0, first: int = 0, second: int = 1) -> Te
     steps = (x.size(first) - row).op("Min", x.size(second) - column).count().unsqueeze(1)
     places = steps + x.ints([row, column])
     return x.op("Transpose", perm=axes + others).op("GatherND", places).move(x.rank - 1, 0, -1)
+
+
+def _one_hot(x: Tensor, classes: int = -1) -> Tensor | None:
+    if classes >= 0:
+        return None
+    return x.unsqueeze(-1).equals((x.reduce("ReduceMax", None) + 1).count()).to(x.dtype)
+
+
+def _pad(x: Tensor, pads: list[int], mode: str, _value: Tensor | None = None) -> Tensor | None:
+    """A negative circular pad cuts first, and the other side then wraps what is left."""
+    if mode != "circular":
+        return None
+    for place, (before, after) in enumerate(zip(pads[::2], pads[1::2], strict=True)):
+        axis = -1 - place
+        x = x.slice(axis, max(-before, 0), after if after < 0 else END)
+        head, tail = (
+            x.slice(axis, -before if before > 0 else END, END),
+            x.slice(axis, 0, max(after, 0)),
+        )
+        x = head.op("Concat", x, tail, axis=axis)
+    return x
 
 
 def _scatter_reduce(
@@ -98,6 +137,8 @@ def _select_scatter(x: Tensor, part: Tensor, axis: int, index: Tensor) -> Tensor
 INDEXING: dict[str, Callable[..., Any]] = {
     "diagonal": _diagonal,
     "narrow": _narrow,
+    "one_hot": _one_hot,
+    "pad": _pad,
     "scatter": _scatter,
     "scatter_add": _scatter_add,
     "scatter_reduce": _scatter_reduce,

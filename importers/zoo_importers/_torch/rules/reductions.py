@@ -28,7 +28,7 @@ def _place(x: Tensor, kind: str, axis: int, keep: bool, *, last: bool = False) -
 
 def _values(kind: str) -> Rule:
     def rule(x: Tensor, axes: Axes = None, keep: bool = False) -> Tensor:
-        return _extreme(x, kind, axes, keep)
+        return _extreme(x, kind, axes if x.known_rank != 0 else None, keep)
 
     return rule
 
@@ -92,6 +92,40 @@ def _mean(x: Tensor, axes: Any = None, keep: bool | None = None, dtype: int | No
     return mean.unless((x.size(0) if axes else x.flatten().size(0)).equals(0), math.nan)
 
 
+def _variance(x: Tensor, axes: Any = None, correction: Any = None, keep: bool = False) -> Tensor:
+    """`correction` is a number, or else the truth value `unbiased`, which may come alone."""
+    if isinstance(axes, bool):
+        axes, correction = None, axes
+    centred = x - x.reduce("ReduceMean", axes, keep=True)
+    count = x.shape().op("Gather", x.ints(axes)) if axes else x.shape()
+    free = count.reduce("ReduceProd", None).to(x.dtype) - float(
+        1 if correction is None else correction
+    )
+    return (centred * centred).reduce("ReduceSum", axes, keep) / free.op("Max", 0)
+
+
+def _deviation(x: Tensor, axes: Any = None, correction: Any = None, keep: bool = False) -> Tensor:
+    return _variance(x, axes, correction, keep).op("Sqrt")
+
+
+def _cross_entropy_of_logits(
+    x: Tensor, target: Tensor, weight: Tensor | None, positive: Tensor | None, reduction: int
+) -> Tensor:
+    """`reduction` is 0 for none, 1 for the mean and 2 for the sum."""
+    target = target.to(x.dtype)
+    of_ones = (-x).op("Softplus") * (target * positive if positive else target)
+    loss = of_ones + x.op("Softplus") * (x.like(1) - target)
+    loss = loss * weight if weight else loss
+    return loss.reduce("ReduceMean" if reduction == 1 else "ReduceSum", None) if reduction else loss
+
+
+def _cross_entropy(
+    _x: Tensor, _target: Tensor, _weight: Tensor | None, _how: int, _ignored: int, smoothing: float
+) -> None:
+    if smoothing:
+        raise NotImplementedError("ONNX has no `label_smoothing`")
+
+
 def _logsumexp(x: Tensor, axes: Axes, keep: bool = False) -> Tensor | None:
     return None if x.is_float else x.floating().reduce("ReduceLogSumExp", axes, keep)
 
@@ -146,7 +180,8 @@ def _cdist(x: Tensor, y: Tensor, p: float = 2, _how: int | None = None) -> Tenso
 
 
 def _cumsum(x: Tensor, axis: int, dtype: int | None = None) -> Tensor:
-    return _widened(x, dtype).op("CumSum", x.ints(axis))
+    wide = _widened(x, dtype)
+    return wide if x.known_rank == 0 else wide.op("CumSum", x.ints(axis))
 
 
 def _prefixes(row: Tensor, filler: Tensor | float) -> Tensor:
@@ -213,10 +248,12 @@ REDUCTIONS: dict[str, Rule] = {
     "all": _truth(of_all=True),
     "aminmax": _aminmax,
     "any": _truth(of_all=False),
+    "binary_cross_entropy_with_logits": _cross_entropy_of_logits,
     "bucketize": _bucketize,
     "cdist": _cdist,
     "cosine_similarity": _cosine_similarity,
     "count_nonzero": _count_nonzero,
+    "cross_entropy_loss": _cross_entropy,
     "cumprod": _cumprod,
     "cumsum": _cumsum,
     "isin": _isin,
@@ -229,5 +266,7 @@ REDUCTIONS: dict[str, Rule] = {
     "pairwise_distance": _pairwise_distance,
     "searchsorted": _searchsorted,
     "softmax": _softmax("Softmax"),
+    "std": _deviation,
     "sum": _sum,
+    "var": _variance,
 }

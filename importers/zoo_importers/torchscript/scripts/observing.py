@@ -25,6 +25,7 @@ _SETTINGS = frozenset(
         *("aten::is_floating_point", "aten::is_complex", "aten::has_torch_function"),
         *("prim::requires_grad", "prim::is_nested", "prim::is_cuda", "prim::is_cpu"),
         *("prim::is_quantized", "prim::is_sparse", "prim::device", "prim::type"),
+        "prim::isinstance",
     }
 )
 # The rank of what these give may differ from run to run.
