@@ -22,6 +22,7 @@ OPSET = 18
 # This exporter has them right, in a better form or by way of other operators.
 _KEPT = frozenset(
     {
+        *("conv1d", "conv2d", "conv3d", "_convolution_mode"),
         *("batch_norm", "instance_norm", "rms_norm", "norm", "cdist", "bucketize", "relu"),
         *("pad", "one_hot", "max_pool1d", "max_pool2d", "max_pool3d", "avg_pool1d"),
         *("narrow", "select_scatter", "slice_scatter", "affine_grid_generator", "floordiv"),

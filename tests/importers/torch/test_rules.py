@@ -47,6 +47,7 @@ F.scaled_dot_product_attention(f[None, None], f[None, None], f[None, None], k > 
 F.scaled_dot_product_attention(f[None, None], f[None, None], f[None, None], b.float().log())
 F.affine_grid(f.view(6, 2, 3), [6, 1, 4, 5], align_corners=False)
 F.affine_grid(f.view(3, 3, 4), [3, 1, 2, 4, 5], align_corners=True)
+F.conv1d(f[None], f.view(1, 6, 6)[..., :4], f[0, :1], padding="same", dilation=3)
 F.batch_norm(f.view(2, 3, 6), None, None, f[0, :3], training=True)
 F.instance_norm(f.view(2, 3, 6), f[0, :3], f[1, :3].abs() + 1, use_input_stats=False)
 """

@@ -1,4 +1,4 @@
-"""Rules for pooling, normalisation, attention and sampling grids."""
+"""Rules for convolution, pooling, normalisation, attention and sampling grids."""
 
 import math
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from zoo_importers._torch.tensors import Tensor
+from zoo_importers._torch.tensors import END, Tensor
 
 Rule = Callable[..., Any]
 
@@ -65,6 +65,25 @@ def _average_pool(count: int) -> Rule:
         return _pooled(x, count) * (window / divisor)
 
     return rule
+
+
+def _convolution(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    _stride: list[int],
+    padding: Any,
+    dilation: list[int],
+    groups: int,
+) -> Tensor | None:
+    """onnxruntime does not work out the padding of a dilated kernel itself."""
+    if padding != "same" or set(dilation) == {1}:
+        return None
+    dilation = dilation if len(dilation) > 1 else dilation * (weight.rank - 2)
+    total = (weight.shape().slice(0, 2, END) - 1) * x.ints(dilation)
+    none, before = x.ints([0, 0]), total / 2
+    padded = x.op("Pad", none.op("Concat", before, none, total - before, axis=0))
+    return padded.op("Conv", weight, *filter(None, [bias]), dilations=dilation, group=groups)
 
 
 def _normalised(
@@ -154,6 +173,7 @@ LAYERS: dict[str, Rule] = {
     **{f"adaptive_avg_pool{count}d": _adaptive_average(count) for count in (1, 2, 3)},
     **{f"avg_pool{count}d": _average_pool(count) for count in (1, 2, 3)},
     **{f"max_pool{count}d": _max_pool(count) for count in (1, 2, 3)},
+    **dict.fromkeys(("conv1d", "conv2d", "conv3d", "_convolution_mode"), _convolution),
     "affine_grid_generator": _affine_grid,
     "baddbmm": _baddbmm,
     "batch_norm": _statistical_norm(over_batch=True),
