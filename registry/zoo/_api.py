@@ -364,7 +364,7 @@ class Zoo:
         from zoo._store.names import current_model
 
         workspace = self._workspace()
-        record = current_model(workspace, _text(model))
+        record = current_model(workspace, _text(model), with_proof=False)
         return owners_view(workspace, record), record
 
 

@@ -10,6 +10,7 @@ from zoo._catalog.entry import Entry
 from zoo._catalog.lock import Pin, Requested, values_for
 from zoo._plugins.choice import Choice, choose, name_of
 from zoo._plugins.discovery import discover
+from zoo._plugins.importers import given_bundle
 from zoo._store.cases import Evidence
 from zoo._store.integrity import changed_file
 from zoo._store.record import Recipe, Record
@@ -17,7 +18,6 @@ from zoo._store.source_files import is_as_read
 from zoo._store.store import Store
 from zoo._store.workspace import Workspace
 from zoo._types.specs import BackendSpec, ImporterSpec, PassSpec
-from zoo._verify.bundle_files import given_bundle
 from zoo._worker.worker import Held, Worker
 
 

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import click
+from msgspec import structs
 
 from zoo import CoverageReport, UsageError, ZooError
 from zoo._base.documents import replace_file
 from zoo._cli.invocation import ExitCode, Invocation, command, side_by_side_options
 from zoo._cli.progress import showing_progress
 from zoo._cli.terminal import show, show_json, tell
-from zoo._store.store import default_home
+from zoo._store.store import Store, default_home
 
 FORMATS = ("table", "json", "markdown", "html")
 _SUFFIXES = {
@@ -86,6 +87,11 @@ def plan_delivery(
 
         _require_writable(file)
         check_not_an_input(file, (Path(text).expanduser() for text in inputs))
+        if force and file.is_file():
+            from zoo._store.source_files import source_files
+
+            records = Store(default_home()).records(mentioning=file.resolve().name)
+            check_not_an_input(file, (path for each in records for path in source_files(each)))
         # A baseline comes back from version control, where nothing says who wrote it.
         if not (force or (form == "json" and _is_only_a_report(file))):
             check_replaceable(default_home(), file)
@@ -260,6 +266,10 @@ def report(
             cluster=cluster,
             cache=cache and delivery.baseline is None,
         )
+    is_empty = delivery.baseline is not None and not measured.models
+    if is_empty and any(model.in_project for model in invocation.zoo.list_models()):
+        problem = "no entry of zoo.yaml is imported, so no model was compared with the baseline"
+        measured = structs.replace(measured, problems=(problem, *measured.problems))
     return deliver(delivery, measured, watch_list=not models)
 
 

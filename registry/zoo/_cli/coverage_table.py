@@ -64,7 +64,7 @@ def _models(report: CoverageReport, watch_list: bool) -> Iterator[Block]:
     if len(rows) > MANY_MODELS:  # Last, where a terminal still shows it.
         yield from _matrix("TOTALS", status_counts(report.models, ids), ids)
     if not rows:
-        yield _lines("No model is imported yet. `zoo import NAME` adds one to this report.")
+        yield _lines("This report has no model. `zoo import NAME` adds one.")
 
 
 def _watch_list(report: CoverageReport) -> Iterator[Block]:

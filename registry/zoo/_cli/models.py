@@ -5,7 +5,7 @@ import shlex
 
 import click
 
-from zoo import Listing, Model, UsageError, Verification, VerificationError
+from zoo import Listing, Model, UsageError, Verification, VerificationError, Zoo
 from zoo._base.wording import counted
 from zoo._cli.invocation import ExitCode, Invocation, command
 from zoo._cli.terminal import (
@@ -64,7 +64,9 @@ def show_model(invocation: Invocation, name: str) -> None:
 
 @command("verify", "zoo verify bert-base-cased --backend reference", workers=True)
 @click.argument("names", nargs=-1, metavar="NAME...")
-@click.option("--all", "every", is_flag=True, help="Verify every imported model.")
+@click.option(
+    "--all", "every", is_flag=True, help="The project's models, or else all that are stored."
+)
 @click.option("--backend", metavar="B", help="Run it on this backend, not the default.")
 def verify(
     invocation: Invocation, names: tuple[str, ...], every: bool, backend: str | None
@@ -76,11 +78,8 @@ def verify(
     if bool(names) == every:
         raise UsageError("name the models to verify, or give --all", "`zoo list` shows them")
     zoo = invocation.zoo
-    chosen = names or [model.name for model in zoo.list_models() if model.imported]
-    if not chosen:
-        raise VerificationError("nothing is imported, so nothing was verified", "run `zoo import`")
     results = invocation.for_each(
-        chosen,
+        names or _all_imported(zoo),
         lambda name: zoo.verify(name, backend=backend),
         lambda model: show(*verdict_lines(model)),
     )
@@ -88,6 +87,18 @@ def verify(
     models = [result for result in results.values() if isinstance(result, Model)]
     failed = any(model.verification.status in ("failed", "unverified") for model in models)
     return ExitCode.CHECK_FAILED if failed else code
+
+
+def _all_imported(zoo: Zoo) -> list[str]:
+    listed = [model for model in zoo.list_models() if model.in_project is not False]
+    absent = [model.name for model in listed if model.in_project and not model.imported]
+    if not any(model.imported for model in listed):
+        hint = "run `zoo import --all`" if absent else "`zoo import NAME` imports a model"
+        what = "no entry of zoo.yaml" if absent else "nothing"
+        raise VerificationError(f"{what} is imported, so nothing was verified", hint)
+    if absent:
+        tell("note", f"not imported, and so not verified: {', '.join(absent)}")
+    return [model.name for model in listed if model.imported]
 
 
 @command("remove", "zoo remove bert-base-cased", "zoo remove --unused")

@@ -1,9 +1,9 @@
 """The catalogue beside the store. It loads no plugin, so that `zoo list` is quick."""
 
-from zoo._base.addresses import masked
+from zoo._base.addresses import masked, scrubbed
 from zoo._base.errors import ZooError
 from zoo._store.currency import change_since_import
-from zoo._store.ownership import is_anothers, is_import_of, meant_by
+from zoo._store.ownership import entry_behind, is_anothers, is_import_of, meant_by
 from zoo._store.record import Record, Summary
 from zoo._store.workspace import Workspace
 from zoo._types.results import Listing
@@ -18,7 +18,7 @@ def list_models(workspace: Workspace) -> list[Listing]:
             by_name.setdefault(record.model.name, []).append(record)
     rows = []
     for entry in catalog.entries.values():
-        namesakes, source = by_name.get(entry.name, []), masked(entry.source)
+        namesakes, source = by_name.get(entry.name, []), scrubbed(masked(entry.source))
         ours = namesakes if project else [r for r in namesakes if is_import_of(r, entry, catalog)]
         if meant := meant_by(project, ours) or (None if project else next(iter(ours), None)):
             by_name[entry.name] = [record for record in namesakes if record not in ours]
@@ -32,6 +32,7 @@ def list_models(workspace: Workspace) -> list[Listing]:
                     imported=False,
                     task=entry.task,
                     description=entry.description,
+                    in_project=True if project else None,
                 )
             )
     for namesakes in by_name.values():
@@ -59,4 +60,5 @@ def _imported(
         accuracy=model.verification.accuracy,
         description=description,
         outdated=outdated,
+        in_project=workspace.project and entry_behind(workspace.project, model.name) is not None,
     )

@@ -207,6 +207,23 @@ def bundle_names(exists: Callable[[str], bool], folder: str = "") -> list[str]:
     return names
 
 
+def given_bundle(path: Path) -> list[Path]:
+    """The files that `--bundle` means: an .npz, one data set, or the folder that holds them."""
+    if path.is_file():
+        return [path]
+
+    def exists(name: str) -> bool:
+        return (path / name).is_file()
+
+    names = _data_set_names(exists, "") or bundle_names(exists)
+    if not names:
+        raise ZooError(
+            f"{path} holds no test data" if path.exists() else f"the bundle {path} does not exist",
+            "give --bundle an .npz file, a test_data_set_N folder, or the folder that holds them",
+        )
+    return [path / name for name in names]
+
+
 def _data_set_names(exists: Callable[[str], bool], folder: str) -> list[str]:
     return [
         name

@@ -32,9 +32,28 @@ class Change(Struct, frozen=True):
     """zoo.yaml or zoo.lock has changed, so the record no longer says how to import it."""
 
 
-def require_current(workspace: Workspace, record: Record) -> None:
+def require_current(workspace: Workspace, record: Record, *, with_proof: bool = True) -> None:
+    """Without `with_proof`, for a command that claims nothing by the stored cases."""
     if (change := change_since_import(workspace, record)) is not None:
         raise out_of_date(workspace, record, change)
+    if with_proof:
+        _require_its_bundle_met(record)
+
+
+def _require_its_bundle_met(record: Record) -> None:
+    bundle, name = record.entry.bundle, record.model.name
+    if bundle is None or record.cases is None or not Path(bundle).exists():
+        return
+    import shlex
+
+    from zoo._plugins.importers import given_bundle
+    from zoo._store.cases import Evidence
+
+    if not Evidence(bundle=tuple(given_bundle(Path(bundle)))).digests() <= set(record.evidence):
+        raise OutOfDate(
+            f"the proof of {name} is out of date: {bundle} has changed",
+            f"run `zoo verify {shlex.quote(name)}`",
+        )
 
 
 def out_of_date(workspace: Workspace, record: Record, change: Change) -> OutOfDate:

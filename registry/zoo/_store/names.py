@@ -67,10 +67,10 @@ def project_records(workspace: Workspace) -> list[Record]:
     return found
 
 
-def current_model(workspace: Workspace, reference: str) -> Record:
+def current_model(workspace: Workspace, reference: str, *, with_proof: bool = True) -> Record:
     """The imported model that a name or a source means. One that is out of date is refused."""
     record = stored_model(workspace, reference)
-    require_current(workspace, record)
+    require_current(workspace, record, with_proof=with_proof)
     return record
 
 

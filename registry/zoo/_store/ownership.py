@@ -68,4 +68,10 @@ def is_import_of(record: Record | Summary, entry: Entry, catalog: Catalog) -> bo
     if Path(stored).is_absolute() and os.path.exists(stored):  # noqa: PTH110
         # Two projects may each have a ./model.onnx.
         return os.path.exists(written) and written.samefile(stored)  # noqa: PTH110
-    return record.spelling == spelling_hash(entry.source)
+    if record.spelling != spelling_hash(entry.source):
+        return False
+    if record.project in (None, catalog.id) or not Path(stored).is_absolute():
+        return True
+    # Its project has moved or gone, and only files or their hashes can show that this is the one.
+    pin = catalog.pins.get(entry.name)
+    return os.path.exists(written) or (pin is not None and pin.files == record.recipe.files)  # noqa: PTH110

@@ -24,6 +24,8 @@ class Listing(Struct, frozen=True, kw_only=True):
     accuracy: Accuracy | None = None
     outdated: str | None = None
     """What has changed since the import, if the model has to be imported again."""
+    in_project: bool | None = None
+    """Whether it is an entry of the project, or a variant of one. None outside a project."""
 
 
 class PluginInfo(Struct, frozen=True, kw_only=True):

@@ -5,8 +5,6 @@ from pathlib import Path
 
 import msgspec
 
-from zoo._base.errors import ZooError
-from zoo._plugins.importers import _data_set_names, bundle_names
 from zoo._types.model import Accuracy
 
 UNPROVEN = "zoo: these outputs come from the model itself, and prove nothing about it"
@@ -38,20 +36,3 @@ def _comment(path: Path) -> bytes:
     with suppress(*damage), zipfile.ZipFile(path) as archive:
         return archive.comment
     return b""
-
-
-def given_bundle(path: Path) -> list[Path]:
-    """The files that `--bundle` means: an .npz, one data set, or the folder that holds them."""
-    if path.is_file():
-        return [path]
-
-    def exists(name: str) -> bool:
-        return (path / name).is_file()
-
-    names = _data_set_names(exists, "") or bundle_names(exists)
-    if not names:
-        raise ZooError(
-            f"{path} holds no test data" if path.exists() else f"the bundle {path} does not exist",
-            "give --bundle an .npz file, a test_data_set_N folder, or the folder that holds them",
-        )
-    return [path / name for name in names]

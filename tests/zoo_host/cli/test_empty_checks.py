@@ -34,3 +34,12 @@ def test_all_of_nothing():
     assert "zoo.yaml" in zoo("import", "--all", expect=2).err
     Path("zoo.yaml").write_text("models:\n")
     assert "nothing to check" in zoo("import", "--all", "--locked", expect=1).err
+
+
+def test_a_strangers_model_does_not_stand_in_for_the_projects():
+    zoo("import", write_scaling("stranger.onnx"))
+    Path("zoo.yaml").write_text("models:\n  net: ./net.onnx\n")
+    assert "zoo import --all" in zoo("verify", "--all", expect=1).err
+    report = ("coverage", "report", "--backend", "onnxruntime")
+    zoo(*report, "-o", "empty.json")
+    assert "no model was compared" in zoo(*report, "--baseline", "empty.json", expect=1).err

@@ -50,6 +50,7 @@ def test_a_report_replaces_only_a_report_that_nobody_has_changed(net, tmp_path):
         zoo("coverage", "report", "net.onnx", "--backend", "onnxruntime", *flags, expect=expect)
 
     report("-o", "net.onnx", "--force", expect=2)
+    zoo("coverage", "report", "net", "-o", "net.onnx", "--force", expect=2)
     report("-o", "r.md"), report("-o", "r.md"), report("-o", "r.json")
     Path("r.md").write_text(edited := Path("r.md").read_text() + "Our comments.")
     report("-o", "r.md", expect=3)

@@ -7,6 +7,7 @@ import shutil
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from support.command_line import zoo
@@ -172,6 +173,17 @@ def test_a_pin_that_has_moved_is_noticed_offline_in_the_model_and_its_variant(
     assert [factor_of(Zoo().model(name)) for name in ("net", "net:fold-constants")] == [3, 3]
 
 
+def test_no_export_rests_on_a_bundle_that_has_changed():
+    x = np.ones((1, 3), np.float32)
+    np.savez("rows.npz", x=x, y=2 * x)
+    Zoo().import_model(write_scaling("net.onnx", 2), bundle="rows.npz")
+    np.savez("rows.npz", x=3 * x, y=6 * x)
+    with pytest.raises(ZooError, match=r"rows\.npz has changed") as raised:
+        Zoo().export("net", "out")
+    follow(raised.value)
+    assert Zoo().export("net", "out").reference == "the bundle rows.npz"
+
+
 def test_a_variant_is_never_made_from_an_outdated_parent():
     imported(write_scaling("net.onnx", 2))
     imported(passes=["fold-constants"])
@@ -200,10 +212,11 @@ def test_two_projects_each_have_their_own_model_and_variant_of_one_name(saving, 
     assert factor_of(Zoo(manifest="b").model("net")) == factor_of(Zoo().model("net")) == 3
 
 
-def test_a_project_whose_file_is_not_there_yet_does_not_get_anothers():
+@pytest.mark.parametrize("moved", ["a/net.onnx", "a"])
+def test_a_project_whose_file_is_not_there_yet_does_not_get_anothers(moved):
     project(folder="a"), project(folder="b")
     imported(write_scaling("a/net.onnx"), manifest="a")
-    Path("a/net.onnx").unlink()
+    Path(moved).rename("elsewhere")
     with pytest.raises(ZooError, match="not imported"):
         Zoo(manifest="b").model("net")
 
