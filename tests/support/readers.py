@@ -20,6 +20,7 @@ from support.onnx_import import request_for
 from support.tokenizers import write_json
 from zoo._build.convert import Reader as SourceReader
 from zoo._catalog.entry import Entry
+from zoo._plugins.importers import given_bundle
 from zoo._plugins.sources import locate
 from zoo._store.cases import Evidence
 from zoo._tasks.generating.settings import read_settings
@@ -28,7 +29,6 @@ from zoo._tasks.sound.features import sound_inputs
 from zoo._tasks.sound.reading import read_sound
 from zoo._tasks.tokenizing.loading import load_tokenizer
 from zoo._types.model import GraphInfo, TensorInfo
-from zoo._verify.bundle_files import given_bundle
 from zoo._verify.inputs import drawn_inputs
 from zoo._verify.references import add_evidence
 from zoo_importers.torchscript.importer import TorchScriptImporter

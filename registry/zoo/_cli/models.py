@@ -64,9 +64,7 @@ def show_model(invocation: Invocation, name: str) -> None:
 
 @command("verify", "zoo verify bert-base-cased --backend reference", workers=True)
 @click.argument("names", nargs=-1, metavar="NAME...")
-@click.option(
-    "--all", "every", is_flag=True, help="The project's models, or else all that are stored."
-)
+@click.option("--all", "every", is_flag=True, help="The project's models, or else all.")
 @click.option("--backend", metavar="B", help="Run it on this backend, not the default.")
 def verify(
     invocation: Invocation, names: tuple[str, ...], every: bool, backend: str | None
