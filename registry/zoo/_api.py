@@ -188,9 +188,10 @@ class Zoo:
         output: StrPath | None = None,
         force: bool = False,
         labels: Sequence[str] | None = None,
-        top_k: int = 5,
+        top_k: int | None = None,
         max_new_tokens: int | None = None,
         on_text: Callable[[str], object] | None = None,
+        **settings: Any,
     ) -> RunResult:
         """Run a model once in a worker: as `Session.predict` does, or on the .npz of `inputs`.
 
@@ -203,7 +204,7 @@ class Zoo:
         if isinstance(inputs, Mapping):
             raise UsageError("`inputs` is the path of an .npz", "give arrays to `Session.run`")
         asked = {"text": text, "text_pair": text_pair, "image": image, "audio": audio}
-        asked |= {"labels": labels, "top_k": top_k, "max_new_tokens": max_new_tokens}
+        asked |= {"labels": labels, "top_k": top_k, "max_new_tokens": max_new_tokens, **settings}
         (workspace, record), target = self._find(model), _path(output)
         if target is not None:
             given = (*_paths_in(inputs), *_paths_in(image), *_paths_in(audio))

@@ -2,20 +2,25 @@
 
 from zoo._base.cpus import thread_limit
 from zoo._base.errors import Unavailable, UsageError, ZooError
-from zoo._base.events import note, progress
+from zoo._base.events import note, progress, warn
 from zoo._graph.load import load_graph
+from zoo._plugins.tokenizer_classes import tokenizer_class_of
+from zoo._runtime.cuts import report_cut
+from zoo._types import kv_cache
 from zoo._types.backends import Backend, Session
 from zoo._types.exporters import Exporter, ExportRequest
 from zoo._types.hooks import ZOO_API, hookimpl
 from zoo._types.importers import Conversion, Decline, Graph, Importer, ImportRequest, Plan
-from zoo._types.model import DimRange, TensorInfo, ValueRange
+from zoo._types.model import DimRange, GraphInfo, Model, TensorInfo, ValueRange, described
 from zoo._types.sources import FileInfo, Location, Snapshot, Source
-from zoo._types.specs import BackendSpec, ExporterSpec, ImporterSpec, PassSpec, SourceSpec
+from zoo._types.specs import BackendSpec, ExporterSpec, ImporterSpec, PassSpec, SourceSpec, TaskSpec
+from zoo._types.tasks import Batch, Item, OnText, Run, Samples, Task, TaskContext
 
 __all__ = [
     "ZOO_API",
     "Backend",
     "BackendSpec",
+    "Batch",
     "Conversion",
     "Decline",
     "DimRange",
@@ -24,24 +29,38 @@ __all__ = [
     "ExporterSpec",
     "FileInfo",
     "Graph",
+    "GraphInfo",
     "ImportRequest",
     "Importer",
     "ImporterSpec",
+    "Item",
     "Location",
+    "Model",
+    "OnText",
     "PassSpec",
     "Plan",
+    "Run",
+    "Samples",
     "Session",
     "Snapshot",
     "Source",
     "SourceSpec",
+    "Task",
+    "TaskContext",
+    "TaskSpec",
     "TensorInfo",
     "Unavailable",
     "UsageError",
     "ValueRange",
     "ZooError",
+    "described",
     "hookimpl",
+    "kv_cache",
     "load_graph",
     "note",
     "progress",
+    "report_cut",
     "thread_limit",
+    "tokenizer_class_of",
+    "warn",
 ]

@@ -5,7 +5,7 @@ import pytest
 
 from support.text_models import stored_model
 from zoo._runtime.inputs import bind
-from zoo._tasks.predictor import Predictor
+from zoo._runtime.predictor import Predictor
 from zoo._types.model import GraphInfo, TensorInfo
 
 torch = pytest.importorskip("torch")

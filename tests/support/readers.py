@@ -23,17 +23,17 @@ from zoo._catalog.entry import Entry
 from zoo._plugins.importers import given_bundle
 from zoo._plugins.sources import locate
 from zoo._store.cases import Evidence
-from zoo._tasks.generating.settings import read_settings
-from zoo._tasks.pictures.inputs import picture_inputs
-from zoo._tasks.sound.features import sound_inputs
-from zoo._tasks.sound.reading import read_sound
-from zoo._tasks.tokenizing.loading import load_tokenizer
 from zoo._types.model import GraphInfo, TensorInfo
 from zoo._verify.inputs import drawn_inputs
 from zoo._verify.references import add_evidence
 from zoo_importers.torchscript.importer import TorchScriptImporter
 from zoo_importers.transformers.importer import TransformersImporter
 from zoo_plugins.sources.archives import unpack
+from zoo_plugins.tasks.generation.settings import read_settings
+from zoo_plugins.tasks.pictures.inputs import picture_inputs
+from zoo_plugins.tasks.sound.features import sound_inputs
+from zoo_plugins.tasks.sound.reading import read_sound
+from zoo_plugins.tasks.tokenization.loading import load_tokenizer
 
 
 class Reader(NamedTuple):

@@ -35,10 +35,12 @@ def _tell_python(event: Event) -> None:
 def _frames_to_the_caller() -> int:
     """Python shows a warning once for each line that it blames, so blame the user's."""
     frame: FrameType | None = sys._getframe(1)
-    level = 1
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("zoo._"):
+    level = outermost = 1
+    while frame is not None:  # A plugin's frames may lie between the host's.
+        if frame.f_globals.get("__name__", "").startswith("zoo._"):
+            outermost = level
         frame, level = frame.f_back, level + 1
-    return level
+    return outermost + 1
 
 
 _listener: ContextVar[Listener] = ContextVar("listener")

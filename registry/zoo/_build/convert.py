@@ -23,9 +23,9 @@ from zoo._plugins.importers import (
     request_for,
 )
 from zoo._plugins.sources import Located
+from zoo._plugins.tasks import check_spelling
 from zoo._store.integrity import contents_of
 from zoo._store.record import StoredFile
-from zoo._tasks.names import check_spelling
 from zoo._types.backends import Session
 from zoo._types.importers import Graph
 from zoo._types.model import GraphInfo
@@ -83,7 +83,9 @@ class Reader:
             )
             self._accepted = find_importer(source.location.source, request, entry.importer)
         taken = list(self._accepted.plan.files)
-        self._assets, self._bundle = files_beside(snapshot, taken, tokenizer=tokenizer is None)
+        self._assets, self._bundle = files_beside(
+            snapshot, taken, tokenizer=tokenizer is None, task=self._accepted.plan.task
+        )
         self._tokenizer = SuppliedTokenizer.at(tokenizer) if tokenizer else None
         self._witnesses: dict[str, list[dict[str, Any]]] = {}
 

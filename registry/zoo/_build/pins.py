@@ -95,7 +95,9 @@ def local_files_match(job: Job, pin: Pin) -> bool:
         snapshot = source.snapshot()
         if source is job.source:
             taken = list(pin.model_files)
-            assets, bundle = files_beside(snapshot, taken, tokenizer=job.tokenizer is None)
+            assets, bundle = files_beside(
+                snapshot, taken, tokenizer=job.tokenizer is None, task=pin.task
+            )
             if not {*assets.values(), *bundle} <= files.keys():
                 return False
         for name, digest in files.items():

@@ -6,11 +6,15 @@ import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from zoo._base.errors import ZooError
 from zoo._plugins.assets import TOKENIZER_FILES, asset_path, has_tokenizer
 from zoo._plugins.importers import checked_files, hashes_of, preprocessing_beside
 from zoo._plugins.sources import Located
+from zoo._plugins.tokenizer_classes import tokenizer_class_of
 from zoo._types.sources import Snapshot
 
 _MODULE_FILE = re.compile(r"modules\.json|[1-9]\d*_\w+/(config\.json|model\.safetensors)")
@@ -67,16 +71,26 @@ def _module_files(snapshot: Snapshot, files: dict[str, str]) -> dict[str, str]:
 
 def _name_the_class(assets: Path, its_config: Path) -> None:
     """Unless its files name a class, the config.json beside them would decide: the model's."""
-    from zoo._tasks.tokenizing.classes import AS_SERIALIZED, usual_class
-    from zoo._tasks.tokenizing.settings import read_json
-
     path = assets / "tokenizer_config.json"
-    options, config = read_json(path), read_json(its_config)
-    if options.get("tokenizer_class") or config == read_json(assets / "config.json"):
+    options, config = _settings(path), _settings(its_config)
+    if options.get("tokenizer_class") or config == _settings(assets / "config.json"):
         return
-    name = config.get("tokenizer_class")
-    if not name and config.get("model_type"):
-        usual = usual_class(config)
-        name = "PreTrainedTokenizerFast" if usual == AS_SERIALIZED else f"{usual}Tokenizer"
+    name, kind = config.get("tokenizer_class"), config.get("model_type")
+    if not name and kind:
+        if kind == "encoder-decoder":
+            kind = (config.get("encoder") or {}).get("model_type")
+        usual = tokenizer_class_of(str(kind))
+        is_generic = usual in (None, "TokenizersBackend")
+        name = "PreTrainedTokenizerFast" if is_generic else f"{usual}Tokenizer"
     if name:
         path.write_text(json.dumps(options | {"tokenizer_class": name}, indent=2))
+
+
+def _settings(path: Path) -> dict[str, Any]:
+    try:
+        document = json.loads(path.read_bytes()) if path.is_file() else {}
+        return msgspec.convert(document, dict[str, Any])
+    except (ValueError, RecursionError) as error:
+        raise ZooError(
+            f"{path.name} is not a JSON object: {error}", "repair the file at its source"
+        ) from error

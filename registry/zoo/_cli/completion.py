@@ -21,7 +21,6 @@ from click.shell_completion import (
 
 from zoo import Zoo
 from zoo._catalog.catalog import builtin_catalog, project_catalog
-from zoo._tasks.names import TASKS
 
 Names = Callable[[click.Context], Iterable[str]]
 
@@ -99,7 +98,7 @@ _OF_OPTIONS: dict[str, list[Names]] = {
     "dtype": [lambda _: ("float16", "int8")],
     "importer": [partial(_provided, "importer")],
     "passes": [partial(_provided, "pass")],
-    "task": [lambda _: TASKS],
+    "task": [partial(_provided, "task")],
     "to": [partial(_provided, "exporter")],
 }
 

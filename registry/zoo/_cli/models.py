@@ -222,21 +222,25 @@ def _by_layer(tensors: tuple[TensorInfo, ...]) -> list[tuple[str, str]]:
 
 def first_run(model: Model) -> str:
     from zoo._plugins.assets import has_tokenizer
-    from zoo._tasks.names import input_kind
+    from zoo._plugins.tasks import task_spec
 
-    texts = {
-        "fill-mask": ["Paris is the [MASK] of France."],
-        "question-answering": ["Who sings?", "Ada sings."],
-        "text-ranking": ["Who sings?", "Ada sings."],
-        "sentence-similarity": ["A cat.", "A kitten."],
-        "token-classification": ["Ada lives in London."],
-        "text-generation": ["Once upon a time"],
-        "text2text-generation": ["translate English to German: What a fine day."],
-        "translation": ["translate English to German: What a fine day."],
-    }.get(model.task or "", ["What a fine day."])
-    command = f"zoo run {shlex.quote(model.name)}"
-    if (kind := input_kind(model.task)) in ("image", "audio"):
-        return f"{command} --{kind} FILE"
-    if kind and has_tokenizer(lambda name: (model.assets / name).exists()):
-        return command + "".join(f' --text "{text}"' for text in texts)
-    return f"{command} --inputs FILE.npz"
+    def is_stored(name: str) -> bool:
+        return (model.assets / name).exists()
+
+    command, task = f"zoo run {shlex.quote(model.name)}", task_spec(model.task)
+    kinds = task.takes or task.may_take[:1] if task else ()
+    can_read = has_tokenizer(is_stored) or (task and any(map(is_stored, task.files)))
+    if task is None or ("text" in kinds and not can_read):
+        return f"{command} --inputs FILE.npz"
+    flags = ["--text"] * len(task.example) if "text" in kinds else []
+    if "text_pair" in kinds:
+        flags[1:] = ["--text-pair"]
+    command += "".join(f" --{kind} FILE" for kind in kinds if kind in ("image", "audio"))
+    return command + "".join(
+        f" {flag} {_quoted(text)}" for flag, text in zip(flags, task.example, strict=False)
+    )
+
+
+def _quoted(text: str) -> str:
+    """In double quotes where it can be, since Windows' shell has no others."""
+    return shlex.quote(text) if re.search(r'["$`\\!]', text) else f'"{text}"'

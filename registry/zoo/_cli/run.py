@@ -1,30 +1,32 @@
 """`zoo run`."""
 
+import json
 import math
 import re
 import textwrap
 import unicodedata
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import click
 
-from zoo import RunResult
+from zoo import RunResult, UsageError
 from zoo._base.events import Event, current_listener, listening
 from zoo._cli.invocation import Invocation, command
 from zoo._cli.progress import showing_progress
 from zoo._cli.terminal import plain, show, show_json, tell, width
+from zoo._plugins.tasks import task_spec
+from zoo._runtime.request import RESERVED
+from zoo._types.specs import TaskSpec
 
 _INPUTS = ("text", "image", "audio")
 
 _WIDTH = 80
 _BAR = 20
+_NARROWEST = 12
 _SHOWN_VALUES = 6
 _SHOWN_TOKENS = 8
-_UNBOUNDED = ("text-ranking", "text-classification", "sentence-similarity")
-"""Tasks whose scores may be raw logits, for which a bar means nothing."""
-_NOTHING = {"token-classification": "no entities found", "object-detection": "no objects found"}
 
 
 @command(
@@ -48,9 +50,7 @@ _NOTHING = {"token-classification": "no entities found", "object-detection": "no
 @click.option(
     "--backend", metavar="B", help="The runtime. [default: a tuned model's own, or onnxruntime]"
 )
-@click.option(
-    "--top-k", type=click.IntRange(1), default=5, metavar="N", help="Answers to show. [default: 5]"
-)
+@click.option("--top-k", type=click.IntRange(1), metavar="N", help="Answers to show. [default: 5]")
 @click.option(
     "--max-new-tokens",
     type=click.IntRange(1),
@@ -60,11 +60,18 @@ _NOTHING = {"token-classification": "no entities found", "object-detection": "no
 @click.option(
     "--label", "labels", multiple=True, metavar="L", help="A class for zero-shot-classification."
 )
-def run(invocation: Invocation, name: str, **options: Any) -> None:
+@click.option(
+    "--set", "settings", multiple=True, metavar="KEY=VALUE", help="A setting of the model's task."
+)
+def run(invocation: Invocation, name: str, settings: Sequence[str], **options: Any) -> None:
     """Run a model on text, a picture, a sound or arrays."""
     # Several texts that are written one after the other would run together.
     streams = not invocation.json and all(len(options[kind]) < 2 for kind in _INPUTS)
     options |= {key: list(options[key]) or None for key in (*_INPUTS, "text_pair", "labels")}
+    for key, value in map(_setting, settings):
+        if options.get(key) is not None:
+            raise UsageError(f"{key} is set twice", 'a list is JSON: --set \'KEY=["a", "b"]\'')
+        options[key] = value
     with streaming() as write:
         result = invocation.zoo.run(name, on_text=write if streams else None, **options)
     if invocation.json:
@@ -77,6 +84,19 @@ def run(invocation: Invocation, name: str, **options: Any) -> None:
         tell("note", "the model wrote no text")
     if options["output"]:
         tell("note", f"wrote {options['output']}")
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    """Only a JSON list or object is parsed here. The type of any other value is the task's."""
+    key, equals, value = text.partition("=")
+    if not equals or not key.isidentifier():
+        raise UsageError(f"cannot read the setting {text}", "write it as --set KEY=VALUE")
+    if key in RESERVED:
+        raise UsageError(f"{key} is no setting of a task", "`zoo run --help` lists the flags")
+    if value.startswith(("[", "{")) and value != "{}":  # That one is a template.
+        with suppress(ValueError, RecursionError):
+            return key, json.loads(value)
+    return key, value
 
 
 def _array_lines(result: RunResult) -> list[str]:
@@ -124,54 +144,85 @@ def _harmless(piece: str) -> str:
 
 
 def answer_lines(task: str | None, result: Any) -> list[str]:
+    """An answer is laid out by its shape, and by what its task's spec says."""
+    return _lines(task_spec(task) or TaskSpec(name="", target=""), result)
+
+
+def _lines(task: TaskSpec, result: Any) -> list[str]:
     if isinstance(result, str):
         return result.splitlines()
-    if not result:
-        return [_NOTHING.get(task or "", "no answer")]
-    first = result[0]
-    if isinstance(first, dict):
-        return _prediction_lines(task, result)
-    if not isinstance(first, list | str):
+    if result is None or (isinstance(result, list | tuple | dict) and not result):
+        return [task.nothing]
+    if isinstance(result, dict):
+        keys = _aligned(list(map(str, result)), _WIDTH // 2)
+        values = _aligned(list(map(_brief, result.values())), _WIDTH - _cells(keys[0]) - 2)
+        return [f"{key}  {value}".rstrip() for key, value in zip(keys, values, strict=True)]
+    if not isinstance(result, list | tuple):
+        return [_brief(result)]
+    if all(isinstance(each, dict) and each for each in result):
+        return _table_lines(task, result)
+    if _is_vector(result):
         return [
             f"a vector of {len(result)} values, norm {math.hypot(*result):.4f}",
             _values(result),
         ]
-    if isinstance(first, list) and first and not isinstance(first[0], list | dict):
+    if all(_is_vector(each) and len(each) == len(result[0]) for each in result):
         return _matrix_lines(result)
     lines = []
     for number, part in enumerate(result, 1):
-        lines += ["", f"{number} of {len(result)}", *answer_lines(task, part)]
+        lines += ["", f"{number} of {len(result)}", *_lines(task, part)]
     return lines[1:]
 
 
-def _prediction_lines(task: str | None, predictions: list[dict[str, Any]]) -> list[str]:
-    scores = [f"{each['score']:.4f}" for each in predictions]
-    has_bars = task not in _UNBOUNDED or all(0 <= each["score"] <= 1 for each in predictions)
-    score_width = max(map(len, scores))
-    room = _WIDTH - score_width - 2 - (_BAR + 2 if has_bars else 0)
-    columns = [_aligned([each["label"] for each in predictions], room)]
-    if task == "token-classification":
-        kinds = _aligned([each["label"] for each in predictions], room // 2)
-        words = _aligned([each["word"] for each in predictions], room - _cells(kinds[0]) - 2)
-        columns = [words, kinds]
-    elif "box" in predictions[0]:
-        boxes = _aligned([_corners(each["box"]) for each in predictions], room // 2)
-        names = _aligned([each["label"] for each in predictions], room - _cells(boxes[0]) - 2)
-        columns = [names, boxes]
-    columns.append([score.rjust(score_width) for score in scores])
-    if has_bars:
-        columns.append(["#" * round(each["score"] * _BAR) for each in predictions])
-    lines = ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
-    if task == "question-answering" and _cells(best := _one_line(predictions[0]["label"])) > room:
-        return [best, "", *lines]
-    return lines
+def _is_vector(value: Any) -> bool:
+    is_sequence = isinstance(value, list | tuple) and len(value) > 0
+    return is_sequence and all(isinstance(each, int | float) for each in value)
 
 
-def _corners(box: dict[str, float]) -> str:
-    return "({xmin:.0f}, {ymin:.0f}) to ({xmax:.0f}, {ymax:.0f})".format_map(box)
+def _table_lines(task: TaskSpec, rows: Sequence[dict[str, Any]]) -> list[str]:
+    """A row's `score` comes last, with a bar unless the scores are raw logits."""
+    scores = [row["score"] for row in rows if isinstance(row.get("score"), int | float)]
+    last: list[list[str]] = []
+    room = _WIDTH
+    if is_scored := len(scores) == len(rows):
+        figures = [f"{score:.4f}" for score in scores]
+        last.append([figure.rjust(max(map(len, figures))) for figure in figures])
+        room -= len(last[0][0]) + 2
+        if all(0 <= score <= 1 for score in scores):
+            last.append(["#" * round(score * _BAR) for score in scores])
+            room -= _BAR + 2
+    columns = _columns(task, rows, is_scored)
+    best = _one_line(columns[0][0]) if columns and task.best_in_full else ""
+    above = [best, ""] if _cells(best) > room else []
+    for place in reversed(range(len(columns))):  # The first gets the room that the others leave.
+        columns[place] = _aligned(columns[place], max(room // (place + 1), _NARROWEST))
+        room -= _cells(columns[place][0]) + 2
+    return above + ["  ".join(cells).rstrip() for cells in zip(*columns, *last, strict=True)]
 
 
-def _matrix_lines(vectors: list[list[float]]) -> list[str]:
+def _columns(task: TaskSpec, rows: Sequence[dict[str, Any]], is_scored: bool) -> list[list[str]]:
+    with suppress(LookupError, AttributeError, TypeError, ValueError):  # A plugin's wrong template.
+        if task.columns:
+            return [[column.format_map(row) for row in rows] for column in task.columns]
+    keys = dict.fromkeys(key for row in rows for key in row if key != "score" or not is_scored)
+    return [[_cell(row, key) for row in rows] for key in keys]
+
+
+def _cell(row: dict[str, Any], key: str) -> str:
+    """A label speaks for itself."""
+    return "" if key not in row else f"{key}=" * (key != "label") + _brief(row[key])
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    if isinstance(value, list | tuple):
+        more = ", ..." * (len(value) > _SHOWN_VALUES)
+        return f"[{', '.join(map(_brief, value[:_SHOWN_VALUES]))}{more}]"
+    return str(value)
+
+
+def _matrix_lines(vectors: Sequence[Sequence[float]]) -> list[str]:
     lines = [f"{len(vectors)} vectors of {len(vectors[0])} values"]
     lines += map(_values, vectors[:_SHOWN_TOKENS])
     if len(vectors) > _SHOWN_TOKENS:
@@ -179,7 +230,7 @@ def _matrix_lines(vectors: list[list[float]]) -> list[str]:
     return lines
 
 
-def _values(vector: list[float]) -> str:
+def _values(vector: Sequence[float]) -> str:
     shown = " ".join(f"{value:9.4f}" for value in vector[:_SHOWN_VALUES])
     return shown + (" ..." if len(vector) > _SHOWN_VALUES else "")
 

@@ -16,7 +16,15 @@ from zoo._plugins.sources import location_by
 from zoo._types.importers import Decline, ImportRequest, Plan
 from zoo._types.results import PluginInfo
 from zoo._types.sources import FileInfo, Snapshot
-from zoo._types.specs import BackendSpec, ExporterSpec, ImporterSpec, PassSpec, SourceSpec, Spec
+from zoo._types.specs import (
+    BackendSpec,
+    ExporterSpec,
+    ImporterSpec,
+    PassSpec,
+    SourceSpec,
+    Spec,
+    TaskSpec,
+)
 from zoo._worker.worker import Worker
 
 _METHODS: dict[type[Spec], tuple[str, ...]] = {
@@ -25,6 +33,7 @@ _METHODS: dict[type[Spec], tuple[str, ...]] = {
     PassSpec: ("call",),
     BackendSpec: ("load",),
     ExporterSpec: ("export",),
+    TaskSpec: ("answer", "samples", "distance"),
 }
 
 

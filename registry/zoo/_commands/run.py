@@ -9,14 +9,15 @@ from zoo._base.errors import Unavailable, UsageError, ZooError
 from zoo._base.events import receiving_text
 from zoo._plugins.choice import Choice
 from zoo._runtime.availability import backend_for, missing_backend
+from zoo._runtime.request import Request, make_request
 from zoo._runtime.session import Session
 from zoo._store.integrity import intact_model
 from zoo._store.record import Record
 from zoo._store.workspace import Workspace
-from zoo._tasks.request import OnText, Request, make_request
 from zoo._types.model import Model
 from zoo._types.results import RunResult
 from zoo._types.specs import BackendSpec
+from zoo._types.tasks import OnText
 from zoo._worker.worker import WorkerDied
 
 
@@ -53,9 +54,10 @@ def run_model(
             "give one of --text, --image, --audio and --inputs",
             f"`zoo show {record.model.name}` shows its task and inputs",
         )
-    if inputs and any(asked[name] for name in ("text_pair", "labels", "max_new_tokens")):
+    if inputs and any(value is not None for key, value in asked.items() if key != "top_k"):
         raise UsageError(
-            "--inputs runs the graph once, so it takes no --text-pair, --label or --max-new-tokens",
+            "--inputs runs the graph once, so it takes no --text-pair, --label, --max-new-tokens "
+            "or --set",
             "leave them out, or give --text",
         )
     model, choice = intact_model(record, cases=False), backend_for(record.model, backend)

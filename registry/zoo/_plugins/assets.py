@@ -1,21 +1,20 @@
 """The files beside a model that say how text, pictures and sound become its inputs."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from zoo._base.errors import ZooError
 
-SENTENCEPIECE_FILES = ("sentencepiece.bpe.model", "spiece.model", "spm.model")
-SENTENCE_ENCODER_FILES = tuple(
+_SENTENCEPIECE_FILES = ("sentencepiece.bpe.model", "spiece.model", "spm.model")
+_SENTENCE_ENCODER_FILES = tuple(
     f"sentence_{name}_config.json"
     for name in ("bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet")
 )
-"""sentence-transformers reads the first that has any settings."""
 
 _MODEL_SETTINGS = (
     "config.json",
-    *SENTENCE_ENCODER_FILES,
+    *_SENTENCE_ENCODER_FILES,
     "config_sentence_transformers.json",
     "generation_config.json",
     "preprocessor_config.json",
@@ -28,7 +27,7 @@ _TOKENIZER_SETTINGS = (
     "chat_template.jinja",
     "chat_template.json",
 )
-_VOCABULARIES = ("vocab.txt", "vocab.json", *SENTENCEPIECE_FILES, "tokenizer.model")
+_VOCABULARIES = ("vocab.txt", "vocab.json", *_SENTENCEPIECE_FILES, "tokenizer.model")
 _MERGES = ("merges.txt", "bpe.codes", "source.spm", "target.spm")
 
 TOKENIZER_FILES = frozenset({"tokenizer.json", *_TOKENIZER_SETTINGS, *_VOCABULARIES, *_MERGES})
@@ -40,10 +39,11 @@ def has_tokenizer(exists: Callable[[str], bool]) -> bool:
     return any(exists(name) for name in ("tokenizer.json", *_VOCABULARIES))
 
 
-def preprocessing_files(exists: Callable[[str], bool]) -> list[str]:
-    """The files of a folder to store with its model."""
+def preprocessing_files(exists: Callable[[str], bool], further: Sequence[str] = ()) -> list[str]:
+    """The files of a folder to store with its model: the usual ones, and its task's `further`."""
     vocabulary = ("tokenizer.json",) if exists("tokenizer.json") else (*_VOCABULARIES, *_MERGES)
-    return [name for name in (*_MODEL_SETTINGS, *_TOKENIZER_SETTINGS, *vocabulary) if exists(name)]
+    names = dict.fromkeys((*_MODEL_SETTINGS, *_TOKENIZER_SETTINGS, *vocabulary, *further))
+    return [name for name in names if exists(name)]
 
 
 def asset_path(folder: Path, name: str) -> Path:

@@ -21,7 +21,15 @@ import pluggy
 
 from zoo._base.errors import Unavailable
 from zoo._types import hooks
-from zoo._types.specs import BackendSpec, ExporterSpec, ImporterSpec, PassSpec, SourceSpec, Spec
+from zoo._types.specs import (
+    BackendSpec,
+    ExporterSpec,
+    ImporterSpec,
+    PassSpec,
+    SourceSpec,
+    Spec,
+    TaskSpec,
+)
 
 DISTRIBUTION = "zoo-registry"
 
@@ -34,6 +42,7 @@ KINDS: dict[type[Spec], str] = {
     PassSpec: "pass",
     BackendSpec: "backend",
     ExporterSpec: "exporter",
+    TaskSpec: "task",
 }
 _HOOKS: dict[str, type[Spec]] = {
     "zoo_register_sources": SourceSpec,
@@ -41,6 +50,7 @@ _HOOKS: dict[str, type[Spec]] = {
     "zoo_register_passes": PassSpec,
     "zoo_register_backends": BackendSpec,
     "zoo_register_exporters": ExporterSpec,
+    "zoo_register_tasks": TaskSpec,
 }
 _MOST_SPECS = 200
 _LONGEST_FAULT = 600
@@ -243,4 +253,7 @@ def _checked(kind: type[Spec], spec: Spec) -> Spec:
         raise _Misdeclared(f"the {KINDS[kind]} {spec.name} has a wrong field: {error}") from None
     if not re.fullmatch(r"[^\s:,=]+", spec.name):
         raise _Misdeclared(f"the name {spec.name!r} is empty, or has a space or one of : , =")
+    for file in plain.files if isinstance(plain, TaskSpec) else ():
+        if not re.fullmatch(r"[^/\\:]*[^/\\:.]", file):
+            raise _Misdeclared(f"the task {spec.name} asks for {file!r}, which is no file's name")
     return plain

@@ -16,6 +16,7 @@ from zoo._plugins.choice import Choice, choose
 from zoo._plugins.discovery import discover
 from zoo._plugins.faults import PassedOver, uninvited
 from zoo._plugins.sources import Located
+from zoo._plugins.tasks import files_of_task
 from zoo._types.importers import Decline, Importer, ImportRequest, Plan
 from zoo._types.model import TensorInfo
 from zoo._types.sources import Snapshot
@@ -59,9 +60,9 @@ def files_taken(
 ) -> dict[str, str]:
     """The hashes of the files that an import would take now."""
     request = request_for(source, snapshot := source.snapshot(), file, task, inputs, trust)
-    taken = list(find_importer(source.location.source, request, importer).plan.files)
-    assets, bundle = files_beside(snapshot, taken, tokenizer=True)
-    return hashes_of(snapshot, [*taken, *assets.values(), *bundle])
+    plan = find_importer(source.location.source, request, importer).plan
+    assets, bundle = files_beside(snapshot, list(plan.files), tokenizer=True, task=plan.task)
+    return hashes_of(snapshot, [*plan.files, *assets.values(), *bundle])
 
 
 def find_importer(source: str, request: ImportRequest, only: str | None) -> Acceptance:
@@ -126,18 +127,20 @@ def narrowed_to(plan: Plan, request: ImportRequest) -> ImportRequest:
 
 
 def files_beside(
-    snapshot: Snapshot, files: list[str], *, tokenizer: bool
+    snapshot: Snapshot, files: list[str], *, tokenizer: bool, task: str | None = None
 ) -> tuple[dict[str, str], list[str]]:
     """What the host takes besides the importer's files: preprocessing files, and test data."""
     main = next(iter(files), "")
-    assets = preprocessing_beside(snapshot, main, tokenizer=tokenizer)
+    assets = preprocessing_beside(snapshot, main, tokenizer=tokenizer, task=task)
     # The export of a model with several graphs has a bundle for each.
     own = [f"{name.removesuffix('.onnx')}.io.npz" for name in files if name.endswith(".onnx")]
     shared = bundle_names(snapshot.files.__contains__, posixpath.dirname(main))
     return assets, [name for name in own if name in snapshot.files] or shared
 
 
-def preprocessing_beside(snapshot: Snapshot, main: str, *, tokenizer: bool) -> dict[str, str]:
+def preprocessing_beside(
+    snapshot: Snapshot, main: str, *, tokenizer: bool, task: str | None = None
+) -> dict[str, str]:
     """Stored names with the snapshot's, from the main file's folder upwards. The nearest wins."""
     found: dict[str, str] = {}
     parts = main.split("/")[:-1]
@@ -148,7 +151,7 @@ def preprocessing_beside(snapshot: Snapshot, main: str, *, tokenizer: bool) -> d
             return posixpath.join(folder, name) in snapshot.files
 
         takes_tokenizer = tokenizer and not has_tokenizer(found.__contains__)
-        for name in preprocessing_files(exists):
+        for name in preprocessing_files(exists, files_of_task(task)):
             if name not in TOKENIZER_FILES or (takes_tokenizer and has_tokenizer(exists)):
                 found.setdefault(name, posixpath.join(folder, name))
     return found

@@ -9,7 +9,7 @@ import ml_dtypes  # noqa: F401 - it teaches numpy the names of ONNX's narrow typ
 import numpy as np
 
 from zoo._base.errors import ZooError
-from zoo._tasks.cache import empty_cache, is_cache
+from zoo._types.kv_cache import empty_cache, is_cache
 from zoo._types.model import GraphInfo, TensorInfo, described
 
 Array = np.ndarray[Any, Any]

@@ -3,26 +3,25 @@
 import threading
 from collections.abc import Mapping
 from contextlib import ExitStack, nullcontext
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from zoo._base.errors import Unavailable, UsageError, ZooError
 from zoo._base.events import send_text, warn
 from zoo._plugins.choice import Choice
 from zoo._runtime.backend import Runtime, cause_of, strays_in_words
 from zoo._runtime.inputs import Binder
-from zoo._tasks.request import OnText, Request
+from zoo._runtime.predictor import Predictor
+from zoo._runtime.request import Request
 from zoo._types.model import Model
 from zoo._types.specs import BackendSpec
-
-if TYPE_CHECKING:
-    from zoo._tasks.predictor import Predictor
+from zoo._types.tasks import OnText
 
 
 class LocalSession:
     def __init__(self, model: Model, backend: Choice[BackendSpec]) -> None:
-        self._model, self._loaded = model, LoadedModel(model, backend)
+        self._loaded = LoadedModel(model, backend)
+        self._predictor = Predictor(model, self._loaded.run, self._loaded.run_unchecked)
 
     def run(self, inputs: Mapping[str, Any], graph: str | None = None) -> dict[str, Any]:
         return self._loaded.run(graph, inputs)
@@ -33,13 +32,6 @@ class LocalSession:
 
     def close(self) -> None:
         self._loaded.close()
-
-    @cached_property
-    def _predictor(self) -> "Predictor":
-        from zoo._tasks.predictor import Predictor
-
-        # With no way back to this session, it forms no cycle that would keep the model in memory.
-        return Predictor(self._model, self._loaded.run, self._loaded.run_unchecked)
 
 
 class LoadedModel:

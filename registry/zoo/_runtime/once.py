@@ -1,7 +1,7 @@
 """`zoo run`: load a model, answer once, and leave. Runs in a worker."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -12,14 +12,15 @@ from zoo._base.documents import replacing
 from zoo._base.events import progress, send_text
 from zoo._base.npz import as_arrays, read_npz, write_npz
 from zoo._plugins.choice import Choice
+from zoo._runtime.cuts import Cut, collected_cuts
 from zoo._runtime.inputs import bind
 from zoo._runtime.local import LoadedModel
-from zoo._tasks.request import Request, one_or_all
-from zoo._tasks.stored_model import Run
-from zoo._tasks.truncation import Cut, collected_cuts
+from zoo._runtime.predictor import Predictor, one_or_all, task_and_items
+from zoo._runtime.request import Request
 from zoo._types.model import Model, TensorInfo
 from zoo._types.results import RunResult
 from zoo._types.specs import BackendSpec
+from zoo._types.tasks import Item, Run, Task
 
 
 class KeptOutputs:
@@ -90,17 +91,18 @@ def run_once(
     inputs: Path | None,
     output: Path | None,
 ) -> RunResult:
-    # A wrong name or shape is told before the wait for the model.
+    # A wrong name, shape or setting is told before the wait for the model.
     bound = bind(model.graphs[0], read_npz(inputs)) if inputs else {}
+    asked = task_and_items(model, request) if request else None
     progress(f"loading {model.name} on {backend}")
     loaded = LoadedModel(model, backend)
     progress(f"running {model.name}")
-    if request is None:
+    if asked is None:
         result, truncated = loaded.run(None, bound), list[Cut]()
         arrays = as_arrays(result)
     else:
         kept = KeptOutputs(model, values=output is not None)
-        result, truncated = _answer(model, loaded, request, kept)
+        result, truncated = _answer(model, loaded, *asked, kept)
         arrays = kept.arrays()
     if output is not None:
         output.parent.mkdir(parents=True, exist_ok=True)
@@ -119,15 +121,13 @@ def run_once(
 
 
 def _answer(
-    model: Model, loaded: LoadedModel, request: Request, kept: KeptOutputs
+    model: Model, loaded: LoadedModel, task: Task, items: Sequence[Item], kept: KeptOutputs
 ) -> tuple[Any, list[Cut]]:
-    from zoo._tasks.predictor import Predictor
-
     predictor = Predictor(model, kept.of_each(loaded.run), kept.of_the_last(loaded.run_unchecked))
     answers, truncated = [], []
-    for number, item in enumerate(request.items):
+    for number, item in enumerate(items):
         with collected_cuts() as cuts:
-            answers.append(predictor.answer_item(request, item, send_text))
+            answers.append(predictor.answer_item(task, item, send_text))
         kept.end_item()
         truncated += [{"item": number, **cut} for cut in cuts]
     return one_or_all(answers), truncated

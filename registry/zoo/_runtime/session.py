@@ -8,10 +8,11 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from zoo._base.errors import UsageError
-from zoo._tasks.request import OnText, Request, make_request
+from zoo._runtime.request import Request, make_request
 
 if TYPE_CHECKING:
     from zoo._types.model import Model
+    from zoo._types.tasks import OnText
 
 
 class Engine(Protocol):
@@ -57,14 +58,16 @@ class Session:
         image: Any = None,
         audio: Any = None,
         labels: Sequence[str] | None = None,
-        top_k: int = 5,
+        top_k: int | None = None,
         max_new_tokens: int | None = None,
         on_text: Callable[[str], object] | None = None,
+        **settings: Any,
     ) -> Any:
         """The answer of the model's task, as `zoo run --json` gives it.
 
         Several texts, pictures or sounds give a list of answers, unless the task reads its texts
-        together. `text_pair` has the second text of each pair.
+        together. `text_pair` has the second text of each pair. `labels`, `top_k`, `max_new_tokens`
+        and any further keywords are the task's settings.
 
         Where the answer is text, `on_text` is called with each piece as it is written.
         """
@@ -78,6 +81,7 @@ class Session:
                 labels=labels,
                 top_k=top_k,
                 max_new_tokens=max_new_tokens,
+                **settings,
             )
             return engine.predict(request, on_text)
 

@@ -14,10 +14,10 @@ import numpy as np
 from zoo._base.errors import ZooError
 from zoo._runtime.backend import LoadedGraph, Runtime, cause_of
 from zoo._store.cases import read_index
-from zoo._tasks.cache import BRANCH, carried
 from zoo._timing.race import Contender, Deviation, Expected
 from zoo._timing.schedule import Schedule, take_turn, warm_up
 from zoo._timing.sizes import shapes_for
+from zoo._types.kv_cache import BRANCH, carried
 from zoo._types.model import GraphInfo
 from zoo._verify.accuracy import Tally
 from zoo._verify.case_files import case_inputs, case_outputs

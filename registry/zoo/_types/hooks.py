@@ -1,10 +1,10 @@
-"""The five hooks. Each takes no arguments, yields specs, and should import nothing heavy."""
+"""The hooks. Each takes no arguments, yields specs, and should import nothing heavy."""
 
 from collections.abc import Iterable
 
 import pluggy
 
-from zoo._types.specs import BackendSpec, ExporterSpec, ImporterSpec, PassSpec, SourceSpec
+from zoo._types.specs import BackendSpec, ExporterSpec, ImporterSpec, PassSpec, SourceSpec, TaskSpec
 
 ZOO_API = 1
 """The version of the plugin interface. A plugin module may set its own `ZOO_API` to the lowest
@@ -41,4 +41,10 @@ def zoo_register_backends() -> Iterable[BackendSpec]:
 @hookspec
 def zoo_register_exporters() -> Iterable[ExporterSpec]:
     """Formats that a stored model goes out in."""
+    return ()
+
+
+@hookspec
+def zoo_register_tasks() -> Iterable[TaskSpec]:
+    """Ways from a text, a picture or a sound to a model's answer."""
     return ()

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 PassKind = Literal["repair", "lower", "fuse", "precision", "manual"]
+InputKind = Literal["text", "text_pair", "image", "audio"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,3 +72,24 @@ class ExporterSpec(Spec):
     fixed_sizes: bool = False
     """The format wants every size fixed or bounded. `zoo export` then chooses those that the user
     left open, and passes them all in `ExportRequest.dims` without pinning the graph."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskSpec(Spec):
+    """Registers a `Task`, which answers for the models whose task has its name."""
+
+    takes: tuple[InputKind, ...] = ("text",)
+    """What every item has."""
+    may_take: tuple[InputKind, ...] = ()
+    """What an item may have besides."""
+    files: tuple[str, ...] = ()
+    """Files beside a model to store with it, beyond the Hub's usual preprocessing files."""
+    example: tuple[str, ...] = ("What a fine day.",)
+    """The texts of the command that an import suggests."""
+    columns: tuple[str, ...] = ()
+    """For an answer that is a list of dicts, what a terminal shows of each beside its `score`, as
+    format strings: `{label}`. By default, every key."""
+    best_in_full: bool = False
+    """If the first row's first column is too long for the table, it is printed whole above it."""
+    nothing: str = "no answer"
+    """What a terminal shows for an empty answer."""

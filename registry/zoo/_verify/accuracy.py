@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from zoo._store.cases import Approximation, CaseInfo
-from zoo._tasks.cache import as_input
+from zoo._types.kv_cache import as_input
 from zoo._types.model import Accuracy, shown_cosine
 from zoo._verify.floors import floor_of
 from zoo._verify.tolerance import Array, scale_of

@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,131 +11,24 @@ from msgspec import structs
 
 from zoo._base.errors import ZooError
 from zoo._base.events import listening
-from zoo._plugins.assets import has_tokenizer
 from zoo._plugins.choice import Choice
+from zoo._plugins.discovery import discover
+from zoo._plugins.tasks import make_task, task_spec
 from zoo._runtime.backend import LoadedGraph, Runtime, cause_of
+from zoo._runtime.inputs import bind
 from zoo._store.cases import read_index
-from zoo._tasks import cache, feature_extraction, text_graph
-from zoo._tasks.names import WRITING_TASKS, input_kind
-from zoo._tasks.predictor import Predictor
-from zoo._tasks.text_model import TextModel, open_text_model
-from zoo._tasks.tokenizing.settings import read_json
-from zoo._tasks.tokenizing.tokenizer import Row
+from zoo._types.kv_cache import is_cache
 from zoo._types.model import GraphInfo, Model
-from zoo._types.specs import BackendSpec
+from zoo._types.specs import BackendSpec, TaskSpec
+from zoo._types.tasks import TaskContext
 from zoo._verify.case_files import add_case, case_inputs
 from zoo._verify.inputs import draw, with_own_past
 from zoo._verify.references import computed_cases
-from zoo._verify.tolerance import Array
 
-SENTENCES = (
-    "Thank you very much.",
-    "The film was a delight from beginning to end.",
-    "Our train left Lisbon forty minutes late, and nobody told us why.",
-    "Water boils at 100 degrees Celsius at sea level, and at about 70 on Mount Everest.",
-    "I would not stay at this hotel again: the room was dirty and the staff were rude.",
-    "Marie Curie, who was born in Warsaw in 1867, won two Nobel Prizes.",
-    "Could you send me the report before Friday?",
-    "Le marché ouvre à huit heures, même en hiver.",
-    "The city council met on Tuesday to discuss the new bridge. Engineers said that the old one, "
-    "built in 1932, could no longer carry heavy traffic, and that repairs would cost more than a "
-    "replacement. Shop owners on both banks of the river fear that two years of work will keep "
-    "their customers away, so the mayor promised a free ferry.",
-)
-
-PAIRS = (
-    ("Who wrote the letter?", "The letter was written by Anna, my oldest friend."),
-    ("When did the train leave?", SENTENCES[2]),
-    ("Where was Marie Curie born?", SENTENCES[5]),
-    ("At what temperature does water boil?", SENTENCES[3]),
-    ("Did the guest like the hotel?", SENTENCES[4]),
-    ("How do bees make honey?", SENTENCES[1]),
-    ("A man is playing a guitar on the street.", "Someone is making music."),
-    ("The shop is closed on Sundays.", "The shop is open every day."),
-    ("What did the mayor promise?", SENTENCES[8]),
-)
-
-BATCHES = ((0,), (1, 2, 3), (4, 5, 6, 7), (8,))
-"""Which of them go together. All but the longest of a batch are padded."""
-
-PROMPTS = (SENTENCES[5], "The best way to learn a new language is to")
-
-_FORMANTS = ((730, 1090, 2440), (270, 2290, 3010), (300, 870, 2240), (530, 1840, 2480))
-_SYLLABLE_SECONDS = 0.25
-
-Inputs = dict[str, np.ndarray]
-
-_PAIR_TASKS = ("question-answering", "text-ranking", "zero-shot-classification")
-
-_PHOTOGRAPHS = Path(__file__).with_name("photographs")
-_NEW_TOKENS = 2
 _CALLS_KEPT = 2
 _MOST_GIVEN = 8
 # A small output needs more samples than the three usual ones to give steady figures.
 _ENOUGH_VALUES, _MOST_FURTHER = 256, 24
-
-
-def vowels(rate: int, syllables: int, pitch: float) -> Array:
-    random = np.random.default_rng(syllables)
-    time = np.arange(round(rate * _SYLLABLE_SECONDS)) / rate
-    parts = []
-    for _ in range(syllables):
-        base = pitch * random.uniform(0.85, 1.2)
-        harmonics = np.arange(base, min(4000, rate / 2), base)[:, None]
-        formants = np.array(_FORMANTS[random.integers(len(_FORMANTS))])
-        weights = (
-            (1 / (1 + ((harmonics - formants) / 90) ** 2)).sum(axis=1) * base / harmonics[:, 0]
-        )
-        voice = weights @ np.sin(2 * np.pi * harmonics * time * (1 - 0.2 * time))
-        parts.append(voice * np.hanning(len(time)))
-    sound = np.concatenate(parts)
-    sound = 0.3 * sound / np.abs(sound).max() + random.normal(0, 0.003, len(sound))
-    return np.asarray(sound, np.float32)
-
-
-def text_batches(model: TextModel) -> Iterator[Inputs]:
-    rows = [_row(model, number) for number in range(len(SENTENCES))]
-    allowed = text_graph.sizes(model.graph, 0)
-    # A decoder's logits and cache for the longest text would fill the store.
-    for numbers in BATCHES[1:2] if model.model.task in WRITING_TASKS else BATCHES:
-        step = min(len(numbers), allowed.high or len(numbers))
-        for start in range(0, len(numbers), step):
-            chosen = range(numbers[start], numbers[start] + max(step, allowed.low))
-            yield _batch(model, [rows[number % len(rows)] for number in chosen])
-
-
-def fully_masked(model: TextModel, batch: Inputs) -> Inputs | None:
-    """The batch with tokens that may attend to nothing, as padding on the left leaves them."""
-    if (mask := text_graph.input_roles(model.graph).get("mask")) is None:
-        return None
-    values = batch[mask.name].copy()
-    values[-1, : 2 if model.model.task in WRITING_TASKS else None] = 0
-    return batch | {mask.name: values}
-
-
-def _row(model: TextModel, number: int) -> Row:
-    task = model.model.task
-    if task in _PAIR_TASKS:
-        return model.row(*PAIRS[number])
-    row = feature_extraction.encode(model, [SENTENCES[number]])
-    mask = model.tokenizer.special_id("mask_token")
-    if task != "fill-mask" or mask is None:
-        return row
-    middle = len(row.ids) // 2
-    return Row([*row.ids[:middle], mask, *row.ids[middle + 1 :]], row.segments, row.texts)
-
-
-def _batch(model: TextModel, rows: Sequence[Row]) -> Inputs:
-    graph = model.graph
-    length = max(text_graph.sizes(graph, 1).low, *(len(row.ids) for row in rows))
-    inputs = tuple(
-        structs.replace(info, shape=(1,) if role in ("serial", "length") else (1, length))
-        for role, info in text_graph.input_roles(graph).items()
-    )
-    one_row = replace(model, graph=structs.replace(graph, inputs=inputs))
-    arrays = [one_row.arrays(row) for row in rows]
-    stacked = {name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]}
-    return stacked | cache.empty_cache(graph, len(rows))
 
 
 def add_samples(
@@ -167,14 +59,19 @@ class _Sampler:
         reference: str | None,
         label: str,
     ) -> None:
-        self._model, self._loaded, self._folder = _with_a_task(model), loaded, folder
+        self._model, self._loaded, self._folder = model, loaded, folder
         self._reference, self._label = reference, label
         self._graphs = {graph.name: graph for graph in model.graphs}
         self._covered: set[str] = set()
 
     def run(self, own: Path | None) -> str:
-        what = self._real()
-        kinds = [what] if what and self._covered else []
+        kinds = []
+        for spec in _tasks_with_samples(self._model):
+            with suppress(ZooError):
+                what = self._real(spec)
+                if self._covered:
+                    kinds.append(what)
+                    break
         for graph in self._model.graphs:
             if graph.name not in self._covered:
                 kinds += ["its bundle's inputs"] * self._given(graph, own)
@@ -182,58 +79,29 @@ class _Sampler:
                 kinds.append("seeded inputs")
         return " and ".join(dict.fromkeys(kinds))
 
-    def _real(self) -> str | None:
-        model = self._model
-        kind = input_kind(model.task)
-        if kind == "image":
-            photographs = sorted(_PHOTOGRAPHS.glob("*.jpg"))
-            self._record([{"image": path} for path in photographs])
-            return f"{len(photographs)} photographs"
-        if kind == "audio":
-            with suppress(ZooError):
-                from zoo._tasks.sound.extractors import extractor_of
-
-                rate = extractor_of(model).sampling_rate
-                self._record([{"audio": (vowels(rate, *v), rate)} for v in ((6, 120), (11, 210))])
-            return "2 synthetic vowel sounds"
-        if not has_tokenizer(lambda name: (model.assets / name).is_file()):
-            return None
-        padded = self._texts()
-        if model.task not in WRITING_TASKS:
-            return f"{len(SENTENCES)} texts" + ", with padded rows" * padded
-        self._record([{"text": prompt} for prompt in PROMPTS])
-        return "prompts and steps of generation" + ", with padded rows" * padded
-
-    def _texts(self) -> bool:
-        """Gives whether any row was padded."""
-        padded = False
-        with suppress(ZooError):
-            model = open_text_model(self._model, self._run)
-            batches = list(text_batches(model))
-            for batch in batches:
-                self._add(model.graph, batch)
-            if (masked := fully_masked(model, batches[min(1, len(batches) - 1)])) is not None:
-                self._add(model.graph, masked, finite_only=True)
-                masks = (v for batch in batches for name, v in batch.items() if "mask" in name)
-                padded = not all(map(np.all, masks))
-        return padded
-
-    def _record(self, requests: Sequence[Mapping[str, Any]]) -> None:
+    def _real(self, spec: TaskSpec) -> str:
         """Keep what the task feeds each graph: for a decoder, the prompt and a step after it."""
         calls: list[str] = []
 
         def run(graph: str, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
-            outputs = self._run(graph, inputs)
+            info = self._graphs[graph]
+            outputs = self._run(graph, inputs := bind(info, inputs))
             calls.append(graph)
             if calls.count(graph) <= _CALLS_KEPT:
-                self._save(self._graphs[graph], inputs, outputs)
+                self._save(info, inputs, outputs)
             return outputs
 
-        predictor = Predictor(self._model, run)
-        for request in requests:
+        context = TaskContext(model=structs.replace(self._model, task=spec.name), run=run, step=run)
+        samples = make_task(spec, {}).samples(context)
+        for batch in samples.batches:
+            self._add(self._graphs[batch.graph], batch.inputs, finite_only=batch.degenerate)
+        batched = {id(item) for batch in samples.batches for item in batch.stands_for}
+        task = make_task(spec, samples.settings)
+        for item in (item for item in samples.items if id(item) not in batched):
             calls.clear()
             with suppress(ZooError):
-                predictor.predict(max_new_tokens=_NEW_TOKENS, **request)
+                task.answer(context, item)
+        return samples.description
 
     def _given(self, graph: GraphInfo, own: Path | None) -> bool:
         if own is None:
@@ -287,16 +155,41 @@ class _Sampler:
             self._covered.add(graph.name)
 
 
-def _with_a_task(model: Model) -> Model:
-    """A task that zoo cannot answer, such as segmentation, still has its preprocessing."""
-    if input_kind(model.task) or not (path := model.assets / "preprocessor_config.json").is_file():
-        return model
-    with suppress(ZooError):
-        is_sound = "sampling_rate" in read_json(path)
-        return structs.replace(
-            model, task="audio-classification" if is_sound else "image-classification"
-        )
-    return model
+def _tasks_with_samples(model: Model) -> list[TaskSpec]:
+    """A model whose task no plugin answers, such as segmentation, still has its preprocessing.
+
+    It borrows from the first task for each kind of input.
+    """
+    if own := task_spec(model.task):
+        return [own]
+    if not any(model.assets.glob("*")):
+        return []
+    first: dict[str, TaskSpec] = {}
+    for spec in discover().specs(TaskSpec):
+        if len(spec.takes) == 1:
+            first.setdefault(spec.takes[0], spec)
+    return list(first.values())
+
+
+def text_sample(model: Model) -> tuple[Sequence[str], dict[str, Any]] | None:
+    """Texts that suit the task, and the graph's inputs for them. None if it reads anything else."""
+
+    class Fed(BaseException):
+        """Stops the task at its first run."""
+
+    def run(graph: str, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
+        raise Fed({name: np.asarray(value) for name, value in inputs.items() if not is_cache(name)})
+
+    if (spec := task_spec(model.task)) and spec.takes == ("text",):
+        context = TaskContext(model=model, run=run, step=run)
+        with suppress(ZooError), listening(lambda event: None):
+            task = make_task(spec, {})
+            for item in task.samples(context).items[:1]:
+                try:
+                    task.answer(context, item)
+                except Fed as fed:
+                    return item.texts, fed.args[0]
+    return None
 
 
 def _fits(shape: Sequence[int | str | None] | None, value: Any) -> bool:

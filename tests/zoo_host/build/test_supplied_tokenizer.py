@@ -11,8 +11,8 @@ from support.importing import serving, write_scaling
 from support.tokenizers import write_bert_tokenizer, write_json, write_roberta_tokenizer
 from zoo import Zoo, ZooError
 from zoo._catalog.sources import tokenizer_spelling
-from zoo._tasks.tokenizing.families import family_of
-from zoo._tasks.tokenizing.settings import read_settings
+from zoo_plugins.tasks.tokenization.families import family_of
+from zoo_plugins.tasks.tokenization.settings import read_settings
 
 HASH = "ab" * 32
 

@@ -8,7 +8,7 @@ import pytest
 from support import command_line
 from support.tokenizers import write_json, write_roberta_tokenizer
 from zoo import Zoo, ZooError
-from zoo._tasks.tokenizing.loading import load_tokenizer
+from zoo_plugins.tasks.tokenization.loading import load_tokenizer
 
 SCRIPT = "Hello 東京\n\tand \x1b[2J😀 world"
 # It recites a script. Its place there is the cache's length, which has to agree with the rest.

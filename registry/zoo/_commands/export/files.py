@@ -18,7 +18,6 @@ from zoo._graph.passes import check_sizes, finish, load_graphs, run_pass, save_g
 from zoo._plugins.choice import Choice, choose
 from zoo._runtime.backend import Runtime
 from zoo._store.cases import CaseInfo, read_index
-from zoo._tasks.predictor import Predictor
 from zoo._types.exporters import ExportRequest
 from zoo._types.importers import Graph
 from zoo._types.model import DimRange, GraphInfo, Model, TensorInfo
@@ -27,6 +26,7 @@ from zoo._types.specs import BackendSpec, ExporterSpec, PassSpec
 from zoo._verify.accuracy import flaw_of
 from zoo._verify.case_files import add_case, case_inputs, case_outputs, complete_case, write_case
 from zoo._verify.judge import compare_case
+from zoo._verify.samples import text_sample
 
 Signature = Mapping[str, TensorInfo]
 
@@ -95,7 +95,7 @@ def write_companions(
     if model.labels:
         lines = "".join(f"{' '.join(label.splitlines())}\n" for label in model.labels)
         (folder / "labels.txt").write_text(lines, encoding="utf-8")
-    sample = Predictor(structs.replace(model, graphs=graphs), lambda *_: {}).sample()
+    sample = text_sample(structs.replace(model, graphs=graphs))
     exported = structs.replace(model, graphs=written)
     if sample is not None and written != graphs:
         taken = {info.name for graph in exported.graphs for info in graph.inputs}

@@ -1,0 +1,65 @@
+"""The built-in tasks, by the Hub's names for them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from zoo.plugin import TaskSpec, hookimpl
+
+_QUESTION = ("Who sings?", "Ada sings.")
+_TO_TRANSLATE = ("translate English to German: What a fine day.",)
+_BOX = "({box[xmin]:.0f}, {box[ymin]:.0f}) to ({box[xmax]:.0f}, {box[ymax]:.0f})"
+
+
+@hookimpl
+def zoo_register_tasks() -> Iterator[TaskSpec]:
+    # The first for each kind of input lends its samples to models whose task no plugin answers.
+    yield _task("image-classification", "pictures.tasks:ImageClassification", takes=("image",))
+    yield _task(
+        "image-feature-extraction", "pictures.tasks:ImageFeatureExtraction", takes=("image",)
+    )
+    yield _task("image-to-text", "generation.tasks:ImageToText", takes=("image",))
+    yield _task(
+        "object-detection",
+        "pictures.tasks:ObjectDetection",
+        takes=("image",),
+        columns=("{label}", _BOX),
+        nothing="no objects found",
+    )
+
+    yield _task("audio-classification", "sound.tasks:AudioClassification", takes=("audio",))
+    yield _task("automatic-speech-recognition", "sound.tasks:SpeechRecognition", takes=("audio",))
+
+    yield _task("feature-extraction", "text.embeddings:FeatureExtraction")
+    yield _task("fill-mask", "text.tokens:FillMask", example=("Paris is the [MASK] of France.",))
+    yield _task(
+        "token-classification",
+        "text.tokens:TokenClassification",
+        example=("Ada lives in London.",),
+        columns=("{word}", "{label}"),
+        nothing="no entities found",
+    )
+    yield _of_pairs(
+        "question-answering", "text.tokens:QuestionAnswering", example=_QUESTION, best_in_full=True
+    )
+    yield _of_pairs(
+        "sentence-similarity", "text.embeddings:SentenceSimilarity", example=("A cat.", "A kitten.")
+    )
+    yield _of_pairs("text-classification", "text.classifiers:TextClassification")
+    yield _of_pairs("text-ranking", "text.classifiers:TextRanking", example=_QUESTION)
+    yield _of_pairs("zero-shot-classification", "text.classifiers:ZeroShotClassification")
+
+    writer = "generation.tasks:TextGeneration"
+    yield _task("summarization", writer)
+    yield _task("text-generation", writer, example=("Once upon a time",))
+    yield _task("text2text-generation", writer, example=_TO_TRANSLATE)
+    yield _task("translation", writer, example=_TO_TRANSLATE)
+
+
+def _task(
+    name: str, target: str, columns: tuple[str, ...] = ("{label}",), **fields: Any
+) -> TaskSpec:
+    return TaskSpec(name=name, target=f"{__name__}.{target}", columns=columns, **fields)
+
+
+def _of_pairs(name: str, target: str, **fields: Any) -> TaskSpec:
+    return _task(name, target, may_take=("text_pair",), **fields)

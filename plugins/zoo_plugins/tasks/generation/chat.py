@@ -1,0 +1,81 @@
+"""A user's message, written out by the model's chat template."""
+
+import json
+from collections.abc import Mapping
+from datetime import datetime
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from zoo.plugin import ZooError
+from zoo_plugins.tasks.tokenization.settings import read_json
+
+if TYPE_CHECKING:
+    from jinja2 import Template
+
+
+def chat_prompt(folder: Path, special: Mapping[str, str], text: str) -> str | None:
+    """The conversation up to where the reply starts. None if the model has no template."""
+    try:
+        if not (source := _template_source(folder)):
+            return None
+        return _compiled(source).render(
+            special,
+            messages=[{"role": "user", "content": text}],
+            add_generation_prompt=True,
+            tools=None,
+            documents=None,
+        )
+    except ZooError:
+        raise
+    except Exception as error:  # A template is a program, and can raise anything.
+        raise ZooError(
+            f"the model's chat template fails: {type(error).__name__}: {error}",
+            "repair it at the source, then run `zoo import SOURCE --force`",
+        ) from error
+
+
+def _template_source(folder: Path) -> Any:
+    if (own_file := folder / "chat_template.jinja").is_file():
+        return own_file.read_text(encoding="utf-8")
+    found = read_json(folder / "tokenizer_config.json").get("chat_template")
+    found = found or read_json(folder / "chat_template.json").get("chat_template")
+    if isinstance(found, list):
+        found = {each["name"]: each["template"] for each in found}
+    return found["default"] if isinstance(found, dict) else found
+
+
+@lru_cache(maxsize=8)
+def _compiled(source: str) -> "Template":
+    """The template comes with a download, so it runs in jinja's sandbox."""
+    from jinja2.ext import Extension, loopcontrols
+    from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+    class Generation(Extension):
+        """`{% generation %}` marks the replies for training, and prints them as they are."""
+
+        tags = {"generation"}  # noqa: RUF012 - jinja declares it so
+
+        def parse(self, parser: Any) -> Any:
+            next(parser.stream)
+            return parser.parse_statements(("name:endgeneration",), drop_needle=True)
+
+    environment = ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=[Generation, loopcontrols]
+    )
+    environment.filters["tojson"] = _to_json
+    environment.globals.update(raise_exception=_refuse, strftime_now=_now)
+    return environment.from_string(source)
+
+
+def _to_json(value: object, ensure_ascii: bool = False, **layout: Any) -> str:
+    """jinja's own filter escapes HTML."""
+    return json.dumps(value, ensure_ascii=ensure_ascii, **layout)
+
+
+def _refuse(message: str) -> NoReturn:
+    raise ValueError(message)
+
+
+def _now(pattern: str) -> str:
+    return datetime.now().strftime(pattern)

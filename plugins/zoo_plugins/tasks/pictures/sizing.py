@@ -1,0 +1,129 @@
+"""To which size a picture is scaled, and which part of it is kept."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from PIL import Image
+
+from zoo.plugin import DimRange, ZooError
+from zoo_plugins.tasks.pictures.processors import TIMM
+from zoo_plugins.tasks.pictures.settings import PictureSettings, Size
+
+Shape = tuple[int, int]
+"""Height and width."""
+
+_MOST_PIXELS = 64_000_000
+_CONVNEXT_WARPS_FROM = 384
+_YOLOS_PATCH = 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """The centre `window` of a picture is `scaled`, its centre `kept`, and that is `padded`."""
+
+    window: Shape
+    scaled: Shape
+    kept: Shape
+    padded: Shape
+
+
+def plan(shape: Shape, settings: PictureSettings) -> Plan:
+    size = settings.size if settings.do_resize else None
+    crop = settings.crop_size if settings.do_center_crop else None
+    window = shape
+    if settings.processor == "Perceiver" and crop:
+        inner = settings.size or Size(crop.height, crop.width)
+        height, width = inner.height or crop.height, inner.width or crop.width
+        window = _whole(height / crop.height * min(shape), width / crop.width * min(shape))
+        crop = None
+    scaled = kept = _scaled(window, size, settings) if size else window
+    if settings.processor == "ConvNext" and size and size.shortest_edge:
+        kept = (size.shortest_edge, size.shortest_edge)
+    if crop:
+        kept = (crop.height, crop.width)
+    frame = settings.pad_size if settings.do_pad else None
+    padded = (max(frame.height, kept[0]), max(frame.width, kept[1])) if frame else kept
+    return Plan(window=window, scaled=scaled, kept=kept, padded=padded)
+
+
+def fitted(wanted: Plan, allowed: Sequence[DimRange]) -> Plan:
+    """The nearest plan that ends at a height and a width that the graph takes."""
+    sides = list(zip(wanted.padded, allowed, strict=True))
+    growth = max(1.0, *(valid.low / side for side, valid in sides))
+    factor = min(growth, *((valid.high or math.inf) / side for side, valid in sides))
+    height, width = (
+        min(max(round(side * factor), valid.low), valid.high or 2**31) for side, valid in sides
+    )
+    padded = (height, width)
+    if padded == wanted.padded:
+        return wanted
+    down, across = height / wanted.padded[0], width / wanted.padded[1]
+    kept = (max(round(wanted.kept[0] * down), 1), max(round(wanted.kept[1] * across), 1))
+    if wanted.kept == wanted.scaled:
+        return replace(wanted, scaled=kept, kept=kept, padded=padded)
+    zoom = max(down, across)
+    scaled = (math.ceil(wanted.scaled[0] * zoom), math.ceil(wanted.scaled[1] * zoom))
+    return replace(wanted, scaled=scaled, kept=kept, padded=padded)
+
+
+def shaped(picture: Image.Image, steps: Plan, settings: PictureSettings) -> Image.Image:
+    """The part of the picture that is kept, still without padding."""
+    height, width = max(steps.scaled, steps.padded, key=math.prod)
+    if height * width > _MOST_PIXELS:
+        raise ZooError(
+            f"a picture of {picture.width}x{picture.height} would reach the model at "
+            f"{width}x{height}, and the limit is {_MOST_PIXELS:,} pixels",
+            "crop it, or scale it down",
+        )
+    scaled = _centre(picture, steps.window).resize(steps.scaled[::-1], settings.resample)
+    return _centre(scaled, steps.kept, rounded=settings.processor == TIMM)
+
+
+def _centre(picture: Image.Image, shape: Shape, *, rounded: bool = False) -> Image.Image:
+    """What a smaller picture lacks is black."""
+    if picture.size == shape[::-1]:
+        return picture
+    whole = round if rounded else math.floor
+    top, left = whole((picture.height - shape[0]) / 2), whole((picture.width - shape[1]) / 2)
+    return picture.crop((left, top, left + shape[1], top + shape[0]))
+
+
+def _scaled(shape: Shape, size: Size, settings: PictureSettings) -> Shape:
+    name, share = settings.processor, settings.crop_pct or 1.0
+    if size.max_height and size.max_width:
+        factor = min(size.max_height / shape[0], size.max_width / shape[1])
+        return _whole(shape[0] * factor, shape[1] * factor)
+    if size.height and size.width:
+        if name != "PoolFormer":
+            return size.height, size.width
+        if size.height != size.width:
+            return _whole(size.height / share, size.width / share)
+    edge = size.shortest_edge or size.height or 1
+    if size.longest_edge:
+        return _between(shape, edge, size.longest_edge, is_yolos=name == "Yolos")
+    if name == "ConvNext" and edge >= _CONVNEXT_WARPS_FROM:
+        return edge, edge
+    edge = int(256 / 224 * edge if name == "Levit" else edge / share)
+    height, width = _with_short_side(shape, edge, edge)
+    step = settings.size_divisor
+    return math.ceil(height / step) * step, math.ceil(width / step) * step
+
+
+def _between(shape: Shape, shortest: int, longest: int, *, is_yolos: bool) -> Shape:
+    """As large as both limits allow, rounded as DETR's processor rounds."""
+    short, long = sorted(shape)
+    exact = longest * short / long if long / short * shortest > longest else shortest
+    stays = short == round(exact) and not (is_yolos and shape[1] < shape[0])
+    height, width = shape if stays else _with_short_side(shape, round(exact), exact)
+    step = _YOLOS_PATCH if is_yolos else 1
+    return max(height - height % step, step), max(width - width % step, step)
+
+
+def _with_short_side(shape: Shape, short: int, unrounded: float) -> Shape:
+    long = unrounded * max(shape) / min(shape)
+    return _whole(long, short) if shape[1] < shape[0] else _whole(short, long)
+
+
+def _whole(height: float, width: float) -> Shape:
+    return max(int(height), 1), max(int(width), 1)

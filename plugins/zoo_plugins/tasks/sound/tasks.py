@@ -1,0 +1,114 @@
+"""The tasks that listen: the classes of a sound, and the words of speech."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from zoo.plugin import Item, Model, Run, Samples, TaskContext, UsageError, note
+from zoo_plugins.tasks.distances import best_differs
+from zoo_plugins.tasks.generation import whisper
+from zoo_plugins.tasks.generation.tasks import Writing
+from zoo_plugins.tasks.generation.writer import Writer
+from zoo_plugins.tasks.media import Outputs, best_classes
+from zoo_plugins.tasks.scores import Best, Prediction
+from zoo_plugins.tasks.sound import ctc
+from zoo_plugins.tasks.sound.extractors import extractor_of
+from zoo_plugins.tasks.sound.features import (
+    WINDOW_SECONDS,
+    load_sound,
+    longest_sound,
+    run_on_sound,
+    sound_inputs,
+)
+from zoo_plugins.tasks.sound.reading import Waveform
+from zoo_plugins.tasks.stored_model import main_graph
+from zoo_plugins.tasks.text.samples import FEW_TOKENS
+
+# More than a window, since many clips last a moment over 30 s.
+_WHOLE_SECONDS = 60
+
+_FORMANTS = ((730, 1090, 2440), (270, 2290, 3010), (300, 870, 2240), (530, 1840, 2480))
+_SYLLABLE_SECONDS = 0.25
+
+
+class AudioClassification(Best):
+    def answer(self, context: TaskContext, item: Item) -> list[Prediction]:
+        model = context.model
+        outputs = _heard(model, context.run, load_sound(model, item.sounds[0]))
+        return best_classes(outputs, self.top_k)
+
+    def samples(self, context: TaskContext) -> Samples:
+        return _voices(context.model)
+
+    def distance(self, expected: list[Prediction], found: list[Prediction]) -> float:
+        return best_differs(expected, found)
+
+
+def _heard(model: Model, run: Run, samples: Waveform) -> Outputs:
+    """These models average over time, so long sound gets the mean of its parts' outputs."""
+    extractor, longest = extractor_of(model), longest_sound(model, main_graph(model))
+    rate = extractor.sampling_rate
+    if extractor.cuts or len(samples) <= min(longest, _WHOLE_SECONDS * rate):
+        return run_on_sound(model, run, samples)
+    count = math.ceil(len(samples) / min(longest, WINDOW_SECONDS * rate))
+    note(f"the scores are the mean of {count} parts of {len(samples) / count / rate:.1f} s")
+    means: dict[str, np.ndarray] = {}
+    for part in np.array_split(samples, count):
+        outputs = run_on_sound(model, run, part)
+        for name, row in outputs.rows().items():
+            if np.squeeze(row).ndim <= 1:
+                means[name] = means.get(name, 0) + row.astype(np.float64).reshape(1, -1) / count
+    return replace(outputs, values=means, batch=1)
+
+
+class SpeechRecognition(Writing):
+    """By a decoder where the model has one, and else from its scores for each frame."""
+
+    def answer(self, context: TaskContext, item: Item) -> str:
+        model = context.model
+        if any(graph.name == "decoder" for graph in model.graphs):
+            return transcribe(self.writer(context), item.sounds[0])
+        return ctc.transcribe(model, context.run, item.sounds[0])
+
+    def samples(self, context: TaskContext) -> Samples:
+        return replace(_voices(context.model), settings=FEW_TOKENS)
+
+
+def transcribe(writer: Writer, audio: object) -> str:
+    model, encoder = writer.model.model, writer.graph("encoder")
+    samples = load_sound(model, audio)
+    if writer.model.config.get("model_type") == "whisper":
+        return whisper.transcribe(writer, samples)
+    if len(samples) > (longest := longest_sound(model, encoder)):
+        rate = extractor_of(model).sampling_rate
+        raise UsageError(
+            f"the sound lasts {len(samples) / rate:.1f} s, and {model.name} hears "
+            f"{longest / rate:.1f} s at once",
+            "split it at its pauses, or use Whisper or a CTC model, which hear any length",
+        )
+    return writer.answer(sound_inputs(model, encoder, samples))
+
+
+def _voices(model: Model) -> Samples:
+    rate = extractor_of(model).sampling_rate
+    items = [Item(sounds=((_vowels(rate, *voice), rate),)) for voice in ((6, 120), (11, 210))]
+    return Samples(items=items, description=f"{len(items)} synthetic vowel sounds")
+
+
+def _vowels(rate: int, syllables: int, pitch: float) -> Waveform:
+    random = np.random.default_rng(syllables)
+    time = np.arange(round(rate * _SYLLABLE_SECONDS)) / rate
+    parts = []
+    for _ in range(syllables):
+        base = pitch * random.uniform(0.85, 1.2)
+        harmonics = np.arange(base, min(4000, rate / 2), base)[:, None]
+        formants = np.array(_FORMANTS[random.integers(len(_FORMANTS))])
+        weights = (
+            (1 / (1 + ((harmonics - formants) / 90) ** 2)).sum(axis=1) * base / harmonics[:, 0]
+        )
+        voice = weights @ np.sin(2 * np.pi * harmonics * time * (1 - 0.2 * time))
+        parts.append(voice * np.hanning(len(time)))
+    sound = np.concatenate(parts)
+    sound = 0.3 * sound / np.abs(sound).max() + random.normal(0, 0.003, len(sound))
+    return np.asarray(sound, np.float32)

@@ -1,0 +1,182 @@
+"""The tasks that score a whole text or pair: classes, the user's own labels, and relevance."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from zoo.plugin import Item, Model, Samples, TaskContext, UsageError
+from zoo_plugins.tasks.distances import best_differs
+from zoo_plugins.tasks.scores import (
+    Best,
+    Floats,
+    Prediction,
+    best_first,
+    ranked_texts,
+    sigmoid,
+    softmax,
+)
+from zoo_plugins.tasks.stored_model import entailment_class
+from zoo_plugins.tasks.text.model import TextModel, text_model
+from zoo_plugins.tasks.text.samples import PAIRS, SENTENCES, text_samples
+from zoo_plugins.tasks.text.sentence_modules import LISTING, activation
+from zoo_plugins.tasks.text.sentence_settings import unsupported
+from zoo_plugins.tasks.tokenization.tokenizer import Row
+
+Groups = Sequence[Sequence[str]] | None
+
+_HYPOTHESIS = "This example is {}."
+_MOST_LABELS = 1_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextClassification(Best):
+    """The model's own classes, or else `labels`, by how strongly the text entails each."""
+
+    labels: str | Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.labels is not None:
+            _distinct(self.labels)
+
+    def group(self, model: Model, texts: Sequence[str], pairs: Sequence[str]) -> Groups:
+        """Two texts are a pair for a model that judges entailment."""
+        if pairs and self.labels:
+            raise UsageError(
+                "labels are chosen for no pair of texts",
+                "leave out `--text-pair`, or in Python `text_pair=`",
+            )
+        if pairs or self.labels or len(texts) == 1 or entailment_class(model) is None:
+            return None
+        if len(texts) > 2:
+            raise UsageError(
+                f"{model.name} judges entailment, so it takes one text or a pair, not {len(texts)}",
+                "give each premise as `--text`, and each hypothesis as `--text-pair`",
+            )
+        return [texts]
+
+    def answer(self, context: TaskContext, item: Item) -> list[Prediction]:
+        model = text_model(context)
+        if self.labels:
+            return _chosen_labels(model, item.texts[0], _distinct(self.labels))
+        scores = _class_logits(model, model.row(*item.texts))
+        problem = model.config.get("problem_type")
+        if model.sentence.activation:
+            scores = activation(model.sentence.activation, "configuration")(scores)
+        elif problem != "regression":
+            independent = problem == "multi_label_classification" or len(scores) == 1
+            scores = sigmoid(scores) if independent else softmax(scores)
+        names, best = model.labels(len(scores)), best_first(scores, self.top_k)
+        return [{"label": names[at], "score": float(scores[at])} for at in best]
+
+    def samples(self, context: TaskContext) -> Samples:
+        return text_samples(text_model(context), [(text,) for text in SENTENCES])
+
+    def distance(self, expected: list[Prediction], found: list[Prediction]) -> float:
+        return best_differs(expected, found)
+
+
+class ZeroShotClassification(TextClassification):
+    def samples(self, context: TaskContext) -> Samples:
+        return text_samples(text_model(context), PAIRS)
+
+
+class TextRanking:
+    """Passages in the order of their relevance to a query, by a cross-encoder."""
+
+    def group(self, model: Model, texts: Sequence[str], pairs: Sequence[str]) -> Groups:
+        return query_with_the_rest(texts, pairs)
+
+    def answer(self, context: TaskContext, item: Item) -> list[Prediction]:
+        query, *passages = item.texts
+        if not passages:
+            raise UsageError(
+                "text-ranking takes a query, then the passages to rank",
+                '--text "What is the capital of France?" --text "Paris is the capital of France."',
+            )
+        model = text_model(context)
+        logits = np.stack([_class_logits(model, model.row(query, each)) for each in passages])
+        if logits.shape[1] > 2:
+            raise model.lacks("one score for a pair of texts")
+        # Of two classes, the second is "relevant".
+        scores = softmax(logits)[:, 1] if logits.shape[1] == 2 else _activation(model)(logits[:, 0])
+        return ranked_texts(passages, scores)
+
+    def samples(self, context: TaskContext) -> Samples:
+        return text_samples(text_model(context), PAIRS)
+
+    def distance(self, expected: list[Prediction], found: list[Prediction]) -> float:
+        return best_differs(expected, found, ("index",))
+
+
+def query_with_the_rest(texts: Sequence[str], pairs: Sequence[str]) -> Groups:
+    """One item, unless several queries each come with their pair."""
+    return None if pairs and len(texts) > 1 else [[*texts, *pairs]]
+
+
+def _distinct(labels: str | Sequence[str]) -> list[str]:
+    given = [labels] if isinstance(labels, str) else labels
+    unique = list(dict.fromkeys(label.strip() for label in given))
+    if not unique or "" in unique:
+        raise UsageError("a label is empty", "name each class in words: `--label sport`")
+    if len(unique) > _MOST_LABELS:
+        raise UsageError(
+            f"there are {len(unique):,} labels, and the limit is {_MOST_LABELS:,}",
+            "choose among broad labels first",
+        )
+    return unique
+
+
+def _chosen_labels(model: TextModel, text: str, labels: Sequence[str]) -> list[Prediction]:
+    if (entailment := entailment_class(model.model)) is None:
+        raise UsageError(
+            f"{model.model.name} has no class for entailment, so it cannot judge other labels",
+            "leave the labels out, or use a model trained on MNLI, such as bart-large-mnli. "
+            "If this is one, name its classes in config.json's id2label",
+        )
+    codec = model.tokenizer.codec
+    hypotheses = [codec.encode(_HYPOTHESIS.format(label)) for label in labels]
+    premise, room = codec.encode(text), model.room(2)
+    if room is not None and (least := room - max(map(len, hypotheses))) < len(premise):
+        if least < 1:
+            raise UsageError(f"a label is too long for {model.model.name}", "use fewer words")
+        model.warn_of_cut(len(premise), least)
+    rows = (
+        model.tokenizer.join(
+            model.tokenizer.cut(premise, room - len(hypothesis)) if room else premise, hypothesis
+        )
+        for hypothesis in hypotheses
+    )
+    logits = np.array([_class_logits(model, row) for row in rows])
+    if logits.shape[1] <= max(entailment, 1):
+        raise model.lacks("a score for entailment and one against it")
+    if len(labels) == 1:
+        contradiction = -1 if entailment == 0 else 0
+        scores = softmax(logits[:, [contradiction, entailment]])[:, 1]
+    else:
+        scores = softmax(logits[:, entailment])
+    return [{"label": labels[at], "score": float(scores[at])} for at in best_first(scores)]
+
+
+def _class_logits(model: TextModel, row: Row) -> Floats:
+    if model.modules:
+        raise unsupported(LISTING, f"the module {model.modules[0].kind} after the classifier")
+    outputs = {
+        name: np.atleast_1d(value)
+        for name, value in model.run(row).items()
+        if name not in ("pooler_output", "sentence_embedding")
+    }
+    return model.output(outputs, ("logits",), 1, "a score for each class")
+
+
+def _activation(model: TextModel) -> Callable[[Floats], Floats]:
+    """sentence-transformers has kept the name of the torch module in three places."""
+    section = model.config.get("sentence_transformers")
+    name = (
+        model.sentence.activation
+        or (isinstance(section, dict) and section.get("activation_fn"))
+        or model.config.get("sbert_ce_default_activation_function")
+        or "torch.nn.Sigmoid"
+    )
+    return activation(str(name), "configuration")

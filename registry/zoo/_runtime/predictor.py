@@ -1,0 +1,76 @@
+"""Puts a request to its task, one item after the other."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from zoo._base.errors import UsageError
+from zoo._plugins.tasks import make_task
+from zoo._runtime.request import Request, make_request
+from zoo._types.model import Model
+from zoo._types.tasks import Item, OnText, Run, Task, TaskContext
+
+
+class Predictor:
+    """Threads can share one. It keeps what the task loads for the model."""
+
+    def __init__(self, model: Model, run: Run, step: Run | None = None) -> None:
+        self.context = TaskContext(model=model, run=run, step=step or run)
+
+    def predict(self, *, on_text: OnText | None = None, **asked: Any) -> Any:
+        return self.answer(make_request(self.context.model, **asked), on_text)
+
+    def answer(self, request: Request, on_text: OnText | None = None) -> Any:
+        task, items = task_and_items(self.context.model, request)
+        return one_or_all([self.answer_item(task, item, on_text) for item in items])
+
+    def answer_item(self, task: Task, item: Item, on_text: OnText | None = None) -> Any:
+        """A text that the task did not write piece by piece goes to `on_text` whole."""
+        if on_text is None:
+            return task.answer(self.context, item)
+        has_written = False
+
+        def write(piece: str) -> None:
+            nonlocal has_written
+            has_written = True
+            on_text(piece)
+
+        answer = task.answer(replace(self.context, on_text=write), item)
+        if isinstance(answer, str) and answer and not has_written:
+            on_text(answer)
+        return answer
+
+
+def task_and_items(model: Model, request: Request) -> tuple[Task, list[Item]]:
+    """Needs no graph, so a wrong setting can be told before the wait for the model."""
+    task = make_task(request.task, request.settings)
+    texts, pairs = request.texts, request.pairs
+    groups = task.group(model, texts, pairs) if texts and hasattr(task, "group") else None
+    columns = {
+        "text": [tuple(group) for group in groups or _paired(texts, pairs)],
+        "image": [(image,) for image in request.images],
+        "audio": [(sound,) for sound in request.sounds],
+    }
+    count = max(map(len, columns.values()))
+    if any(len(column) not in (0, 1, count) for column in columns.values()):
+        counts = ", and ".join(f"{len(each)} of {kind}" for kind, each in columns.items() if each)
+        raise UsageError(
+            f"the inputs are uneven: {counts}", "give as many of each, or one for all the items"
+        )
+    filled = (each if len(each) == count else (each or [()]) * count for each in columns.values())
+    return task, [Item(texts=t, images=i, sounds=s) for t, i, s in zip(*filled, strict=True)]
+
+
+def one_or_all(answers: list[Any]) -> Any:
+    return answers[0] if len(answers) == 1 else answers
+
+
+def _paired(texts: Sequence[str], pairs: Sequence[str]) -> list[Sequence[str]]:
+    if not pairs:
+        return [(text,) for text in texts]
+    if len(texts) != len(pairs):
+        raise UsageError(
+            f"the pairs are uneven: {len(texts)} of text, and {len(pairs)} of text_pair",
+            "give one `--text-pair` for each `--text`",
+        )
+    return list(zip(texts, pairs, strict=True))

@@ -1,1 +1,0 @@
-"""From text to a model's inputs, and from its outputs to an answer."""

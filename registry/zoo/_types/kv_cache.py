@@ -1,0 +1,44 @@
+"""A decoder's key-value cache, by the names that optimum gives its inputs and outputs."""
+
+from typing import Any
+
+from zoo._types.model import GraphInfo, TensorInfo
+
+_PAST, _PRESENT = "past_key_values.", "present."
+
+BRANCH = "use_cache_branch"
+"""optimum's merged decoders take this flag, which is false while the cache is empty."""
+
+
+def is_cache(name: str) -> bool:
+    return name.startswith(_PAST) or name == BRANCH
+
+
+def as_input(output: str) -> str:
+    """The input that an output of the cache is fed back to."""
+    return _PAST + output.removeprefix(_PRESENT) if output.startswith(_PRESENT) else output
+
+
+def carried(graph: GraphInfo) -> dict[str, str]:
+    """Each input that one step hands to the next, with the output that it comes from."""
+    inputs = {info.name for info in graph.inputs if info.name.startswith(_PAST)}
+    return {as_input(out.name): out.name for out in graph.outputs if as_input(out.name) in inputs}
+
+
+def empty_cache(graph: GraphInfo, batch: int) -> dict[str, Any]:
+    """The cache before the first token."""
+    import numpy as np
+
+    names = carried(graph)
+    return {
+        info.name: np.zeros(_empty_shape(info, batch), info.dtype)
+        for info in graph.inputs
+        if info.name in names or info.name == BRANCH
+    }
+
+
+def _empty_shape(info: TensorInfo, batch: int) -> list[int]:
+    return [
+        size if isinstance(size, int) else 0 if axis else batch
+        for axis, size in enumerate(info.shape or ())
+    ]
