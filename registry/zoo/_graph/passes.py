@@ -57,10 +57,15 @@ def lower_to_standard(model: ir.Model) -> tuple[ir.Model, list[str]]:
     """
     applied: list[str] = []
     remaining = _count_foreign(model)
+    spare = None  # Most passes find nothing to do, and can share one copy.
     with collected_notes():  # What is left alone shows as an operator that the evaluator lacks.
         for spec in discover().specs(PassSpec):
             if remaining and spec.kind == "lower":
-                result = _run_if_installed(model.clone(), spec)
+                spare = spare or model.clone()
+                result = _run_if_installed(spare, spec)
+                if result is not None and not result.modified:
+                    continue
+                spare = None
                 if result is not None and (count := _count_foreign(result.model)) < remaining:
                     model, remaining = result.model, count
                     applied.append(spec.name)
