@@ -17,6 +17,7 @@ from zoo._cli.main import cli
 
 ROOT = Path(__file__).parents[2]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PAGES["operators.md"] = ROOT / "docs/internals/operators.md"
 del PAGES["plugins.md"]
 EVERY_PAGE = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
