@@ -71,6 +71,14 @@ def test_an_mp3_that_states_no_length_is_read_to_the_end():
     assert len(read_sound(after_the_header, 16_000)) == pytest.approx(73_000, abs=1_000)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_bytes_that_only_look_like_a_frame_add_no_sound(seed):
+    junk = b"APETAGEX\xff\xfb\x90\0" + np.random.default_rng(seed).bytes(20_000)
+    assert_is_the_chord(saved(SOUND, 16_000, "MP3") + junk, 0.05)
+    with pytest.raises(ZooError, match="no sound file"):
+        read_sound(junk, 16_000)
+
+
 FAST = chord(2, 48_000)
 
 
