@@ -6,6 +6,14 @@ from zoo._conformance.suites import (
     ImporterSuite,
     PassSuite,
     SourceSuite,
+    TaskSuite,
 )
 
-__all__ = ["BackendSuite", "ExporterSuite", "ImporterSuite", "PassSuite", "SourceSuite"]
+__all__ = [
+    "BackendSuite",
+    "ExporterSuite",
+    "ImporterSuite",
+    "PassSuite",
+    "SourceSuite",
+    "TaskSuite",
+]

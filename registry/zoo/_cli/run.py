@@ -210,7 +210,7 @@ def _columns(task: TaskSpec, rows: Sequence[dict[str, Any]], is_scored: bool) ->
 
 def _cell(row: dict[str, Any], key: str) -> str:
     """A label speaks for itself."""
-    return "" if key not in row else f"{key}=" * (key != "label") + _brief(row[key])
+    return "-" if key not in row else f"{key}=" * (key != "label") + _brief(row[key])
 
 
 def _brief(value: Any) -> str:

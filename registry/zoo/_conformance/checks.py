@@ -15,6 +15,9 @@ from zoo._base.hashes import file_hash
 from zoo._plugins.choice import Choice, choose
 from zoo._plugins.declarations import missing_requirements
 from zoo._plugins.discovery import S, discover
+from zoo._types.model import Model
+
+Sample = str | Path | Model | None
 
 
 class Fault(BaseException):
@@ -36,8 +39,11 @@ class Checks(Generic[S]):
 
     _kind: ClassVar[type[Any]]
 
-    def __init__(self, choice: Choice[S], sample: str | Path | None, folder: Path) -> None:
-        self._choice, self._given, self._folder = choice, sample, folder
+    def __init__(self, choice: Choice[S], sample: Sample, folder: Path) -> None:
+        self._choice, self._folder = choice, folder
+        self._given, self._given_model = (
+            (None, sample) if isinstance(sample, Model) else (sample, None)
+        )
         self._count = 0
 
     @classmethod
@@ -59,7 +65,7 @@ class Checks(Generic[S]):
 
 
 def perform(
-    checks: type[Checks[Any]], check: str, name: str, sample: str | Path | None, folder: Path
+    checks: type[Checks[Any]], check: str, name: str, sample: Sample, folder: Path
 ) -> Outcome:
     os.environ["ZOO_HOME"] = str(folder / "store")
     try:

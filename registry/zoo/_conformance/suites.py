@@ -12,11 +12,13 @@ import pytest
 
 from zoo._base.errors import ZooError
 from zoo._conformance.backends import BackendChecks
-from zoo._conformance.checks import Checks, Outcome, perform
+from zoo._conformance.checks import Checks, Outcome, Sample, perform
 from zoo._conformance.exporters import ExporterChecks
 from zoo._conformance.importers import ImporterChecks
 from zoo._conformance.passes import PassChecks
 from zoo._conformance.sources import SourceChecks
+from zoo._conformance.tasks import TaskChecks
+from zoo._types.model import Model
 from zoo._worker.worker import StandingWorker
 
 # One serves every test, until a fixture changes what a process starts with.
@@ -68,7 +70,7 @@ class _Suite:
     def __init_subclass__(cls) -> None:
         # A plain value is shorter to write than the fixture that it stands for.
         value = vars(cls).get("sample")
-        if isinstance(value, str | os.PathLike | onnx.ModelProto | ir.Model):
+        if isinstance(value, str | os.PathLike | onnx.ModelProto | ir.Model | Model):
             cls.sample = pytest.fixture(name="sample")(lambda self: value)
 
     @pytest.fixture(name="sample")
@@ -109,7 +111,15 @@ class ExporterSuite(_Suite):
     _checks = ExporterChecks
 
 
-def _portable(sample: Any, folder: Path) -> str | Path | None:
+class TaskSuite(_Suite):
+    """`sample` is a small model for the task: its path, or the `Model` that an import gave."""
+
+    _checks = TaskChecks
+
+
+def _portable(sample: Any, folder: Path) -> Sample:
+    if isinstance(sample, Model):
+        return sample
     if isinstance(sample, onnx.ModelProto | ir.Model):
         proto = ir.to_proto(sample) if isinstance(sample, ir.Model) else sample
         onnx.save(proto, path := folder / "sample.onnx")

@@ -1,3 +1,5 @@
+import pytest
+
 from zoo._cli.run import answer_lines
 
 
@@ -42,3 +44,19 @@ def test_a_detection_shows_its_corners():
     lines = answer_lines("object-detection", [{"label": "cat", "score": 0.25, "box": box}])
     assert lines == ["cat  (4, 8) to (120, 64)  0.2500  #####"]
     assert answer_lines("object-detection", []) == ["no objects found"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "lines"),
+    [
+        (0.123456789, ["0.123457"]),
+        (0, ["0"]),
+        (None, ["no answer"]),
+        ({"depth": 2.5, "box": [0] * 9}, ["depth  2.5", "box    [0, 0, 0, 0, 0, 0, ...]"]),
+        ([{"label": "cat", "at": 3, "score": 0.1}], ["cat  at=3  0.1000  ##"]),
+        ([{"from": 0, "to": 1.5}, {"from": 10}], ["from=0   to=1.5", "from=10  -"]),
+        ([True, [None]], ["1 of 2", "True", "", "2 of 2", "1 of 1", "no answer"]),
+    ],
+)
+def test_an_answer_of_any_shape_is_readable(answer, lines):
+    assert answer_lines("of-a-third-party", answer) == lines

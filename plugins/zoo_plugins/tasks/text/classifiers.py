@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -104,7 +105,10 @@ class TextRanking:
         return ranked_texts(passages, scores)
 
     def samples(self, context: TaskContext) -> Samples:
-        return text_samples(text_model(context), PAIRS)
+        model = text_model(context)
+        # A lone passage is always the best one, so all but the first get a rival.
+        texts = [PAIRS[0], *((*pair, before[1]) for before, pair in pairwise(PAIRS))]
+        return text_samples(model, texts, [model.row(*pair) for pair in PAIRS])
 
     def distance(self, expected: list[Prediction], found: list[Prediction]) -> float:
         return best_differs(expected, found, ("index",))
