@@ -3,6 +3,7 @@
 from zoo._base.cpus import thread_limit
 from zoo._base.errors import Unavailable, UsageError, ZooError
 from zoo._base.events import note, progress, warn
+from zoo._base.expansion import check_expansion, check_zip_expansion, check_zip_methods
 from zoo._graph.load import load_graph
 from zoo._plugins.tokenizer_classes import tokenizer_class_of
 from zoo._runtime.cuts import report_cut
@@ -14,6 +15,7 @@ from zoo._types.importers import Conversion, Decline, Graph, Importer, ImportReq
 from zoo._types.model import DimRange, GraphInfo, Model, TensorInfo, ValueRange, described
 from zoo._types.sources import FileInfo, Location, Snapshot, Source
 from zoo._types.specs import BackendSpec, ExporterSpec, ImporterSpec, PassSpec, SourceSpec, TaskSpec
+from zoo._types.stamp import Stamp
 from zoo._types.tasks import Batch, Item, OnText, Run, Samples, Task, TaskContext
 
 __all__ = [
@@ -45,6 +47,7 @@ __all__ = [
     "Snapshot",
     "Source",
     "SourceSpec",
+    "Stamp",
     "Task",
     "TaskContext",
     "TaskSpec",
@@ -53,6 +56,9 @@ __all__ = [
     "UsageError",
     "ValueRange",
     "ZooError",
+    "check_expansion",
+    "check_zip_expansion",
+    "check_zip_methods",
     "described",
     "hookimpl",
     "kv_cache",

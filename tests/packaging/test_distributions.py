@@ -9,7 +9,12 @@ from packaging.requirements import Requirement
 
 from support.installing import EXTRAS, PROJECT, call, check_main_job
 
-PACKAGES = ("registry/zoo/", "importers/zoo_importers/", "plugins/zoo_plugins/")
+PACKAGES = (
+    "registry/zoo/",
+    "importers/zoo_importers/",
+    "plugins/zoo_plugins/",
+    "plugins/zoo_coreml/",
+)
 CATALOGUE = ("zoo.yaml", "zoo.lock")
 
 

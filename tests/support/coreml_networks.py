@@ -5,10 +5,10 @@ import onnx
 import onnx_ir as ir
 import onnxruntime
 
+from zoo.graph import Builder
+from zoo_coreml.library import coremltools
 from zoo_importers.coreml.features import declare_all
 from zoo_importers.coreml.networks.conversion import convert
-from zoo_plugins._coreml.library import coremltools
-from zoo_plugins._graphs.builder import Builder
 
 
 def noise(*shape, seed=0):
@@ -39,7 +39,7 @@ def converted(spec, **shapes):
         inputs.values(),
         outputs,
         nodes=op.nodes,
-        initializers=op.tape.initializers,
+        initializers=op.initializers,
         opset_imports={"": 17},
         name="network",
     )

@@ -6,10 +6,10 @@ import onnx_ir as ir
 import onnxruntime
 from google.protobuf.json_format import ParseDict
 
+from zoo_coreml.library import coremltools
 from zoo_importers._usage.config import Config
 from zoo_importers.coreml.dispatch import unsupported_any
 from zoo_importers.coreml.graph import build_graph
-from zoo_plugins._coreml.library import coremltools
 
 DOUBLE, INTEGER, TEXT = {"doubleType": {}}, {"int64Type": {}}, {"stringType": {}}
 BY_TEXT = {"dictionaryType": {"stringKeyType": {}}}

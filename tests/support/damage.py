@@ -76,7 +76,7 @@ def _changed_json(content, random):
 
 def _message_for(name):
     if name.endswith(".mlmodel"):
-        from zoo_plugins._coreml.library import coremltools
+        from zoo_coreml.library import coremltools
 
         return coremltools().proto.Model_pb2.Model
     return {"onnx": onnx.ModelProto, "pb": onnx.TensorProto}.get(name.rpartition(".")[2])

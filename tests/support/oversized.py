@@ -73,7 +73,7 @@ def nested_graphs(folder):
 
 def nested_coreml(deeper):
     def write(folder):
-        from zoo_plugins._coreml.library import coremltools
+        from zoo_coreml.library import coremltools
 
         spec = coremltools().proto.Model_pb2.Model(specificationVersion=1)
         inner = spec
@@ -91,7 +91,7 @@ def inner_block(outer):
 
 
 def swelling_blob(folder):
-    from zoo_plugins._coreml.library import coremltools
+    from zoo_coreml.library import coremltools
 
     write_coreml_program(folder)
     path = next(folder.rglob("*.mlmodel"))

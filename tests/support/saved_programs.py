@@ -5,7 +5,7 @@ import io
 
 import numpy as np
 
-from zoo_plugins._coreml.library import coremltools
+from zoo_coreml.library import coremltools
 
 ct = coremltools()
 mb = ct.converters.mil.Builder

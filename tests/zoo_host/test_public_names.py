@@ -14,6 +14,7 @@ import msgspec
 import pytest
 
 import zoo
+import zoo.graph
 import zoo.plugin
 import zoo.testing
 from zoo._cli.main import cli
@@ -68,7 +69,7 @@ def command_lines(title, command):
 
 
 def public_lines():
-    modules = (zoo, zoo.plugin, zoo.testing)
+    modules = (zoo, zoo.graph, zoo.plugin, zoo.testing)
     return [*(line for m in modules for line in python_lines(m)), *command_lines("zoo", cli)]
 
 

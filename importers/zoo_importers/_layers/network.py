@@ -5,12 +5,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import onnx_ir as ir
 
+from zoo.graph import Builder, build_model
 from zoo_importers._pretrained.weights.collection import Weights
 from zoo_importers._pretrained.weights.stored import Floats, StoredTensor
-from zoo_plugins._graphs.builder import Builder
 
 OPSET = 17
-IR_VERSION = 8
 # Low enough that softmax gives exactly zero, and still finite in float16 once a score is added.
 MASKED = -30000.0
 
@@ -34,7 +33,7 @@ class Network:
         array = np.array(value, np.float32 if isinstance(value, float) else np.int64)
         name = f"const_{array if array.ndim == 0 else value!s}".replace(" ", "")
         if name not in self._constants:
-            self._constants[name] = self.op.tape.initializer(ir.Tensor(array, name=name))
+            self._constants[name] = self.op.initializer(ir.Tensor(array, name=name))
         return self._constants[name]
 
     def computed(self, name: str, shape: Sequence[int], read: Callable[[], Floats]) -> ir.Value:
@@ -42,7 +41,7 @@ class Network:
         tensor = ir.LazyTensor(
             lambda: ir.Tensor(read()), ir.DataType.FLOAT, ir.Shape(shape), name=name
         )
-        return self.op.tape.initializer(tensor)
+        return self.op.initializer(tensor)
 
     def stored(self, name: str, tensor: StoredTensor, *, transposed: bool = False) -> ir.Value:
         """The initializer for a tensor. However often it is asked for, it is stored once."""
@@ -88,15 +87,14 @@ class Network:
         return self.op.Range(self.constant(0), length, self.constant(1))
 
     def model(self, name: str, outputs: Sequence[ir.Value]) -> ir.Model:
-        graph = ir.Graph(
+        return build_model(
+            self.op.nodes,
             list(self.inputs.values()),
             outputs,
-            nodes=self.op.tape.nodes,
-            initializers=[value for value in self.op.tape.initializers if value.uses()],
-            opset_imports={"": OPSET},
+            opsets={"": OPSET},
+            initializers=[value for value in self.op.initializers if value.uses()],
             name=name,
         )
-        return ir.Model(graph, ir_version=IR_VERSION, producer_name="zoo")
 
 
 def named(value: ir.Value, name: str, dims: Dims) -> ir.Value:

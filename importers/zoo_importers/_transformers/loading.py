@@ -11,9 +11,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from zoo.plugin import Unavailable, ZooError
+from zoo.plugin import Unavailable, ZooError, check_zip_expansion
 from zoo_importers._transformers.sizes import sized_by
-from zoo_plugins._expansion import check_zip_expansion
 
 _MODEL_MAPPINGS = {
     "feature-extraction": "MODEL_MAPPING",

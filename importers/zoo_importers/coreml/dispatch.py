@@ -2,13 +2,13 @@
 
 from functools import partial
 
+from zoo.graph import Builder
 from zoo_importers.coreml.classical import conversion as classical
 from zoo_importers.coreml.features import Message, Values
 from zoo_importers.coreml.networks import conversion as networks
 from zoo_importers.coreml.program import conversion as program
 from zoo_importers.coreml.program.constants import WeightFiles
 from zoo_importers.coreml.specs import type_of
-from zoo_plugins._graphs.builder import Builder
 
 
 def convert_any(

@@ -3,6 +3,7 @@
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
+from zoo.graph import Builder, build_model, infer_shapes
 from zoo.plugin import Graph, ValueRange, ZooError
 from zoo_importers._usage.config import Config
 from zoo_importers._usage.value_ranges import value_ranges
@@ -10,25 +11,21 @@ from zoo_importers.coreml.classical.conversion import declare_inputs
 from zoo_importers.coreml.dispatch import convert_any
 from zoo_importers.coreml.features import Message, Values, kind_of
 from zoo_importers.coreml.program.constants import WeightFiles
-from zoo_plugins._graphs.builder import Builder
-from zoo_plugins._graphs.shapes import infer_shapes
 
-_OPSET, _IR_VERSION = 17, 8
+_OPSET = 17
 
 
 def build_graph(spec: Message, weights: WeightFiles, config: Config) -> Graph:
     op, signature = Builder(), declare_inputs(spec)
     computed = convert_any(op, spec, dict(signature.inputs), weights)
     outputs = _outputs(op, spec, computed, signature.inputs)
-    graph = ir.Graph(
+    model = build_model(
+        op.nodes,
         list(signature.inputs.values()),
         outputs,
-        nodes=op.nodes,
-        initializers=op.tape.initializers,
-        opset_imports={"": _OPSET} | _other_opsets(op),
-        name="model",
+        opsets={"": _OPSET} | _other_opsets(op),
+        initializers=op.initializers,
     )
-    model = ir.Model(graph, ir_version=_IR_VERSION, producer_name="zoo")
     RemoveUnusedNodesPass()(model)
     if any(value.dtype is None or value.shape is None for value in outputs):
         infer_shapes(model)

@@ -4,13 +4,12 @@ import math
 
 from google.protobuf.message import DecodeError
 
-from zoo.plugin import Snapshot, ZooError, note, progress
+from zoo.plugin import Snapshot, ZooError, check_expansion, note, progress
+from zoo_coreml.library import coremltools
 from zoo_importers.coreml.features import Message
 from zoo_importers.coreml.program.constants import shape_of, stored_values
 from zoo_importers.coreml.program.conversion import main_block
 from zoo_importers.coreml.specs import stages_of, type_of
-from zoo_plugins._coreml.library import coremltools
-from zoo_plugins._expansion import check_expansion
 
 
 def read_spec(snapshot: Snapshot, file: str) -> Message:

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from zoo.plugin import Session, Unavailable
+from zoo_coreml.evaluation import evaluate
+from zoo_coreml.library import coremltools
 from zoo_importers.coreml.features import Message, enum_name, kind_of
 from zoo_importers.coreml.program.constants import operations_under
 from zoo_importers.coreml.program.conversion import main_block
 from zoo_importers.coreml.specs import type_of
-from zoo_plugins._coreml.evaluation import evaluate
-from zoo_plugins._coreml.library import coremltools
 
 
 def run_original(spec: Message, file: Path) -> Session:

@@ -2,7 +2,7 @@
 
 import onnx_ir as ir
 
-from zoo_plugins._graphs.builder import Builder
+from zoo.graph import Builder
 
 
 def nearest_to_centres(op: Builder, x: ir.Value, axis: int, size: ir.Value) -> ir.Value:

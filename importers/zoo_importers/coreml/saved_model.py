@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from zoo.plugin import Conversion, Plan, Session, Snapshot, ZooError
+from zoo.plugin import Conversion, Plan, Session, Snapshot, Stamp, ZooError
 from zoo_importers._usage.config import find_config, read_config
 from zoo_importers.coreml.choice import leading_files
 from zoo_importers.coreml.dispatch import unsupported_any
@@ -11,7 +11,6 @@ from zoo_importers.coreml.loading import read_spec, weight_files
 from zoo_importers.coreml.original import run_original
 from zoo_importers.coreml.program.constants import Array
 from zoo_importers.coreml.purpose import labels_of, picture_settings, task_of
-from zoo_plugins._graphs.stamp import read_stamp
 
 
 class SavedModel:
@@ -26,7 +25,7 @@ class SavedModel:
         self._weight_files = weight_files(self._spec, file, snapshot)
         self._config_file = find_config(snapshot, file)
         self._config = read_config(snapshot, self._config_file)
-        self._stamp = read_stamp(self._spec.description.metadata.userDefined, file)
+        self._stamp = Stamp.read(self._spec.description.metadata.userDefined, file)
 
     def plan(self, task: str | None) -> Plan:
         files = [*leading_files(self._snapshot, self._file), self._file]

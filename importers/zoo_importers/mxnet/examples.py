@@ -9,11 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from zoo.plugin import Snapshot
+from zoo.plugin import Snapshot, check_zip_methods
 from zoo_importers._json_files import load_json
 from zoo_importers.mxnet.params import Sizes
 from zoo_importers.mxnet.symbol import Node
-from zoo_plugins._expansion import check_zip_methods
 
 SERVER_SIGNATURE, BUNDLE = "signature.json", "io.npz"
 

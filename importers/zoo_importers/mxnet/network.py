@@ -9,10 +9,10 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
+from zoo.graph import Builder, infer_node
 from zoo.plugin import ValueRange
 from zoo_importers.mxnet.dimensions import Dim, Dimensions, Misfit
 from zoo_importers.mxnet.params import Array
-from zoo_plugins._graphs.builder import Builder
 
 OPSET = 17
 
@@ -86,7 +86,7 @@ class Network(Builder):
             return ir.Tensor(read().astype(dtype.numpy(), order="C", copy=False))
 
         name = self.unique_name(name)
-        return self.tape.initializer(ir.LazyTensor(load, dtype, ir.Shape(shape), name=name))
+        return self.initializer(ir.LazyTensor(load, dtype, ir.Shape(shape), name=name))
 
     def rearranged(
         self, result: ir.Value, sources: Sequence[ir.Value], how: Callable[..., Array]
@@ -255,18 +255,15 @@ class Network(Builder):
 def _infer(values: Sequence[ir.Value]) -> None:
     node = values[0].producer()
     assert node is not None
-    types, contents = {}, {}
-    for each in filter(None, node.inputs):
-        types[str(each.name)] = ir.serde.serialize_value(each).type
-        if each.dtype == ir.DataType.INT64 and each.const_value is not None and rank(each) <= 1:
-            contents[str(each.name)] = ir.serde.serialize_tensor(each.const_value)
-    schema = onnx.defs.get_schema(node.op_type, OPSET)
     try:
-        found = onnx.shape_inference.infer_node_outputs(
-            schema, ir.serde.serialize_node(node), types, contents
-        )
+        inferred = infer_node(node, OPSET, read=_sizes_in)
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
         raise Misfit(str(error).splitlines()[0]) from None
-    for value in values:
-        value.type = ir.serde.deserialize_type_proto_for_type(found[str(value.name)])
-        value.shape = ir.serde.deserialize_type_proto_for_shape(found[str(value.name)])
+    for value, found in zip(values, inferred, strict=True):
+        value.type, value.shape = found.type, found.shape
+
+
+def _sizes_in(value: ir.Value) -> ir.TensorProtocol | None:
+    tensor = value.const_value
+    is_vector = tensor is not None and rank(value) <= 1
+    return tensor if is_vector and value.dtype == ir.DataType.INT64 else None

@@ -12,8 +12,7 @@ import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 
-from zoo.plugin import ZooError
-from zoo_plugins._expansion import check_expansion
+from zoo.plugin import ZooError, check_expansion
 
 Array = npt.NDArray[Any]
 Sizes = tuple[int, ...]

@@ -8,6 +8,7 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
+from zoo.graph import build_model
 from zoo.plugin import Graph, TensorInfo, ZooError
 from zoo_importers.mxnet.checks import UNSUPPORTED_HINT
 from zoo_importers.mxnet.dimensions import Dimensions, Misfit
@@ -16,8 +17,6 @@ from zoo_importers.mxnet.operators import OPERATORS
 from zoo_importers.mxnet.operators.table import Unsupported, computed_type
 from zoo_importers.mxnet.params import Stored
 from zoo_importers.mxnet.symbol import Node, Output, Symbol
-
-_IR_VERSION = 8
 
 
 @dataclass(frozen=True)
@@ -65,15 +64,14 @@ class Translation:
         # The names of the sizes on the way mean nothing outside this pass.
         for value in {value for node in op.nodes for value in node.outputs} - set(outputs):
             value.shape = value.type = value.const_value = None
-        graph = ir.Graph(
+        model = build_model(
+            op.nodes,
             list(self._inputs.values()),
             outputs,
-            nodes=op.nodes,
-            initializers=op.tape.initializers,
-            opset_imports={"": OPSET},
+            opsets={"": OPSET},
+            initializers=op.initializers,
             name="mxnet",
         )
-        model = ir.Model(graph, ir_version=_IR_VERSION, producer_name="zoo")
         RemoveUnusedNodesPass()(model)
         return Graph(model=model, dims=op.dimensions.ranges(), values=op.values)
 

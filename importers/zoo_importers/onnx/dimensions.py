@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 import onnx_ir as ir
 
+from zoo.graph import shaped_values
 from zoo.plugin import DimRange
 from zoo_importers._usage.config import Config, longest_sequence
-from zoo_plugins._graphs.traversal import all_graphs, values_of
 
 # What producers write for "any size". Two such dimensions need not be equal.
 _PLACEHOLDERS = frozenset({None, "", "?", "*", "-1", "None"})
@@ -16,12 +16,7 @@ _TOKEN_INPUTS = frozenset({"input_ids", "attention_mask", "token_type_ids", "pos
 
 def name_free_dimensions(model: ir.Model) -> None:
     """Give each free dimension of an input a name of its own, such as `image_dim0`."""
-    shaped = [
-        (value, value.shape)
-        for graph in all_graphs(model)
-        for value in values_of(graph)
-        if value.shape is not None
-    ]
+    shaped = [(value, value.shape) for value in shaped_values(model) if value.shape is not None]
     taken = {str(dim) for _, shape in shaped for dim in shape}
     inputs = {value for value in model.graph.inputs if not value.is_initializer()}
     for value, shape in shaped:

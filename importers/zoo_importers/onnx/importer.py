@@ -5,7 +5,7 @@ from pathlib import Path
 
 import onnx
 
-from zoo.plugin import Conversion, Decline, Graph, ImportRequest, Plan, Snapshot, progress
+from zoo.plugin import Conversion, Decline, Graph, ImportRequest, Plan, Snapshot, Stamp, progress
 from zoo_importers._usage.config import find_config, read_config
 from zoo_importers._usage.task import class_labels
 from zoo_importers._usage.value_ranges import value_ranges
@@ -15,7 +15,6 @@ from zoo_importers.onnx.loading import load_model
 from zoo_importers.onnx.parsing import parse_model
 from zoo_importers.onnx.sentences import find_use, stored_modules
 from zoo_importers.onnx.weights import find_sidecars
-from zoo_plugins._graphs.stamp import Stamp, read_stamp
 
 
 class OnnxImporter:
@@ -78,4 +77,4 @@ def _parse(snapshot: Snapshot, file: str) -> onnx.ModelProto:
 
 
 def _stamp(proto: onnx.ModelProto, file: str) -> Stamp:
-    return read_stamp({entry.key: entry.value for entry in proto.metadata_props}, file)
+    return Stamp.read({entry.key: entry.value for entry in proto.metadata_props}, file)

@@ -6,11 +6,11 @@ from pathlib import Path
 import onnx
 import onnx_ir as ir
 
+from zoo.graph import all_graphs
 from zoo.plugin import ZooError, load_graph, note
 from zoo_importers.onnx.protos import all_bodies
 from zoo_importers.onnx.sparse import densify
 from zoo_importers.onnx.weights import check_tensors, lazy_external, open_external
-from zoo_plugins._graphs.traversal import all_graphs
 
 # Runtimes infer shapes from small constants, and read them only from the graph's own file.
 _SMALLEST_EXTERNAL = 4096

@@ -7,11 +7,10 @@ from pathlib import Path
 import onnx
 import onnx_ir as ir
 
-from zoo.plugin import Snapshot, ZooError
+from zoo.plugin import Snapshot, ZooError, check_expansion
 from zoo_importers.onnx.parsing import FETCH_AGAIN
 from zoo_importers.onnx.protos import all_tensors
 from zoo_importers.onnx.wiring import EXPORT_AGAIN
-from zoo_plugins._expansion import check_expansion
 
 _MOST_AXES = 64
 _VALUE_FIELDS = [f"{kind}_data" for kind in ("float", "double", "int32", "int64", "uint64")]

@@ -8,8 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from zoo.plugin import Snapshot, ZooError
-from zoo_plugins._expansion import check_expansion, check_zip_methods
+from zoo.plugin import Snapshot, ZooError, check_expansion, check_zip_methods
 
 Format = Literal["torchscript", "pt2", "compiled", "pickle", "obsolete"]
 

@@ -10,6 +10,7 @@ import torch
 from torch.utils import _pytree as pytree
 from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
+from zoo.graph import shaped_values
 from zoo.plugin import DimRange, UsageError, ValueRange, ZooError
 from zoo_importers.torchscript.examples import (
     check_names,
@@ -23,7 +24,6 @@ from zoo_importers.torchscript.modes import check_mode, is_always_random
 from zoo_importers.torchscript.runner import Example, Runner
 from zoo_importers.torchscript.signature import Signature
 from zoo_importers.torchscript.trees import Slot, Tree, leaves, mapped, slots
-from zoo_plugins._graphs.shapes import shaped_values
 
 
 class ExportedSource:

@@ -3,10 +3,9 @@
 import onnx_ir as ir
 from onnx_ir.passes import common
 
+from zoo.graph import all_graphs, infer_shapes, nodes_under
 from zoo_importers.torchscript.signature import Signature
 from zoo_importers.torchscript.trees import Slot, slots
-from zoo_plugins._graphs.shapes import infer_shapes
-from zoo_plugins._graphs.traversal import all_graphs, nodes_under
 
 _SHAPED_BY_VALUES = ("NonZero", "Unique", "NonMaxSuppression", "Compress", "Loop")
 _TYPES = {dtype.numpy().name: dtype for dtype in ir.DataType if 0 < dtype <= ir.DataType.BFLOAT16}

@@ -21,7 +21,7 @@ def add_sentence_embedding(graph: ir.Graph, modules: SentenceModules, snapshot: 
     net.inputs["attention_mask"] = values["attention_mask"]
     width = int(str(list(hidden.shape or ())[-1]))
     pooled = sentence_embedding(net, hidden, width, modules, lambda f: open_weights(snapshot, [f]))
-    for value in net.op.tape.initializers:
+    for value in net.op.initializers:
         graph.register_initializer(value)
-    graph.extend(net.op.tape.nodes)
+    graph.extend(net.op.nodes)
     graph.outputs.append(pooled)

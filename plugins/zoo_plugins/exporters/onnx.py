@@ -5,11 +5,10 @@ from pathlib import Path
 import onnx
 import onnx_ir as ir
 
-from zoo.plugin import ExportRequest, load_graph, note, progress
-from zoo_plugins._graphs.ir_version import lowest_ir_version
-from zoo_plugins._graphs.stamp import Stamp, write_stamp
-from zoo_plugins._graphs.traversal import all_graphs, tensors_of
+from zoo.graph import all_graphs, tensors_of
+from zoo.plugin import ExportRequest, Stamp, load_graph, note, progress
 from zoo_plugins.exporters.validity import make_valid
+from zoo_plugins.passes.ir_version import lowest_ir_version
 
 # Protobuf's limit, less room for the metadata that is added here.
 ONE_FILE_LIMIT = onnx.checker.MAXIMUM_PROTOBUF - 2**24
@@ -25,7 +24,7 @@ class OnnxExporter:
         make_valid(model)
         model.ir_version = lowest_ir_version(model)
         stamp = Stamp(request.task, tuple(request.labels), dict(request.dims))
-        write_stamp(stamp, model.metadata_props)
+        stamp.write(model.metadata_props)
 
         request.folder.mkdir(parents=True, exist_ok=True)
         if request.graph.stat().st_size + _external_bytes(model) < ONE_FILE_LIMIT:

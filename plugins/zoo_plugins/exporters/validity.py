@@ -2,10 +2,8 @@
 
 import onnx_ir as ir
 
+from zoo.graph import all_graphs, infer_shapes, opset_of
 from zoo.plugin import ZooError, note
-from zoo_plugins._graphs.queries import opset_of
-from zoo_plugins._graphs.shapes import infer_shapes
-from zoo_plugins._graphs.traversal import all_graphs
 from zoo_plugins.passes.inline_functions import InlineFunctions
 from zoo_plugins.passes.lowering.base import Lowering
 from zoo_plugins.passes.lowering.simplified_layer_norm import LowerSimplifiedLayerNorm

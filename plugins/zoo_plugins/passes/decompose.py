@@ -5,10 +5,8 @@ from collections.abc import Iterator
 import onnx_ir as ir
 from onnx.defs import OpSchema
 
+from zoo.graph import graphs_under, infer_shapes, isolate, opset_of, subgraphs_of
 from zoo.plugin import ZooError, note
-from zoo_plugins._graphs.queries import opset_of
-from zoo_plugins._graphs.shapes import infer_shapes
-from zoo_plugins._graphs.traversal import graphs_under, subgraphs_of
 from zoo_plugins.passes.lowering.base import Lowering, Results
 from zoo_plugins.passes.lowering.site import NotUnderstood, Site
 from zoo_plugins.passes.opset.edit import Edit, Obstacle, Replacement
@@ -96,14 +94,8 @@ def _alone(site: Site) -> tuple[ir.Model, dict[ir.Value, ir.Value]]:
 
     inputs = [_stand_in(site, index) for index in range(len(node.inputs))]
     actual = {new: old for new, old in zip(inputs, node.inputs, strict=True) if new and old}
-    twin = ir.Node(
-        "", node.op_type, inputs, node.attributes.values(), num_outputs=len(node.outputs)
-    )
-    for index, value in enumerate(twin.outputs):
-        value.name = f"output_{index}" if site.wants(index) else ""
-    outputs = [value for value in twin.outputs if value.name]
-    graph = ir.Graph(list(actual), outputs, nodes=[twin], opset_imports={"": opset}, name="alone")
-    return ir.Model(graph, ir_version=10), actual
+    outputs = [f"output_{index}" if site.wants(index) else "" for index in range(len(node.outputs))]
+    return isolate(node, inputs, outputs, opset), actual
 
 
 def _stand_in(site: Site, index: int) -> ir.Value | None:

@@ -7,7 +7,7 @@ import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 from onnxscript.optimizer._constant_folding import FoldConstantsPass
 
-from zoo_plugins._graphs.traversal import all_graphs
+from zoo.graph import all_graphs
 from zoo_plugins.passes.opset.nodes import convert_or_explain
 
 # Anything larger is a weight, which is neither read nor written a second time.

@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 import onnx_ir as ir
 
-from zoo_plugins._graphs.inlining import domains_in_use, inline
-from zoo_plugins._graphs.shapes import infer_shapes
+from zoo.graph import infer_shapes
+from zoo_plugins.passes.inlining import domains_in_use, inline
 from zoo_plugins.passes.opset.nodes import convert_or_explain
 
 

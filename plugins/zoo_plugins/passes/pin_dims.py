@@ -2,13 +2,13 @@
 
 import onnx_ir as ir
 
-from zoo.plugin import UsageError
-from zoo_plugins._graphs.shapes import (
+from zoo.graph import (
     dimension_names,
     infer_shapes,
     replace_dimensions,
     shaped_values,
 )
+from zoo.plugin import UsageError
 
 _LARGEST = 2**31 - 1
 
@@ -27,8 +27,8 @@ class PinDims(ir.passes.InPlacePass):
         if not self._sizes:
             return ir.passes.PassResult(model, modified=False)
         graph = model.graph
-        free = {name for value in graph.inputs for name in dimension_names(value)}
-        derived = {name for value in graph.outputs for name in dimension_names(value)} - free
+        free = dimension_names(*graph.inputs)
+        derived = dimension_names(*graph.outputs) - free
         _check_names(self._sizes, free, derived)
 
         declared = {value: value.shape for value in graph.outputs}

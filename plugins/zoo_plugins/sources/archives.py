@@ -12,8 +12,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from zoo.plugin import ZooError, progress
-from zoo_plugins._expansion import check_expansion
+from zoo.plugin import ZooError, check_expansion, progress
 from zoo_plugins.sources.folder import stays_inside
 from zoo_plugins.sources.zip_streams import member_pieces, pieces_of
 

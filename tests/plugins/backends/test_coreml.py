@@ -14,10 +14,10 @@ from zoo._plugins.choice import choose
 from zoo._runtime.backend import Runtime
 from zoo._types.specs import BackendSpec
 from zoo.plugin import ZooError, load_graph
-from zoo_plugins._coreml.evaluation import evaluate
-from zoo_plugins._coreml.library import coremltools
-from zoo_plugins._coreml.metadata import write_outputs
+from zoo_coreml.evaluation import evaluate
+from zoo_coreml.library import coremltools
 from zoo_plugins.backends.coreml_runtime.session import CoreMLSession
+from zoo_plugins.exporters.coreml.metadata import write_outputs
 
 GRAPH = """
     g (float[2] "x:0", int64[2] ids, bool on) => (float[2] "y/0", int64[2] next, bool still) {

@@ -12,7 +12,7 @@ if not find_spec("coremltools"):
 
 from support.saved_programs import ct, mb, mil, normal, save_program
 from zoo.plugin import Unavailable, ZooError
-from zoo_plugins._coreml.evaluation import evaluate
+from zoo_coreml.evaluation import evaluate
 
 X = {"x": normal(2, 8)}
 
@@ -147,7 +147,7 @@ def test_inputs_that_core_ml_would_not_take_are_refused(tmp_path):
 def test_coremltools_is_imported_silently_and_without_torch():
     script = """if True:
         import sys
-        from zoo_plugins._coreml.library import coremltools
+        from zoo_coreml.library import coremltools
         coremltools()
         print(sorted({"torch", "transformers", "onnx"} & set(sys.modules)))"""
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

@@ -9,7 +9,7 @@ if not (find_spec("coremltools") and find_spec("torch")):
     pytest.skip("coremltools or torch is not installed", allow_module_level=True)
 
 from support.saved_programs import mb, normal, save_program
-from zoo_plugins._coreml.evaluation import evaluate
+from zoo_coreml.evaluation import evaluate
 
 torch = pytest.importorskip("torch")
 F, T = torch.nn.functional, torch.tensor

@@ -5,8 +5,8 @@ import zipfile
 import pytest
 
 from support.archives import pack
+from zoo._base import expansion
 from zoo.plugin import ZooError
-from zoo_plugins import _expansion
 from zoo_plugins.sources import archives
 from zoo_plugins.sources.archives import unpack
 
@@ -78,7 +78,7 @@ def test_a_gzip_with_a_changed_byte_is_refused(tmp_path):
     ],
 )
 def test_an_archive_that_is_no_model_is_refused(tmp_path, monkeypatch, members, message):
-    monkeypatch.setattr(_expansion, "ALWAYS_ALLOWED_BYTES", 1 << 20)
+    monkeypatch.setattr(expansion, "ALWAYS_ALLOWED_BYTES", 1 << 20)
     monkeypatch.setattr(archives, "MAX_MEMBERS", 3)
     with pytest.raises(ZooError, match=message):
         unpack(pack(tmp_path / "a.tar.gz", members), tmp_path / "out")

@@ -4,12 +4,11 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from zoo.plugin import Snapshot, ZooError
+from zoo.plugin import Snapshot, ZooError, check_expansion
 from zoo_importers._pretrained.weights.safetensors_file import read_safetensors
 from zoo_importers._pretrained.weights.stored import StoredTensor
 from zoo_importers._pretrained.weights.torch_file import read_torch
 from zoo_importers._wording import some_of
-from zoo_plugins._expansion import check_expansion
 
 _OLD_NAMES = {"LayerNorm.gamma": "LayerNorm.weight", "LayerNorm.beta": "LayerNorm.bias"}
 _WRONG_CONFIG = "use the config.json that was saved with these weights"

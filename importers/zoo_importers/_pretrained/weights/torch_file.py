@@ -7,10 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from zoo.plugin import ZooError
+from zoo.plugin import ZooError, check_zip_expansion
 from zoo_importers._pretrained.weights.stored import StoredTensor, damaged
 from zoo_importers._pretrained.weights.unpickler import AllowListUnpickler, PickledTensor
-from zoo_plugins._expansion import check_zip_expansion
 
 _ZIP_MAGIC = b"PK\x03\x04"
 _OLD_MAGIC = 0x1950A86A20F9469CFC6C

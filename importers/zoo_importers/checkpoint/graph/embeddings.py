@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from onnx_ir import Shape, Value
 
+from zoo.plugin import check_expansion
 from zoo_importers._layers.network import Network
 from zoo_importers._pretrained.weights.stored import Floats
 from zoo_importers.checkpoint.config import Config
-from zoo_plugins._expansion import check_expansion
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import onnx_ir as ir
 
+from zoo.graph import Builder
 from zoo.plugin import DimRange
 from zoo_importers.coreml.classical import linear, support_vectors, transforms, trees, vectorizing
 from zoo_importers.coreml.classical.refusals import refusal, unsupported_settings
@@ -29,7 +30,6 @@ from zoo_importers.coreml.features import (
     sizes_of,
 )
 from zoo_importers.coreml.specs import is_pipeline, models_in, stages_of, type_of
-from zoo_plugins._graphs.builder import Builder
 
 ConvertAny = Callable[[Builder, Message, Values], Values]
 

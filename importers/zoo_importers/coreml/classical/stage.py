@@ -14,10 +14,10 @@ import numpy as np
 import numpy.typing as npt
 import onnx_ir as ir
 
+from zoo.graph import Builder
 from zoo.plugin import ZooError
 from zoo_importers.coreml.features import Message, Values, kind_of
 from zoo_importers.coreml.specs import body_of
-from zoo_plugins._graphs.builder import Builder
 
 Array: TypeAlias = npt.NDArray[Any]
 
@@ -122,7 +122,7 @@ class Stage:
 
     def weight(self, values: npt.ArrayLike, stem: str) -> ir.Value:
         name = self.op.unique_name(stem)
-        return self.op.tape.initializer(ir.tensor(np.array(values, np.float64), name=name), name)
+        return self.op.initializer(ir.tensor(np.array(values, np.float64), name=name), name)
 
     def lookup(
         self,
@@ -142,10 +142,7 @@ class Stage:
         return self.ml("LabelEncoder", value, **table)
 
     def ml(self, op_type: str, value: ir.Value, **attributes: Any) -> ir.Value:
-        name = self.op.unique_name(op_type)
-        result = self.op.tape.op(op_type, [value], attributes, domain=ML_DOMAIN, name=name)
-        result.name = f"{name}:0"
-        return result
+        return self.op.node(f"{ML_DOMAIN}.{op_type}", value, **attributes)[0]
 
     def _only(self, features: Sequence[Message], side: str) -> Message:
         # Turi Create, the library under Create ML, may list a feature twice.

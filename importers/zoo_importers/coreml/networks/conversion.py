@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import onnx
 from onnx_ir import Value
 
+from zoo.graph import Builder
 from zoo.plugin import ZooError
 from zoo_importers.coreml.features import Message, Values
 from zoo_importers.coreml.networks import (
@@ -25,7 +26,6 @@ from zoo_importers.coreml.networks import (
 from zoo_importers.coreml.networks.blobs import Blobs
 from zoo_importers.coreml.networks.network import Layer, Network, rank
 from zoo_importers.coreml.specs import body_of
-from zoo_plugins._graphs.builder import Builder
 
 LAYERS: dict[str, Layer] = {
     **dense.LAYERS,

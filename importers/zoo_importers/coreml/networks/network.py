@@ -6,12 +6,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
-import onnx
 import onnx_ir as ir
 
+from zoo.graph import Builder, constant_of, infer_node
 from zoo.plugin import ZooError
 from zoo_importers.coreml.features import Message, enum_name
-from zoo_plugins._graphs.builder import Builder
 
 OPSET = 17
 FLOAT = ir.DataType.FLOAT
@@ -44,7 +43,7 @@ class Network(Builder):
 
     def weight(self, array: npt.NDArray[Any]) -> ir.Value:
         name = self.unique_name("weight")
-        return self._root.tape.initializer(ir.tensor(np.ascontiguousarray(array), name=name))
+        return self._root.initializer(ir.tensor(np.ascontiguousarray(array), name=name))
 
     def unique_name(self, stem: str) -> str:
         return self._outer.unique_name(stem)
@@ -192,19 +191,10 @@ def _infer(outputs: Sequence[ir.Value]) -> None:
         tensor = node.attributes["value"].as_tensor()
         outputs[0].dtype, outputs[0].shape = tensor.dtype, ir.Shape(tensor.numpy().shape)
         return
-    types, data = {}, {}
-    for value in node.inputs:
-        if value is not None and value.name:
-            types[value.name] = ir.serde.serialize_value(value).type
-            known = ir.convenience.get_const_tensor(value)
-            if known is not None and known.size <= _LONGEST_SHAPE:
-                data[value.name] = ir.serde.serialize_tensor(known)
-    # An input that is left out has the empty name, which must have a type too.
-    types[""] = onnx.TypeProto()
-    inferred = onnx.shape_inference.infer_node_outputs(
-        onnx.defs.get_schema(node.op_type, OPSET), ir.serde.serialize_node(node), types, data
-    )
-    for value in outputs:
-        found = inferred[value.name or ""]
-        value.type = ir.serde.deserialize_type_proto_for_type(found)
-        value.shape = ir.serde.deserialize_type_proto_for_shape(found)
+    for value, found in zip(outputs, infer_node(node, OPSET, read=_sizes_in), strict=True):
+        value.type, value.shape = found.type, found.shape
+
+
+def _sizes_in(value: ir.Value) -> ir.TensorProtocol | None:
+    tensor = constant_of(value)
+    return tensor if tensor is not None and tensor.size <= _LONGEST_SHAPE else None

@@ -7,13 +7,13 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
+from zoo.graph import Builder
 from zoo.plugin import ZooError
 from zoo_importers.coreml.networks import weights
 from zoo_importers.coreml.networks.elementwise import activation
 from zoo_importers.coreml.networks.indexing import reverse
 from zoo_importers.coreml.networks.network import FLOAT, Layer, Network, Params
 from zoo_importers.coreml.networks.weights import Floats
-from zoo_plugins._graphs.builder import Builder
 
 _SATURATING = {
     "sigmoid": "Sigmoid",

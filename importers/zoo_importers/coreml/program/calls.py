@@ -9,8 +9,8 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 import onnx_ir as ir
 
+from zoo.graph import Builder
 from zoo_importers.coreml.program.constants import Array, Shape, computed_dtype
-from zoo_plugins._graphs.builder import Builder
 
 FLOAT, INT64 = ir.DataType.FLOAT, ir.DataType.INT64
 END = np.iinfo(np.int64).max
@@ -59,8 +59,8 @@ def initializer(root: Builder, array: Array) -> ir.Value:
         return ir.Tensor(np.asarray(array, dtype.numpy(), order="C"), name=name)
 
     if array.size <= 1024 or dtype == ir.DataType.STRING:
-        return root.tape.initializer(widened())
-    return root.tape.initializer(ir.LazyTensor(widened, dtype, ir.Shape(array.shape), name=name))
+        return root.initializer(widened())
+    return root.initializer(ir.LazyTensor(widened, dtype, ir.Shape(array.shape), name=name))
 
 
 @dataclass(eq=False)

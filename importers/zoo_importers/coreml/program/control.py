@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
+from zoo.graph import Builder
 from zoo_importers.coreml.program.calls import INT64, Call, Converter, Refusal
-from zoo_plugins._graphs.builder import Builder
 
 _BOOL = ir.DataType.BOOL
 

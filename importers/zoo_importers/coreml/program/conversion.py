@@ -7,6 +7,7 @@ from functools import partial
 
 import onnx_ir as ir
 
+from zoo.graph import Builder
 from zoo.plugin import ZooError
 from zoo_importers.coreml.features import Message
 from zoo_importers.coreml.program import (
@@ -29,7 +30,6 @@ from zoo_importers.coreml.program.constants import (
     shape_of,
     stored_dtype,
 )
-from zoo_plugins._graphs.builder import Builder
 
 _CONVERTERS: dict[str, Converter] = {
     **control.CONVERTERS,

@@ -5,6 +5,7 @@ from typing import Any
 import onnx_ir as ir
 import torch
 
+from zoo.graph import nodes_under as onnx_nodes_under
 from zoo_importers._torch.editing import (
     FIRST_OPSET,
     FLOAT,
@@ -14,7 +15,6 @@ from zoo_importers._torch.editing import (
     Value,
     nodes_under,
 )
-from zoo_plugins._graphs.traversal import nodes_under as onnx_nodes_under
 
 # It gives back its argument, and no model has a use for it.
 _MARKER = "aten::resolve_neg"

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from zoo.plugin import Session, Unavailable
-from zoo_plugins._coreml.library import coremltools
+from zoo_coreml.library import coremltools
 
 
 class CoreMLBackend:

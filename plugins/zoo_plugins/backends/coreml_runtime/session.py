@@ -7,7 +7,7 @@ import numpy as np
 import onnx_ir as ir
 
 from zoo.plugin import ZooError
-from zoo_plugins._coreml.metadata import graph_names, read_outputs
+from zoo_plugins.exporters.coreml.metadata import graph_names, read_outputs
 
 
 class CoreMLSession:

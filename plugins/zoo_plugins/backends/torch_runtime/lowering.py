@@ -4,7 +4,7 @@ import pkgutil
 
 import onnx_ir as ir
 
-from zoo_plugins._graphs.queries import opset_of
+from zoo.graph import opset_of
 from zoo_plugins.backends.torch_runtime.kernels import KERNELS
 from zoo_plugins.passes.decompose import Decompose
 from zoo_plugins.passes.inline_functions import InlineFunctions

@@ -9,9 +9,8 @@ import onnx
 import onnx_ir as ir
 import torch
 
+from zoo.graph import opset_of, subgraphs_of
 from zoo.plugin import ZooError
-from zoo_plugins._graphs.queries import opset_of
-from zoo_plugins._graphs.traversal import subgraphs_of
 from zoo_plugins.backends.torch_runtime.graph import Graph, Node, Value
 from zoo_plugins.backends.torch_runtime.kernels import KERNELS
 from zoo_plugins.backends.torch_runtime.lowering import lower, operator_of

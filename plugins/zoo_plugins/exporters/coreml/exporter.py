@@ -7,11 +7,11 @@ from typing import Any, Literal
 import numpy as np
 
 from zoo.plugin import ExportRequest, TensorInfo, UsageError, ZooError, note, progress
-from zoo_plugins._coreml.library import coremltools
-from zoo_plugins._coreml.metadata import graph_names
+from zoo_coreml.library import coremltools
 from zoo_plugins._exactness.guard import check_constants
 from zoo_plugins._exactness.limits import INT32, Limits
 from zoo_plugins.exporters.coreml.features import described
+from zoo_plugins.exporters.coreml.metadata import graph_names
 from zoo_plugins.exporters.coreml.package import write_package
 from zoo_plugins.exporters.coreml.program import Program
 from zoo_plugins.exporters.coreml.swift import swift_caller
@@ -64,7 +64,7 @@ class _Evaluation:
     """Gives the package's results in float32, once they are seen to stay finite in float16."""
 
     def __init__(self, path: Path, weights: str, *, half: bool) -> None:
-        from zoo_plugins._coreml.evaluation import evaluate
+        from zoo_coreml.evaluation import evaluate
 
         self._exact = evaluate(path)
         self._rounded = evaluate(path, half=True) if half else None

@@ -8,7 +8,7 @@ from typing import Any
 import onnx_ir as ir
 
 from zoo.plugin import DimRange, ZooError
-from zoo_plugins._coreml.library import coremltools
+from zoo_coreml.library import coremltools
 from zoo_plugins.exporters.coreml.program import HIGHEST_RANK
 
 # Core ML refuses a range without an end.

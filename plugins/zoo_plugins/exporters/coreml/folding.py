@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 import onnx_ir as ir
-from onnx import ValueInfoProto, helper
 
+from zoo.graph import isolate
 from zoo_plugins.backends.ort.backend import onnxruntime  # type: ignore[attr-defined]
 from zoo_plugins.exporters.coreml.program import Array, Unsupported
 
@@ -27,18 +27,13 @@ def fold(node: ir.Node, inputs: Sequence[Any], opset: int) -> list[Array]:
 
 
 def _computed(node: ir.Node, inputs: Sequence[Any], opset: int) -> list[Array]:
-    names = ["" if value is None else f"x{index}" for index, value in enumerate(inputs)]
-    feed = {name: np.asarray(value) for name, value in zip(names, inputs, strict=True) if name}
+    feed = {f"x{index}": np.asarray(x) for index, x in enumerate(inputs) if x is not None}
+    declared = {
+        name: ir.val(name, ir.DataType.from_numpy(x.dtype), x.shape) for name, x in feed.items()
+    }
+    stand_ins = [declared.get(f"x{index}") for index in range(len(inputs))]
     results = [f"y{index}" for index in range(len(node.outputs))]
-    alone = helper.make_node(node.op_type, names, results, domain=node.domain)
-    alone.attribute.extend(map(ir.serde.serialize_attribute, node.attributes.values()))
-    declared = [
-        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
-        for name, x in feed.items()
-    ]
-    graph = helper.make_graph([alone], "fold", declared, [ValueInfoProto(name=y) for y in results])
-    imports = [helper.make_opsetid(*entry) for entry in {node.domain: 1, "": opset}.items()]
-    model = helper.make_model(graph, ir_version=10, opset_imports=imports)
+    model = ir.to_proto(isolate(node, stand_ins, results, opset))
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     options.enable_cpu_mem_arena = False

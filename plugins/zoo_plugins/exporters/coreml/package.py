@@ -11,12 +11,11 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from zoo.plugin import ExportRequest, ZooError, load_graph, note
-from zoo_plugins._coreml.library import coremltools
-from zoo_plugins._coreml.metadata import NAMES_KEY, write_outputs
-from zoo_plugins._graphs.stamp import Stamp, write_stamp
+from zoo.plugin import ExportRequest, Stamp, ZooError, load_graph, note
+from zoo_coreml.library import coremltools
 from zoo_plugins.exporters.coreml import features
 from zoo_plugins.exporters.coreml.features import Size
+from zoo_plugins.exporters.coreml.metadata import NAMES_KEY, write_outputs
 from zoo_plugins.exporters.coreml.program import Program, Value, is_fixed, is_float, mil
 from zoo_plugins.exporters.coreml.translation import has_converter, translate
 
@@ -39,7 +38,7 @@ def write_package(
     built.add_function("main", function)
     for name in _PASSES:
         mil.passes.pass_registry.PASS_REGISTRY[name](built)
-    write_stamp(Stamp(request.task, tuple(request.labels)), description.metadata.userDefined)
+    Stamp(request.task, tuple(request.labels)).write(description.metadata.userDefined)
 
     shutil.rmtree(path, ignore_errors=True)
     with tempfile.TemporaryDirectory(dir=path.parent, ignore_cleanup_errors=True) as scratch:

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import onnx_ir as ir
 
+from zoo.graph import nodes_under, subgraphs_of
 from zoo.plugin import ZooError
-from zoo_plugins._graphs.traversal import nodes_under, subgraphs_of
 from zoo_plugins.exporters.coreml.folding import fold
 from zoo_plugins.exporters.coreml.operators import OPERATORS
 from zoo_plugins.exporters.coreml.program import (

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from zoo_plugins._graphs.opset_builder import OpsetBuilder
-from zoo_plugins._graphs.queries import operands
+from zoo.graph import operands
 from zoo_plugins.passes.fusion.base import Editor, Fusion
 from zoo_plugins.passes.fusion.matching import FLOAT
 from zoo_plugins.passes.fusion.projections import Projection, joined, parts_of
 from zoo_plugins.passes.fusion.scores import Attending, attending_at
 from zoo_plugins.passes.fusion.shape_rules import Shape, broadcast
 from zoo_plugins.passes.fusion.size import ONE, Size
+from zoo_plugins.passes.opset_builder import OpsetBuilder
 
 # From [batch, sequence, heads, size] to [batch, heads, sequence, size], and back.
 _SWAP = [0, 2, 1, 3]

@@ -7,12 +7,11 @@ from typing import Any, ClassVar
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
-from zoo_plugins._graphs.names import Names
-from zoo_plugins._graphs.opset_builder import OpsetBuilder
-from zoo_plugins._graphs.queries import opset_of
+from zoo.graph import Names, opset_of
 from zoo_plugins.passes.fusion.matching import MICROSOFT, Matcher
 from zoo_plugins.passes.fusion.size import Size
 from zoo_plugins.passes.lowering.base import Lowering
+from zoo_plugins.passes.opset_builder import OpsetBuilder
 
 
 class Editor(Matcher):

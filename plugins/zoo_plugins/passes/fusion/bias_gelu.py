@@ -10,7 +10,7 @@ import numpy as np
 import onnx_ir as ir
 from numpy.polynomial import Polynomial
 
-from zoo_plugins._graphs.queries import operands
+from zoo.graph import operands
 from zoo_plugins.passes.fusion.base import Editor, Fusion
 from zoo_plugins.passes.fusion.matching import FLOAT
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 
 import onnx_ir as ir
 
-from zoo_plugins._graphs.queries import constant_of, operands
+from zoo.graph import constant_of, operands
 from zoo_plugins.passes.fusion.shapes import Shapes
 
 MICROSOFT = "com.microsoft"

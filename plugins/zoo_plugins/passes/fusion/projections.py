@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 import onnx_ir as ir
 
-from zoo_plugins._graphs.queries import operands
+from zoo.graph import operands
 from zoo_plugins.passes.fusion.base import Editor
 
 

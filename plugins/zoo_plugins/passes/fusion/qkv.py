@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from zoo_plugins._graphs.opset_builder import OpsetBuilder
-from zoo_plugins._graphs.queries import operands
+from zoo.graph import operands
 from zoo_plugins.passes.fusion.base import Editor, Fusion
 from zoo_plugins.passes.fusion.projections import Projection, joined, parts_of, projection_at
+from zoo_plugins.passes.opset_builder import OpsetBuilder
 
 _SPLIT_AS_INPUT_SINCE = 13
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from zoo_plugins._graphs.queries import operands
+from zoo.graph import operands
 from zoo_plugins.passes.fusion.matching import FLOAT, Matcher
 
 # Adding a number this low to a score gives the number itself, just as writing it there does.

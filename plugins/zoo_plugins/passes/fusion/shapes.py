@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
-from zoo_plugins._graphs.inference import Facts, declared_facts, infer_outputs
-from zoo_plugins._graphs.queries import constant_of, opset_of
+from zoo.graph import constant_of, opset_of
+from zoo_plugins.passes.facts import Facts, declared_facts, infer_outputs
 from zoo_plugins.passes.fusion import shape_rules as rules
 from zoo_plugins.passes.fusion.shape_rules import Known, Shape
 from zoo_plugins.passes.fusion.size import Size

@@ -3,8 +3,8 @@
 import numpy as np
 import onnx_ir as ir
 
-from zoo_plugins._graphs.opset_builder import OpsetBuilder
 from zoo_plugins.passes.lowering.site import NotUnderstood, Precision, Site
+from zoo_plugins.passes.opset_builder import OpsetBuilder
 
 _INT64 = ir.DataType.INT64
 _LOWEST = float(np.finfo(np.float32).min)

@@ -7,13 +7,11 @@ from typing import ClassVar
 
 import onnx_ir as ir
 
+from zoo.graph import Names, nodes_under, opset_of
 from zoo.plugin import note
-from zoo_plugins._graphs.inference import Inference
-from zoo_plugins._graphs.inlining import domains_in_use
-from zoo_plugins._graphs.names import Names
-from zoo_plugins._graphs.queries import opset_of
-from zoo_plugins._graphs.traversal import nodes_under
+from zoo_plugins.passes.facts import Inference
 from zoo_plugins.passes.inline_functions import inline_functions
+from zoo_plugins.passes.inlining import domains_in_use
 from zoo_plugins.passes.lowering.site import NotUnderstood, Site
 
 Results = Sequence[ir.Value | None]

@@ -2,10 +2,10 @@
 
 import onnx_ir as ir
 
-from zoo_plugins._graphs.opset_builder import END
 from zoo_plugins.passes.lowering.attending import attend, head_count, split_heads
 from zoo_plugins.passes.lowering.base import Lowering, Results
 from zoo_plugins.passes.lowering.site import NotUnderstood, Site
+from zoo_plugins.passes.opset_builder import END
 
 
 class LowerMultiHeadAttention(Lowering):

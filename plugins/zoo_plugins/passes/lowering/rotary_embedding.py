@@ -2,9 +2,9 @@
 
 import onnx_ir as ir
 
-from zoo_plugins._graphs.opset_builder import END, OpsetBuilder
 from zoo_plugins.passes.lowering.base import Lowering, Results
 from zoo_plugins.passes.lowering.site import NotUnderstood, Site
+from zoo_plugins.passes.opset_builder import END, OpsetBuilder
 
 
 class LowerRotaryEmbedding(Lowering):

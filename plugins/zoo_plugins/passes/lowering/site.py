@@ -4,8 +4,8 @@ from typing import Any, TypeVar
 
 import onnx_ir as ir
 
-from zoo_plugins._graphs.inference import Inference
-from zoo_plugins._graphs.opset_builder import OpsetBuilder
+from zoo_plugins.passes.facts import Inference
+from zoo_plugins.passes.opset_builder import OpsetBuilder
 
 T = TypeVar("T")
 

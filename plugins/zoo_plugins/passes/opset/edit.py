@@ -8,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 import onnx_ir as ir
 
-from zoo_plugins._graphs.builder import Builder
+from zoo.graph import Builder
 from zoo_plugins.passes.opset.constants import evaluated
 
 BUILDER_OPSET = 13

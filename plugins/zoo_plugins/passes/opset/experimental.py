@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 import onnx_ir as ir
 
-from zoo_plugins._graphs.opset_builder import END
 from zoo_plugins.passes.opset.edit import Edit, Obstacle
+from zoo_plugins.passes.opset_builder import END
 
 _STANDARD_SINCE = {"MeanVarianceNormalization": 9, "ThresholdedRelu": 10}
 

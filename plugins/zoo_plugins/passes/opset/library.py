@@ -5,39 +5,38 @@ import onnx.version_converter
 import onnx_ir as ir
 from onnx.defs import OpSchema
 
-from zoo_plugins._graphs.traversal import graphs_under
+from zoo.graph import graphs_under, isolate, operands
 from zoo_plugins.passes.opset.constants import literal_of
 from zoo_plugins.passes.opset.edit import Edit, Obstacle, Replacement
 from zoo_plugins.passes.opset.schemas import type_proto
+
+# The converter wants a type. The steps that it is asked for do the same with any.
+_ANY_TYPE = ir.TensorType(ir.DataType.FLOAT)
 
 
 def by_converter(edit: Edit, version: int) -> Replacement:
     """The node in the opset `version`. The converter sees a model of this node alone."""
     node = edit.node
-    inputs = list(dict.fromkeys(value for value in node.inputs if value is not None))
-    literals = {value: literal_of(value) for value in inputs}
-    graph = onnx.helper.make_graph(
-        [ir.serde.serialize_node(node)],
-        "alone",
-        [_declared(value) for value in inputs],
-        [_declared(value) for value in node.outputs if value.name],
-        [
-            onnx.numpy_helper.from_array(tensor.numpy(), value.name)
-            for value, tensor in literals.items()
-            if tensor is not None
-        ],
+    stand_ins = {value: _stand_in(value) for value in operands(node)}
+    alone = isolate(
+        node,
+        [value and stand_ins[value] for value in node.inputs],
+        [value.name or "" for value in node.outputs],
+        edit.version,
+        ir_version=onnx.IR_VERSION,
     )
-    alone = onnx.helper.make_model(
-        graph, opset_imports=[onnx.helper.make_opsetid("", edit.version)]
-    )
+    # The converter drops a constant that it has read from among the inputs.
+    alone.graph.inputs.extend(alone.graph.initializers.values())
+    for twin, value in zip(alone.graph[0].outputs, node.outputs, strict=True):
+        twin.type, twin.shape = value.type or _ANY_TYPE, value.shape
     try:
-        converted = onnx.version_converter.convert_version(alone, version)
+        converted = onnx.version_converter.convert_version(ir.to_proto(alone), version)
     except (RuntimeError, ValueError, onnx.version_converter.ConvertError) as error:
         reason = str(error).strip().splitlines()[0].rpartition("failed: ")[2]
         raise Obstacle(f"ONNX's converter refuses it ({reason})") from error
 
     result = ir.serde.deserialize_graph(converted.graph)
-    actual = {value.name: value for value in inputs}
+    actual = {value.name: value for value in stand_ins}
     for value in {*result.inputs, *result.initializers.values()}:
         if value.name not in actual:
             actual[value.name] = edit.op.Constant(value=value.const_value)
@@ -46,12 +45,13 @@ def by_converter(edit: Edit, version: int) -> Replacement:
     return Replacement([outputs.get(value.name) for value in node.outputs], _take(result), version)
 
 
-def _declared(value: ir.Value) -> onnx.ValueInfoProto:
-    """The converter wants a type. The steps that it is asked for do the same with any."""
-    declared = ir.serde.serialize_value(value)
-    if value.type is None:
-        declared.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
-    return declared
+def _stand_in(value: ir.Value) -> ir.Value:
+    tensor = literal_of(value)
+    # Saving an initializer renames its tensor, so this one is a copy.
+    copy = None if tensor is None else ir.tensor(tensor.numpy(), tensor.dtype)
+    return ir.Value(
+        name=value.name, type=value.type or _ANY_TYPE, shape=value.shape, const_value=copy
+    )
 
 
 def has_body(schema: OpSchema) -> bool:

@@ -4,10 +4,10 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
+from zoo.graph import infer_shapes
 from zoo.plugin import UsageError, ZooError
-from zoo_plugins._graphs.ir_version import lowest_ir_version
-from zoo_plugins._graphs.shapes import infer_shapes
 from zoo_plugins.passes.inline_functions import InlineFunctions
+from zoo_plugins.passes.ir_version import lowest_ir_version
 from zoo_plugins.passes.opset.nodes import convert_or_explain, is_outside
 from zoo_plugins.passes.repairs.default_domain import DefaultDomain
 from zoo_plugins.passes.repairs.sort_nodes import SortNodes

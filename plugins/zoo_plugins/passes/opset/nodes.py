@@ -6,8 +6,8 @@ from itertools import count
 import onnx_ir as ir
 from onnx.defs import OpSchema
 
+from zoo.graph import all_graphs, nodes_under, subgraphs_of, values_of
 from zoo.plugin import ZooError, note
-from zoo_plugins._graphs.traversal import all_graphs, nodes_under, subgraphs_of, values_of
 from zoo_plugins.passes.opset.downward import DOWNWARD, count_axes_forwards
 from zoo_plugins.passes.opset.edit import BUILDER_OPSET, Edit, Obstacle, Replacement
 from zoo_plugins.passes.opset.expansions import EXPANSIONS
@@ -70,7 +70,7 @@ def _convert(node: ir.Node, target: int, names: Iterator[str]) -> None:
         if replacement is not None:
             replace(edit, replacement, target, names)
             return
-        _insert(node, edit.op.tape.nodes, BUILDER_OPSET, target, names)
+        _insert(node, edit.op.nodes, BUILDER_OPSET, target, names)
     node.version = target
     check_and_infer(node, current)
 
@@ -131,7 +131,7 @@ def _step_down(edit: Edit, current: OpSchema, target: int) -> Replacement | None
 def replace(edit: Edit, replacement: Replacement, target: int, names: Iterator[str]) -> None:
     node, graph = edit.node, edit.node.graph
     assert graph is not None
-    made = [*edit.op.tape.nodes, *replacement.nodes]
+    made = [*edit.op.nodes, *replacement.nodes]
     _name(made, names)
     for old, new in zip(node.outputs, replacement.values, strict=False):
         if new is not None and old.name:
@@ -139,7 +139,7 @@ def replace(edit: Edit, replacement: Replacement, target: int, names: Iterator[s
             old.replace_all_uses_with(new, replace_graph_outputs=True)
     graph.insert_before(node, made)
     graph.remove(node, safe=True)
-    _convert_new(edit.op.tape.nodes, BUILDER_OPSET, target, names)
+    _convert_new(edit.op.nodes, BUILDER_OPSET, target, names)
     _convert_new(replacement.nodes, replacement.version, target, names)
 
 

@@ -7,6 +7,7 @@ import onnx
 import onnx_ir as ir
 from onnx.defs import OpSchema
 
+from zoo.graph import infer_node
 from zoo_plugins.passes.opset.constants import literal_of
 from zoo_plugins.passes.opset.edit import Edit, Obstacle
 
@@ -77,27 +78,23 @@ def check_and_infer(node: ir.Node, schema: OpSchema) -> None:
     if any(value.type is None for value in inputs):
         _share_types(node, schema)
         return
-    types = {str(value.name): type_proto(value) for value in inputs}
-    literals = {str(value.name): literal_of(value) for value in inputs}
-    data = {name: ir.serde.serialize_tensor(t) for name, t in literals.items() if t is not None}
-    for name, tensor in literals.items():
-        if isinstance(tensor, ir.ExternalTensor):
-            del data[name]
-    proto = ir.serde.serialize_node(node)
     try:
-        inferred = onnx.shape_inference.infer_node_outputs(schema, proto, types, data)
+        inferred = infer_node(node, schema.since_version, read=_literal_in_memory)
     except onnx.checker.ValidationError as error:
         raise Obstacle(str(error).strip().splitlines()[0]) from error
     except onnx.shape_inference.InferenceError:
         # The shapes that a file declares are often wrong, and runtimes do not mind.
         _share_types(node, schema)
         return
-    for value in node.outputs:
-        if value.name in inferred:
-            found = inferred[value.name]
-            value.type = value.type or ir.serde.deserialize_type_proto_for_type(found)
-            if value.shape is None:
-                value.shape = ir.serde.deserialize_type_proto_for_shape(found)
+    for value, found in zip(node.outputs, inferred, strict=True):
+        value.type = value.type or found.type
+        if value.shape is None:
+            value.shape = found.shape
+
+
+def _literal_in_memory(value: ir.Value) -> ir.TensorProtocol | None:
+    tensor = literal_of(value)
+    return None if isinstance(tensor, ir.ExternalTensor) else tensor
 
 
 def _share_types(node: ir.Node, schema: OpSchema) -> None:

@@ -6,9 +6,8 @@ from typing import ClassVar
 
 import onnx_ir as ir
 
+from zoo.graph import nodes_under, opset_of
 from zoo.plugin import note
-from zoo_plugins._graphs.queries import opset_of
-from zoo_plugins._graphs.traversal import nodes_under
 from zoo_plugins.passes.inline_functions import InlineFunctions
 from zoo_plugins.passes.opset.model import Opset
 

@@ -7,9 +7,7 @@ import numpy as np
 import numpy.typing as npt
 import onnx_ir as ir
 
-from zoo_plugins._graphs.names import Names
-from zoo_plugins._graphs.queries import constant_of
-from zoo_plugins._graphs.traversal import graphs_under
+from zoo.graph import Names, constant_of, graphs_under
 
 Array = npt.NDArray[Any]
 FLOAT = int(ir.DataType.FLOAT)

@@ -3,8 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
-from zoo_plugins._graphs.queries import constant_of
-from zoo_plugins._graphs.traversal import nodes_under
+from zoo.graph import constant_of, nodes_under
 from zoo_plugins.passes.precision.base import PrecisionPass
 from zoo_plugins.passes.precision.editing import Editor, is_matrix
 from zoo_plugins.passes.precision.sensitivity import LARGEST, Plan, plan

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 
 import onnx_ir as ir
 
+from zoo.graph import constant_of, nodes_under
 from zoo.plugin import UsageError
-from zoo_plugins._graphs.queries import constant_of
-from zoo_plugins._graphs.traversal import nodes_under
 from zoo_plugins.passes.precision.base import PrecisionPass
 from zoo_plugins.passes.precision.editing import Editor
 from zoo_plugins.passes.precision.encoding import Encoding, choose_encoding

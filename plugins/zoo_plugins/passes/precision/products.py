@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from zoo_plugins._graphs.queries import constant_of
+from zoo.graph import constant_of
 from zoo_plugins.passes.precision.editing import Array
 
 _PRODUCTS = frozenset({("", "MatMul"), ("", "Gemm"), ("com.microsoft", "FusedMatMul")})

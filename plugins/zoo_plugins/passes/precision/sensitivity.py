@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from zoo_plugins._graphs.inference import Inference
-from zoo_plugins._graphs.queries import constant_of, operands
-from zoo_plugins._graphs.traversal import subgraphs_of
+from zoo.graph import constant_of, operands, subgraphs_of
+from zoo_plugins.passes.facts import Inference
 from zoo_plugins.passes.precision import families
 from zoo_plugins.passes.precision.editing import is_matrix
 from zoo_plugins.passes.precision.masks import find_masks

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import onnx_ir as ir
 
-from zoo_plugins._graphs.queries import constant_of
+from zoo.graph import constant_of
 from zoo_plugins.passes.precision.editing import FLOAT, Editor
 from zoo_plugins.passes.precision.rounding import round_channels
 

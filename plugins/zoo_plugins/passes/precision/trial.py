@@ -12,8 +12,8 @@ import numpy as np
 import onnx_ir as ir
 import onnxruntime
 
+from zoo.graph import constant_of
 from zoo.plugin import note
-from zoo_plugins._graphs.queries import constant_of
 from zoo_plugins.passes.precision.editing import Array, Editor
 
 _BATCH, _TOKENS, _PIXELS, _SOUND_SAMPLES = 2, 48, 224, 8000

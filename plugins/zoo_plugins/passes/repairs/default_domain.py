@@ -2,7 +2,7 @@
 
 import onnx_ir as ir
 
-from zoo_plugins._graphs.traversal import root_graphs
+from zoo.graph import root_graphs
 
 
 class DefaultDomain(ir.passes.InPlacePass):

@@ -2,7 +2,7 @@
 
 import onnx_ir as ir
 
-from zoo_plugins._graphs.traversal import all_graphs, subgraphs_of
+from zoo.graph import all_graphs, subgraphs_of
 
 
 class InitializerInputs(ir.passes.InPlacePass):

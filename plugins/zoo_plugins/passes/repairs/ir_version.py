@@ -2,7 +2,7 @@
 
 import onnx_ir as ir
 
-from zoo_plugins._graphs.ir_version import lowest_ir_version
+from zoo_plugins.passes.ir_version import lowest_ir_version
 
 # The version of ONNX 1.16, from March 2024. Going lower wins no current runtime.
 _WIDELY_READ = 10

@@ -4,7 +4,7 @@ from itertools import count
 
 import onnx_ir as ir
 
-from zoo_plugins._graphs.traversal import all_graphs
+from zoo.graph import all_graphs
 
 
 class NodeNames(ir.passes.InPlacePass):

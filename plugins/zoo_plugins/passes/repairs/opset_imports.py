@@ -3,7 +3,7 @@
 import onnx
 import onnx_ir as ir
 
-from zoo_plugins._graphs.traversal import graphs_under, root_graphs
+from zoo.graph import graphs_under, root_graphs
 
 
 class OpsetImports(ir.passes.InPlacePass):

@@ -2,8 +2,8 @@
 
 import onnx_ir as ir
 
+from zoo.graph import root_graphs, subgraphs_of
 from zoo.plugin import ZooError
-from zoo_plugins._graphs.traversal import root_graphs, subgraphs_of
 
 
 class SortNodes(ir.passes.InPlacePass):

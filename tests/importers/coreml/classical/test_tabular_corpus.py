@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from support.command_line import zoo
 from support.coreml_tables import sigmoid
 from zoo import Zoo
-from zoo_plugins._coreml.library import coremltools
+from zoo_coreml.library import coremltools
 
 
 def test_create_ml_predicts_sleep_from_a_table(corpus, tmp_path):

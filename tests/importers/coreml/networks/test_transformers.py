@@ -10,7 +10,7 @@ import torch
 from transformers import GPT2Config, GPT2LMHeadModel
 
 from support.coreml_networks import assert_close, network, run, stored
-from zoo_plugins._coreml.library import coremltools
+from zoo_coreml.library import coremltools
 
 LENGTH, WIDTH, HEADS, WORDS = 6, 8, 2, 20
 

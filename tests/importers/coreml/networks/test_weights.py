@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 
 from support.coreml_networks import assert_close, noise, one_layer, run, stored
-from zoo_plugins._coreml.library import coremltools
+from zoo_coreml.library import coremltools
 
 X, W = noise(2, 7), noise(5, 7)
 SIZES = {"inputChannels": 7, "outputChannels": 5}

@@ -21,7 +21,7 @@ from zoo._verify.case_files import add_case
 from zoo.plugin import DimRange, ExportRequest, Unavailable
 
 try:
-    from zoo_plugins._coreml.evaluation import evaluate
+    from zoo_coreml.evaluation import evaluate
     from zoo_plugins.exporters.coreml.exporter import CoreMLExporter
 except Unavailable as error:
     pytest.skip(error.message, allow_module_level=True)

@@ -10,7 +10,7 @@ from support.single_nodes import normal, single_node
 from zoo.plugin import DimRange, ExportRequest, Unavailable, UsageError, ZooError
 
 try:
-    from zoo_plugins._coreml.evaluation import evaluate
+    from zoo_coreml.evaluation import evaluate
     from zoo_plugins.exporters.coreml.exporter import CoreMLExporter
     from zoo_plugins.exporters.coreml.operators import OPERATORS
 except Unavailable as error:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo_plugins._coreml.kernels.table import Array, kernel
+from zoo_coreml.kernels.table import Array, kernel
 
 _SCATTER_MODES: dict[str, np.ufunc] = {
     "add": np.add,

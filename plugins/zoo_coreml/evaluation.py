@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from zoo.plugin import Unavailable, ZooError
-from zoo_plugins._coreml.inference import can_infer, infer
-from zoo_plugins._coreml.kernels import KERNELS
-from zoo_plugins._coreml.library import coremltools
-from zoo_plugins._coreml.saved import load_function
+from zoo_coreml.inference import can_infer, infer
+from zoo_coreml.kernels import KERNELS
+from zoo_coreml.library import coremltools
+from zoo_coreml.saved import load_function
 
 # The interpreter does these itself. A cast is nothing but a result in its declared type.
 _BUILT_IN = frozenset({"const", "cast", "cond", "while_loop"})

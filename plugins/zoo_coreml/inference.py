@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo_plugins._coreml.library import coremltools
+from zoo_coreml.library import coremltools
 
 
 class _Known:

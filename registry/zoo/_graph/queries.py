@@ -1,8 +1,10 @@
-"""Walking all of a model: its main graph, its local functions, and the subgraphs of both."""
+"""Asking a model what it holds: in its main graph, its functions, and the subgraphs of both."""
 
 from collections.abc import Iterator
 
 import onnx_ir as ir
+
+_OPSET_IF_NONE = 17
 
 
 def subgraphs_of(node: ir.Node) -> Iterator[ir.Graph]:
@@ -59,3 +61,20 @@ def tensors_of(graph: ir.Graph) -> Iterator[ir.TensorProtocol]:
                 yield attribute.as_tensor()
             elif attribute.type == ir.AttributeType.TENSORS:
                 yield from attribute.as_tensors()
+
+
+def opset_of(model: ir.Model) -> int:
+    """The opset of the standard operators, under either spelling of their domain."""
+    return model.opset_imports.get("", model.opset_imports.get("ai.onnx", _OPSET_IF_NONE))
+
+
+def operands(node: ir.Node) -> list[ir.Value]:
+    """The inputs that are not left out."""
+    return [value for value in node.inputs if value is not None]
+
+
+def constant_of(value: ir.Value | None) -> ir.TensorProtocol | None:
+    """A constant's tensor, unread. An initializer that is also an input is only a default."""
+    if value is None or value.is_graph_input():
+        return None
+    return ir.convenience.get_const_tensor(value)

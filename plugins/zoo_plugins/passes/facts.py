@@ -10,11 +10,9 @@ from dataclasses import dataclass
 import onnx
 import onnx_ir as ir
 
-from zoo_plugins._graphs.queries import constant_of
+from zoo.graph import constant_of, infer_node
 
 Dim = int | str | None
-
-_LARGEST_SHAPE_TENSOR = 64
 
 # onnxruntime's operators whose first output has the type and rank of their first input.
 _SAME_SHAPE = frozenset(
@@ -42,6 +40,13 @@ class Facts:
     @property
     def rank(self) -> int | None:
         return None if self.shape is None else len(self.shape)
+
+    @property
+    def declaration(self) -> ir.TypeAndShape:
+        return ir.TypeAndShape(
+            ir.TensorType(self.dtype) if self.dtype else None,
+            None if self.shape is None else ir.Shape(self.shape),
+        )
 
     def filled_from(self, other: "Facts") -> "Facts":
         return Facts(self.dtype or other.dtype, other.shape if self.shape is None else self.shape)
@@ -131,36 +136,22 @@ def _of_rank(dtype: ir.DataType | None, rank: int | None) -> Facts:
 def _standard(schema: onnx.defs.OpSchema, node: ir.Node, given: list[Facts]) -> list[Facts]:
     if any(attribute.is_ref() for attribute in node.attributes.values()):
         return _by_type_constraint(schema, node, given)
-    types, data = {}, {}
-    for value, facts in zip(node.inputs, given, strict=True):
-        if value is None or not value.name:
-            continue
-        if facts.dtype is None:
-            return _by_type_constraint(schema, node, given)
-        types[value.name] = onnx.helper.make_tensor_type_proto(facts.dtype, facts.shape)
-        tensor = constant_of(value)
-        if tensor is not None and tensor.size <= _LARGEST_SHAPE_TENSOR:
-            data[value.name] = onnx.numpy_helper.from_array(tensor.numpy())
+    present = (f for v, f in zip(node.inputs, given, strict=True) if v is not None and v.name)
+    if any(facts.dtype is None for facts in present):
+        return _by_type_constraint(schema, node, given)
     try:
-        found = onnx.shape_inference.infer_node_outputs(
-            schema, ir.serde.serialize_node(node), types, data
-        )
+        found = infer_node(node, schema.since_version, [facts.declaration for facts in given])
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
         return _by_type_constraint(schema, node, given)
-    outputs = [_from_proto(found.get(value.name or "")) for value in node.outputs]
+    outputs = [_facts(one.type, one.shape) if _is_tensor(one) else Facts() for one in found]
     if node.op_type == "Reshape" and len(given) > 1 and given[1].rank == 1:
         (length,) = given[1].shape or ()
         return [outputs[0].filled_from(_of_rank(None, length if isinstance(length, int) else None))]
     return outputs
 
 
-def _from_proto(proto: onnx.TypeProto | None) -> Facts:
-    if proto is None or not proto.HasField("tensor_type"):
-        return Facts()
-    serde = ir.serde
-    return _facts(
-        serde.deserialize_type_proto_for_type(proto), serde.deserialize_type_proto_for_shape(proto)
-    )
+def _is_tensor(found: ir.TypeAndShape) -> bool:
+    return isinstance(found.type, ir.TensorType)
 
 
 def _by_type_constraint(

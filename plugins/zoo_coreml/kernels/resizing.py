@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from zoo_plugins._coreml.kernels.table import Array, kernel
+from zoo_coreml.kernels.table import Array, kernel
 
 # Where output `i` of `new` lies among `old` inputs.
 _POSITIONS: dict[str, Callable[[Array, int, int], Array]] = {

@@ -1,8 +1,13 @@
 """The limit on how much more a file may stand for than it holds."""
 
-import zipfile
+from __future__ import annotations
 
-from zoo.plugin import ZooError
+from typing import TYPE_CHECKING
+
+from zoo._base.errors import ZooError
+
+if TYPE_CHECKING:
+    import zipfile
 
 MAX_GROWTH = 200
 """Weights hardly compress at all, and few are shared by this many layers."""
@@ -20,6 +25,7 @@ def check_expansion(what: str, stored: int, expanded: int, hint: str) -> None:
 
 
 def check_zip_expansion(archive: zipfile.ZipFile, file: str, size: int) -> None:
+    """Both checks, for a whole archive of `size` bytes."""
     check_zip_methods(archive.infolist(), file)
     unpacked = sum(info.file_size for info in archive.infolist())
     check_expansion(f"{file} unpacks to", size, unpacked, _SAVE_AGAIN)
@@ -27,5 +33,7 @@ def check_zip_expansion(archive: zipfile.ZipFile, file: str, size: int) -> None:
 
 def check_zip_methods(members: list[zipfile.ZipInfo], file: str) -> None:
     """zipfile unpacks these whole, whatever size they declare. torch and numpy write neither."""
+    import zipfile
+
     if any(info.compress_type in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA) for info in members):
         raise ZooError(f"{file} is compressed with bzip2 or LZMA, which is not read", _SAVE_AGAIN)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from zoo_plugins._graphs.builder import Builder
+from zoo.graph import Builder
 
 END = 2**63 - 1
 """As the end of a slice: whatever the size is."""

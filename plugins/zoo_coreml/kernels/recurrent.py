@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from zoo_plugins._coreml.kernels.activations import sigmoid
-from zoo_plugins._coreml.kernels.table import Array, kernel
+from zoo_coreml.kernels.activations import sigmoid
+from zoo_coreml.kernels.table import Array, kernel
 
 
 def _hard_sigmoid(x: Array) -> Array:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from zoo_plugins._coreml.kernels.table import Array, kernel
+from zoo_coreml.kernels.table import Array, kernel
 
 
 def sigmoid(x: Array) -> Array:

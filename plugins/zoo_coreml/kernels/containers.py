@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo_plugins._coreml.kernels.table import Array, kernel
+from zoo_coreml.kernels.table import Array, kernel
 
 Tensors = dict[int, Array | None]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from zoo_plugins._coreml.kernels.table import Array, kernel
+from zoo_coreml.kernels.table import Array, kernel
 
 
 @kernel

@@ -1,6 +1,6 @@
 """ML Program operations in numpy: those that coremltools cannot compute, or computes wrongly."""
 
-from zoo_plugins._coreml.kernels import (  # noqa: F401
+from zoo_coreml.kernels import (  # noqa: F401
     activations,
     containers,
     indexing,
@@ -10,6 +10,6 @@ from zoo_plugins._coreml.kernels import (  # noqa: F401
     resizing,
     windows,
 )
-from zoo_plugins._coreml.kernels.table import KERNELS
+from zoo_coreml.kernels.table import KERNELS
 
 __all__ = ["KERNELS"]

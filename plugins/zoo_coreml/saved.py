@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo.plugin import Unavailable, ZooError
-from zoo_plugins._coreml.library import coremltools
+from zoo_coreml.library import coremltools
 
 
 def load_function(package: Path) -> Any:

@@ -11,9 +11,8 @@ from collections.abc import Collection
 import onnx
 import onnx_ir as ir
 
+from zoo.graph import Names, all_graphs, nodes_under
 from zoo.plugin import ZooError
-from zoo_plugins._graphs.names import Names
-from zoo_plugins._graphs.traversal import all_graphs, nodes_under
 
 _MOST_NODES = 2_000_000
 _BROKEN = "the file is not valid ONNX: export the model again"

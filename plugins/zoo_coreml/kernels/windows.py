@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from zoo_plugins._coreml.kernels.table import Array, kernel
+from zoo_coreml.kernels.table import Array, kernel
 
 Margins = list[tuple[int, int]]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import onnx
 import onnx_ir as ir
 
-from zoo_plugins._graphs.traversal import all_graphs, root_graphs, tensors_of, values_of
+from zoo.graph import all_graphs, root_graphs, tensors_of, values_of
 
 # From the history of `Version` in onnx.proto.
 _ADDED_IN = {

@@ -1,1 +1,0 @@
-"""What the Core ML importer, exporter and backend share."""

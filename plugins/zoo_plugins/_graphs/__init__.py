@@ -1,1 +1,0 @@
-"""Graph code that several built-in plugins share."""
