@@ -12,8 +12,6 @@ from support.graphs import parse, save
 from support.hostile import WIDTH, command, fill_store, finish, leftovers, stored_factor, write_net
 from support.importing import stored_files
 from zoo import Zoo, ZooError
-from zoo._probes.cache import ResultCache
-from zoo._store.store import Store
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="it sets a resource limit")
 
@@ -54,12 +52,6 @@ def test_cases_that_do_not_fit_are_no_reason_to_go_unverified(source, own_store)
     said = finish(command("import", source, before=LIMIT), expect=3)
 
     assert "File too large" in said and stored_factor(own_store) == 2
-
-
-def test_a_result_of_a_full_disk_is_not_cached(own_store):
-    cache = ResultCache(Store(own_store))
-    cache.put("key", "OSError: [Errno 28] No space left on device")
-    assert cache.get("key", str) is None
 
 
 def test_an_output_that_does_not_fit_leaves_the_earlier_one(source):

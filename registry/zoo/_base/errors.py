@@ -1,5 +1,6 @@
 """Expected failures. The command line prints them without a traceback."""
 
+import enum
 import errno
 import os
 import sys
@@ -9,13 +10,32 @@ from zoo._base.addresses import scrubbed
 _WHOLE = ", with the address in full"
 
 
+class Trouble(enum.Enum):
+    """It comes from this machine, and says nothing about a model or a runtime."""
+
+    FULL_DISK = "full disk"
+    KILLED = "killed"
+
+
+def trouble_in(words: str) -> Trouble | None:
+    """For a library's message as it enters: they wrap an OSError, and keep only its words."""
+    codes = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    return Trouble.FULL_DISK if any(os.strerror(code) in words for code in codes) else None
+
+
 class ZooError(Exception):
     """Something could not be done. `hint` says what to do next. Addresses are masked."""
 
-    def __init__(self, message: str, hint: str | None = None) -> None:
+    def __init__(
+        self, message: str, hint: str | None = None, *, trouble: Trouble | None = None
+    ) -> None:
         self.message = scrubbed(str(message))
+        self.trouble = trouble_in(self.message) or trouble
         self.hint = hint and _workable(scrubbed(hint), hint)
         super().__init__(self.message)
+
+    def with_hint(self) -> str:
+        return f"{self.message}; {self.hint}" if self.hint else self.message
 
 
 def _workable(shown: str, meant: str) -> str:
@@ -36,14 +56,23 @@ class Unavailable(ZooError):
     """A runtime, device or dependency is not on this machine."""
 
 
+class Broken(Unavailable):
+    """A runtime is here, and fails on the simplest graph. Its GPU may only be full."""
+
+
+class Unrepeatable(ZooError):
+    """A graph draws random numbers, so no runtime can say what it should give."""
+
+
 BUG_HINT = "if the input is sound, this is a bug: ZOO_DEBUG=1 shows where"
 SPACE_HINT = "free some space (`zoo remove --unused`), or point ZOO_HOME or TMPDIR at a larger disk"
 
 
 def portable(error: ZooError) -> ZooError:
     """The error as one of the classes above, which any process can unpickle."""
-    kinds = (UsageError, VerificationError, Unavailable, ZooError)
-    return next(kind for kind in kinds if isinstance(error, kind))(error.message, error.hint)
+    kinds = (UsageError, VerificationError, Broken, Unavailable, Unrepeatable, ZooError)
+    kind = next(kind for kind in kinds if isinstance(error, kind))
+    return kind(error.message, error.hint, trouble=error.trouble)
 
 
 def print_traceback() -> None:
@@ -51,16 +80,6 @@ def print_traceback() -> None:
     import traceback
 
     print(scrubbed(traceback.format_exc()), end="", file=sys.stderr)
-
-
-def tells_of_a_full_disk(text: str) -> bool:
-    """Libraries wrap the error in their own, and keep only its words."""
-    return any(os.strerror(code) in text for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
-
-
-def tells_of_a_kill(text: str) -> bool:
-    """That comes from outside, unlike a crash, and so says nothing about a model or a runtime."""
-    return "(SIGKILL)" in text
 
 
 def from_os_error(error: OSError) -> ZooError:

@@ -34,15 +34,15 @@ def make(workspace: Workspace, order: Order, folder: Path) -> Record:
     exact = _proven_before_rounding(workspace, order, start, folder)
     if not (job.rounding() or order.backends):
         return exact
-    from zoo._build.precision import Assessment
+    from zoo._build.precision import PrecisionCheck
 
     with workspace.worker() as worker:
-        assessment = Assessment(worker, job, folder / "samples", order.backends)
+        precision = PrecisionCheck(worker, job, folder / "samples", order.backends)
         if not job.rounding():
-            return assessment.of_exact(exact)
+            return precision.of_exact(exact)
         rounded = transform(workspace, order, exact, job.entry, folder / "rounded")
         flush_ahead(Path(rounded.model.path))
-        return assessment.of_variant(rounded, exact)
+        return precision.of_variant(rounded, exact)
 
 
 def build(workspace: Workspace, job: Job, policy: Policy, executor: Executor = make) -> Record:

@@ -12,7 +12,7 @@ from zoo._base.errors import VerificationError, ZooError
 from zoo._base.events import progress
 from zoo._base.scratch import copy_folder
 from zoo._build.job import Job
-from zoo._build.verify import with_proof
+from zoo._build.verify import with_proof, without_proof
 from zoo._plugins.choice import Choice, choose
 from zoo._store.cases import Approximation, CaseInfo, approximate_cases, keep_cases, read_index
 from zoo._store.record import Record
@@ -20,28 +20,26 @@ from zoo._types.model import (
     DEFAULT_BACKEND,
     REFERENCE_BACKEND,
     Model,
-    Verification,
     proving_backend,
 )
 from zoo._types.specs import BackendSpec
+from zoo._verify.check import Outcome, check
 from zoo._verify.floors import floor_of
-from zoo._verify.outcome import Outcome, check
-from zoo._verify.verdict import failure
-from zoo._verify.yardstick import (
-    Yardstick,
-    make_yardstick,
-    no_result,
+from zoo._verify.variants import (
+    ParentSamples,
     pinned,
     run_samples,
+    sample_parent,
     verdict_by_accuracy,
 )
+from zoo._verify.verdict import failure
 from zoo._worker.worker import Worker
 
 _HALVES = ("float16", "bfloat16")
 
 
 @dataclass(frozen=True)
-class Assessment:
+class PrecisionCheck:
     worker: Worker
     job: Job
     folder: Path
@@ -55,20 +53,21 @@ class Assessment:
         floor = self.job.least_cosine()
         assert floor is not None
         try:
-            yardstick = self._yardstick(parent)
+            samples = self._samples(parent)
         except ZooError as error:
             if self.demanded:
                 raise
-            return with_proof(draft, _unverified(error.message, error.hint))
+            return without_proof(draft, error)
         names = dict.fromkeys([DEFAULT_BACKEND, proving_backend(parent.model), REFERENCE_BACKEND])
         backends = self.demanded or [choose(BackendSpec, name) for name in names]
-        outcome = self._measured(yardstick, model, backends, floor)
+        backend, outcome = self._measured(samples, model, backends, floor)
         if outcome.accuracy is None:
-            hint = f"`zoo coverage report {model.name}` names what is in the way"
-            return with_proof(draft, _unverified(no_result(outcome).message, hint))
-        limits = [self._in_true_halves(model, outcome, floor)]
+            obstacle = outcome.as_error()
+            obstacle.hint = f"`zoo coverage report {model.name}` names what is in the way"
+            return without_proof(draft, obstacle)
+        limits = [self._in_true_halves(model, floor) if backend.spec.device == "cpu" else None]
         cases = keep_cases(self.folder, lambda case: not case.transient)
-        rule = Approximation(floor=floor, samples=yardstick.samples, errors=outcome.errors)
+        rule = Approximation(floor=floor, samples=samples.description, errors=outcome.errors)
         approximate_cases(self.folder, rule)
         verdict = verdict_by_accuracy(outcome, cases)
         if proof.status == "unverified":
@@ -76,7 +75,8 @@ class Assessment:
             limits.insert(0, f"it is near its parent, which is unverified: {proof.detail}")
         detail = "; ".join(filter(None, [verdict.detail, *limits])) or None
         verdict = structs.replace(verdict, detail=detail)
-        return with_proof(draft, verdict, str(self.folder), parent.evidence)
+        proven = with_proof(draft, verdict, str(self.folder), parent.evidence)
+        return structs.replace(proven, trouble=parent.trouble)
 
     def of_exact(self, record: Record) -> Record:
         """A proven float32 build, on the backend or device that it is meant for."""
@@ -93,9 +93,9 @@ class Assessment:
                 variant = self.of_variant(record, parent)
                 return structs.replace(variant, evidence=record.evidence)
             if not there.matched:
-                raise no_result(there)
+                raise there.as_error()
             proof = structs.replace(proof, backend=there.backend, max_error=there.max_error)
-        outcome = self._measured(self._yardstick(parent), model, backends, self.job.floor)
+        _, outcome = self._measured(self._samples(parent), model, backends, self.job.floor)
         verdict = structs.replace(proof, accuracy=outcome.accuracy)
         if outcome.precision is not None and proof.status != "unverified":
             verdict = verdict_by_accuracy(outcome, read_index(self.folder))
@@ -120,46 +120,45 @@ class Assessment:
                     proof, backend=outcome.backend, max_error=outcome.max_error, detail=detail
                 )
                 return with_proof(record, verdict, record.cases, record.evidence)
-        raise no_result(outcomes[0])
+        raise outcomes[0].as_error()
 
-    def _yardstick(self, parent: Record) -> Yardstick:
+    def _samples(self, parent: Record) -> ParentSamples:
         """A parent that is itself a variant hands on the float32 values that it was held to."""
         own = Path(parent.cases) if parent.cases else None
         first = next(iter(read_index(own)), None) if own else None
         if own and first and first.approximation and first.origin == "parent":
-            return Yardstick(copy_folder(own, self.folder), first.approximation.samples)
+            return ParentSamples(copy_folder(own, self.folder), first.approximation.samples)
         model = structs.replace(parent.model, name=self.job.parent or parent.model.name)
-        return make_yardstick(self.worker, pinned(model, self.job.pins()), self.folder, own)
+        return sample_parent(self.worker, pinned(model, self.job.pins()), self.folder, own)
 
     def _measured(
         self,
-        yardstick: Yardstick,
+        samples: ParentSamples,
         model: Model,
         backends: Sequence[Choice[BackendSpec]],
         floor: float,
-    ) -> Outcome:
+    ) -> tuple[Choice[BackendSpec], Outcome]:
         """On the first backend that runs it. Raises if it is not near enough."""
         refusals = []
         for backend in backends:
             progress(f"measuring {model.name} on {backend}")
-            outcome = run_samples(self.worker, yardstick, model.graphs, backend, floor)
+            outcome = run_samples(self.worker, samples, model.graphs, backend, floor)
             if outcome.matched:
-                return outcome
+                return backend, outcome
             if outcome.status == "mismatch" or (outcome.loaded and not self.demanded):
                 raise self._failure(outcome)
             refusals.append(outcome)
         if self.demanded:
-            raise no_result(refusals[0])
-        return refusals[0]
+            raise refusals[0].as_error()
+        return backends[0], refusals[0]
 
-    def _in_true_halves(self, model: Model, measured: Outcome, floor: float) -> str | None:
+    def _in_true_halves(self, model: Model, floor: float) -> str | None:
         """A CPU runtime widens half precision unasked, which hides the overflows of a GPU.
 
         The evaluator rounds every tensor to its own type. Gives what the proof leaves out.
         """
         halves = [graph for graph in model.graphs if graph.precision in _HALVES]
-        on_cpu = choose(BackendSpec, measured.backend.split()[0]).spec.device == "cpu"
-        if not halves or not on_cpu:
+        if not halves:
             return None
         progress(f"checking that {model.name} stays finite in {halves[0].precision}")
         rule = Approximation(floor=floor, samples="")
@@ -175,7 +174,7 @@ class Assessment:
         widened = f"a CPU may widen {halves[0].precision}, so a GPU's figures can be lower"
         if outcome.matched:
             return f"{widened}; it stays finite with every tensor rounded"
-        return f"{widened}, and overflow is unchecked: {no_result(outcome).message}"
+        return f"{widened}, and overflow is unchecked: {outcome.as_error().message}"
 
     def _failure(self, outcome: Outcome, how: str = "") -> VerificationError:
         return VerificationError(
@@ -200,7 +199,3 @@ def _most_telling(cases: Sequence[CaseInfo]) -> list[CaseInfo]:
     usual = [case for case in cases if not case.transient]
     largest = max(usual, key=lambda case: math.prod(size or 1 for size in case.dims.values()))
     return [case for case in cases[::-1] if case.transient or case in (usual[-1], largest)]
-
-
-def _unverified(detail: str, hint: str | None) -> Verification:
-    return Verification("unverified", detail=detail, hint=hint)

@@ -6,10 +6,9 @@ from msgspec import structs
 
 from zoo._base.errors import (
     SPACE_HINT,
+    Trouble,
     VerificationError,
     ZooError,
-    tells_of_a_full_disk,
-    tells_of_a_kill,
 )
 from zoo._base.events import note
 from zoo._build.job import Job
@@ -114,9 +113,9 @@ def _require_a_fair_trial(store: Store, record: Record) -> None:
     if verification.status != "unverified":
         return
     message = f"{name} could not be checked: {verification.detail}"
-    if tells_of_a_full_disk(message):
+    if record.trouble is Trouble.FULL_DISK:
         raise ZooError(message, SPACE_HINT)
-    old = store.readable(name) if tells_of_a_kill(message) else None
+    old = store.readable(name) if record.trouble is Trouble.KILLED else None
     if old is not None and old.model.verification.status != "unverified":
         raise ZooError(message, "the stored model is kept: try again, or give --no-verify")
 

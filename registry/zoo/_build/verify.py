@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from zoo._base.errors import VerificationError
+from zoo._base.errors import VerificationError, ZooError
 from zoo._base.scratch import copy_folder
 from zoo._build.convert import Reader
 from zoo._build.resolve import Order
@@ -20,7 +20,7 @@ from zoo._worker.worker import Held
 
 def verify(workspace: Workspace, order: Order, draft: Record, start: Record, cases: Path) -> Record:
     """`start` is the draft before its pins and passes. Raises if the draft differs."""
-    from zoo._verify.verdict import Subject, judge
+    from zoo._verify.verdict import Conversion, verdict_on
 
     evidence, add_original, sizes = order.evidence, None, order.job.pins()
     _inherit_cases(start, evidence, cases)
@@ -29,7 +29,7 @@ def verify(workspace: Workspace, order: Order, draft: Record, start: Record, cas
         evidence = replace(evidence, bundle=evidence.bundle or reader.call(reading, Reader.bundle))
         if not cases.exists() and reader.call(reading, Reader.has_original):
             add_original = partial(_add_original, reader, cases, start.model.graphs, sizes)
-    subject = Subject(
+    conversion = Conversion(
         name=order.job.name,
         graphs=draft.model.graphs,
         base=start.model.graphs,
@@ -41,14 +41,14 @@ def verify(workspace: Workspace, order: Order, draft: Record, start: Record, cas
     )
     with workspace.worker() as worker:
         try:
-            verification = judge(worker, subject)
+            verification = verdict_on(worker, conversion)
         except VerificationError as error:
             # A bundle may feed an input whose default a repair has made a constant.
             repairs = "; ".join(draft.model.repairs)
             hint = f"{error.hint} (it was repaired: {repairs})" if repairs else error.hint
             raise VerificationError(error.message, hint) from None
-    if verification.status == "unverified":
-        return with_proof(draft, verification)
+    if isinstance(verification, ZooError):
+        return without_proof(draft, verification)
     return with_proof(draft, verification, str(cases), tuple(sorted(order.evidence.digests())))
 
 
@@ -59,7 +59,12 @@ def with_proof(
     evidence: tuple[str, ...] = (),
 ) -> Record:
     model = structs.replace(draft.model, verification=verification)
-    return structs.replace(draft, model=model, cases=cases, evidence=evidence)
+    return structs.replace(draft, model=model, cases=cases, evidence=evidence, trouble=None)
+
+
+def without_proof(draft: Record, obstacle: ZooError) -> Record:
+    verification = Verification("unverified", detail=obstacle.message, hint=obstacle.hint)
+    return structs.replace(with_proof(draft, verification), trouble=obstacle.trouble)
 
 
 def _inherit_cases(start: Record, evidence: Evidence, cases: Path) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from zoo._base.errors import ZooError, tells_of_a_full_disk
+from zoo._base.errors import Trouble, ZooError
 from zoo._base.events import progress
 from zoo._build.convert import Reader, read_source
 from zoo._build.job import job_of_entry
@@ -98,7 +98,7 @@ def _pin(workspace: Workspace, project: Catalog, name: str) -> tuple[Pin, str | 
                     else reader.call("running the original", Reader.locked_values, built.graphs)
                 )
             except ZooError as error:
-                if tells_of_a_full_disk(error.message):
+                if error.trouble is Trouble.FULL_DISK:
                     raise
                 detail = f"{error.message} ({error.hint})" if error.hint else error.message
     pin = Pin(

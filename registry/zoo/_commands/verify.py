@@ -20,9 +20,9 @@ from zoo._store.record import Record
 from zoo._store.workspace import Workspace
 from zoo._types.model import Model, Verification, proving_backend
 from zoo._types.specs import BackendSpec
+from zoo._verify.check import check
 from zoo._verify.floors import floor_of
-from zoo._verify.outcome import check
-from zoo._verify.yardstick import make_yardstick, no_result, run_samples, verdict_by_accuracy
+from zoo._verify.variants import run_samples, sample_parent, verdict_by_accuracy
 from zoo._worker.worker import Worker
 
 _WRONG_REFERENCE = "check that the reference is of this very model"
@@ -50,7 +50,7 @@ def verify_stored(workspace: Workspace, record: Record, backend: str | None) -> 
             return _with(record, Verification("unverified", detail=error.message, hint=error.hint))
     if record.cases is None or (record.cases != before.cases and choice is None):
         return record.model
-    return _with(record, _run_cases(workspace, record, choice))
+    return _with(record, _on_its_cases(workspace, record, choice))
 
 
 def _require_backend(workspace: Workspace, backend: Choice[BackendSpec]) -> None:
@@ -75,7 +75,7 @@ def _with_current_references(workspace: Workspace, record: Record) -> Job:
     return replace(job, entry=structs.replace(job.entry, bundle=bundle, expect=expect))
 
 
-def _run_cases(
+def _on_its_cases(
     workspace: Workspace, record: Record, backend: Choice[BackendSpec] | None
 ) -> Verification:
     assert record.cases is not None
@@ -146,11 +146,11 @@ def _in_its_precision(
     with scratch_folder() as scratch:
         exact = structs.replace(model.verification, reference=references_of(read_index(cases)))
         parent = structs.replace(model, verification=exact)
-        yardstick = make_yardstick(worker, parent, Path(scratch, "samples"), cases)
-        outcome = run_samples(worker, yardstick, model.graphs, backend, floor)
+        samples = sample_parent(worker, parent, Path(scratch, "samples"), cases)
+        outcome = run_samples(worker, samples, model.graphs, backend, floor)
         if outcome.accuracy is None:
-            raise no_result(outcome)
-        verdict = verdict_by_accuracy(outcome, read_index(yardstick.folder))
+            raise outcome.as_error()
+        verdict = verdict_by_accuracy(outcome, read_index(samples.folder))
     hint = None if outcome.matched else f"run it in float32, not in {precision}"
     return structs.replace(verdict, hint=hint)
 
@@ -162,7 +162,7 @@ def _of_changed(
     verdict = Verification("failed")
     if record.cases is not None:
         with suppress(ZooError):
-            verdict = _run_cases(workspace, record, backend)
+            verdict = _on_its_cases(workspace, record, backend)
     effect = f": {verdict.detail}" if verdict.status == "failed" and verdict.detail else ""
     return structs.replace(
         verdict,

@@ -14,15 +14,14 @@ from typing import TypeVar
 import msgspec
 
 from zoo._base.documents import FORMAT, replace_file
-from zoo._base.errors import tells_of_a_full_disk, tells_of_a_kill
+from zoo._base.errors import Broken, ZooError
 from zoo._base.hashes import value_hash
 from zoo._plugins.choice import Choice
 from zoo._plugins.declarations import installed_as
 from zoo._plugins.discovery import discover
-from zoo._report.report import ModelResult, OperatorResult
-from zoo._runtime.availability import describe_backend, is_absent
+from zoo._runtime.availability import start_backend
 from zoo._store.store import Store
-from zoo._types.results import BackendInfo
+from zoo._types.results import BackendInfo, Status
 from zoo._types.specs import BackendSpec
 from zoo._worker.worker import Worker
 
@@ -66,9 +65,7 @@ class ResultCache:
         return None
 
     def put(self, key: object, value: object) -> None:
-        raw = msgspec.Raw(text := msgspec.json.encode(value))
-        if tells_of_a_full_disk(text.decode()) or tells_of_a_kill(text.decode()):
-            return
+        raw = msgspec.Raw(msgspec.json.encode(value))
         with suppress(OSError):
             self._folder.mkdir(parents=True, exist_ok=True)
             kept = _Kept(checksum=zlib.crc32(raw), value=raw)
@@ -76,6 +73,62 @@ class ResultCache:
 
     def _path(self, key: object) -> Path:
         return self._folder / f"{value_hash([self._setting, key])}.json"
+
+
+@dataclass(frozen=True)
+class InstalledBackend:
+    """A backend with its options, as one machine has it."""
+
+    choice: Choice[BackendSpec]
+    info: BackendInfo
+    key: object
+    """Everything about the backend that a result depends on."""
+    is_cached: bool = False
+    """Results that were measured before under that key may stand for new ones."""
+
+    @property
+    def id(self) -> str:
+        return self.info.id
+
+    def may_keep(self, status: Status) -> bool:
+        """Whether the next run would give this status again, if nothing troubled the machine."""
+        spec = self.choice.spec
+        if spec.device != "cpu":  # A full or wedged device fails in any number of ways.
+            return spec.self_contained and status in ("ok", "fallback")
+        # A time limit says more about this run than about the backend.
+        return spec.self_contained and status not in ("timeout", "unavailable")
+
+
+def installed_backend(
+    worker: Worker, cache: ResultCache, choice: Choice[BackendSpec], *, cached: bool = True
+) -> InstalledBackend:
+    spec = choice.spec
+    installed = [_versions(re.split(r"[^\w.-]", text)[0]) for text in spec.requires]
+    key: list[object] = [str(choice), code_stamp(spec.target), installed]
+    is_cached, on_gpu = cached and spec.self_contained, spec.device != "cpu"
+    # Starting a runtime takes longer than all the rest of a report that is cached. A restart
+    # changes the machine's stamp, and is no reason to measure the models again.
+    info_key = [*key, machine_stamp()] if on_gpu else key
+    info = cache.get(info_key, BackendInfo) if is_cached else None
+    if info is None:
+        info, error = start_backend(worker, choice)
+        if spec.self_contained and (error is None or (on_gpu and _is_absent(error))):
+            cache.put(info_key, info)
+    return InstalledBackend(choice, info, [*key, info.version, info.device], is_cached)
+
+
+def _is_absent(error: ZooError) -> bool:
+    """It said what the machine lacks. A failed run may only mean that the GPU was full."""
+    return error.hint is not None and error.trouble is None and not isinstance(error, Broken)
+
+
+def _versions(distribution: str) -> list[str]:
+    """From the metadata folders, which are slow to parse, and new after each installation."""
+    return [
+        f"{path} {path.stat().st_mtime_ns}" if isinstance(path, Path) else found.version
+        for found in installed_as(distribution)
+        for path in [getattr(found, "_path", None)]
+    ]
 
 
 def code_stamp(target: str) -> str:
@@ -115,53 +168,3 @@ def _traces(paths: list[str]) -> Iterator[object]:
     for folder in sys.path:
         with suppress(OSError):
             yield from sorted(n for n in os.listdir(folder) if n.endswith(".dist-info"))  # noqa: PTH208
-
-
-@dataclass(frozen=True)
-class Column:
-    choice: Choice[BackendSpec]
-    info: BackendInfo
-    key: object
-    """Everything about the backend that a result depends on."""
-    is_cached: bool = False
-    """Results that were measured before under that key may stand for new ones."""
-
-    @property
-    def id(self) -> str:
-        return self.info.id
-
-    def may_keep(self, result: ModelResult | OperatorResult) -> bool:
-        """Whether the next run would give this result again."""
-        spec = self.choice.spec
-        if spec.device != "cpu":  # A full or wedged device fails in any number of ways.
-            return spec.self_contained and result.status in ("ok", "fallback")
-        # A time limit or a lack of memory says more about this run than about the backend.
-        is_passing = result.status in ("timeout", "unavailable") or "SIGKILL" in str(result.detail)
-        return spec.self_contained and not is_passing
-
-
-def column_for(
-    worker: Worker, cache: ResultCache, choice: Choice[BackendSpec], *, cached: bool = True
-) -> Column:
-    spec = choice.spec
-    installed = [_versions(re.split(r"[^\w.-]", text)[0]) for text in spec.requires]
-    key: list[object] = [str(choice), code_stamp(spec.target), installed]
-    is_cached, on_gpu = cached and spec.self_contained, spec.device != "cpu"
-    # Starting a runtime takes longer than all the rest of a report that is cached. A restart
-    # changes the machine's stamp, and is no reason to measure the models again.
-    info_key = [*key, machine_stamp()] if on_gpu else key
-    info = cache.get(info_key, BackendInfo) if is_cached else None
-    if info is None:
-        info = describe_backend(worker, choice)
-        if spec.self_contained and (info.available or (on_gpu and is_absent(info))):
-            cache.put(info_key, info)
-    return Column(choice, info, [*key, info.version, info.device], is_cached)
-
-
-def _versions(distribution: str) -> list[str]:
-    """From the metadata folders, which are slow to parse, and new after each installation."""
-    return [
-        f"{path} {path.stat().st_mtime_ns}" if isinstance(path, Path) else found.version
-        for found in installed_as(distribution)
-        for path in [getattr(found, "_path", None)]
-    ]

@@ -1,7 +1,6 @@
 """Cutting probes from a traced graph. Runs in a worker."""
 
-import hashlib
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from zoo._graph.cuts import cut, describe, free_values, supply
 from zoo._plugins.choice import choose
 from zoo._probes.files import write_probe
 from zoo._probes.probe import Probe
-from zoo._probes.sites import Site
+from zoo._probes.sites import Site, operator_key, rare_collections
 from zoo._probes.trace import Trace, Traced
 from zoo._probes.value_types import without_weights
 from zoo._runtime.backend import Runtime
@@ -26,6 +25,8 @@ from zoo._verify.case_files import case_inputs
 
 _LARGEST_TOLD_APART = 64
 """Small constants are axes and shapes, which make another probe. Weights do not."""
+_MOST_JOINED, _LARGEST_JOINED = 64, 2**22
+"""Probes in one graph, and the bytes of each. Beside a larger one, a run's overhead is nothing."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,9 @@ class Piece:
 
 
 class ProbeCutter:
+    """Nodes are named by their numbers in the graph's `Inventory`."""
+
+    @rare_collections()
     def __init__(
         self, graph: GraphInfo, cases: Path, case: CaseInfo | None, references: Sequence[str]
     ) -> None:
@@ -47,32 +51,84 @@ class ProbeCutter:
         inputs = case_inputs(cases, case) if case else {}
         self.trace = Trace(Path(graph.path), inputs, runtimes)
 
-    def forms(self) -> list[str]:
-        """For each site, a key that it shares with those that would give the same probe."""
-        return [self._form(site) for site in self.trace.sites]
+    def forms(self) -> list[int]:
+        """For each node, a key that it shares with those whose probes differ only in values."""
+        keys: dict[Hashable, int] = {}
+        return [keys.setdefault(self._form(site), len(keys)) for site in self.trace.sites]
+
+    def twins(self, numbers: Sequence[int]) -> dict[int, int]:
+        """For each node, the first that does the very same sum on constants, or else itself."""
+        first: dict[Hashable, int] = {}
+        sites = map(self.trace.sites.__getitem__, numbers)
+        return {s.number: first.setdefault(self._calculation(s), s.number) for s in sites}
 
     def probes(self, number: int, folder: Path) -> list[Probe]:
-        """The probe of one site. If its inputs are all known ahead, a second one has them so.
-
-        A runtime folds constants and would prove nothing, so the first probe always takes one
-        input. But a runtime that needs that input ahead of time does have it in the model.
-        """
+        """The probe of one node, and a second if its inputs are all known ahead."""
         site = self.trace.sites[number]
-        given = self.trace.inputs_of([site.node])
-        static = [traced.static for traced in given]
-        choices = [[False, *static[1:]], static] if static and all(static) else [static]
         return [
             self.cut([site], site.node.outputs, constant, folder / str(index))
-            for index, constant in enumerate(choices)
+            for index, constant in enumerate(self._constants(site, symbolic=False))
         ]
 
     def symbolic_probe(self, number: int, folder: Path) -> Probe | None:
-        """The probe of one site with the model's symbolic sizes, if its inputs have any."""
+        """The probe of one node with the model's symbolic sizes, if its inputs have any."""
         site = self.trace.sites[number]
         if not self._symbolic_shapes([site.node]):
             return None
-        static = [traced.static for traced in self.trace.inputs_of([site.node])]
-        return self.cut([site], site.node.outputs, static, folder, symbolic=True)
+        (constant,) = self._constants(site, symbolic=True)
+        return self.cut([site], site.node.outputs, constant, folder, symbolic=True)
+
+    def symbolic(self, numbers: Sequence[int]) -> list[int]:
+        """Those of the nodes that have a symbolic probe."""
+        return [n for n in numbers if self._symbolic_shapes([self.trace.sites[n].node])]
+
+    def groups(self, numbers: Sequence[int], symbolic: bool) -> list[list[int]]:
+        """Those of the nodes whose probes can be joined, and be judged as each would be alone."""
+        groups: dict[Hashable, list[list[int]]] = {}
+        for site in map(self.trace.sites.__getitem__, numbers):
+            given = self.trace.inputs_of([site.node])
+            made = [self.trace.value(value) for value in site.node.outputs if value.name]
+            arrays = [t.content for t in (*given, *made) if isinstance(t.content, np.ndarray)]
+            is_plain = not site.bodies and len(arrays) == len(given) + len(made)
+            is_small = sum(array.nbytes for array in arrays) <= _LARGEST_JOINED
+            if not (is_plain and is_small and made and all(traced.by for traced in made)):
+                continue
+            # The tolerance follows the types that are fed, and the verdict on who is the reference.
+            fed = zip(given, self._constants(site, symbolic)[0], strict=True)
+            types = frozenset(traced.content.dtype for traced, fixed in fed if not fixed)
+            alike = groups.setdefault((operator_key(site), made[0].by, types), [[]])
+            if len(alike[-1]) == _MOST_JOINED:
+                alike.append([])
+            alike[-1].append(site.number)
+        return [group for alike in groups.values() for group in alike]
+
+    def joint_probe(self, group: Sequence[int], symbolic: bool, folder: Path) -> Probe:
+        """The first probe of each node of a group, in one graph."""
+        pieces = {
+            site.number: self.piece(
+                [site], site.node.outputs, self._constants(site, symbolic)[0], symbolic=symbolic
+            )
+            for site in map(self.trace.sites.__getitem__, group)
+        }
+        return self.side_by_side(pieces, folder, pieces[group[0]].by)
+
+    def side_by_side(
+        self, pieces: Mapping[int, Piece], folder: Path, by: Runtime | str | None
+    ) -> Probe:
+        """One graph in which no piece feeds another, so that one run tests them all."""
+        graph = ir.Graph([], [], nodes=[], name="side_by_side")
+        functions: dict[ir.OperatorIdentifier, ir.Function] = {}
+        feeds: dict[str, Any] = {}
+        expected: dict[str, Any] = {}
+        for number, piece in pieces.items():
+            prefix = f"{number}/"
+            feeds |= {prefix + name: value for name, value in piece.feeds.items()}
+            expected |= {prefix + name: value for name, value in piece.expected.items()}
+            functions |= piece.model.functions
+            _move(piece.model.graph, graph, prefix)
+        version = max(self.trace.model.ir_version, 4)
+        model = ir.Model(graph, ir_version=version, functions=list(functions.values()))
+        return write_probe(folder, model, feeds, expected, by)
 
     def cut(
         self,
@@ -129,9 +185,19 @@ class ProbeCutter:
             return {}
         return {value.name: shape for value, shape in shapes.items() if shape}
 
-    def _form(self, site: Site) -> str:
+    def _constants(self, site: Site, symbolic: bool) -> list[list[bool]]:
+        """For each probe of a node, which of its inputs are constants.
+
+        A runtime folds constants and would prove nothing, so the first probe always takes one
+        input. But a runtime that needs that input ahead of time does have it in the model.
+        """
+        static = [traced.static for traced in self.trace.inputs_of([site.node])]
+        is_foldable = static and all(static) and not symbolic
+        return [[False, *static[1:]], static] if is_foldable else [static]
+
+    def _form(self, site: Site) -> Hashable:
         node = site.node
-        parts: list[object] = [node.op_identifier(), [bool(v.name) for v in node.outputs]]
+        parts: list[Hashable] = [node.op_identifier(), tuple(bool(v.name) for v in node.outputs)]
         parts += [value is None for value in node.inputs]
         parts += [_outline(traced) for traced in self.trace.inputs_of([node])]
         for name, attribute in sorted(node.attributes.items()):
@@ -141,8 +207,35 @@ class ProbeCutter:
             elif attribute.type in (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS):
                 parts.append(site.number)
             else:
-                parts += [name, attribute.value]
-        return hashlib.sha256(repr(parts).encode(errors="replace")).hexdigest()
+                parts += [name, repr(attribute.value)]
+        return tuple(parts)
+
+    def _calculation(self, site: Site) -> Hashable:
+        """Exporters write the same few constants, and sums on sizes, thousands of times."""
+        given = self.trace.inputs_of([site.node])
+        made = [self.trace.value(value) for value in site.node.outputs if value.name]
+        arrays = [t.content for t in (*given, *made) if t.static and _is_small(t.content)]
+        if site.bodies or len(arrays) < len(given) + len(made):
+            return site.number
+        inputs = tuple(map(site.node.inputs.index, site.node.inputs))  # Mul (x, x) is special.
+        return self._form(site), inputs, *((array.shape, array.tobytes()) for array in arrays)
+
+
+def _move(source: ir.Graph, target: ir.Graph, prefix: str) -> None:
+    inputs, outputs, nodes = list(source.inputs), list(source.outputs), list(source)
+    weights = list(source.initializers.values())
+    source.inputs.clear()
+    source.outputs.clear()
+    source.initializers.clear()
+    source.remove(nodes)
+    for value in (*inputs, *weights, *(value for node in nodes for value in node.outputs)):
+        value.name = value.name and prefix + value.name
+    target.inputs.extend(inputs)
+    for value in weights:
+        target.register_initializer(value)
+    target.extend(nodes)
+    target.outputs.extend(outputs)
+    target.opset_imports.update(source.opset_imports)
 
 
 def _contradicts_the_standard(model: ir.Model) -> bool:
@@ -153,11 +246,14 @@ def _contradicts_the_standard(model: ir.Model) -> bool:
     return False
 
 
-def _outline(traced: Traced) -> object:
+def _is_small(content: Any) -> bool:
+    is_numbers = isinstance(content, np.ndarray) and content.dtype.kind != "O"
+    return is_numbers and content.size <= _LARGEST_TOLD_APART
+
+
+def _outline(traced: Traced) -> Hashable:
     content = traced.content
     if not isinstance(content, np.ndarray):
         return type(content).__name__
-    told_apart = (
-        traced.static and content.size <= _LARGEST_TOLD_APART and content.dtype.kind in "iub"
-    )
-    return (content.dtype.name, content.shape, traced.static, told_apart and content.tolist())
+    told_apart = traced.static and _is_small(content) and content.dtype.kind in "iub"
+    return (content.dtype, content.shape, traced.static, told_apart and content.tobytes())

@@ -1,33 +1,34 @@
 """The search for a fix. Every candidate is written, run on the backend and compared."""
 
+import enum
 import itertools
 import re
 import shlex
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec import Struct
 
-from zoo._base.errors import ZooError
+from zoo._base.errors import Trouble, ZooError
 from zoo._base.events import progress
 from zoo._base.hashes import value_hash
-from zoo._plugins.choice import Choice, choose
+from zoo._plugins.choice import Choice, name_of
 from zoo._probes.probe import Probe, attempt
 from zoo._report.report import OperatorCoverage
-from zoo._store.cases import judge_alike, read_index, references_of
-from zoo._types.model import DEFAULT_BACKEND, REFERENCE_BACKEND
+from zoo._store.cases import read_index, references_of
+from zoo._types.model import DEFAULT_BACKEND, REFERENCE_BACKEND, GraphInfo
 from zoo._types.specs import BackendSpec
-from zoo._verify.outcome import check
+from zoo._verify.check import Outcome, check, make_cases
 from zoo._worker.worker import Worker
 
 _MOST_COVERS = 8
 _USUAL_LENGTH = 128
 
 
-class Remedy(Struct, frozen=True):
+class Fix(Struct, frozen=True):
     """Pins, then passes in order."""
 
     passes: tuple[str, ...] = ()
@@ -46,16 +47,19 @@ class Remedy(Struct, frozen=True):
 
 
 class Step(Struct, frozen=True):
-    """A remedy that changes the graph, with the blockers that it takes away, by their numbers."""
+    """A fix that changes the graph, with the blockers that it takes away, by their numbers."""
 
-    remedy: Remedy
+    fix: Fix
     removes: frozenset[int]
+
+
+Steps = tuple[Step, ...]
 
 
 class Prospects(Struct, frozen=True):
     """What the installed passes can do for one model."""
 
-    steps: tuple[Step, ...]
+    steps: Steps
     """In the order in which they run."""
     stubborn: frozenset[int]
     """The blockers that are still there after every lowering."""
@@ -63,12 +67,26 @@ class Prospects(Struct, frozen=True):
     """The forms that the passes left alone."""
 
 
-Steps = tuple[Step, ...]
+class Reach(enum.IntEnum):
+    """How far to look for steps. Each further kind has to rewrite the whole graph to be judged."""
+
+    LOWERINGS = enum.auto()
+    FOLDING_AND_PINS = enum.auto()
+    OPSETS = enum.auto()
+
+
+@dataclass(frozen=True)
+class Refused:
+    """The node for which a backend refuses to load the model."""
+
+    operator: OperatorCoverage
+    probe: Probe
 
 
 @dataclass(frozen=True)
 class NoFix:
     reason: str
+    trouble: Trouble | None = None
 
 
 def find_fix(
@@ -80,34 +98,147 @@ def find_fix(
     *,
     keep_opset: bool = False,
     unseen: bool = False,
-) -> Remedy | NoFix:
+    refused: Refused | None = None,
+) -> Fix | NoFix:
     """With `unseen`, no case reaches the blockers, so a run that matches cannot clear them."""
     cases = read_index(whole.cases)
     if not cases or not all(case.outputs or case.samples for case in cases):
         return NoFix("nothing here computes what the model should give, so no fix can be checked")
     progress(f"looking for passes that make it run on {backend}")
-    arguments = (whole.graphs, blockers, _usual_sizes(whole), keep_opset)
-    from zoo._probes.rewrites import prospects_of
-
+    search = _Search(worker, backend, whole, blockers, folder, unseen)
+    farthest = Reach.FOLDING_AND_PINS if keep_opset else Reach.OPSETS
     try:
-        prospects = worker.call("trying passes", prospects_of, *arguments)
+        if refused is not None and not search.can_load(refused, farthest):
+            # No form of that node will do, so there is no fix unless a step takes it away.
+            prospects = search.prospects(Reach.FOLDING_AND_PINS)
+            if blockers.index(refused.operator) not in _removed(prospects.steps):
+                return NoFix(_what_is_missing(prospects, blockers), search.trouble)
+        elif blockers and not (prospects := search.prospects(Reach.LOWERINGS)).stubborn:
+            # The usual case, whose first candidate is the same however far one looks.
+            smallest = itertools.islice(_candidates(prospects), 1)
+            if fix := search.first_that_works(smallest):
+                return fix
+        prospects = search.prospects(farthest)
     except ZooError as error:
-        return NoFix(error.message)
-    trials = _Trials(worker, backend, whole, folder)
-    for steps in _candidates(prospects):
-        removed = frozenset().union(*(step.removes for step in steps))
-        if (not unseen or len(removed) == len(blockers)) and trials.works(_joined(steps)):
-            return _joined(steps) if unseen else trials.pruned(steps)
-    return NoFix(_what_is_missing(prospects, blockers))
+        return NoFix(error.message, error.trouble)
+    fix = search.first_that_works(_candidates(prospects))
+    return fix or NoFix(_what_is_missing(prospects, blockers), search.trouble)
+
+
+class _Search:
+    def __init__(
+        self,
+        worker: Worker,
+        backend: Choice[BackendSpec],
+        whole: Probe,
+        blockers: Sequence[OperatorCoverage],
+        folder: Path,
+        unseen: bool,
+    ) -> None:
+        self._worker, self._backend, self._whole = worker, backend, whole
+        self._blockers, self._folder, self._unseen = blockers, folder, unseen
+        self._tried: dict[str, bool] = {}
+        self.trouble: Trouble | None = None
+
+    def prospects(self, reach: Reach) -> Prospects:
+        return self._prospects(self._whole.graphs, _usual_sizes(self._whole), reach)
+
+    def can_load(self, refused: Refused, reach: Reach) -> bool:
+        """Whether the backend takes the node alone after some candidate, which costs little."""
+        graphs = refused.probe.graphs
+        steps = self._prospects(graphs, {}, reach).steps
+        return any(
+            (rewritten := self._rewritten(graphs, _joined(some))) and self._loads(rewritten).loaded
+            for size in range(1, len(steps) + 1)
+            for some in filter(_is_coherent, itertools.combinations(steps, size))
+        )
+
+    def first_that_works(self, candidates: Iterable[Steps]) -> Fix | None:
+        for steps in candidates:
+            is_enough = not self._unseen or len(_removed(steps)) == len(self._blockers)
+            if is_enough and self._works(_joined(steps)):
+                return _joined(steps) if self._unseen else self._pruned(steps)
+        return None
+
+    def _pruned(self, steps: Steps) -> Fix:
+        """Without each step, and each pinned size, that it works as well without."""
+        for step in reversed(steps):
+            fewer = tuple(other for other in steps if other is not step)
+            if self._works(_joined(fewer)):
+                steps = fewer
+        fix = _joined(steps)
+        for dim in reversed(list(fix.dims)):
+            freer = Fix(fix.passes, {d: n for d, n in fix.dims.items() if d != dim})
+            if self._works(freer):
+                fix = freer
+        return fix
+
+    def _works(self, fix: Fix) -> bool:
+        if repr(fix) not in self._tried:
+            self._tried[repr(fix)] = bool(fix) and self._try(fix)
+        return self._tried[repr(fix)]
+
+    def _try(self, fix: Fix) -> bool:
+        names = [*["pinned sizes"] * bool(fix.dims), *fix.passes]
+        progress(f"trying {', '.join(names)} on {self._backend}")
+        if (graphs := self._rewritten(self._whole.graphs, fix)) is None:
+            return False
+        # Loading alone shows most fallbacks, and a refusal spares making cases of the pinned sizes.
+        loads_first = fix.dims or self._backend.spec.device != "cpu"
+        if loads_first and self._loads(graphs).status != "ok":
+            return False
+        cases = self._pinned_cases(fix.dims) if fix.dims else self._whole.cases
+        outcome = attempt(self._worker, self._backend, Probe(graphs, cases))
+        self.trouble = self.trouble or outcome.trouble
+        return outcome.status == "ok"
+
+    def _prospects(
+        self, graphs: Sequence[GraphInfo], pins: Mapping[str, int], reach: Reach
+    ) -> Prospects:
+        from zoo._probes.rewrites import prospects_of
+
+        return self._worker.call("trying passes", prospects_of, graphs, self._blockers, pins, reach)
+
+    def _rewritten(self, graphs: Sequence[GraphInfo], fix: Fix) -> tuple[GraphInfo, ...] | None:
+        from zoo._probes.rewrites import apply_fix
+
+        shutil.rmtree(folder := self._folder / "candidate", ignore_errors=True)
+        try:
+            return self._worker.call("running passes", apply_fix, graphs, fix, folder)
+        except ZooError as error:
+            self.trouble = self.trouble or error.trouble
+            return None
+
+    def _loads(self, graphs: Sequence[GraphInfo]) -> Outcome:
+        outcome = check(self._worker, self._backend, graphs, self._folder, [])
+        self.trouble = self.trouble or outcome.trouble
+        return outcome
+
+    def _pinned_cases(self, pins: Mapping[str, int]) -> Path:
+        """From the graph as it is, on a runtime other than the one that is tried."""
+        whole, folder = self._whole, self._folder / f"pinned-{value_hash(pins)}"
+        others = [n for n in (DEFAULT_BACKEND, REFERENCE_BACKEND) if n != self._backend.spec.name]
+        if not read_index(folder):
+            with suppress(ZooError):
+                make_cases(
+                    self._worker,
+                    others,
+                    whole.graphs,
+                    folder,
+                    pins=pins,
+                    reference=references_of(read_index(whole.cases)),
+                    judged_like=whole.cases,
+                )
+        return folder
 
 
 def _candidates(prospects: Prospects) -> Iterator[Steps]:
     """The smallest sets that remove every blocker that can be removed, then ever larger ones."""
     steps = prospects.steps
     useful = [step for step in steps if step.removes]
-    removable = frozenset().union(*(step.removes for step in useful))
+    removable = _removed(useful)
     subsets = (s for size in range(len(useful) + 1) for s in itertools.combinations(useful, size))
-    covers = (s for s in subsets if frozenset().union(*(step.removes for step in s)) == removable)
+    covers = (s for s in subsets if _removed(s) == removable)
     smallest = list(itertools.islice(filter(_is_coherent, covers), _MOST_COVERS))
     start = smallest[0] if smallest else ()
     others = [step for step in steps if step not in start]
@@ -122,20 +253,24 @@ def _candidates(prospects: Prospects) -> Iterator[Steps]:
     yield from (steps for steps in ordered if steps and _is_coherent(steps))
 
 
+def _removed(steps: Iterable[Step]) -> frozenset[int]:
+    return frozenset().union(*(step.removes for step in steps))
+
+
 def _is_exclusive(step: Step) -> bool:
-    return bool(step.remedy.dims) or step.remedy.passes[0].startswith("opset:")
+    return bool(step.fix.dims) or name_of(step.fix.passes[0]) == "opset"
 
 
 def _is_coherent(steps: Steps) -> bool:
     """A graph goes to one opset, and is pinned once."""
-    kinds = [bool(step.remedy.dims) for step in steps if _is_exclusive(step)]
+    kinds = [bool(step.fix.dims) for step in steps if _is_exclusive(step)]
     return len(kinds) == len(set(kinds))
 
 
-def _joined(steps: Steps) -> Remedy:
-    passes = dict.fromkeys(text for step in steps for text in step.remedy.passes)
-    dims = {dim: size for step in steps for dim, size in step.remedy.dims.items()}
-    return Remedy(tuple(passes), dims)
+def _joined(steps: Steps) -> Fix:
+    passes = dict.fromkeys(text for step in steps for text in step.fix.passes)
+    dims = {dim: size for step in steps for dim, size in step.fix.dims.items()}
+    return Fix(tuple(passes), dims)
 
 
 def _usual_sizes(whole: Probe) -> dict[str, int]:
@@ -159,71 +294,3 @@ def _what_is_missing(prospects: Prospects, blockers: Sequence[OperatorCoverage])
     if blockers:
         return "passes replace those operators, but the result does not run right either"
     return "no installed pass helps, and no single operator is at fault; `zoo diff` finds the place"
-
-
-class _Trials:
-    def __init__(
-        self, worker: Worker, backend: Choice[BackendSpec], whole: Probe, folder: Path
-    ) -> None:
-        self._worker, self._backend, self._whole, self._folder = worker, backend, whole, folder
-        self._tried: dict[str, bool] = {}
-
-    def works(self, remedy: Remedy) -> bool:
-        if repr(remedy) not in self._tried:
-            self._tried[repr(remedy)] = bool(remedy) and self._try(remedy)
-        return self._tried[repr(remedy)]
-
-    def pruned(self, steps: Steps) -> Remedy:
-        """Without each step, and each pinned size, that it works as well without."""
-        for step in reversed(steps):
-            fewer = tuple(other for other in steps if other is not step)
-            if self.works(_joined(fewer)):
-                steps = fewer
-        remedy = _joined(steps)
-        for dim in reversed(list(remedy.dims)):
-            freer = Remedy(remedy.passes, {d: n for d, n in remedy.dims.items() if d != dim})
-            if self.works(freer):
-                remedy = freer
-        return remedy
-
-    def _try(self, remedy: Remedy) -> bool:
-        from zoo._probes.rewrites import apply_remedy
-
-        names = [*["pinned sizes"] * bool(remedy.dims), *remedy.passes]
-        progress(f"trying {', '.join(names)} on {self._backend}")
-        folder = self._folder / "trial"
-        shutil.rmtree(folder, ignore_errors=True)
-        try:
-            arguments = (self._whole.graphs, remedy, folder)
-            graphs = self._worker.call("running passes", apply_remedy, *arguments)
-        except ZooError:
-            return False
-        if self._backend.spec.device != "cpu":  # Loading alone shows most fallbacks.
-            loaded = check(self._worker, self._backend, graphs, folder, [])
-            if loaded.status != "ok":
-                return False
-        cases = self._pinned_cases(remedy) if remedy.dims else self._whole.cases
-        return attempt(self._worker, self._backend, Probe(graphs, cases)).status == "ok"
-
-    def _pinned_cases(self, remedy: Remedy) -> Path:
-        """From the graph as it is, on a runtime other than the one on trial."""
-        from zoo._verify.references import add_from_backend
-
-        folder = self._folder / f"pinned-{value_hash(remedy.dims)}"
-        reference = references_of(read_index(self._whole.cases))
-        for name in (DEFAULT_BACKEND, REFERENCE_BACKEND):
-            if name != self._backend.spec.name and not read_index(folder):
-                backend = choose(BackendSpec, name)
-                with suppress(ZooError):
-                    self._worker.call(
-                        "making cases",
-                        add_from_backend,
-                        folder,
-                        self._whole.graphs,
-                        remedy.dims,
-                        backend,
-                        "backend",
-                        reference,
-                    )
-                    judge_alike(folder, self._whole.cases)
-        return folder

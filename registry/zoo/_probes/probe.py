@@ -1,4 +1,4 @@
-"""A probe: a small graph on disk with one case, and how a backend fares on it."""
+"""A probe: graphs on disk with their cases, be it one node or a whole model."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from zoo._report.report import OperatorCoverage
 from zoo._store.cases import CaseInfo, read_index
 from zoo._types.model import DEFAULT_BACKEND, REFERENCE_BACKEND, GraphInfo
 from zoo._types.specs import BackendSpec
-from zoo._verify.outcome import Outcome, check
+from zoo._verify.check import Outcome, check
 from zoo._worker.worker import Worker
 
 
@@ -59,8 +59,8 @@ def _unknown(outcome: Outcome, detail: str) -> Outcome:
     return structs.replace(outcome, status="unknown", detail=detail)
 
 
-class Place(Struct, frozen=True):
-    """One node. Its position in `Inventory.places` is its number everywhere."""
+class NodeInfo(Struct, frozen=True):
+    """Its position in `Inventory.nodes` is its number everywhere."""
 
     name: str
     operator: int
@@ -73,4 +73,4 @@ class Place(Struct, frozen=True):
 
 class Inventory(Struct, frozen=True):
     operators: tuple[OperatorCoverage, ...]
-    places: tuple[Place, ...]
+    nodes: tuple[NodeInfo, ...]

@@ -1,5 +1,6 @@
 """Trying passes on a model without running it. Runs in a worker."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -7,11 +8,12 @@ import onnx_ir as ir
 
 from zoo._base.errors import ZooError
 from zoo._base.events import collected_notes
+from zoo._graph.cuts import all_nodes
 from zoo._graph.passes import finish, load_graphs, run_pass, save_graphs
 from zoo._plugins.choice import choose
 from zoo._plugins.discovery import discover
-from zoo._probes.fixes import Prospects, Remedy, Step
-from zoo._probes.sites import operator_key, survey
+from zoo._probes.fixes import Fix, Prospects, Reach, Step
+from zoo._probes.sites import operator_key, rare_collections, survey
 from zoo._report.report import OperatorCoverage
 from zoo._types.importers import Graph
 from zoo._types.model import GraphInfo
@@ -21,40 +23,86 @@ _OLDER_OPSETS = (17, 13, 11)
 _FOLDING = "fold-constants"
 
 
+@rare_collections()
 def prospects_of(
     graphs: Sequence[GraphInfo],
     blockers: Sequence[OperatorCoverage],
     pins: Mapping[str, int],
-    keep_opset: bool,
+    reach: Reach,
 ) -> Prospects:
     """Each pass is tried alone, and after those before it, which may bring out work for it."""
-    models = [graph.model for graph in load_graphs(graphs).values()]
+    original = latest = _Form([graph.model for graph in load_graphs(graphs).values()])
     lowerings = [spec.name for spec in discover().specs(PassSpec) if spec.kind == "lower"]
-    steps, latest, left = [], models, _present(blockers, models)
+    every = frozenset(range(len(blockers)))
+    steps, left = [], every
     with collected_notes() as notes:
         for name in [_aimed(name, blockers) for name in lowerings if name != _FOLDING]:
-            alone = _rewritten(models, name)
-            after = alone if latest is models else _rewritten(latest, name)
-            removes = set(range(len(blockers))) - _present(blockers, alone) if alone else set()
+            alone = original.after(name)
+            after = alone if latest is original else latest.after(name)
+            removes = every - alone.present(blockers) if alone else frozenset()
             if after is not None:
-                latest, before, left = after, left, _present(blockers, after)
-                removes |= before - left
+                still = every - removes if after is alone else after.present(blockers)
+                latest, left, removes = after, still, removes | (left - still)
             if alone or after:
-                steps.append(Step(Remedy((name,)), frozenset(removes)))
+                steps.append(Step(Fix((name,)), removes))
     with collected_notes():
-        for remedy in _last_resorts(models, pins, keep_opset):
-            if result := _remedied(graphs, remedy, latest):
-                gone = set(range(len(blockers))) - _present(blockers, result)
-                steps.append(Step(remedy, frozenset(gone & left)))
-    return Prospects(tuple(steps), frozenset(left), tuple(notes))
+        for name in _other_opsets(original) if reach >= Reach.OPSETS else ():
+            if form := latest.after(name):
+                steps.append(Step(Fix((name,)), left and left - form.present(blockers)))
+        if reach >= Reach.FOLDING_AND_PINS:
+            for fix, form in _simplified(latest, graphs, pins):
+                # These change no types, so a blocker stays for as long as its operator's nodes do.
+                is_same = not left or form.count(blockers) == latest.count(blockers)
+                steps.append(Step(fix, frozenset() if is_same else left - form.present(blockers)))
+    return Prospects(tuple(steps), left, tuple(notes))
 
 
-def apply_remedy(
-    graphs: Sequence[GraphInfo], remedy: Remedy, folder: Path
-) -> tuple[GraphInfo, ...]:
+@rare_collections()
+def apply_fix(graphs: Sequence[GraphInfo], fix: Fix, folder: Path) -> tuple[GraphInfo, ...]:
     with collected_notes():
-        passes = [choose(PassSpec, text) for text in remedy.passes]
-        return save_graphs(finish(load_graphs(graphs), remedy.dims, passes), folder)
+        passes = [choose(PassSpec, text) for text in fix.passes]
+        return save_graphs(finish(load_graphs(graphs), fix.dims, passes), folder)
+
+
+class _Form:
+    """A model's graphs after some passes."""
+
+    def __init__(self, models: Sequence[ir.Model]) -> None:
+        self.models = models
+        self._spare: list[ir.Model] = []
+
+    def after(self, text: str) -> "_Form | None":
+        """None if the pass has nothing to do, or cannot do it."""
+        copies = self.copies()
+        try:
+            results = [run_pass(model, choose(PassSpec, text)) for model in copies]
+        except ZooError:
+            return None
+        if any(result.modified for result in results):
+            return _Form([result.model for result in results])
+        self._spare = copies  # Most passes have nothing to do, and take far less than a copy does.
+        return None
+
+    def copies(self) -> list[ir.Model]:
+        spare, self._spare = self._spare, []
+        return spare or [model.clone() for model in self.models]
+
+    def count(self, blockers: Sequence[OperatorCoverage]) -> Counter[tuple[str, str]]:
+        """The nodes of each of the blockers' operators, whatever their types."""
+        wanted = {(op.domain, op.op_type) for op in blockers}
+        nodes = (node for model in self.models for node, _ in all_nodes(model))
+        return Counter(key for n in nodes if (key := (n.domain or "ai.onnx", n.op_type)) in wanted)
+
+    def present(self, blockers: Sequence[OperatorCoverage]) -> frozenset[int]:
+        if not self.count(blockers):
+            return frozenset()
+        keys = {operator_key(site) for model in self.copies() for site in survey(model)[1]}
+        types = {(domain, op_type, inputs) for domain, op_type, _, inputs, _ in keys}
+        return frozenset(
+            number
+            for number, op in enumerate(blockers)
+            if (op.domain, op.op_type, op.dtypes.inputs) in types
+        )
 
 
 def _aimed(name: str, blockers: Sequence[OperatorCoverage]) -> str:
@@ -63,44 +111,22 @@ def _aimed(name: str, blockers: Sequence[OperatorCoverage]) -> str:
     return f"{name}:operators={'+'.join(blocked)}" if name == "decompose" and blocked else name
 
 
-def _last_resorts(
-    models: Sequence[ir.Model], pins: Mapping[str, int], keep_opset: bool
-) -> Iterator[Remedy]:
-    own = max(model.opset_imports.get("", 0) for model in models)
-    if not keep_opset:
-        # An old graph goes up to the first of these; a new one may have to go down to any.
-        for version in [v for v in _OLDER_OPSETS if v < own] + [_OLDER_OPSETS[0]] * (own < 17):
-            yield Remedy((f"opset:version={version}",))
-    yield Remedy((_FOLDING,))
+def _other_opsets(form: _Form) -> list[str]:
+    """An old graph goes up to the first of them; a new one may have to go down to any."""
+    own = max(model.opset_imports.get("", 0) for model in form.models)
+    newest = _OLDER_OPSETS[0]
+    versions = [version for version in _OLDER_OPSETS if version < own] + [newest] * (own < newest)
+    return [f"opset:version={version}" for version in versions]
+
+
+def _simplified(
+    form: _Form, graphs: Sequence[GraphInfo], pins: Mapping[str, int]
+) -> Iterator[tuple[Fix, _Form]]:
+    if folded := form.after(_FOLDING):
+        yield Fix((_FOLDING,)), folded
     if pins:
-        yield Remedy((), dict(pins))
-        yield Remedy((_FOLDING,), dict(pins))
-
-
-def _remedied(
-    graphs: Sequence[GraphInfo], remedy: Remedy, models: Sequence[ir.Model]
-) -> list[ir.Model] | None:
-    result = list(models)
-    if remedy.dims:
-        copies = {info.name: Graph(model=m.clone()) for info, m in zip(graphs, models, strict=True)}
-        result = [graph.model for graph in finish(copies, remedy.dims, ()).values()]
-    return _rewritten(result, remedy.passes[0]) if remedy.passes else result
-
-
-def _rewritten(models: Sequence[ir.Model], text: str) -> list[ir.Model] | None:
-    """None if the pass has nothing to do, or cannot do it."""
-    try:
-        results = [run_pass(model.clone(), choose(PassSpec, text)) for model in models]
-    except ZooError:
-        return None
-    return [result.model for result in results] if any(r.modified for r in results) else None
-
-
-def _present(blockers: Sequence[OperatorCoverage], models: Sequence[ir.Model]) -> set[int]:
-    keys = {operator_key(site) for model in models for site in survey(model.clone())[1]}
-    types = {(domain, op_type, inputs) for domain, op_type, _, inputs, _ in keys}
-    return {
-        number
-        for number, op in enumerate(blockers)
-        if (op.domain, op.op_type, op.dtypes.inputs) in types
-    }
+        copies = {g.name: Graph(model=m) for g, m in zip(graphs, form.copies(), strict=True)}
+        pinned = _Form([graph.model for graph in finish(copies, pins, ()).values()])
+        yield Fix((), dict(pins)), pinned
+        if folded := pinned.after(_FOLDING):
+            yield Fix((_FOLDING,), dict(pins)), folded

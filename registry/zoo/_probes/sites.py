@@ -1,7 +1,9 @@
 """Walking every node of a graph: in its branches, and in each call of a local function."""
 
+import gc
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,12 +13,13 @@ from onnx_ir.passes.common import InlinePass
 from zoo._base.errors import ZooError
 from zoo._graph.cuts import cut, free_values, subgraphs
 from zoo._graph.load import load_graph
-from zoo._probes.probe import Inventory, Place
+from zoo._probes.probe import Inventory, NodeInfo
 from zoo._probes.value_types import fill_types, name_of_type, type_from_inputs
 from zoo._report.report import OperatorCoverage, OperatorTypes
 from zoo._types.model import GraphInfo
 
 MAX_NODES = 1_000_000
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,17 @@ class Site:
     @property
     def is_call(self) -> bool:
         return self.node.op_identifier() in self.model.functions
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """At its usual pace, the garbage collector takes most of the time of building large graphs."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def survey(model: ir.Model) -> tuple[Body, list[Site]]:
@@ -70,6 +84,7 @@ def survey(model: ir.Model) -> tuple[Body, list[Site]]:
     return walk(model.graph, model, None, True), every
 
 
+@rare_collections()
 def take_inventory(graph: GraphInfo) -> Inventory:
     """Runs in a worker."""
     _, sites = survey(load_graph(Path(graph.path)))
@@ -88,8 +103,8 @@ def take_inventory(graph: GraphInfo) -> Inventory:
             )
             for key in numbers
         ),
-        places=tuple(
-            Place(site.name, numbers[key], site.parent, site.certain)
+        nodes=tuple(
+            NodeInfo(site.name, numbers[key], site.parent, site.certain)
             for site, key in zip(sites, keys, strict=True)
         ),
     )

@@ -1,6 +1,5 @@
 """What a report is about: stored models and ONNX files, each with cases to run."""
 
-import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,15 +7,14 @@ from pathlib import Path
 from zoo._base.errors import ZooError
 from zoo._base.events import progress
 from zoo._base.hashes import file_hash, value_hash
-from zoo._plugins.choice import choose
 from zoo._probes.probe import Probe
-from zoo._store.cases import Evidence, Origin
+from zoo._store.cases import Evidence, read_index
 from zoo._store.integrity import digest_of, intact_model
 from zoo._store.names import current_model, stored_model
 from zoo._store.record import Record
 from zoo._store.workspace import Workspace
 from zoo._types.model import DEFAULT_BACKEND, REFERENCE_BACKEND, GraphInfo
-from zoo._types.specs import BackendSpec
+from zoo._verify.check import make_cases
 from zoo._worker.worker import Worker
 
 
@@ -75,36 +73,19 @@ def whole_probe(worker: Worker, subject: Subject, folder: Path) -> Probe:
     """The subject with the best cases that can be had."""
     if subject.cases is not None:
         return Probe(subject.graphs, subject.cases)
+    from zoo._verify.references import add_evidence, add_inputs_only
+
     folder.mkdir(parents=True)
     if subject.bundle:
-        arguments = (folder, subject.graphs, Evidence(bundle=subject.bundle))
-        from zoo._verify.references import add_evidence
-
-        worker.call("reading the bundle", add_evidence, *arguments)
-        if any(folder.iterdir()):
+        evidence = Evidence(bundle=subject.bundle)
+        worker.call("reading the bundle", add_evidence, folder, subject.graphs, evidence)
+        if read_index(folder):
             return Probe(subject.graphs, folder)
-    sources: dict[str, Origin] = {REFERENCE_BACKEND: "evaluator", DEFAULT_BACKEND: "backend"}
-    from zoo._verify.references import add_from_backend
-
-    for name, origin in sources.items():
-        progress(f"computing what {subject.name} should give, on {name}")
-        try:
-            worker.call(
-                "making cases",
-                add_from_backend,
-                folder,
-                subject.graphs,
-                {},
-                choose(BackendSpec, name),
-                origin,
-                None,
-            )
-            return Probe(subject.graphs, folder)
-        except ZooError:
-            shutil.rmtree(folder)
-            folder.mkdir()
-    from zoo._verify.references import add_inputs_only
-
+    progress(f"computing what {subject.name} should give")
+    with suppress(ZooError):
+        backends = [REFERENCE_BACKEND, DEFAULT_BACKEND]
+        make_cases(worker, backends, subject.graphs, folder, evaluator_vouches=True)
+        return Probe(subject.graphs, folder)
     with suppress(ZooError):
         worker.call("making cases", add_inputs_only, folder, subject.graphs)
     return Probe(subject.graphs, folder, trustworthy=False)

@@ -20,6 +20,8 @@ from zoo._types.model import TensorInfo
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
 # Larger constants are fed as inputs, which saves writing them to disk.
 _LARGEST_EMBEDDED = 1024
+# A run that fails is halved again and again, which must not cost the whole graph each time.
+_MOST_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Traced:
 
 
 class Trace:
-    """Runs as many nodes at once as it can. What nothing can run gets a guess, and the trace goes
+    """Runs many nodes at once. What nothing can run gets a guess, and the trace goes
     on, since a blocker must not hide those behind it."""
 
     def __init__(self, path: Path, inputs: Mapping[str, Any], runtimes: Sequence[Runtime]) -> None:
@@ -92,7 +94,8 @@ class Trace:
         return None if results is None else {str(v.name): got for v, got in results.items()}
 
     def _run_body(self, body: Body, real: bool) -> None:
-        self._run(body.sites, real)
+        for start in range(0, len(body.sites), _MOST_AT_ONCE):
+            self._run(body.sites[start : start + _MOST_AT_ONCE], real)
         for site in body.sites:
             self._enter(site, real)
 

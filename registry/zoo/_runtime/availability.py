@@ -2,7 +2,7 @@
 
 import platform
 
-from zoo._base.errors import Unavailable, UsageError, ZooError
+from zoo._base.errors import Broken, Unavailable, UsageError, ZooError
 from zoo._base.scratch import scratch_folder
 from zoo._plugins.choice import Choice, check_requirements, choose
 from zoo._plugins.discovery import discover
@@ -28,6 +28,13 @@ def describe_backends(workspace: Workspace) -> list[BackendInfo]:
 
 
 def describe_backend(worker: Worker, choice: Choice[BackendSpec]) -> BackendInfo:
+    return start_backend(worker, choice)[0]
+
+
+def start_backend(
+    worker: Worker, choice: Choice[BackendSpec]
+) -> tuple[BackendInfo, ZooError | None]:
+    """Its description, and the error if it is unavailable."""
     if (system := choice.spec.system) not in (None, here := platform.system()):
         needed = "macOS" if system == "Darwin" else system
         return _unavailable(choice, ZooError(f"it runs only on {needed}, and this is {here}"))
@@ -38,21 +45,15 @@ def describe_backend(worker: Worker, choice: Choice[BackendSpec]) -> BackendInfo
         reason = error.message.replace(choice.spec.name, "it", 1)
         return _unavailable(choice, Unavailable(reason, error.hint))
     try:
-        info = worker.call(f"starting {choice}", try_backend, choice)
+        return worker.call(f"starting {choice}", try_backend, choice), None
     except UsageError as error:
         if choice.options:
             raise
         return _unavailable(choice, error)  # It needs an option, which stops no other backend.
     except WorkerDied as death:
-        return _unavailable(choice, ZooError(f"{_CANNOT_RUN}: {death.cause}"))
+        return _unavailable(choice, Broken(f"{_CANNOT_RUN}: {death.cause}"))
     except ZooError as error:
         return _unavailable(choice, error)
-    return info
-
-
-def is_absent(info: BackendInfo) -> bool:
-    """It said what the machine lacks. A failed run may only mean that the GPU was full."""
-    return info.hint is not None and not (info.detail or "").startswith(_CANNOT_RUN)
 
 
 def try_backend(choice: Choice[BackendSpec]) -> BackendInfo:
@@ -74,7 +75,7 @@ def try_backend(choice: Choice[BackendSpec]) -> BackendInfo:
     except (Unavailable, UsageError):
         raise
     except Exception as error:
-        raise Unavailable(f"{_CANNOT_RUN}: {cause_of(error)}") from error
+        raise Broken(f"{_CANNOT_RUN}: {cause_of(error)}") from error
     return BackendInfo(
         id=str(choice),
         name=choice.spec.name,
@@ -84,8 +85,8 @@ def try_backend(choice: Choice[BackendSpec]) -> BackendInfo:
     )
 
 
-def _unavailable(choice: Choice[BackendSpec], error: ZooError) -> BackendInfo:
-    return BackendInfo(
+def _unavailable(choice: Choice[BackendSpec], error: ZooError) -> tuple[BackendInfo, ZooError]:
+    info = BackendInfo(
         id=str(choice),
         name=choice.spec.name,
         version=None,
@@ -94,6 +95,7 @@ def _unavailable(choice: Choice[BackendSpec], error: ZooError) -> BackendInfo:
         detail=error.message,
         hint=error.hint,
     )
+    return info, error
 
 
 def backend_for(model: Model, named: str | None = None) -> Choice[BackendSpec]:

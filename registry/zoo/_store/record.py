@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from zoo._base.addresses import masked, scrubbed
 from zoo._base.documents import FORMAT, decode_document
-from zoo._base.errors import ZooError
+from zoo._base.errors import Trouble, ZooError
 from zoo._catalog.entry import Entry
 from zoo._types.model import Model, TensorInfo, Verification
 
@@ -62,6 +62,8 @@ class Record(Struct, frozen=True, kw_only=True):
     """The zoo.yaml whose entry or variant it is."""
     entry_stamp: str | None = None
     """The hash of that entry at the import. Flags may have made the model differ from it."""
+    trouble: Trouble | None = None
+    """What kept it from being checked, where that was only the state of the machine."""
 
 
 class _ModelSummary(Struct, frozen=True):

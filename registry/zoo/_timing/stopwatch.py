@@ -4,8 +4,9 @@ import pickle
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,23 +14,18 @@ import numpy as np
 
 from zoo._base.errors import ZooError
 from zoo._runtime.backend import LoadedGraph, Runtime, cause_of
-from zoo._store.cases import read_index
+from zoo._store.cases import CaseInfo, read_index
 from zoo._timing.race import Contender, Deviation, Expected
 from zoo._timing.schedule import Schedule, take_turn, warm_up
 from zoo._timing.sizes import shapes_for
 from zoo._types.kv_cache import BRANCH, carried
 from zoo._types.model import GraphInfo
 from zoo._verify.accuracy import Tally
-from zoo._verify.case_files import case_inputs, case_outputs
 from zoo._verify.floors import floor_of, is_coarse
 from zoo._verify.inputs import draw
-from zoo._verify.judge import compare_case
+from zoo._verify.judge import Case, Result, float_noise, noise_among, run_cases
 from zoo._verify.sizes import Shapes
-from zoo._verify.tolerance import Comparison, compare, worst
-
-Values = Mapping[str, Any]
-_Run = Callable[[str, Values], Values]
-_Results = Iterator[tuple[Values, Values, Comparison]]
+from zoo._verify.tolerance import worst
 
 
 class Stopwatch:
@@ -38,7 +34,7 @@ class Stopwatch:
     def __init__(self, contender: Contender, dims: Mapping[str, int], schedule: Schedule) -> None:
         self._contender, self._schedule = contender, schedule
         self._inputs = _inputs_of(contender, dims)
-        self._loaded: dict[str, LoadedGraph] = {}
+        self._sessions: dict[str, HostSession] = {}
         with _refusals():
             self._runtime = Runtime(contender.backend)
 
@@ -46,7 +42,7 @@ class Stopwatch:
         with _refusals():
             start = time.perf_counter()
             for graph in self._contender.graphs:
-                self._loaded[graph.name] = self._runtime.load(Path(graph.path))
+                self._sessions[graph.name] = HostSession(self._runtime.load(Path(graph.path)))
             loaded = time.perf_counter()
             self._call()
             self._first_call = time.perf_counter() - loaded
@@ -72,26 +68,58 @@ class Stopwatch:
         found: dict[str, Any] = {"peak_memory": _peak_memory()}
         with _refusals():
             found["device_memory"] = self._device_memory()
-            if strays := sum(len(loaded.strays()) for loaded in self._loaded.values()):
+            if strays := sum(len(each.loaded.strays()) for each in self._sessions.values()):
                 detail = f"{strays} of its nodes did not run on {self._runtime.device}"
                 found |= {"status": "fallback", "detail": detail}
             if (expected := self._contender.expected) is not None:
-                found["deviation"] = deviation_from(
-                    expected, self._contender, self._runtime.precision, self._inputs, self._run
-                )
+                found["deviation"] = self._deviation(expected)
         return found
 
     def _call(self) -> None:
         for graph, inputs in self._inputs.items():
-            self._run(graph, inputs)
+            self._sessions[graph].run(inputs)
 
-    def _run(self, graph: str, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        outputs = self._loaded[graph].run(inputs)
-        return {name: on_the_host(value) for name, value in outputs.items()}
+    def _deviation(self, expected: Expected) -> Deviation | None:
+        tally, comparisons, has_whole = Tally(), [], False
+        for result in self._results(expected):
+            tally.add(result.case.expected, result.outputs)
+            comparisons.append(result.comparison)
+            has_whole |= bool(result.case.expected)
+        if not comparisons:
+            return None
+        max_error = max(comparison.max_error for comparison in comparisons)
+        cosine, precision = tally.lowest()[0] if has_whole else None, self._runtime.precision
+        floors = [expected.floor] if expected.floor is not None else []
+        floors += [floor_of([precision])] if precision and is_coarse(precision) else []
+        if floors and has_whole:
+            flaw = tally.accuracy(min(floors), "").flaw
+            return Deviation(max_error, cosine, flaw, approximate=True)
+        return Deviation(max_error, cosine, worst(comparisons).difference)
+
+    def _results(self, expected: Expected) -> Iterator[Result]:
+        wanted = pickle.loads(expected.outputs.read_bytes()) if expected.outputs else {}
+        for graph in self._contender.graphs:
+            session = self._sessions[graph.name]
+            if (folder := expected.cases) is None:
+                case = Case(self._inputs[graph.name], wanted[graph.name])
+                yield from run_cases(session, [case], float_noise({}, graph.precision))
+            else:
+                own = self._usable_cases(folder, graph)
+                cases = (Case.read(folder, info) for info in own)
+                yield from run_cases(session, cases, noise_among(own))
+
+    def _usable_cases(self, folder: Path, graph: GraphInfo) -> list[CaseInfo]:
+        outputs, backend = {info.name for info in graph.outputs}, self._contender.backend.spec.name
+        return [
+            case
+            for case in read_index(folder)
+            if case.graph == graph.name and case.samples.keys() <= outputs
+            if not case.transient and not case.is_word_of(backend)
+        ]
 
     def _device_memory(self) -> int | None:
         """Each session tells the peak of the whole process."""
-        peaks = [graph.device_memory() for graph in self._loaded.values()]
+        peaks = [each.loaded.device_memory() for each in self._sessions.values()]
         return max((peak for peak in peaks if peak is not None), default=None)
 
 
@@ -137,67 +165,21 @@ def shapes_of(inputs: Mapping[str, Any]) -> Shapes:
     return {name: value.shape for name, value in inputs.items() if isinstance(value, np.ndarray)}
 
 
-def on_the_host(value: Any) -> Any:
+@dataclass(frozen=True)
+class HostSession:
     """A runtime may answer before its device has finished. Reading the values waits for it."""
+
+    loaded: LoadedGraph
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: _on_the_host(value) for name, value in self.loaded.run(inputs).items()}
+
+
+def _on_the_host(value: Any) -> Any:
     if type(value) is np.ndarray or value is None or isinstance(value, str | bytes | int | float):
         return value
     if isinstance(value, Mapping):
-        return {key: on_the_host(item) for key, item in value.items()}
+        return {key: _on_the_host(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [on_the_host(item) for item in value]
+        return [_on_the_host(item) for item in value]
     return np.asarray(value)
-
-
-def deviation_from(
-    expected: Expected,
-    contender: Contender,
-    precision: str | None,
-    inputs: Mapping[str, Values],
-    run: _Run,
-) -> Deviation | None:
-    """`precision` is the backend's own."""
-    if expected.cases is not None:
-        results = _on_cases(expected.cases, contender, run)
-    else:
-        assert expected.outputs is not None
-        results = _on_inputs(expected.outputs, contender, inputs, run)
-    tally, comparisons, has_whole = Tally(), [], False
-    for wanted, outputs, comparison in results:
-        tally.add(wanted, outputs)
-        comparisons.append(comparison)
-        has_whole |= bool(wanted)
-    if not comparisons:
-        return None
-    max_error = max(comparison.max_error for comparison in comparisons)
-    cosine = tally.lowest()[0] if has_whole else None
-    floors = [expected.floor] if expected.floor is not None else []
-    floors += [floor_of([precision])] if precision and is_coarse(precision) else []
-    if floors and has_whole:
-        return Deviation(max_error, cosine, tally.accuracy(min(floors), "").flaw, approximate=True)
-    return Deviation(max_error, cosine, worst(comparisons).difference)
-
-
-def compare_outputs(graph: GraphInfo, wanted: Values, outputs: Values) -> Comparison:
-    each = [compare(n, value, outputs.get(n), 0.0, graph.precision) for n, value in wanted.items()]
-    return Comparison(max((c.max_error for c in each), default=0.0), worst(each).difference)
-
-
-def _on_inputs(
-    path: Path, contender: Contender, inputs: Mapping[str, Values], run: _Run
-) -> _Results:
-    with path.open("rb") as file:
-        by_graph = pickle.load(file)
-    for graph in contender.graphs:
-        wanted, outputs = by_graph[graph.name], run(graph.name, inputs[graph.name])
-        yield wanted, outputs, compare_outputs(graph, wanted, outputs)
-
-
-def _on_cases(folder: Path, contender: Contender, run: _Run) -> _Results:
-    backend = contender.backend.spec.name
-    usable = [c for c in read_index(folder) if not c.transient and not c.is_word_of(backend)]
-    for graph in contender.graphs:
-        names = {output.name for output in graph.outputs}
-        cases = [c for c in usable if c.graph == graph.name and c.samples.keys() <= names]
-        for case in cases:
-            wanted, outputs = case_outputs(folder, case), run(graph.name, case_inputs(folder, case))
-            yield wanted, outputs, compare_case(case, wanted, outputs, cases)

@@ -1,47 +1,109 @@
-"""Running cases on a backend and comparing what comes out. Runs in a worker."""
+"""The one loop that runs cases and judges them, and the rules of stored cases. Runs in a worker."""
 
 import copy
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Self
 
 import numpy as np
+import onnx
 from msgspec.structs import replace
 
-from zoo._base.errors import Unavailable, UsageError, ZooError
+from zoo._base.errors import Unavailable, UsageError, ZooError, trouble_in
 from zoo._plugins.choice import Choice
 from zoo._runtime.backend import Runtime, cause_of, strays_in_words
-from zoo._store.cases import CaseInfo
-from zoo._types.model import GraphInfo
+from zoo._store.cases import Approximation, CaseInfo, read_index
+from zoo._types.backends import Session
+from zoo._types.model import Accuracy, GraphInfo
 from zoo._types.specs import BackendSpec
-from zoo._verify.accuracy import Judge
+from zoo._verify.accuracy import Tally, cosine, flaw_of
 from zoo._verify.branches import twin_giving
-from zoo._verify.case_files import case_inputs, case_outputs, complete_case
-from zoo._verify.floors import is_coarse
-from zoo._verify.outcome import Outcome
+from zoo._verify.case_files import Values, case_inputs, case_outputs, complete_case
+from zoo._verify.check import Outcome
+from zoo._verify.floors import floor_of, is_coarse
 from zoo._verify.tolerance import Comparison, compare, compare_sample, worst
 
+# Quantising activations turns any rounding into noise as large as the quantisation's own.
+_NOISE_FACTOR, _ROUNDING = 2.0, 0.02
 
-def run_cases(
+_UNSTORED = CaseInfo(graph="", folder="", origin="backend", reference=None, inputs={}, outputs={})
+
+
+@dataclass(frozen=True)
+class Case:
+    inputs: Values
+    expected: Values
+    info: CaseInfo = _UNSTORED
+    is_repeat: bool = False
+
+    @classmethod
+    def read(cls, folder: Path, info: CaseInfo, *, is_repeat: bool = False) -> Self:
+        return cls(case_inputs(folder, info), case_outputs(folder, info), info, is_repeat)
+
+    @property
+    def where(self) -> str:
+        arrays = ((k, v) for k, v in self.inputs.items() if isinstance(v, np.ndarray))
+        sizes = [f"{dim}={size}" for dim, size in self.info.dims.items()]
+        sizes = sizes or [f"{name}{list(array.shape)}" for name, array in arrays][:3]
+        return f"at {', '.join(sizes) or self.info.folder}" + " on a second call" * self.is_repeat
+
+
+Rule = Callable[[Case, Values], Comparison]
+"""How far a session's outputs are from what a case expects, and whether that is too far."""
+
+
+@dataclass(frozen=True)
+class Result:
+    case: Case
+    outputs: Values
+    comparison: Comparison
+
+
+class Refusal(ZooError):
+    """A session raised on one case. Its error is the `__cause__`."""
+
+    def __init__(self, case: Case, error: Exception) -> None:
+        super().__init__(cause_of(error), error.hint if isinstance(error, ZooError) else None)
+        self.case = case
+
+
+def run_cases(session: Session, cases: Iterable[Case], rule: Rule | None) -> Iterator[Result]:
+    """One at a time, so that the caller may stop at a difference. Without a rule, all pass."""
+    for case in cases:
+        try:
+            outputs = session.run(copy.deepcopy(case.inputs))  # A runtime may write into them.
+        except Exception as error:
+            raise Refusal(case, error) from error
+        yield Result(case, outputs, rule(case, outputs) if rule else Comparison())
+
+
+def outputs_on(
+    runtime: Runtime, graphs: Sequence[GraphInfo], folder: Path
+) -> Iterator[tuple[GraphInfo, Result]]:
+    """What a runtime gives on each case of a folder, unjudged."""
+    for graph in graphs:
+        cases = (Case.read(folder, c) for c in read_index(folder) if c.graph == graph.name)
+        with runtime.load(Path(graph.path)) as loaded:
+            for result in run_cases(loaded, cases, None):
+                yield graph, result
+
+
+def judge_backend(
     backend: Choice[BackendSpec],
     graphs: Sequence[GraphInfo],
     folder: Path,
     cases: Sequence[CaseInfo],
     complete: bool,
 ) -> Outcome:
-    try:
-        runtime = Runtime(backend)
-    except ZooError:
-        raise
-    except Exception as error:
-        raise Unavailable(f"{backend} does not start: {cause_of(error)}") from error
+    """The worker's side of `check`."""
+    runtime = _started(backend)
     precision = runtime.precision if is_coarse(runtime.precision) else None
-    outcome = partial(Outcome, backend=runtime.label, precision=precision)
-    judge = Judge(precision)
-    max_error = 0.0
+    outcome = partial(Outcome, backend=runtime.label, precision=precision, loaded=True)
+    rule, max_error = _StoredRule(cases, precision), 0.0
     elsewhere: list[tuple[str, str, str]] = []
     for graph in graphs:
         own = [case for case in cases if case.graph == graph.name]
@@ -52,87 +114,163 @@ def run_cases(
             except (Unavailable, UsageError):
                 raise
             except Exception as error:
-                return outcome(status="unsupported", detail=cause_of(error))
-            # The first case runs again at the end, which shows state kept between calls.
-            for number, case in enumerate([*own, *own[:1]]):
-                inputs = case_inputs(folder, case)
-                where = f"at {_shapes(case, inputs)}" + (" on a second call" * (number == len(own)))
-                try:
-                    outputs = loaded.run(copy.deepcopy(inputs))
-                except Exception as error:
-                    detail = f"{where}: {cause_of(error)}"
-                    return outcome(status="unsupported", detail=detail, loaded=True, case=case)
-                expected = case_outputs(folder, case)
-                if case.approximation is not None:
-                    judge.add(case, expected, outputs, where, again=number == len(own))
-                    continue
-                judged = replace(case, precision=precision) if precision else case
-                comparison = compare_case(judged, expected, outputs, own)
-                if comparison.difference and judge.excuses(expected, outputs):
-                    comparison = Comparison(comparison.max_error)
-                if comparison.difference is not None:
-                    return outcome(
-                        status="mismatch",
-                        detail=f"{comparison.difference}, {where}",
-                        max_error=comparison.max_error,
-                        excess=comparison.excess,
-                        loaded=True,
-                        case=case,
-                    )
-                max_error = max(max_error, comparison.max_error)
-                if complete and not case.outputs and number < len(own):
-                    whole = {info.name: outputs[info.name] for info in graph.outputs}
-                    complete_case(folder, case, whole, runtime.label)
+                why = cause_of(error)
+                return outcome(
+                    status="unsupported", detail=why, loaded=False, trouble=trouble_in(why)
+                )
+            try:
+                for result in run_cases(loaded, _with_a_repeat(folder, own), rule):
+                    case, found = result.case, result.comparison
+                    if found.difference is not None:
+                        return outcome(
+                            status="mismatch",
+                            detail=f"{found.difference}, {case.where}",
+                            max_error=found.max_error,
+                            excess=found.excess,
+                            case=case.info,
+                        )
+                    max_error = max(max_error, found.max_error)
+                    if complete and not (
+                        case.expected or case.is_repeat or case.info.approximation
+                    ):
+                        whole = {info.name: result.outputs[info.name] for info in graph.outputs}
+                        complete_case(folder, case.info, whole, runtime.label)
+            except Refusal as refusal:
+                return outcome(
+                    status="unsupported",
+                    detail=f"{refusal.case.where}: {refusal.message}",
+                    case=refusal.case.info,
+                    trouble=refusal.trouble,
+                )
             elsewhere += [(graph.name, *stray) for stray in loaded.strays().items()]
-    if (accuracy := judge.accuracy()) is not None:
-        outcome = partial(outcome, accuracy=accuracy, errors=judge.errors())
-        max_error = max(max_error, judge.max_error())
+    if (accuracy := rule.accuracy()) is not None:
+        outcome = partial(outcome, accuracy=accuracy, errors=rule.tally.errors())
+        max_error = max(max_error, rule.tally.max_error)
         if accuracy.flaw is not None:
             return outcome(
                 status="mismatch",
                 detail=accuracy.flaw,
                 max_error=max_error,
                 excess=np.inf,
-                loaded=True,
-                case=judge.worst_case(),
+                case=rule.worst_case(),
             )
     if elsewhere:
         detail = strays_in_words([device for *_, device in elsewhere], runtime.device)
         outcome = partial(outcome, detail=detail, elsewhere=tuple(elsewhere))
-    return outcome(status="fallback" if elsewhere else "ok", max_error=max_error, loaded=True)
+    return outcome(status="fallback" if elsewhere else "ok", max_error=max_error)
 
 
-def compare_case(
-    case: CaseInfo,
-    expected: Mapping[str, Any],
-    outputs: Mapping[str, Any],
-    peers: Sequence[CaseInfo] = (),
-) -> Comparison:
-    """A lone logit near zero has the noise of its usual size, which `peers` show."""
+def float_noise(scales: Mapping[str, float], precision: str | None = None) -> Rule:
+    """The rule for exact values.
 
-    def usual(name: str) -> float:
-        scales = [peer.scales[name] for peer in peers if name in peer.scales]
-        return statistics.median_high(scales) if scales and name in case.scales else 0.0
+    A lone logit near zero has the noise of its usual size, which `scales` gives. `precision` is a
+    coarser one that the outputs went through, in place of the case's own.
+    """
 
-    if missing := [name for name in (*expected, *case.samples) if name not in outputs]:
-        return Comparison(np.inf, f"the output {missing[0]} is missing")
-    return worst(
-        [
-            compare(name, value, outputs[name], usual(name), case.precision)
-            for name, value in expected.items()
+    def rule(case: Case, outputs: Values) -> Comparison:
+        samples, coarse = case.info.samples, precision or case.info.precision
+        if missing := [name for name in (*case.expected, *samples) if name not in outputs]:
+            return Comparison(np.inf, f"the output {missing[0]} is missing")
+        whole = [
+            compare(name, value, outputs[name], scales.get(name, 0.0), coarse)
+            for name, value in case.expected.items()
         ]
-        + [
-            compare_sample(name, sample, outputs[name], usual(name), case.precision)
-            for name, sample in case.samples.items()
+        sampled = [
+            compare_sample(name, sample, outputs[name], scales.get(name, 0.0), coarse)
+            for name, sample in samples.items()
         ]
-    )
+        return worst(whole + sampled)
+
+    return rule
 
 
-def _shapes(case: CaseInfo, inputs: Mapping[str, Any]) -> str:
-    if case.dims:
-        return ", ".join(f"{dim}={size}" for dim, size in case.dims.items())
-    shapes = [f"{name}{list(v.shape)}" for name, v in inputs.items() if isinstance(v, np.ndarray)]
-    return ", ".join(shapes[:3]) or case.folder
+def noise_among(peers: Sequence[CaseInfo], precision: str | None = None) -> Rule:
+    """`float_noise` for stored cases, with the scales that those of the same graph show."""
+
+    def rule(case: Case, outputs: Values) -> Comparison:
+        own = [peer.scales for peer in peers if peer.graph == case.info.graph]
+        usual = {
+            name: statistics.median_high(scales[name] for scales in own if name in scales)
+            for name in case.info.scales
+        }
+        return float_noise(usual, precision)(case, outputs)
+
+    return rule
+
+
+class _StoredRule:
+    """Exact cases are held to float noise, each alone. Those of a variant are judged together.
+
+    `precision` is the backend's own, if it is coarser than float32.
+    """
+
+    def __init__(self, cases: Sequence[CaseInfo], precision: str | None) -> None:
+        self.tally = Tally()
+        self._precision, self._exact = precision, noise_among(cases, precision)
+        self._cosines: list[tuple[float, CaseInfo]] = []
+        self._approximation: Approximation | None = None
+        self._where = ""
+
+    def __call__(self, case: Case, outputs: Values) -> Comparison:
+        if case.info.approximation is not None:
+            self._count(case, outputs)
+            return Comparison()
+        found = self._exact(case, outputs)
+        is_excused = found.difference and self._rounding_explains(case.expected, outputs)
+        return Comparison(found.max_error) if is_excused else found
+
+    def accuracy(self) -> Accuracy | None:
+        """The figures of a variant's cases, once all have run."""
+        if (limits := self._approximation) is None:
+            return None
+        accuracy = self.tally.accuracy(limits.floor, limits.samples)
+        flaw = accuracy.flaw + self._where if accuracy.flaw else self._excess(limits)
+        return replace(accuracy, flaw=flaw) if flaw else limits.carried or accuracy
+
+    def worst_case(self) -> CaseInfo:
+        return min(self._cosines, key=lambda pair: pair[0])[1]
+
+    def _count(self, case: Case, outputs: Values) -> None:
+        """A repeated case counts only if it has changed."""
+        info, tally = case.info, self.tally
+        self._approximation = info.approximation
+        # What a token that attends to nothing gives is arbitrary, but it must be a number.
+        near = 1.0 if info.transient else cosine(case.expected, outputs)
+        if case.is_repeat and (near, info) in self._cosines:
+            return
+        was_whole = tally.broken is None
+        tally.add(case.expected, outputs, finite_only=info.transient)
+        if was_whole and tally.broken:
+            near, self._where = -2.0, f", {case.where}"
+        self._cosines.append((near, info))
+
+    def _rounding_explains(self, expected: Values, outputs: Values) -> bool:
+        if self._precision is None or not expected:
+            return False
+        return flaw_of(expected, outputs, floor_of([self._precision])) is None
+
+    def _excess(self, limits: Approximation) -> str | None:
+        """A model well above its floor leaves room for a fault, which this takes away."""
+        for name, error in self.tally.errors().items() if self._precision is None else ():
+            before = limits.errors.get(name)
+            if before is not None and error > _NOISE_FACTOR * before + _ROUNDING:
+                return f"{name} is off by {error:.1%}, and was by {before:.1%} at import"
+        return None
+
+
+def _started(backend: Choice[BackendSpec]) -> Runtime:
+    try:
+        return Runtime(backend)
+    except ZooError:
+        raise
+    except Exception as error:
+        raise Unavailable(f"{backend} does not start: {cause_of(error)}") from error
+
+
+def _with_a_repeat(folder: Path, cases: Sequence[CaseInfo]) -> Iterator[Case]:
+    """The first runs again at the end, which shows state kept between calls."""
+    for number, info in enumerate([*cases, *cases[:1]]):
+        yield Case.read(folder, info, is_repeat=number == len(cases))
 
 
 def _with_inner_values(graph: GraphInfo, cases: Sequence[CaseInfo], stack: ExitStack) -> Path:
@@ -141,8 +279,6 @@ def _with_inner_values(graph: GraphInfo, cases: Sequence[CaseInfo], stack: ExitS
     inner = {name for case in cases for name in case.samples} - {o.name for o in graph.outputs}
     if not inner:
         return path
-    import onnx
-
     model = onnx.load(path, format="protobuf", load_external_data=False)
     if unknown := inner - {name for node in model.graph.node for name in node.output}:
         raise ZooError(

@@ -22,6 +22,7 @@ from zoo._types.importers import Graph
 from zoo._types.model import DEFAULT_BACKEND, DimRange, GraphInfo
 from zoo._types.specs import BackendSpec
 from zoo._verify.inputs import draw, with_own_past
+from zoo._verify.judge import Case, Refusal, float_noise, run_cases
 from zoo._verify.sizes import (
     LENGTHS,
     USUAL,
@@ -33,7 +34,7 @@ from zoo._verify.sizes import (
     longest,
     sizes_in,
 )
-from zoo._verify.tolerance import compare, scales_of_small, worst
+from zoo._verify.tolerance import scales_of_small
 
 # Up to this many times the tolerance, a difference that other values do not repeat is noise.
 _NOISE = 5
@@ -42,14 +43,35 @@ _LONGEST_WALK = 32
 _LARGEST_PICTURE = 640
 
 
-class _Trial(enum.Enum):
+def narrowed(name: str, graph: Graph, original: Session) -> tuple[Graph, list[dict[str, Any]]]:
+    """The graph with its true ranges, and inputs that its verification has to include."""
+    with scratch_folder() as folder:
+        (info,) = save_graphs({name: graph}, folder)
+        try:
+            converted = Runtime(choose(BackendSpec, DEFAULT_BACKEND)).load(Path(info.path))
+        except Exception:
+            note(f"{DEFAULT_BACKEND} does not load it, so its ranges of sizes are untried")
+            return graph, []
+        with converted:
+            search = _RangeSearch(info, graph.traced_at, original, converted)
+            dims = search.dims()
+    changed = {dim: valid for dim, valid in dims.items() if valid != info.dims.get(dim, DimRange())}
+    if changed:
+        limits = ", ".join(_described(dim, valid) for dim, valid in changed.items())
+        subject = "it" if name == "model" else f"its {name}"
+        note(f"{subject} matches the original only with {limits}; other sizes are refused")
+    _fix(graph.model, {dim: valid.low for dim, valid in dims.items() if valid.low == valid.high})
+    return replace(graph, dims={**graph.dims, **changed}), search.witnesses
+
+
+class _Fit(enum.Enum):
     HOLDS = enum.auto()
     BREAKS = enum.auto()
     UNTRIED = enum.auto()
     """The original refuses these sizes, or they are too large to try."""
 
 
-class Narrowing:
+class _RangeSearch:
     """One graph beside its original. `witnesses` are inputs that verification has to include."""
 
     def __init__(
@@ -62,13 +84,13 @@ class Narrowing:
         pasts = [size for dim, size in self._traced.items() if self._roles[dim] == "past"]
         self._sizes = dataclasses.replace(USUAL[0], past=pasts[0]) if pasts else USUAL[0]
         self._scales: dict[str, float] = {}
-        self._tried: dict[tuple[tuple[str, int], ...], _Trial] = {}
+        self._tried: dict[tuple[tuple[str, int], ...], _Fit] = {}
         self._held: dict[tuple[str, int], Shapes] = {}
 
     def dims(self) -> dict[str, DimRange]:
         """The graph's ranges, cut to what holds. One that is wrong as traced keeps them all."""
         sizes = {dim: size for dim, size in self._traced.items() if self._roles[dim] != "total"}
-        if self._at(sizes, as_traced=True) is not _Trial.HOLDS:
+        if self._at(sizes, as_traced=True) is not _Fit.HOLDS:
             return self._graph.dims
         # A decoder's total length goes first, since it bounds the past and the new tokens.
         for dim in sorted(self._roles, key=lambda dim: self._roles[dim] != "total"):
@@ -89,7 +111,7 @@ class Narrowing:
             high = max((at for at in thresholds if start <= at <= high), default=high)
         for threshold in thresholds:
             within = start <= threshold < (high or declared.high or threshold + 1)
-            if within and self._varied(dim, traced, threshold + 1) is not _Trial.HOLDS:
+            if within and self._varied(dim, traced, threshold + 1) is not _Fit.HOLDS:
                 high = threshold
         if high and high not in self._graph.thresholds.get(dim, ()):
             self._doubt_the_limit(dim, high)
@@ -101,7 +123,7 @@ class Narrowing:
             low = min((at + 1 for at in thresholds if low <= at + 1 <= start), default=low)
         found = DimRange(declared.low if low is None else low, high or declared.high)
         inside = (n for n in others if found.low <= n <= (found.high or n) and n != start)
-        proven = any(self._varied(dim, traced, size) is _Trial.HOLDS for size in inside)
+        proven = any(self._varied(dim, traced, size) is _Fit.HOLDS for size in inside)
         return found if proven else DimRange(start, start)
 
     def _doubt_the_limit(self, dim: str, size: int) -> None:
@@ -133,78 +155,78 @@ class Narrowing:
         """The size before the first that breaks, going out from `start`. None if none does."""
 
         def breaks(size: int) -> bool:
-            return self._varied(dim, traced, size) is _Trial.BREAKS
+            return self._varied(dim, traced, size) is _Fit.BREAKS
 
         good = start
         for size in sizes:
             if breaks(size):
                 break
-            if self._varied(dim, traced, size) is _Trial.HOLDS:
+            if self._varied(dim, traced, size) is _Fit.HOLDS:
                 good = size
         else:
             return None
         step = 1 if size > start else -1
         beyond = size + step
-        if is_valid(self._graph, dim, beyond) and self._varied(dim, traced, beyond) is _Trial.HOLDS:
+        if is_valid(self._graph, dim, beyond) and self._varied(dim, traced, beyond) is _Fit.HOLDS:
             # It breaks here and there, so halving would step over some of those sizes.
             walk = range(start + step, size + step, step)[:_LONGEST_WALK]
             return next((n - step for n in walk if breaks(n)), walk[-1])
         while abs(size - good) > 1:
             middle = (size + good) // 2
-            if self._varied(dim, traced, middle) is _Trial.HOLDS:
+            if self._varied(dim, traced, middle) is _Fit.HOLDS:
                 good = middle
             else:
                 size = middle
         return good
 
-    def _varied(self, dim: str, traced: Mapping[str, int], size: int) -> _Trial:
+    def _varied(self, dim: str, traced: Mapping[str, int], size: int) -> _Fit:
         role = self._roles[dim]
         # A longer total is a longer past, and a longer prompt takes its room from the past.
         free = {"total": "past", "length": "past"}.get(role)
         kept = {name: n for name, n in traced.items() if self._roles[name] != free}
-        trial = self._at(kept | {dim: size}, dim)
-        if trial is _Trial.UNTRIED:
+        fit = self._at(kept | {dim: size}, dim)
+        if fit is _Fit.UNTRIED:
             # The original may need a square picture, or two inputs of one length.
             twins = [n for n in kept if (self._roles[n], kept[n]) == (role, traced.get(dim))]
-            trial = self._at(kept | dict.fromkeys([dim, *twins], size), dim)
-        return trial
+            fit = self._at(kept | dict.fromkeys([dim, *twins], size), dim)
+        return fit
 
     def _at(
         self, pins: Mapping[str, int], dim: str | None = None, *, as_traced: bool = False
-    ) -> _Trial:
+    ) -> _Fit:
         graph = self._graph
         shapes = input_shapes(graph, self._sizes, pins)
         sizes = sizes_in(graph, shapes)
         if dim and not all(is_valid(graph, name, size) for name, size in sizes.items()):
-            return _Trial.UNTRIED
+            return _Fit.UNTRIED
         totals = [size for name, size in sizes.items() if self._roles[name] == "total"]
         parts = {role: sizes[name] for name, role in self._roles.items()}
         if totals and "past" in parts and totals[0] != parts["past"] + parts.get("length", 0):
-            return _Trial.UNTRIED
+            return _Fit.UNTRIED
         key = tuple(sizes.items())
         if key not in self._tried:
             affordable = as_traced or is_affordable(graph, shapes)
-            self._tried[key] = self._judged(shapes, as_traced) if affordable else _Trial.UNTRIED
-        if dim and self._tried[key] is _Trial.HOLDS:
+            self._tried[key] = self._judged(shapes, as_traced) if affordable else _Fit.UNTRIED
+        if dim and self._tried[key] is _Fit.HOLDS:
             self._held[dim, sizes[dim]] = shapes
         return self._tried[key]
 
-    def _judged(self, shapes: dict[str, tuple[int, ...]], as_traced: bool) -> _Trial:
+    def _judged(self, shapes: dict[str, tuple[int, ...]], as_traced: bool) -> _Fit:
         # Seeds three apart are padded alike.
         inputs = draw(self._graph, shapes, seed=42)
         excess = self._excess(inputs)
         if excess is None:
-            return _Trial.UNTRIED
+            return _Fit.UNTRIED
         if as_traced:
             self.witnesses.append(inputs)
         if not excess:
-            return _Trial.HOLDS
+            return _Fit.HOLDS
         if self._excess(draw(self._graph, shapes, seed=45)) != 0:
-            return _Trial.BREAKS
+            return _Fit.BREAKS
         if excess > _NOISE and not as_traced:
             # Other values pass at this size, so no range of sizes can make the graph right.
             self.witnesses.append(inputs)
-        return _Trial.HOLDS
+        return _Fit.HOLDS
 
     def _excess(self, inputs: dict[str, Any]) -> float | None:
         """How many times the tolerance the graph is off by, or 0. None if the original refuses."""
@@ -216,37 +238,12 @@ class Narrowing:
             return None
         self._scales = self._scales or scales_of_small(expected, {})
         try:
-            outputs = self._converted.run(inputs)
-        except Exception:
+            (result,) = run_cases(
+                self._converted, [Case(inputs, expected)], float_noise(self._scales)
+            )
+        except Refusal:
             return float("inf")
-        comparison = worst(
-            [
-                compare(name, value, outputs.get(name), self._scales.get(name, 0.0))
-                for name, value in expected.items()
-            ]
-        )
-        return comparison.excess if comparison.difference else 0.0
-
-
-def narrowed(name: str, graph: Graph, original: Session) -> tuple[Graph, list[dict[str, Any]]]:
-    """The graph with its true ranges, and inputs that its verification has to include."""
-    with scratch_folder() as folder:
-        (info,) = save_graphs({name: graph}, folder)
-        try:
-            converted = Runtime(choose(BackendSpec, DEFAULT_BACKEND)).load(Path(info.path))
-        except Exception:
-            note(f"{DEFAULT_BACKEND} does not load it, so its ranges of sizes are untried")
-            return graph, []
-        with converted:
-            narrowing = Narrowing(info, graph.traced_at, original, converted)
-            dims = narrowing.dims()
-    changed = {dim: valid for dim, valid in dims.items() if valid != info.dims.get(dim, DimRange())}
-    if changed:
-        limits = ", ".join(_described(dim, valid) for dim, valid in changed.items())
-        subject = "it" if name == "model" else f"its {name}"
-        note(f"{subject} matches the original only with {limits}; other sizes are refused")
-    _fix(graph.model, {dim: valid.low for dim, valid in dims.items() if valid.low == valid.high})
-    return replace(graph, dims={**graph.dims, **changed}), narrowing.witnesses
+        return result.comparison.excess if result.comparison.difference else 0.0
 
 
 def _described(dim: str, valid: DimRange) -> str:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zoo._base.errors import ZooError
+from zoo._base.errors import Unrepeatable, ZooError
 from zoo._base.events import note
 from zoo._catalog.entry import Expectation
 from zoo._catalog.lock import Sample
@@ -252,7 +252,7 @@ class _Search:
         if not self.is_original and not self.taken:
             again = self._run(inputs)
             if any(compare(name, value, again[name]).difference for name, value in outputs.items()):
-                raise ZooError("the graph draws random numbers, so no two runs agree")
+                raise Unrepeatable("the graph draws random numbers, so no two runs agree")
         for dim, size in dims.items():
             self.sizes.setdefault(dim, set()).add(size)
         return Computed(inputs, outputs)

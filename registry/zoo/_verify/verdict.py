@@ -11,10 +11,10 @@ from zoo._base.errors import VerificationError, ZooError
 from zoo._base.events import collected_notes, note, progress
 from zoo._plugins.choice import Choice, choose
 from zoo._runtime.availability import all_backends
-from zoo._store.cases import CaseInfo, Evidence, Origin, keep_cases, read_index, references_of
+from zoo._store.cases import CaseInfo, Evidence, keep_cases, read_index, references_of
 from zoo._types.model import DEFAULT_BACKEND, REFERENCE_BACKEND, GraphInfo, Verification
 from zoo._types.specs import BackendSpec
-from zoo._verify.outcome import Outcome, check
+from zoo._verify.check import Outcome, check, make_cases
 from zoo._worker.worker import Worker, WorkerDied
 
 _FEW_SHAPES = ("bundle", "published")
@@ -22,7 +22,7 @@ _BUNDLE_HINT = "give --bundle an io.npz with inputs and the outputs that the ori
 
 
 @dataclass(frozen=True, kw_only=True)
-class Subject:
+class Conversion:
     """A built model that waits for its verdict."""
 
     name: str
@@ -38,11 +38,14 @@ class Subject:
     """Adds cases from the source's own framework, or raises a `ZooError` that says why not."""
 
 
-def judge(worker: Worker, subject: Subject) -> Verification:
-    """Leaves the cases that the status rests on in the subject's folder. Raises if it differs."""
+def verdict_on(worker: Worker, conversion: Conversion) -> Verification | ZooError:
+    """The proof, or else why there is none. Raises if the graphs differ from a reference.
+
+    The cases that the proof rests on are left in the conversion's folder.
+    """
     with collected_notes() as limits:
-        verdict = _Trial(worker, subject).run()
-    if verdict.status == "unverified" or not limits:
+        verdict = _Proof(worker, conversion).find()
+    if isinstance(verdict, ZooError) or not limits:
         return verdict
     for limit in limits:
         note(limit)
@@ -67,62 +70,65 @@ def failure(
     )
 
 
-class _Trial:
-    def __init__(self, worker: Worker, subject: Subject) -> None:
+class _Proof:
+    """The search for a reference, and for a backend that matches it."""
+
+    def __init__(self, worker: Worker, conversion: Conversion) -> None:
         self.worker = worker
-        self.subject = subject
-        self.rewritten = subject.graphs != subject.base
+        self.conversion = conversion
+        self.rewritten = conversion.graphs != conversion.base
         self.default = choose(BackendSpec, DEFAULT_BACKEND)
         self.obstacle = ZooError("no reference is at hand", _BUNDLE_HINT)
         """Why there is no proof, should none be found."""
 
-    def run(self) -> Verification:
-        subject = self.subject
-        subject.cases.mkdir(exist_ok=True)
-        if subject.evidence:
+    def find(self) -> Verification | ZooError:
+        conversion = self.conversion
+        conversion.cases.mkdir(exist_ok=True)
+        if conversion.evidence:
             from zoo._verify.references import add_evidence
 
             self.worker.call(
                 "reading the reference",
                 add_evidence,
-                subject.cases,
-                subject.base,
-                subject.evidence,
+                conversion.cases,
+                conversion.base,
+                conversion.evidence,
             )
-        if subject.add_original is not None:
+        if conversion.add_original is not None:
             try:
-                subject.add_original()
+                conversion.add_original()
             except ZooError as error:
-                self.obstacle = ZooError(error.message, error.hint or _BUNDLE_HINT)
-        cases = read_index(subject.cases)
-        if {case.graph for case in cases} == {graph.name for graph in subject.graphs}:
+                hint = error.hint or _BUNDLE_HINT
+                self.obstacle = ZooError(error.message, hint, trouble=error.trouble)
+        cases = read_index(conversion.cases)
+        if {case.graph for case in cases} == {graph.name for graph in conversion.graphs}:
             verdict = self._against_references(cases)
             is_exact = verdict is not None and verdict.accuracy is None
             if is_exact and all(case.origin in _FEW_SHAPES for case in cases):
                 self._check_drawn_shapes()
         else:
-            keep_cases(subject.cases, lambda _: False)
-            verdict = self._against_the_evaluator() if subject.already_onnx else None
+            keep_cases(conversion.cases, lambda _: False)
+            verdict = self._against_the_evaluator() if conversion.already_onnx else None
         if verdict is not None:
-            keep_cases(subject.cases, lambda c: c.fits(subject.pins) and not c.transient)
+            keep_cases(conversion.cases, lambda c: c.fits(conversion.pins) and not c.transient)
             return verdict
         if self.rewritten:
             self._check_drawn_shapes()
-        keep_cases(subject.cases, lambda _: False)
-        return Verification("unverified", detail=self.obstacle.message, hint=self.obstacle.hint)
+        keep_cases(conversion.cases, lambda _: False)
+        return self.obstacle
 
     def _against_references(self, cases: list[CaseInfo]) -> Verification | None:
-        subject = self.subject
+        conversion = self.conversion
         reference = references_of(cases)
-        progress(f"checking {subject.name} against {reference}")
-        if unfit := [case for case in cases if not case.fits(subject.pins)]:
+        progress(f"checking {conversion.name} against {reference}")
+        if unfit := [case for case in cases if not case.fits(conversion.pins)]:
             # The proof passes through the graph as it was before its sizes were pinned.
-            if self._passing(subject.base, unfit, reference) is None:
+            if self._passing(conversion.base, unfit, reference) is None:
                 return None
-            if unfit == cases and self._add_cases(self.default, "backend", reference) is None:
+            if unfit == cases and self._add_cases(DEFAULT_BACKEND, reference) is None:
                 return None
-        fitting = [case for case in read_index(subject.cases) if case.fits(subject.pins)]
-        outcome = self._passing(subject.graphs, fitting, reference)
+        fitting = [case for case in read_index(conversion.cases) if case.fits(conversion.pins)]
+        outcome = self._passing(conversion.graphs, fitting, reference)
         return _verified(reference, outcome, len(fitting)) if outcome else None
 
     def _passing(
@@ -133,30 +139,30 @@ class _Trial:
         if outcome.matched:
             return outcome
         if outcome.loaded:
-            rewritten = graphs != self.subject.base
-            raise failure(self.subject.name, reference, outcome, rewritten=rewritten)
+            rewritten = graphs != self.conversion.base
+            raise failure(self.conversion.name, reference, outcome, rewritten=rewritten)
         return self._on_other_backends(graphs, cases, outcome)
 
     def _against_the_evaluator(self) -> Verification | None:
-        subject = self.subject
-        progress(f"running {subject.name} in the ONNX reference evaluator")
-        lowerings = self._add_cases(choose(BackendSpec, REFERENCE_BACKEND), "evaluator", None)
+        conversion = self.conversion
+        progress(f"running {conversion.name} in the ONNX reference evaluator")
+        lowerings = self._add_cases(REFERENCE_BACKEND)
         if lowerings is None:
             return None
-        cases = read_index(subject.cases)
+        cases = read_index(conversion.cases)
         reference = references_of(cases)
-        outcome = self._check(self.default, subject.graphs, cases)
+        outcome = self._check(self.default, conversion.graphs, cases)
         if outcome.loaded and outcome.status == "unsupported":
             cases = self._runnable(cases)
-            outcome = self._check(self.default, subject.graphs, cases)
+            outcome = self._check(self.default, conversion.graphs, cases)
         if not outcome.loaded:
-            other = self._on_other_backends(subject.graphs, cases, outcome)
+            other = self._on_other_backends(conversion.graphs, cases, outcome)
             return _verified(reference, other, len(cases)) if other else None
         if self.rewritten and (lowerings or not outcome.matched):
             # The evaluator cannot vouch for lowerings that it needed itself.
-            before = self._check(self.default, subject.base, cases)
+            before = self._check(self.default, conversion.base, cases)
             if not outcome.matched and (before.matched or not before.loaded):
-                raise failure(subject.name, reference, outcome, rewritten=True)
+                raise failure(conversion.name, reference, outcome, rewritten=True)
             outcome = outcome if before.matched else before
         if outcome.matched:
             return _verified(reference, outcome, len(cases))
@@ -178,79 +184,74 @@ class _Trial:
                     return outcome
                 if outcome.status == "mismatch":
                     detail += f"; on {outcome.backend}, {outcome.detail}"
-        self.obstacle = ZooError(detail, self._coverage_hint())
+        self.obstacle = ZooError(detail, self._coverage_hint(), trouble=refusal.trouble)
         return None
 
     def _check_drawn_shapes(self) -> None:
         """Where no reference reaches, passes are still held to the graph that they were given.
 
         Drawing also brings out a size that is fixed behind a symbolic name."""
-        subject = self.subject
-        shapes = (info.shape or () for graph in subject.base for info in graph.inputs)
+        conversion = self.conversion
+        shapes = (info.shape or () for graph in conversion.base for info in graph.inputs)
         if not self.rewritten and not any(isinstance(d, str) for shape in shapes for d in shape):
             return
-        aside = _Trial(self.worker, replace(subject, cases=subject.cases.with_name("drawn")))
-        aside.subject.cases.mkdir()
+        aside = _Proof(self.worker, replace(conversion, cases=conversion.cases.with_name("drawn")))
+        aside.conversion.cases.mkdir()
         try:
-            if aside._add_cases(self.default, "backend", None) is None:
+            if aside._add_cases(DEFAULT_BACKEND) is None:
                 note(f"only the reference's own inputs were checked: {aside.obstacle.message}")
             elif self.rewritten:
                 outcome = aside._check(
-                    self.default, subject.graphs, read_index(aside.subject.cases)
+                    self.default, conversion.graphs, read_index(aside.conversion.cases)
                 )
                 if outcome.loaded and not outcome.matched:
-                    raise failure(subject.name, None, outcome, rewritten=True)
+                    raise failure(conversion.name, None, outcome, rewritten=True)
         finally:
-            shutil.rmtree(aside.subject.cases)
+            shutil.rmtree(aside.conversion.cases)
 
     def _runnable(self, cases: list[CaseInfo]) -> list[CaseInfo]:
         """The evaluator is lenient: it takes some made-up inputs that a graph is not meant for."""
         while len(cases) > 1:
-            outcome = self._check(self.default, self.subject.base, cases)
+            outcome = self._check(self.default, self.conversion.base, cases)
             refused = outcome.case
             if outcome.status != "unsupported" or refused is None:
                 break
             if sum(case.graph == refused.graph for case in cases) == 1:
                 break
             note(f"{outcome.backend} refuses made-up inputs {outcome.detail}")
-            cases = keep_cases(self.subject.cases, refused.__ne__)
+            cases = keep_cases(self.conversion.cases, refused.__ne__)
         return cases
 
-    def _add_cases(
-        self, backend: Choice[BackendSpec], origin: Origin, reference: str | None
-    ) -> list[str] | None:
+    def _add_cases(self, backend: str, reference: str | None = None) -> list[str] | None:
         """Run the base graphs. Gives the lowerings that this took, or None if it did not work."""
-        from zoo._verify.references import add_from_backend
-
-        subject = self.subject
+        conversion = self.conversion
         try:
-            lowerings = self.worker.call(
-                "making cases",
-                add_from_backend,
-                subject.cases,
-                subject.base,
-                subject.pins,
-                backend,
-                origin,
-                reference,
+            return make_cases(
+                self.worker,
+                [backend],
+                conversion.base,
+                conversion.cases,
+                pins=conversion.pins,
+                reference=reference,
+                evaluator_vouches=True,
             )
         except ZooError as error:
-            who = "the ONNX reference evaluator" if origin == "evaluator" else backend
+            who = "the ONNX reference evaluator" if backend == REFERENCE_BACKEND else backend
             cause = error.cause if isinstance(error, WorkerDied) else error.message
             self.obstacle = ZooError(
                 f"{who} gives no values to check: {cause}",
                 f"{self._coverage_hint()}; or {_BUNDLE_HINT}",
+                trouble=error.trouble,
             )
             return None
-        return lowerings
 
     def _check(
         self, backend: Choice[BackendSpec], graphs: tuple[GraphInfo, ...], cases: list[CaseInfo]
     ) -> Outcome:
-        return check(self.worker, backend, graphs, self.subject.cases, cases, complete=True)
+        return check(self.worker, backend, graphs, self.conversion.cases, cases, complete=True)
 
     def _coverage_hint(self) -> str:
-        return f"`zoo coverage report {self.subject.name}` names what is in the way"
+        return f"`zoo coverage report {self.conversion.name}` names what is in the way"
 
 
 def _verified(reference: str | None, outcome: Outcome, cases: int) -> Verification:

@@ -22,6 +22,8 @@ _QUIET_ENVIRONMENT = {
     "ORT_DISABLE_TELEMETRY": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "PYTHONFAULTHANDLER": "",
+    # Under RUST_BACKTRACE, each of tract's errors takes 70 ms for a trace that is never shown.
+    "RUST_LIB_BACKTRACE": "0",
 }
 _SIGNAL_NAMES = {number.value: number.name for number in signal.Signals}
 
@@ -87,12 +89,16 @@ class Process:
         """What finished work printed, perhaps another plugin's, explains no later crash."""
         self._forgotten = os.fstat(self._log.fileno()).st_size
 
+    @property
+    def was_killed(self) -> bool:
+        return sys.platform != "win32" and self._child.returncode == -signal.SIGKILL
+
     def cause_of_death(self) -> str:
         self._ended.wait(timeout=5)
         code = self._child.returncode
         if code is not None and code < 0:
             cause = f"{signal.strsignal(-code)} ({_SIGNAL_NAMES.get(-code, -code)})"
-            if -code == signal.SIGKILL:
+            if self.was_killed:
                 cause += ", perhaps for lack of memory"
         else:
             cause = f"the process exited with status {code}"

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Generic, Literal, Self, TypeVar, TypeVarTuple
 
-from zoo._base.errors import BUG_HINT, SPACE_HINT, ZooError, tells_of_a_full_disk
+from zoo._base.errors import BUG_HINT, SPACE_HINT, Trouble, ZooError, trouble_in
 from zoo._base.events import emit, warn
 from zoo._worker.loop import Request
 from zoo._worker.process import Process, Start
@@ -28,8 +28,10 @@ class WorkerDied(ZooError):
 
     status: Literal["crashed", "timeout"] = "crashed"
 
-    def __init__(self, message: str, hint: str | None = None, cause: str = "") -> None:
-        super().__init__(message, hint)
+    def __init__(
+        self, message: str, hint: str | None = None, cause: str = "", killed: bool = False
+    ) -> None:
+        super().__init__(message, hint, trouble=Trouble.KILLED if killed else None)
         self.cause = cause
 
 
@@ -103,7 +105,7 @@ class Worker:
         if kind == "error":
             raise payload
         if kind == "exception":
-            hint = SPACE_HINT if tells_of_a_full_disk(payload) else BUG_HINT
+            hint = SPACE_HINT if trouble_in(payload) else BUG_HINT
             raise ZooError(f"{doing} failed: {payload}", hint)
         if kind == "unplaced":
             raise ZooError(f"{doing} failed: {payload.message}", payload.hint)
@@ -160,7 +162,8 @@ class Worker:
                 ) from None
             if reply is None:
                 cause = process.cause_of_death()
-                raise WorkerDied(f"{doing} crashed: {cause}", "ZOO_DEBUG=1 shows its output", cause)
+                hint = "ZOO_DEBUG=1 shows its output"
+                raise WorkerDied(f"{doing} crashed: {cause}", hint, cause, process.was_killed)
             kind, payload = reply
             if kind == "unreadable":
                 raise ZooError(f"{doing} gave a result that cannot be read: {payload}", BUG_HINT)

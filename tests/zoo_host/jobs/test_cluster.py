@@ -16,7 +16,7 @@ from support.dask_cluster import LoopbackCluster
 from support.graphs import parse
 from support.importing import factor_of, write_scaling
 from zoo import VerificationError, Zoo, ZooError
-from zoo._commands.coverage.roster import places_of, roster
+from zoo._commands.coverage.columns import places_of, report_columns
 from zoo._jobs import parcels
 from zoo._jobs.cluster import packed
 from zoo._jobs.team import Task, team_for
@@ -95,14 +95,14 @@ def a_worker_that_joins_late_gets_work(cluster):
         return done.wait(120)
 
     def second(station):
-        assert posts[0].columns[station.place].id == "shared"
+        assert columns[0].installed[station.place].id == "shared"
         folder, _ = station.call(parcels.find_parcel, {}, "late")
         done.set()
         return folder
 
     with team_for(Zoo()._workspace(), None, cluster.address) as team:
-        posts = roster(team, ["shared"])
-        tasks = [Task("first", first), Task("second", second, places_of(posts))]
+        columns = report_columns(team, ["shared"])
+        tasks = [Task("first", first), Task("second", second, places_of(columns))]
         was_relieved, folder = team.run(tasks)
     assert was_relieved is True
     assert folder.is_relative_to(cluster.folder / "south")

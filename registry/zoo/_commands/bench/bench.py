@@ -23,7 +23,7 @@ from zoo._timing.sizes import check_dims, named_sizes, rows_of
 from zoo._types.benchmark import Benchmark, Measurement
 from zoo._types.model import Model
 from zoo._types.specs import BackendSpec
-from zoo._verify.outcome import check
+from zoo._verify.check import check
 
 SCHEDULE = Schedule()
 
@@ -34,20 +34,20 @@ _LEAST_EXCUSABLE_COSINE = 0.8
 def bench_models(
     workspace: Workspace, names: Sequence[str], backends: Sequence[str], dims: Mapping[str, int]
 ) -> Benchmark:
-    entrants = _entrants(workspace, names, backends)
-    check_dims([record.model.graphs for record, _ in entrants.values()], dims)
-    _require_backends(workspace, list(entrants.values()), named=bool(backends))
+    pairings = _pairings(workspace, names, backends)
+    check_dims([record.model.graphs for record, _ in pairings.values()], dims)
+    _require_backends(workspace, list(pairings.values()), named=bool(backends))
     with scratch_folder() as folder:
         references = References(workspace, dims, folder)
-        against = {label: references.of(*entrant) for label, entrant in entrants.items()}
+        against = {label: references.of(*pairing) for label, pairing in pairings.items()}
         contenders = [
             Contender(label, r.model.graphs, b, against[label].inputs, against[label].expected)
-            for label, (r, b) in entrants.items()
+            for label, (r, b) in pairings.items()
         ]
         timings = race(workspace, contenders, dims, SCHEDULE)
     rows = []
     for timing in timings:
-        record, backend = entrants[timing.label]
+        record, backend = pairings[timing.label]
         row = _measurement(record.model, backend, judged(workspace, record, backend, timing))
         rows.append(structs.replace(row, reference=timing.deviation and against[timing.label].name))
     return ranked(rows, timings)
@@ -67,26 +67,26 @@ def ranked(rows: Sequence[Measurement], timings: Sequence[Timing]) -> Benchmark:
     )
 
 
-def _entrants(
+def _pairings(
     workspace: Workspace, names: Sequence[str], backends: Sequence[str]
 ) -> dict[str, tuple[Record, Choice[BackendSpec]]]:
     if not names:
         raise UsageError("there is no model to time", "name one; `zoo list` shows them")
     asked = [choose(BackendSpec, text) for text in backends]
-    entrants = {}
+    pairings = {}
     for name in names:
         record = current_model(workspace, name)
         model = intact_model(record)
         for backend in asked or [backend_for(model)]:
-            entrants[f"{model.name} on {backend}"] = record, backend
-    return entrants
+            pairings[f"{model.name} on {backend}"] = record, backend
+    return pairings
 
 
 def _require_backends(
-    workspace: Workspace, entrants: Sequence[tuple[Record, Choice[BackendSpec]]], named: bool
+    workspace: Workspace, pairings: Sequence[tuple[Record, Choice[BackendSpec]]], named: bool
 ) -> None:
     with workspace.worker() as worker:
-        for record, backend in {str(entrant[1]): entrant for entrant in entrants}.values():
+        for record, backend in {str(pairing[1]): pairing for pairing in pairings}.values():
             info = describe_backend(worker, backend)
             if not info.available:
                 if record.model.backend and not named:

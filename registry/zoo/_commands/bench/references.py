@@ -18,12 +18,13 @@ from zoo._store.record import Record
 from zoo._store.workspace import Workspace
 from zoo._timing.race import Expected
 from zoo._timing.sizes import shapes_for
-from zoo._timing.stopwatch import compare_outputs, on_the_host, seeded_inputs
+from zoo._timing.stopwatch import HostSession, seeded_inputs
 from zoo._types.model import GraphInfo, Model, proving_backend
 from zoo._types.specs import BackendSpec, PassSpec
 from zoo._verify.case_files import case_inputs
 from zoo._verify.floors import floor_of
 from zoo._verify.inputs import with_own_past
+from zoo._verify.judge import Case, Refusal, float_noise, run_cases
 from zoo._verify.sizes import Shapes
 
 
@@ -77,7 +78,6 @@ class References:
         return record
 
     def _run(self, model: Model, original: Record) -> _Baseline:
-
         backend, number = proving_backend(original.model), len(self._baselines)
         inputs, outputs = self._folder / f"inputs{number}", self._folder / f"outputs{number}"
         progress(doing := f"computing what {original.model.name} gives on {backend}")
@@ -131,10 +131,12 @@ def save_baseline(
         runtime = Runtime(backend)
         for graph, shapes in zip(graphs, shapes_for(graphs, dims), strict=True):
             with runtime.load(paths[graph.name]) as loaded:
+                session = HostSession(loaded)
                 candidates = _candidates(graph, shapes, dims, original.cases, loaded)
-                inputs[graph.name], first = _first_accepted(candidates, loaded)
-                outputs[graph.name] = _run(loaded, inputs[graph.name])
-                repeatable &= not compare_outputs(graph, first, outputs[graph.name]).difference
+                case = _first_accepted(candidates, session)
+                (again,) = run_cases(session, [case], float_noise({}, graph.precision))
+                inputs[graph.name], outputs[graph.name] = case.inputs, copy.deepcopy(again.outputs)
+                repeatable &= not again.comparison.difference
     except Exception as error:
         raise ZooError(cause_of(error)) from error
     inputs_file.write_bytes(pickle.dumps(inputs))
@@ -163,17 +165,13 @@ def _candidates(
             yield case_inputs(Path(cases), max(fitting, key=lambda case: sum(case.dims.values())))
 
 
-def _first_accepted(
-    candidates: Iterator[dict[str, Any]], loaded: LoadedGraph
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    refusals: list[Exception] = []
+def _first_accepted(candidates: Iterator[dict[str, Any]], session: HostSession) -> Case:
+    refusals: list[Refusal] = []
     for inputs in candidates:
         try:
-            return inputs, _run(loaded, inputs)
-        except Exception as error:
-            refusals.append(error)
+            (result,) = run_cases(session, [Case(inputs, {})], None)
+        except Refusal as refusal:
+            refusals.append(refusal)
+        else:
+            return Case(inputs, copy.deepcopy(result.outputs))  # Its buffers may be used again.
     raise refusals[0] if refusals else ZooError("no inputs can be made up for it")
-
-
-def _run(loaded: LoadedGraph, inputs: Mapping[str, Any]) -> dict[str, Any]:
-    return dict(copy.deepcopy(on_the_host(loaded.run(copy.deepcopy(inputs)))))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,16 @@ import onnx
 from onnx.backend.test.case.test_case import TestCase
 from onnx.backend.test.loader import load_model_tests
 
-from zoo._base.errors import Unavailable
+from zoo._base.errors import Unavailable, trouble_in
 from zoo._base.scratch import scratch_folder
-from zoo._commands.coverage.operators import NodeTest, Operator, Packed
+from zoo._commands.coverage.operators import Answer, NodeTest, Operator, Packed
 from zoo._graph.signature import type_name
 from zoo._plugins.choice import Choice
 from zoo._report.report import OperatorResult, OperatorTypes
 from zoo._runtime.backend import Runtime, cause_of
 from zoo._types.specs import BackendSpec
-from zoo._verify.tolerance import Array, compare
+from zoo._verify.judge import Case, Refusal, run_cases
+from zoo._verify.tolerance import Array, Comparison, compare
 
 _EXPANSION = re.compile(r"_expanded(_ver\d+)?$")
 _RANDOM = re.compile(r"Random.*|Bernoulli|Multinomial")
@@ -113,40 +115,50 @@ def _serialised(tensor: Any) -> bytes:
     return bytes(tensor.SerializeToString())
 
 
-class Judge:
+class NodeTester:
     """A backend that stays started from one test to the next."""
 
     def __init__(self, choice: Choice[BackendSpec]) -> None:
         self._runtime = Runtime(choice)
 
-    def run(self, test: NodeTest) -> OperatorResult:
-        inputs = {name: _unpacked(value) for name, value in test.inputs.items()}
+    def run(self, test: NodeTest) -> Answer:
+        inputs, expected = (
+            {name: _unpacked(value) for name, value in values.items()}
+            for values in (test.inputs, test.outputs)
+        )
         with scratch_folder() as folder:
             (path := folder / "model.onnx").write_bytes(test.model)
             try:
                 with self._runtime.load(path) as loaded:
-                    difference = _first_difference(test, loaded.run(inputs))
+                    (result,) = run_cases(loaded, [Case(inputs, expected)], partial(_rule, test))
                     devices = set(loaded.strays().values())
-            except Unavailable as error:
-                return OperatorResult("unavailable", error.message)
             except Exception as error:
-                return OperatorResult("unsupported", cause_of(error).replace(str(path), path.name))
-        if difference is not None:
-            return OperatorResult("mismatch", difference)
-        if test.random:
-            return OperatorResult("unknown", "it runs, but its values are random")
-        if devices:
-            return OperatorResult("fallback", f"it ran on {', '.join(sorted(devices))}")
-        return OperatorResult("ok")
+                cause = error.__cause__ if isinstance(error, Refusal) else error
+                if isinstance(cause, Unavailable):
+                    return OperatorResult("unavailable", cause.message), None
+                detail = cause_of(error).replace(str(path), path.name)
+                return OperatorResult("unsupported", detail), trouble_in(detail)
+        return _status(test, result.comparison.difference, devices), None
 
 
-def _first_difference(test: NodeTest, outputs: Mapping[str, Any]) -> str | None:
-    for name, expected in test.outputs.items():
+def _status(test: NodeTest, difference: str | None, devices: set[str]) -> OperatorResult:
+    if difference is not None:
+        return OperatorResult("mismatch", difference)
+    if test.random:
+        return OperatorResult("unknown", "it runs, but its values are random")
+    if devices:
+        return OperatorResult("fallback", f"it ran on {', '.join(sorted(devices))}")
+    return OperatorResult("ok")
+
+
+def _rule(test: NodeTest, case: Case, outputs: Mapping[str, Any]) -> Comparison:
+    """ONNX's own: the very type, and the test's tolerances."""
+    for name, expected in case.expected.items():
         if name not in outputs:
-            return f"the output {name} is missing"
-        if found := _difference(test, name, _unpacked(expected), outputs[name]):
-            return found
-    return None
+            return Comparison(difference=f"the output {name} is missing")
+        if found := _difference(test, name, expected, outputs[name]):
+            return Comparison(difference=found)
+    return Comparison()
 
 
 def _difference(test: NodeTest, name: str, expected: Any, actual: Any) -> str | None:

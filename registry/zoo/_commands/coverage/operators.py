@@ -11,14 +11,13 @@ import msgspec
 from msgspec import Struct, structs
 
 from zoo._base.documents import replace_file
-from zoo._base.errors import UsageError, ZooError
+from zoo._base.errors import Trouble, UsageError, ZooError
 from zoo._base.events import progress
 from zoo._base.hashes import value_hash
-from zoo._commands.coverage.report import explanation
-from zoo._commands.coverage.roster import Post, missing_backends, roster
+from zoo._commands.coverage.columns import Column, missing_backends, report_columns
 from zoo._jobs.station import Station
 from zoo._jobs.team import Task, Team, team_for
-from zoo._probes.cache import Column, ResultCache, code_stamp
+from zoo._probes.cache import InstalledBackend, ResultCache, code_stamp
 from zoo._report.report import (
     BLOCKING,
     CoverageReport,
@@ -33,6 +32,8 @@ from zoo._worker.worker import Worker, WorkerDied
 
 Packed = bytes | list[bytes] | None
 """A serialised TensorProto, a sequence of them, or an empty optional."""
+
+Answer = tuple[OperatorResult, Trouble | None]
 
 _SECONDS_FOR_A_TEST = 20.0
 _TESTS_IN_A_STEP = 100
@@ -93,25 +94,25 @@ def measure_operators(
     cached: bool = True,
 ) -> CoverageReport:
     with team_for(workspace, jobs, cluster) as team:
-        posts = roster(team, backends, cached=cached)
+        columns = report_columns(team, backends, cached=cached)
         with team.stations[0].worker as worker:
             suite = load_suite(workspace.store, worker)
         tests = suite.tests if names is None else _tests_of(names, suite.tests)
-        working = [post for post in posts if post.info.available]
+        working = [column for column in columns if column.info.available]
         results = _results(team, ResultCache(workspace.store), working, suite.key, tests)
     groups: dict[Operator, list[str]] = {}
     for test in sorted(tests, key=lambda test: _order(test.operator)):
         groups.setdefault(test.operator, []).append(test.name)
     return CoverageReport(
-        backends=tuple(post.info for post in posts),
+        backends=tuple(column.info for column in columns),
         suite="onnx-node-tests",
-        problems=tuple(missing_backends(posts, backends)),
+        problems=tuple(missing_backends(columns, backends)),
         operators=tuple(
             OperatorCoverage(
                 graph=None,
                 **structs.asdict(operator),
                 count=len(group),
-                results={p.info.id: _summary(group, results.get(p.info.id)) for p in posts},
+                results={p.info.id: _summary(group, results.get(p.info.id)) for p in columns},
             )
             for operator, group in groups.items()
         ),
@@ -140,86 +141,88 @@ def _order(operator: Operator) -> tuple[object, ...]:
 
 
 def _results(
-    team: Team, cache: ResultCache, posts: Sequence[Post], suite: str, tests: Sequence[NodeTest]
+    team: Team, cache: ResultCache, columns: Sequence[Column], suite: str, tests: Sequence[NodeTest]
 ) -> dict[str, dict[str, OperatorResult]]:
     """By column and test. They are kept at each step, so that an interrupted run resumes."""
     found: dict[str, dict[str, OperatorResult]] = {}
     kept: dict[str, dict[str, OperatorResult]] = {}
     keys: dict[str, object] = {}
-    steps: list[tuple[Post, Sequence[NodeTest]]] = []
+    steps: list[tuple[Column, Sequence[NodeTest]]] = []
     tasks = []
-    for post in posts:
-        id = post.info.id
-        keys[id] = ["node tests", suite, code_stamp(__name__), sorted(set(post.stamps.values()))]
-        kept[id] = (post.is_cached and cache.get(keys[id], dict[str, OperatorResult])) or {}
+    for column in columns:
+        id = column.info.id
+        keys[id] = ["node tests", suite, code_stamp(__name__), sorted(set(column.stamps.values()))]
+        kept[id] = (column.is_cached and cache.get(keys[id], dict[str, OperatorResult])) or {}
         found[id] = dict(kept[id])
         waiting = [test for test in tests if test.name not in found[id]]
         for start in range(0, len(waiting), _TESTS_IN_A_STEP):
-            steps.append((post, step := waiting[start : start + _TESTS_IN_A_STEP]))
+            steps.append((column, step := waiting[start : start + _TESTS_IN_A_STEP]))
             doing = f"running ONNX's tests on {id}: {start:,} of {len(waiting):,}"
-            tasks.append(Task(id, partial(_step, doing, post, step), post.columns))
+            tasks.append(Task(id, partial(_step, doing, column, step), column.installed))
 
-    def keep(number: int, answer: list[OperatorResult] | ZooError) -> None:
-        post, step = steps[number]
-        id, column = post.info.id, next(iter(post.columns.values()))
-        if isinstance(answer, ZooError):
-            found[id] |= {t.name: OperatorResult("unknown", explanation(answer)) for t in step}
+    def keep(number: int, answers: list[Answer] | ZooError) -> None:
+        column, step = steps[number]
+        id, backend = column.info.id, next(iter(column.installed.values()))
+        if isinstance(answers, ZooError):
+            found[id] |= {t.name: OperatorResult("unknown", answers.with_hint()) for t in step}
             return
-        results = {test.name: result for test, result in zip(step, answer, strict=True)}
-        found[id] |= results
-        kept[id] |= {name: result for name, result in results.items() if column.may_keep(result)}
+        for test, (result, trouble) in zip(step, answers, strict=True):
+            found[id][test.name] = result
+            if trouble is None and backend.may_keep(result.status):
+                kept[id][test.name] = result
         cache.put(keys[id], kept[id])
 
     team.run(tasks, keep)
     return found
 
 
-def _step(
-    doing: str, post: Post, tests: Sequence[NodeTest], station: Station
-) -> list[OperatorResult]:
+def _step(doing: str, column: Column, tests: Sequence[NodeTest], station: Station) -> list[Answer]:
     progress(doing)
-    return station.call(_run_all, post.columns[station.place], tests)
+    return station.call(_run_all, column.installed[station.place], tests)
 
 
-def _run_all(station: Station, column: Column, tests: Sequence[NodeTest]) -> list[OperatorResult]:
-    return list(_run_each(station.worker, column, tests))
+def _run_all(
+    station: Station, backend: InstalledBackend, tests: Sequence[NodeTest]
+) -> list[Answer]:
+    return list(_run_each(station.worker, backend, tests))
 
 
 def _run_each(
-    worker: Worker, column: Column, tests: Sequence[NodeTest]
-) -> Iterator[OperatorResult]:
+    worker: Worker, backend: InstalledBackend, tests: Sequence[NodeTest]
+) -> Iterator[Answer]:
     """One result for each test, in order, from as few workers as the crashes allow."""
-    from zoo._commands.coverage.node_tests import Judge
+    from zoo._commands.coverage.node_tests import NodeTester
 
     done, is_new = 0, False
     while done < len(tests):
         try:
-            judge = worker.hold(f"starting {column.id}", Judge, column.choice)
+            tester = worker.hold(f"starting {backend.id}", NodeTester, backend.choice)
         except ZooError as error:
-            yield from [OperatorResult("unavailable", error.message)] * (len(tests) - done)
+            yield from [(OperatorResult("unavailable", error.message), None)] * (len(tests) - done)
             return
         first = done
         try:
             with worker.limited_to(_SECONDS_FOR_A_TEST):
                 for test in tests[first:]:
-                    result = judge.call(f"running {test.name} on {column.id}", Judge.run, test)
-                    yield result
+                    doing = f"running {test.name} on {backend.id}"
+                    result, trouble = tester.call(doing, NodeTester.run, test)
+                    yield result, trouble
                     done += 1
-                    if result.status in BLOCKING and _is_wedged(worker, column):
+                    if result.status in BLOCKING and _is_wedged(worker, backend):
                         worker.close()
                         break
         except WorkerDied as death:
             # An earlier test may have corrupted the process, so only a crash in a new one counts.
             if (is_new and done == first) or death.status == "timeout":
-                yield OperatorResult(death.status, death.cause)
+                yield OperatorResult(death.status, death.cause), death.trouble
                 done += 1
             is_new = True
 
 
-def _is_wedged(worker: Worker, column: Column) -> bool:
+def _is_wedged(worker: Worker, backend: InstalledBackend) -> bool:
     """After some errors, such as CUDA's illegal address, every later call in the process fails."""
-    on_gpu = column.choice.spec.device != "cpu"
-    return on_gpu and not describe_backend(worker, column.choice).available
+    on_gpu = backend.choice.spec.device != "cpu"
+    return on_gpu and not describe_backend(worker, backend.choice).available
 
 
 def _summary(names: Sequence[str], found: Mapping[str, OperatorResult] | None) -> OperatorResult:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,27 +12,30 @@ from zoo._base.errors import ZooError
 from zoo._base.events import note, progress, warn
 from zoo._base.scratch import scratch_folder
 from zoo._base.wording import counted
-from zoo._commands.coverage.roster import Post, missing_backends, places_of, roster, shares
+from zoo._commands.coverage.columns import (
+    Column,
+    column_groups,
+    missing_backends,
+    places_of,
+    report_columns,
+)
+from zoo._commands.coverage.watched import watched_operators
 from zoo._jobs.parcels import graphs_in
 from zoo._jobs.station import Station
 from zoo._jobs.team import Task, Team, team_for
-from zoo._probes.cache import Column, ResultCache
-from zoo._probes.examination import Examination
-from zoo._probes.probe import Probe, attempt
+from zoo._probes.cache import InstalledBackend, ResultCache
+from zoo._probes.diagnosis import Diagnosis
 from zoo._probes.subject import Subject, means_a_file, stored_subject, subject_for
 from zoo._report.report import (
     CoverageReport,
     ModelCoverage,
     ModelResult,
-    OperatorCoverage,
     OperatorResult,
 )
 from zoo._store.currency import OutOfDate, require_current
 from zoo._store.names import current_model, project_records
 from zoo._store.record import Record
 from zoo._store.workspace import Workspace
-
-_KEY = "watch list"
 
 
 def measure(
@@ -43,7 +46,7 @@ def measure(
     cluster: str | None = None,
     cached: bool = True,
 ) -> CoverageReport:
-    cache, entries = ResultCache(workspace.store), workspace.listed.entries
+    entries = workspace.listed.entries
     promises = {name: entry.backends for name, entry in entries.items() if entry.backends}
     with scratch_folder() as folder, team_for(workspace, jobs, cluster) as team:
         wanted: dict[str, Record | None]
@@ -60,17 +63,17 @@ def measure(
         if alone and isinstance(subjects[0], ZooError):
             raise subjects[0]
         promised = [text for texts in promises.values() for text in texts]
-        posts = roster(team, backends, promised, cached=cached)
-        models = tuple(_rows(team, cache, posts, wanted, subjects))
-        watched = watch_list(team, cache, posts)
+        columns = report_columns(team, backends, promised, cached=cached)
+        models = tuple(_rows(team, columns, wanted, subjects))
+        watched = watched_operators(team, ResultCache(workspace.store), columns)
     return CoverageReport(
-        backends=tuple(post.info for post in posts),
+        backends=tuple(column.info for column in columns),
         models=models,
         operators=watched,
         problems=(
-            *(explanation(each) for each in subjects if isinstance(each, OutOfDate)),
-            *missing_backends(posts, backends),
-            *_broken_promises(promises, posts, models, every_backend=backends is None),
+            *(each.with_hint() for each in subjects if isinstance(each, OutOfDate)),
+            *missing_backends(columns, backends),
+            *_broken_promises(promises, columns, models, every_backend=backends is None),
         ),
     )
 
@@ -100,112 +103,84 @@ def _subjects(
 
 def _rows(
     team: Team,
-    cache: ResultCache,
-    posts: Sequence[Post],
+    columns: Sequence[Column],
     wanted: Mapping[str, Record | None],
     subjects: Sequence[Subject | ZooError],
 ) -> Iterator[ModelCoverage]:
     # A model's columns share its cases and probes, so they part only to fill idle stations.
-    groups = shares(posts, singly=not team.remote and len(subjects) < team.jobs)
+    groups = column_groups(columns, singly=not team.remote and len(subjects) < team.jobs)
     tasks = [
-        Task(subject.name, Assignment(subject, share, cache), places_of(share))
+        Task(subject.name, partial(_part_of_a_row, subject, group), places_of(group))
         for subject in subjects
         if isinstance(subject, Subject)
-        for share in groups
+        for group in groups
     ]
     answers = iter(team.run(tasks))
     for (name, record), subject in zip(wanted.items(), subjects, strict=True):
         if isinstance(subject, Subject):
-            digest, parts = subject.digest, [(share, next(answers)) for share in groups]
+            digest, parts = subject.digest, [(group, next(answers)) for group in groups]
         else:
-            digest, parts = record.model.digest if record else "", [(list(posts), subject)]
+            digest, parts = record.model.digest if record else "", [(list(columns), subject)]
         errors = [p for _, p in parts if isinstance(p, ZooError) and not isinstance(p, OutOfDate)]
-        for cause in dict.fromkeys(map(explanation, errors)):
+        for cause in dict.fromkeys(map(ZooError.with_hint, errors)):
             warn(f"{name} could not be measured: {cause}")
-        yield joined_row(name, digest, posts, parts)
+        yield _joined_row(name, digest, columns, parts)
 
 
-def _broken_promises(
-    promises: Mapping[str, Sequence[str]],
-    posts: Sequence[Post],
-    models: Sequence[ModelCoverage],
-    *,
-    every_backend: bool,
-) -> Iterator[str]:
-    """With `--backend`, only the promises about those backends are in question."""
-    measured = {model.name: model.results for model in models}
-    for name, backends in promises.items():
-        for backend in map(_as_an_id, backends):
-            promise = f"zoo.yaml requires {name} to be ok on {backend}"
-            ids = [post.info.id for post in posts if post.backend == backend]
-            if name not in measured:
-                yield f"{promise}, but it is not imported"
-            elif not ids and every_backend:
-                yield f"{promise}, but no such backend is installed"
-            elif failed := [s for id in ids if (s := measured[name][id].status) != "ok"]:
-                yield f"{promise}, but its status is {failed[0]}"
+def _part_of_a_row(subject: Subject, group: Sequence[Column], station: Station) -> ModelCoverage:
+    backends = [column.installed[station.place] for column in group]
+    if not station.place:
+        return _diagnose(station, subject, backends)[0]
+    # A cluster's results are kept here too, which spares sending the model again.
+    cache = ResultCache(station.workspace.store)
 
+    def key(place: str) -> object:
+        return ["cluster", subject.name, subject.key(), [column.stamps[place] for column in group]]
 
-def _as_an_id(text: str) -> str:
-    """An entry's backend as a report spells it, though only a cluster's worker may have it."""
-    name, _, written = text.partition(":")
-    options = sorted(
-        [part.strip() for part in option.split("=", 1)]
-        for option in written.split(",")
-        if option.strip()
-    )
-    return f"{name.strip()}:{','.join(map('='.join, options))}".removesuffix(":")
-
-
-@dataclass(frozen=True)
-class Assignment:
-    subject: Subject
-    posts: Sequence[Post]
-    cache: ResultCache
-
-    def __call__(self, station: Station) -> ModelCoverage:
-        columns = [post.columns[station.place] for post in self.posts]
-        if not station.place:
-            return _examine(station, self.subject, columns)
-        places = list(self.posts[0].columns) if self.posts else [station.place]
-        is_cached = all(post.is_cached or not post.info.available for post in self.posts)
-        for place in places if is_cached else ():
-            if known := self.cache.get(self._key(place), ModelCoverage):
+    if all(column.is_cached or not column.info.available for column in group):
+        for place in list(places_of(group) or [station.place]):
+            if known := cache.get(key(place), ModelCoverage):
                 return known
-        subject = _sent(station, self.subject)
-        progress(f"running {subject.name} on {station.place}")
-        found = station.call(_examine, subject, columns)
-        measured = [column for column in columns if column.info.available]
-        rows = [found.results, *(operator.results for operator in found.operators)]
-        if all(c.may_keep(row[c.id]) for row in rows for c in measured):  # type: ignore[index]
-            self.cache.put(self._key(station.place), found)
-        return found
-
-    def _key(self, place: str) -> object:
-        stamps = [post.stamps[place] for post in self.posts]
-        return ["cluster", self.subject.name, self.subject.key(), stamps]
+    sent = _sent(station, subject)
+    progress(f"running {subject.name} on {station.place}")
+    part, is_lasting = station.call(_diagnose, sent, backends)
+    if is_lasting:
+        cache.put(key(station.place), part)
+    return part
 
 
-def joined_row(
+def _diagnose(
+    station: Station, subject: Subject, backends: Sequence[InstalledBackend]
+) -> tuple[ModelCoverage, bool]:
+    """Runs at the station's place. Also gives whether the next run would find the same."""
+    with (
+        scratch_folder() as folder,
+        Diagnosis(station.workspace, station.worker, subject, folder) as diagnosis,
+    ):
+        findings = {backend.id: diagnosis.on(backend) for backend in backends}
+        return diagnosis.row(findings), all(each.is_lasting for each in findings.values())
+
+
+def _joined_row(
     name: str,
     digest: str,
-    posts: Sequence[Post],
-    parts: Sequence[tuple[Sequence[Post], ModelCoverage | ZooError]],
+    columns: Sequence[Column],
+    parts: Sequence[tuple[Sequence[Column], ModelCoverage | ZooError]],
 ) -> ModelCoverage:
     """What a failed part should have measured is `unknown`, with the cause."""
-    part_of = {post.info.id: part for share, part in parts for post in share}
+    part_of = {column.info.id: part for group, part in parts for column in group}
     operators = next((part.operators for _, part in parts if isinstance(part, ModelCoverage)), ())
     results: dict[str, ModelResult] = {}
     cells: list[dict[str, OperatorResult]] = [{} for _ in operators]
     reference = None
-    for post in posts:
-        id, part = post.info.id, part_of[post.info.id]
+    for column in columns:
+        id, part = column.info.id, part_of[column.info.id]
         if isinstance(part, ZooError):
-            results[id] = ModelResult("unknown", explanation(part))
+            results[id] = ModelResult("unknown", part.with_hint())
             found = [OperatorResult("unknown")] * len(operators)
         else:
-            results[id], reference = part.results[post.backend], reference or part.reference
-            found = [operator.results[post.backend] for operator in part.operators]
+            results[id], reference = part.results[column.backend], reference or part.reference
+            found = [operator.results[column.backend] for operator in part.operators]
         for cell, result in zip(cells, found, strict=True):
             cell[id] = result
     return ModelCoverage(
@@ -217,17 +192,6 @@ def joined_row(
             structs.replace(op, results=cell) for op, cell in zip(operators, cells, strict=True)
         ),
     )
-
-
-def explanation(error: ZooError) -> str:
-    return f"{error.message}; {error.hint}" if error.hint else error.message
-
-
-def _examine(station: Station, subject: Subject, columns: Sequence[Column]) -> ModelCoverage:
-    workspace = station.workspace
-    with scratch_folder() as folder:
-        cache = ResultCache(workspace.store)
-        return Examination(workspace, cache, station.worker, subject, folder).coverage(columns)
 
 
 def _sent(station: Station, subject: Subject) -> Subject:
@@ -252,61 +216,33 @@ def _sent_files(station: Station, files: Sequence[Path]) -> tuple[Path, ...]:
     return tuple(there / name for name in names)
 
 
-def watch_list(
-    team: Team, cache: ResultCache, posts: Sequence[Post]
-) -> tuple[OperatorCoverage, ...]:
-    groups = shares([post for post in posts if post.info.available], singly=team.jobs > 1)
-    tasks = [Task("the watch list", partial(_watch, share), places_of(share)) for share in groups]
-    answers = team.run(tasks)
-    operators = cache.get(_KEY, list[OperatorCoverage])
-    if operators is None:
-        with scratch_folder() as folder:
-            operators = [operator for operator, _ in _written(team.stations[0], cache, folder)]
-    results = {post.info.id: [OperatorResult("unavailable")] * len(operators) for post in posts}
-    for share, answer in zip(groups, answers, strict=True):
-        for number, post in enumerate(share):
-            if isinstance(answer, ZooError):
-                found = [OperatorResult("unknown", explanation(answer))] * len(operators)
-            else:
-                found = answer[number]
-            results[post.info.id] = found
-    return tuple(
-        structs.replace(operator, results={id: found[number] for id, found in results.items()})
-        for number, operator in enumerate(operators)
+def _broken_promises(
+    promises: Mapping[str, Sequence[str]],
+    columns: Sequence[Column],
+    models: Sequence[ModelCoverage],
+    *,
+    every_backend: bool,
+) -> Iterator[str]:
+    """With `--backend`, only the promises about those backends are in question."""
+    measured = {model.name: model.results for model in models}
+    for name, backends in promises.items():
+        for backend in map(_as_an_id, backends):
+            promise = f"zoo.yaml requires {name} to be ok on {backend}"
+            ids = [column.info.id for column in columns if column.backend == backend]
+            if name not in measured:
+                yield f"{promise}, but it is not imported"
+            elif not ids and every_backend:
+                yield f"{promise}, but no such backend is installed"
+            elif failed := [s for id in ids if (s := measured[name][id].status) != "ok"]:
+                yield f"{promise}, but its status is {failed[0]}"
+
+
+def _as_an_id(text: str) -> str:
+    """An entry's backend as a report spells it, though only a cluster's worker may have it."""
+    name, _, written = text.partition(":")
+    options = sorted(
+        [part.strip() for part in option.split("=", 1)]
+        for option in written.split(",")
+        if option.strip()
     )
-
-
-def _watch(share: Sequence[Post], station: Station) -> list[list[OperatorResult]]:
-    if station.place:
-        progress(f"running the watch list on {station.place}")
-    return station.call(_results, [post.columns[station.place] for post in share])
-
-
-def _results(station: Station, columns: Sequence[Column]) -> list[list[OperatorResult]]:
-    cache, results = ResultCache(station.workspace.store), []
-    probes: list[tuple[OperatorCoverage, Probe]] = []
-    with scratch_folder() as folder:
-        for column in columns:
-            key = [_KEY, column.key]
-            found = cache.get(key, list[OperatorResult]) if column.is_cached else None
-            if found is None:
-                progress(f"running the watch list on {column.id}")
-                probes = probes or _written(station, cache, folder)
-                outcomes = (attempt(station.worker, column.choice, probe) for _, probe in probes)
-                found = [OperatorResult(outcome.status, outcome.detail) for outcome in outcomes]
-                if all(map(column.may_keep, found)):
-                    cache.put(key, found)
-            results.append(found)
-    return results
-
-
-def _written(
-    station: Station, cache: ResultCache, folder: Path
-) -> list[tuple[OperatorCoverage, Probe]]:
-    from zoo._probes.files import write_watch_list
-
-    probes = list(
-        station.worker.call("making the watch list", write_watch_list, folder / "watch-list")
-    )
-    cache.put(_KEY, [operator for operator, _ in probes])
-    return probes
+    return f"{name.strip()}:{','.join(map('='.join, options))}".removesuffix(":")

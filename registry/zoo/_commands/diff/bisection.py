@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any, TypeVar, TypeVarTuple
 
 from zoo._base.events import progress
-from zoo._commands.diff.pieces import Pieces, outputs_on
+from zoo._commands.diff.pieces import Pieces, probe_outputs
 from zoo._plugins.choice import Choice
 from zoo._probes.probe import Probe
 from zoo._store.cases import read_index
 from zoo._types.results import DiffNode, Status
 from zoo._types.specs import BackendSpec
-from zoo._verify.outcome import Outcome, check
+from zoo._verify.check import Outcome, check
 from zoo._worker.worker import Held, Worker
 
 _NOISE_MARGIN = 10
@@ -64,7 +64,7 @@ class Bisection:
         """The first node that fails on the reference's own values."""
 
         def passes(numbers: Sequence[int]) -> bool:
-            return self._run(self._cut(Pieces.side_by_side, numbers, taken_only)).matched
+            return self._run(self._cut(Pieces.each_alone, numbers, taken_only)).matched
 
         numbers = self._ask(Pieces.children, parent)
         if not numbers or passes(numbers):
@@ -135,7 +135,7 @@ class Bisection:
     def _outputs(self, probe: Probe) -> dict[str, Any]:
         self.runs += 1
         return dict(
-            self._runner.call(f"running on {self._backend}", outputs_on, self._backend, probe)
+            self._runner.call(f"running on {self._backend}", probe_outputs, self._backend, probe)
         )
 
     def _cut(

@@ -21,7 +21,7 @@ from zoo._store.workspace import Workspace
 from zoo._types.model import DEFAULT_BACKEND, REFERENCE_BACKEND, GraphInfo
 from zoo._types.results import Diff
 from zoo._types.specs import BackendSpec
-from zoo._verify.outcome import check
+from zoo._verify.check import check
 from zoo._worker.worker import Worker
 
 _REPRO_FILES = ("model.onnx", "io.npz", "README.md")

@@ -10,7 +10,6 @@ from zoo._base.wording import code, text
 from zoo._graph.cuts import free_values
 from zoo._plugins.choice import Choice, choose
 from zoo._probes.cutter import ProbeCutter
-from zoo._probes.files import write_probe
 from zoo._probes.probe import Probe
 from zoo._probes.sites import Site, operator_key
 from zoo._runtime.backend import Runtime
@@ -19,7 +18,8 @@ from zoo._types.exporters import ExportRequest
 from zoo._types.model import GraphInfo
 from zoo._types.results import Diff, DiffNode
 from zoo._types.specs import BackendSpec, ExporterSpec
-from zoo._verify.case_files import add_case, case_inputs, write_case
+from zoo._verify.case_files import add_case, write_case
+from zoo._verify.judge import outputs_on
 from zoo._verify.tolerance import compare
 
 _LONGEST_ATTRIBUTE = 16
@@ -30,18 +30,15 @@ class Pieces(ProbeCutter):
         """The main graph's nodes, or those in the bodies of a node."""
         return [site.number for site in self.trace.sites if site.parent == parent]
 
-    def side_by_side(
+    def each_alone(
         self, numbers: Sequence[int], folder: Path, symbolic: bool, taken_only: bool
     ) -> Probe:
-        """One graph in which no node feeds another: each gets the reference's values.
+        """The nodes side by side, so that an error is a node's own.
 
-        An error is then the node's own, and one run tests any number of nodes. A branch that
-        the case does not take can keep a model from loading, but explains no wrong number.
+        A branch that the case does not take can keep a model from loading, but explains no wrong
+        number.
         """
-        graph = ir.Graph([], [], nodes=[], name="side_by_side")
-        functions: dict[ir.OperatorIdentifier, ir.Function] = {}
-        feeds: dict[str, Any] = {}
-        expected: dict[str, Any] = {}
+        pieces = {}
         for site in map(self.trace.sites.__getitem__, numbers):
             given = self.trace.inputs_of([site.node])
             if not all(traced.real for traced in given) and site.parent is None:
@@ -50,15 +47,8 @@ class Pieces(ProbeCutter):
             if taken_only and not all(traced.real for traced in made):
                 continue
             static = [traced.static for traced in given]
-            piece = self.piece([site], site.node.outputs, static, symbolic=symbolic)
-            prefix = f"{site.number}/"
-            feeds |= {prefix + name: value for name, value in piece.feeds.items()}
-            expected |= {prefix + name: value for name, value in piece.expected.items()}
-            functions |= piece.model.functions
-            _move(piece.model.graph, graph, prefix)
-        version = max(self.trace.model.ir_version, 4)
-        model = ir.Model(graph, ir_version=version, functions=list(functions.values()))
-        return write_probe(folder, model, feeds, expected, "the reference")
+            pieces[site.number] = self.piece([site], site.node.outputs, static, symbolic=symbolic)
+        return self.side_by_side(pieces, folder, "the reference")
 
     def span(
         self, numbers: Sequence[int], folder: Path, symbolic: bool, wanted: Sequence[str] | None
@@ -110,23 +100,6 @@ def _ancestors(sites: Sequence[Site], outputs: Sequence[ir.Value]) -> list[Site]
     return kept[::-1]
 
 
-def _move(source: ir.Graph, target: ir.Graph, prefix: str) -> None:
-    inputs, outputs, nodes = list(source.inputs), list(source.outputs), list(source)
-    weights = list(source.initializers.values())
-    source.inputs.clear()
-    source.outputs.clear()
-    source.initializers.clear()
-    source.remove(nodes)
-    for value in (*inputs, *weights, *(value for node in nodes for value in node.outputs)):
-        value.name = value.name and prefix + value.name
-    target.inputs.extend(inputs)
-    for value in weights:
-        target.register_initializer(value)
-    target.extend(nodes)
-    target.outputs.extend(outputs)
-    target.opset_imports.update(source.opset_imports)
-
-
 def _shown(attribute: ir.Attr) -> Any:
     value = attribute.value
     if isinstance(value, ir.Graph):
@@ -142,10 +115,9 @@ def _shown(attribute: ir.Attr) -> Any:
     return value if isinstance(value, int | str) else str(value)
 
 
-def outputs_on(backend: Choice[BackendSpec], probe: Probe) -> Mapping[str, Any]:
-    (case,) = read_index(probe.cases)
-    with Runtime(backend).load(Path(probe.graphs[0].path)) as loaded:
-        return dict(loaded.run(case_inputs(probe.cases, case)))
+def probe_outputs(backend: Choice[BackendSpec], probe: Probe) -> dict[str, Any]:
+    results = outputs_on(Runtime(backend), probe.graphs, probe.cases)
+    return {name: value for _, result in results for name, value in result.outputs.items()}
 
 
 def recompute_cases(
@@ -153,15 +125,9 @@ def recompute_cases(
 ) -> None:
     """The same inputs, with this backend's outputs as the ones to expect."""
     runtime = Runtime(backend)
-    for graph in graphs:
-        with runtime.load(Path(graph.path)) as loaded:
-            for case in read_index(cases):
-                if case.graph == graph.name:
-                    inputs = case_inputs(cases, case)
-                    outputs = loaded.run(inputs)
-                    add_case(
-                        folder, graph, inputs, outputs, origin="backend", reference=runtime.label
-                    )
+    for graph, result in outputs_on(runtime, graphs, cases):
+        inputs = result.case.inputs
+        add_case(folder, graph, inputs, result.outputs, origin="backend", reference=runtime.label)
     judge_alike(folder, cases)
 
 

@@ -24,11 +24,11 @@ from zoo._commands.export.files import (
     write_graphs,
 )
 from zoo._commands.export.sizes import bounded_dims, with_named_dims
-from zoo._commands.export.target import Asked, remedy_for
+from zoo._commands.export.target import Asked, fix_for
 from zoo._plugins.choice import Choice, choose
-from zoo._probes.fixes import Remedy
+from zoo._probes.fixes import Fix
 from zoo._probes.subject import means_a_file
-from zoo._store.cases import CaseInfo, judge_alike, keep_cases, read_index, references_of
+from zoo._store.cases import CaseInfo, keep_cases, read_index, references_of
 from zoo._store.integrity import intact_model
 from zoo._store.names import current_model
 from zoo._store.record import Record
@@ -45,8 +45,7 @@ from zoo._types.model import (
 )
 from zoo._types.results import ExportResult
 from zoo._types.specs import BackendSpec, ExporterSpec, PassSpec
-from zoo._verify.outcome import check
-from zoo._verify.references import add_from_backend
+from zoo._verify.check import check, make_cases
 from zoo._worker.worker import Worker
 
 CONSERVATIVE_OPSET = 17
@@ -86,9 +85,9 @@ def export_model(
             record = structs.replace(record, model=model)
             export = _Export(worker, record, room, exporter, dims, backend, options.verify)
             if backend is not None:
-                remedy = remedy_for(workspace, worker, record, backend, export.asked(passes), room)
-                passes += remedy.passes
-                export.pin(remedy.dims)
+                fix = fix_for(workspace, worker, record, backend, export.asked(passes), room)
+                passes += fix.passes
+                export.pin(fix.dims)
             graphs, checked_by, passes = export.write_checked(passes)
             proof = references_of(read_index(export.cases))
             if not options.include_data:
@@ -148,7 +147,7 @@ class _Export:
 
     def asked(self, passes: Sequence[str]) -> Asked:
         pins = {dim: size.low for dim, size in self.dims.items() if size.low == size.high}
-        return Asked(Remedy(tuple(passes), pins), self.cases)
+        return Asked(Fix(tuple(passes), pins), self.cases)
 
     def pin(self, sizes: Mapping[str, int]) -> None:
         if sizes:
@@ -234,21 +233,18 @@ class _Export:
     def _compute_cases(self, sizes: Mapping[str, int], reference: str | None) -> None:
         names = [proving_backend(self.model), REFERENCE_BACKEND]
         # A backend that is on trial does not supply the answers, if another can.
-        for name in sorted(names, key=lambda name: self.demanded and name == str(self.backend)):
-            with suppress(ZooError):
-                self.worker.call(
-                    "making cases",
-                    add_from_backend,
-                    self.cases,
-                    self.model.graphs,
-                    sizes,
-                    choose(BackendSpec, name),
-                    "backend",
-                    reference,
-                )
-                if self.record.cases is not None:
-                    judge_alike(self.cases, Path(self.record.cases))
-                return
+        names.sort(key=lambda name: self.demanded and name == str(self.backend))
+        stored = Path(self.record.cases) if self.record.cases else None
+        with suppress(ZooError):
+            make_cases(
+                self.worker,
+                names,
+                self.model.graphs,
+                self.cases,
+                pins=sizes,
+                reference=reference,
+                judged_like=stored,
+            )
 
     def _write(
         self, passes: Sequence[str], newest_opset: int | None

@@ -1,8 +1,9 @@
 """Writing an export's graphs and the files around them. Runs in a worker."""
 
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +25,10 @@ from zoo._types.model import DimRange, GraphInfo, Model, TensorInfo
 from zoo._types.results import ExportResult
 from zoo._types.specs import BackendSpec, ExporterSpec, PassSpec
 from zoo._verify.accuracy import flaw_of
-from zoo._verify.case_files import add_case, case_inputs, case_outputs, complete_case, write_case
-from zoo._verify.judge import compare_case
+from zoo._verify.case_files import add_case, complete_case, write_case
+from zoo._verify.judge import Case, Rule, noise_among, outputs_on, run_cases
 from zoo._verify.samples import text_sample
+from zoo._verify.tolerance import Comparison
 
 Signature = Mapping[str, TensorInfo]
 
@@ -130,7 +132,7 @@ def _extent(case: CaseInfo) -> int:
 def evaluate(
     exporter: Choice[ExporterSpec], graphs: Sequence[GraphInfo], cases: Path
 ) -> str | None:
-    """Gives what checked the files. `cases` then has their names and types."""
+    """Check files that are no ONNX. Gives what ran them. `cases` then has their names and types."""
     plugin = exporter.create()
     if not hasattr(plugin, "evaluate"):
         return None
@@ -138,49 +140,54 @@ def evaluate(
     for graph in graphs:
         session, signature = plugin.evaluate(Path(graph.path)), _signature(plugin, graph)
         name, precision = getattr(session, "name", name), getattr(session, "precision", None)
+        coarse = None if precision == "float32" else precision
         own = [case for case in read_index(cases) if case.graph == graph.name]
-        for number, case in enumerate(own, 1):
-            progress(f"checking the export on case {number} of {len(own)}")
-            inputs = fitted_to(case_inputs(cases, case), signature)
-            expected = fitted_to(case_outputs(cases, case), signature)
-            outputs = session.run(inputs)
-            is_coarse = precision not in (None, "float32")
-            judged = structs.replace(case, precision=precision) if is_coarse else case
-            if case.approximation is None:
-                difference = compare_case(judged, expected, outputs, own).difference
-            else:
-                difference = flaw_of(expected, outputs, case.approximation.floor)
-            if difference:
+        rule = partial(_compared, noise_among(own, coarse))
+        for result in run_cases(session, _fitted_cases(cases, own, signature), rule):
+            if difference := result.comparison.difference:
                 raise VerificationError(
                     f"the export differs from the model: {difference}",
-                    "nothing was written" + "; a higher precision may pass" * is_coarse,
+                    "nothing was written" + "; a higher precision may pass" * bool(coarse),
                 )
+            case = result.case
             # Rounded weights give results of their own, which are the ones to expect of the files.
-            kept = {key: outputs[key] for key in expected} if is_coarse else expected
+            kept = {key: result.outputs[key] for key in case.expected} if coarse else case.expected
             add_case(
                 fitted,
                 graph,
-                inputs,
+                case.inputs,
                 kept,
-                origin=case.origin,
-                reference=case.reference,
-                approximation=case.approximation,
+                origin=case.info.origin,
+                reference=case.info.reference,
+                approximation=case.info.approximation,
             )
     shutil.rmtree(cases)
     fitted.rename(cases)
     return name
 
 
+def _fitted_cases(
+    folder: Path, infos: Sequence[CaseInfo], signature: Signature | None
+) -> Iterator[Case]:
+    for number, info in enumerate(infos, 1):
+        progress(f"checking the export on case {number} of {len(infos)}")
+        case = Case.read(folder, info)
+        yield Case(fitted_to(case.inputs, signature), fitted_to(case.expected, signature), info)
+
+
+def _compared(exact: Rule, case: Case, outputs: Mapping[str, Any]) -> Comparison:
+    """Each case of a variant has to reach the floor by itself."""
+    if (approximation := case.info.approximation) is None:
+        return exact(case, outputs)
+    return Comparison(difference=flaw_of(case.expected, outputs, approximation.floor))
+
+
 def own_results(backend: Choice[BackendSpec], graphs: Sequence[GraphInfo], cases: Path) -> None:
     """Put what the graphs give in place of what the cases expect."""
     runtime = Runtime(backend)
-    for graph in graphs:
-        with runtime.load(Path(graph.path)) as loaded:
-            for case in read_index(cases):
-                if case.graph == graph.name:
-                    outputs = loaded.run(case_inputs(cases, case))
-                    own = {name: outputs[name] for name in case.outputs}
-                    complete_case(cases, case, own, runtime.label)
+    for _, result in outputs_on(runtime, graphs, cases):
+        own = {name: result.outputs[name] for name in result.case.expected}
+        complete_case(cases, result.case.info, own, runtime.label)
 
 
 def as_written(exporter: Choice[ExporterSpec], graph: GraphInfo) -> GraphInfo:

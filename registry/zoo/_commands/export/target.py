@@ -7,9 +7,9 @@ from zoo._base.errors import Unavailable, ZooError
 from zoo._base.events import warn
 from zoo._base.hashes import value_hash
 from zoo._plugins.choice import Choice
-from zoo._probes.cache import ResultCache, column_for
-from zoo._probes.examination import Examination
-from zoo._probes.fixes import Remedy
+from zoo._probes.cache import ResultCache, installed_backend
+from zoo._probes.diagnosis import Diagnosis
+from zoo._probes.fixes import Fix
 from zoo._probes.subject import Subject, stored_subject
 from zoo._store.cases import read_index
 from zoo._store.record import Record
@@ -22,53 +22,51 @@ from zoo._worker.worker import Worker
 class Asked:
     """What `--dim` and `--opset` ask for, which the search starts from, and cases that fit it."""
 
-    rewrite: Remedy
+    rewrite: Fix
     cases: Path
 
 
-def remedy_for(
+def fix_for(
     workspace: Workspace,
     worker: Worker,
     record: Record,
     backend: Choice[BackendSpec],
     asked: Asked,
     room: Path,
-) -> Remedy:
-    cache = ResultCache(workspace.store)
-    column = column_for(worker, cache, backend)
-    if not column.info.available:
-        raise Unavailable(f"{backend} is unavailable: {column.info.detail}", column.info.hint)
+) -> Fix:
+    installed = installed_backend(worker, ResultCache(workspace.store), backend)
+    if not installed.info.available:
+        raise Unavailable(f"{backend} is unavailable: {installed.info.detail}", installed.info.hint)
     subject = _as_asked(worker, record, asked, room) if asked.rewrite else stored_subject(record)
-    finding = Examination(workspace, cache, worker, subject, room / "search").finding(column)
+    with Diagnosis(workspace, worker, subject, room / "search") as diagnosis:
+        finding = diagnosis.on(installed)
     name = record.model.name
     if finding.result.status == "unknown":
         raise ZooError(
             f"{name} cannot be checked on {backend}: {finding.result.detail}",
             "import it with --bundle, or export it without --for",
         )
-    if finding.result.status == "fallback" and (finding.remedy is None or finding.remedy.dims):
+    if finding.result.status == "fallback" and (finding.fix is None or finding.fix.dims):
         # It is right as it is, which is not worth giving up its free sizes for.
         warn(f"{name} on {backend}: {finding.result.detail}")
-        return Remedy()
-    if finding.remedy is None and finding.result.status != "ok":
+        return Fix()
+    if finding.fix is None and finding.result.status != "ok":
         raise ZooError(
             f"{name} cannot be made to run on {backend} ({finding.result.status}): "
             f"{finding.result.detail}",
             "nothing was written; `zoo diff` with --repro writes a graph for a bug report",
         )
-    return finding.remedy or Remedy()
+    return finding.fix or Fix()
 
 
 def _as_asked(worker: Worker, record: Record, asked: Asked, room: Path) -> Subject:
-    from zoo._probes.rewrites import apply_remedy
+    from zoo._probes.rewrites import apply_fix
 
     model = record.model
     return Subject(
         name=model.name,
         digest=value_hash([stored_subject(record).key(), asked.rewrite]),
-        graphs=worker.call(
-            "rewriting it", apply_remedy, model.graphs, asked.rewrite, room / "asked"
-        ),
+        graphs=worker.call("rewriting it", apply_fix, model.graphs, asked.rewrite, room / "asked"),
         cases=asked.cases if read_index(asked.cases) else None,
         keep_opset=bool(asked.rewrite.passes),
     )

@@ -8,8 +8,9 @@ import math
 from collections.abc import Collection, Sequence
 from typing import Protocol
 
-from zoo._commands.tune.lab import Passes
+from zoo._commands.tune.runner import Passes
 from zoo._commands.tune.trials import Trial, finalists, preferred
+from zoo._plugins.choice import name_of
 
 _HOPELESS = 2.5
 _CLEARLY_SLOWER = 1.1
@@ -20,7 +21,7 @@ Variants = Sequence[str]
 """A pass with its default options, and then with each alternative."""
 
 
-class Lab(Protocol):
+class Runner(Protocol):
     def can_build(self, passes: Passes) -> bool:
         """Whether the last pass works, and makes something new of the form before it."""
 
@@ -32,7 +33,7 @@ class Lab(Protocol):
 
 
 def search(
-    lab: Lab,
+    runner: Runner,
     backends: Sequence[str],
     fusions: Sequence[Variants],
     precisions: Sequence[Variants],
@@ -40,31 +41,31 @@ def search(
     named: bool = False,
 ) -> list[Trial]:
     """With `named`, the user chose the backends, and only a hopeless one is dropped."""
-    work = _Search(lab)
+    work = _Search(runner)
     for backend in backends:
         work.attempt((), backend)
-    lanes = work.promising(backends, None if named else _BACKENDS_TO_FUSE_FOR)
-    work.fuse(lanes, fusions)
+    chosen = work.promising(backends, None if named else _BACKENDS_TO_FUSE_FOR)
+    work.fuse(chosen, fusions)
     # A backend that rounds by itself gains nothing from a rounded graph.
-    exact = [lane for lane in lanes if not work.attempt((), lane).lossy]
-    lanes = work.promising(exact, None if named else _BACKENDS_TO_ROUND_FOR)
-    work.bases = {lane: base for lane, base in work.bases.items() if lane in lanes}
-    for variants in precisions if lanes else ():
-        work.round(lanes, variants)
+    exact = [backend for backend in chosen if not work.attempt((), backend).lossy]
+    chosen = work.promising(exact, None if named else _BACKENDS_TO_ROUND_FOR)
+    work.bases = {backend: base for backend, base in work.bases.items() if backend in chosen}
+    for variants in precisions if chosen else ():
+        work.round(chosen, variants)
     work.simplify_the_leader({text for variants in precisions for text in variants})
     return list(work.trials.values())
 
 
 class _Search:
-    def __init__(self, lab: Lab) -> None:
-        self.lab = lab
+    def __init__(self, runner: Runner) -> None:
+        self.runner = runner
         self.trials: dict[tuple[Passes, str], Trial] = {}
         self.bases: dict[str, Passes] = {}
         """For each backend, the fusions that its precisions start from."""
 
     def attempt(self, passes: Passes, backend: str) -> Trial:
         if (passes, backend) not in self.trials:
-            self.trials[passes, backend] = self.lab.attempt(passes, backend, self.bar)
+            self.trials[passes, backend] = self.runner.attempt(passes, backend, self.bar)
         return self.trials[passes, backend]
 
     @property
@@ -85,20 +86,20 @@ class _Search:
         rivals: dict[tuple[str, bool], list[Trial]] = {}
         for (_, backend), trial in self.trials.items():
             if backend in backends and trial.holds and trial.seconds <= self.bar:
-                rivals.setdefault((backend.partition(":")[0], trial.lossy), []).append(trial)
+                rivals.setdefault((name_of(backend), trial.lossy), []).append(trial)
         if self.best == math.inf:  # A rewritten graph may yet run where the parent does not.
             return [b for b in backends if self.trials[(), b].fault != "below_floor"][:most]
         ranked = sorted(rivals.values(), key=lambda trials: min(t.seconds for t in trials))
         return [str(preferred(trials).backend) for trials in ranked[:most]]
 
-    def fuse(self, lanes: Sequence[str], fusions: Sequence[Variants]) -> None:
-        if not lanes:
+    def fuse(self, chosen: Sequence[str], fusions: Sequence[Variants]) -> None:
+        if not chosen:
             return
         everything = self._chain([variants[0] for variants in fusions])
-        for lane in lanes:
-            self.bases[lane] = ()
-            self._adopt(lane, everything)
-        leader, *others = lanes
+        for backend in chosen:
+            self.bases[backend] = ()
+            self._adopt(backend, everything)
+        leader, *others = chosen
         if self.bases[leader] != everything:
             # One bad fusion must not cost the model all the others.
             for fusion in everything:
@@ -114,19 +115,19 @@ class _Search:
                 ]
                 if alternative in (chain := self._chain(swapped)):
                     self._adopt(leader, chain, margin=1 / _CLEARLY_SLOWER)
-        for lane in others:
-            self._adopt(lane, self.bases[leader])
+        for backend in others:
+            self._adopt(backend, self.bases[leader])
 
-    def round(self, lanes: Sequence[str], variants: Variants) -> None:
+    def round(self, chosen: Sequence[str], variants: Variants) -> None:
         """The default options on every backend, and the others where they have a chance."""
         default, *alternatives = variants
-        tried = {lane: self._rounded(lane, default) for lane in lanes}
-        quickest = min(lanes, key=lambda lane: t.seconds if (t := tried[lane]) else math.inf)
-        near_misses = [lane for lane, t in tried.items() if t and t.seconds < self.best]
+        tried = {backend: self._rounded(backend, default) for backend in chosen}
+        quickest = min(chosen, key=lambda backend: t.seconds if (t := tried[backend]) else math.inf)
+        near_misses = [backend for backend, t in tried.items() if t and t.seconds < self.best]
         for alternative in alternatives:
             self._tidy()
-            for lane in dict.fromkeys([quickest, *near_misses]):
-                self._rounded(lane, alternative)
+            for backend in dict.fromkeys([quickest, *near_misses]):
+                self._rounded(backend, alternative)
         self._tidy()
 
     def simplify_the_leader(self, precisions: Collection[str]) -> None:
@@ -134,34 +135,34 @@ class _Search:
         holding = [trial for trial in self.trials.values() if trial.holds]
         leader = min(holding, key=lambda trial: trial.seconds, default=None)
         alone = leader.passes[-1:] if leader else ()
-        if leader and alone and alone[0] in precisions and self.lab.can_build(alone):
+        if leader and alone and alone[0] in precisions and self.runner.can_build(alone):
             self.attempt(alone, str(leader.backend))
 
     def _chain(self, passes: Sequence[str]) -> Passes:
         """Those of the passes that have work to do, one after the other."""
         chain: Passes = ()
         for text in passes:
-            if self.lab.can_build((*chain, text)):
+            if self.runner.can_build((*chain, text)):
                 chain = (*chain, text)
                 self._tidy(chain)
         return chain
 
-    def _adopt(self, lane: str, passes: Passes, margin: float = _CLEARLY_SLOWER) -> None:
+    def _adopt(self, backend: str, passes: Passes, margin: float = _CLEARLY_SLOWER) -> None:
         """A short trial is rough, and fusions seldom harm, so they get the benefit of the doubt."""
-        new, old = self.attempt(passes, lane), self.attempt(self.bases[lane], lane)
+        new, old = self.attempt(passes, backend), self.attempt(self.bases[backend], backend)
         if new.holds and (not old.holds or new.seconds <= margin * old.seconds):
-            self.bases[lane] = passes
+            self.bases[backend] = passes
 
-    def _rounded(self, lane: str, precision: str) -> Trial | None:
+    def _rounded(self, backend: str, precision: str) -> Trial | None:
         """On the fused form, or else on the parent, should the two not go together."""
         trial = None
-        for base in dict.fromkeys([self.bases[lane], ()]):
-            if self.lab.can_build((*base, precision)):
-                trial = self.attempt((*base, precision), lane)
+        for base in dict.fromkeys([self.bases[backend], ()]):
+            if self.runner.can_build((*base, precision)):
+                trial = self.attempt((*base, precision), backend)
                 if trial.fault in (None, "slower", "below_floor"):
                     break
         return trial
 
     def _tidy(self, *in_hand: Passes) -> None:
         contenders = [trial.passes for trial in finalists(list(self.trials.values()))]
-        self.lab.keep_only({*in_hand, *self.bases.values(), *contenders})
+        self.runner.keep_only({*in_hand, *self.bases.values(), *contenders})

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from zoo._plugins.choice import name_of
 from zoo._timing.race import Timing, within_noise
 from zoo._types.model import DEFAULT_BACKEND
 from zoo._types.results import TuneOutcome, TuneTrial
@@ -73,11 +74,11 @@ def finalists(trials: Sequence[Trial]) -> list[Trial]:
 
 
 def _complexity(trial: Trial) -> tuple[bool, float, int, bool, bool, float]:
-    name, _, options = str(trial.backend).partition(":")
+    name = name_of(backend := str(trial.backend))
     # Float noise is no reason to choose one exact form over another.
     error = round(1 - (1.0 if trial.cosine is None else trial.cosine), 5)
     other = name != DEFAULT_BACKEND
-    return trial.lossy, error, len(trial.passes), other, bool(options), trial.seconds
+    return trial.lossy, error, len(trial.passes), other, backend != name, trial.seconds
 
 
 def standings(winner: Trial, raced: Sequence[Trial], tried: Sequence[Trial]) -> list[TuneTrial]:

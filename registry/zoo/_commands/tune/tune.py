@@ -12,10 +12,11 @@ from zoo._base.events import collected_notes, note
 from zoo._build.build import build
 from zoo._build.job import Policy, job_of_record
 from zoo._catalog.notation import check_name
-from zoo._commands.tune.entrants import backends_to_try, passes_of
-from zoo._commands.tune.lab import Laboratory, failed
+from zoo._commands.tune.candidates import backends_to_try, passes_of
+from zoo._commands.tune.runner import TrialRunner, failed
 from zoo._commands.tune.search import search
 from zoo._commands.tune.trials import Trial, finalists, preferred, standings, tied_in_a_race
+from zoo._plugins.choice import name_of
 from zoo._store.integrity import intact_model
 from zoo._store.record import Record
 from zoo._store.workspace import Workspace
@@ -42,22 +43,24 @@ def tune_model(
         with collected_notes():  # What a backend says of its options is in their rows.
             backends, left_out = backends_to_try(worker, named)
         worker.close()
-        lab = Laboratory(workspace, worker, parent, dims, floor, folder)
+        runner = TrialRunner(workspace, worker, parent, dims, floor, folder)
         # `--backend onnxruntime:threads=1` is fairly compared only with the parent on one thread.
-        usual = next((b for b in backends if b.partition(":")[0] == DEFAULT_BACKEND), None)
-        baseline = lab.baseline(usual or DEFAULT_BACKEND)
-        tried = search(lab, backends, passes_of("fuse"), passes_of("precision"), named=bool(named))
+        usual = next((b for b in backends if name_of(b) == DEFAULT_BACKEND), None)
+        baseline = runner.baseline(usual or DEFAULT_BACKEND)
+        tried = search(
+            runner, backends, passes_of("fuse"), passes_of("precision"), named=bool(named)
+        )
         if not (best := finalists(tried)):
             raise _no_winner(parent.model, tried, floor)
         if baseline.holds and baseline not in best:
             best.append(baseline)
-        lab.keep_only([trial.passes for trial in best])
-        raced = lab.final_race(best)
+        runner.keep_only([trial.passes for trial in best])
+        raced = runner.final_race(best)
     model, winner, raced = _store_the_best(workspace, parent, raced, backends, floor)
     if usual is None:
         tried.append(baseline)
         raced = [_for_comparison(t, winner) if t.key == baseline.key else t for t in raced]
-    rows = standings(winner, raced, [*tried, *lab.unbuilt.values(), *left_out])
+    rows = standings(winner, raced, [*tried, *runner.unbuilt.values(), *left_out])
     sizes = map(named_sizes, graphs, shapes_for(graphs, dims))
     return TuneResult(
         model=model,

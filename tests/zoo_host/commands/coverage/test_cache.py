@@ -40,6 +40,16 @@ from zoo.plugin import BackendSpec, hookimpl
 def zoo_register_backends():
     yield BackendSpec(name="loose", target="faulty_backend:Faulty")
     yield BackendSpec(name="gpu", target="wedging:Gpu", device="cuda", self_contained=True)
+    yield BackendSpec(name="cramped", target="wedging:Cramped", self_contained=True)
+
+class Cramped:
+    def load(self, path):
+        from faulty_backend import Faulty
+        if b"Mul" in path.read_bytes() and os.environ.get("TROUBLE") == "disk":
+            raise RuntimeError("cannot write the plan: No space left on device")
+        if b"Mul" in path.read_bytes() and os.environ.get("TROUBLE") == "kill":
+            os.kill(os.getpid(), 9)
+        return Faulty().load(path)
 
 class Gpu:
     is_wedged = False
@@ -82,3 +92,9 @@ def test_a_flag_and_a_baseline_skip_the_cache(statuses, flags):
 def test_a_wedged_device_fails_no_later_model_and_no_later_report(statuses):
     assert statuses("gpu", WEDGE="1") == ["unsupported", "ok"]
     assert statuses("gpu") == ["ok", "ok"]
+
+
+def test_a_result_of_a_full_disk_or_a_kill_is_not_cached(statuses):
+    assert statuses("cramped", TROUBLE="disk") == ["unsupported", "ok"]
+    assert statuses("cramped", TROUBLE="kill") == ["crashed", "ok"]
+    assert statuses("cramped") == ["ok", "ok"]

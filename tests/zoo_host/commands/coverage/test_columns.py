@@ -4,7 +4,7 @@ import pytest
 
 from support.webgpu import ALLOW, lavapipe
 from zoo._plugins.choice import choose
-from zoo._probes.cache import ResultCache, column_for
+from zoo._probes.cache import ResultCache, installed_backend
 from zoo._store.store import Store
 from zoo._types.specs import BackendSpec
 from zoo._worker.worker import Worker, WorkerDied
@@ -17,7 +17,7 @@ def ask(tmp_path):
 
     def asked(name):
         with Worker(120) as worker:
-            info = column_for(worker, cache, choose(BackendSpec, name)).info
+            info = installed_backend(worker, cache, choose(BackendSpec, name)).info
             return info.available, worker._process is not None
 
     return asked

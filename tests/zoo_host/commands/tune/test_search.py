@@ -2,7 +2,7 @@
 
 import pytest
 
-from zoo._commands.tune.lab import drift
+from zoo._commands.tune.runner import drift
 from zoo._commands.tune.search import search
 from zoo._commands.tune.trials import Trial, finalists, preferred, standings, tied_in_a_race
 from zoo._timing.race import Timing
@@ -48,8 +48,8 @@ def winner_of(trials):
 
 
 def test_the_fastest_form_may_be_on_a_backend_that_starts_behind():
-    lab = GivenLab({"other": 1.2, "a": 0.9, "int8": 0.9, "int8 other": 0.5})
-    trials = search(lab, [ORT, "other"], [["a"]], [["int8"]])
+    runner = GivenLab({"other": 1.2, "a": 0.9, "int8": 0.9, "int8 other": 0.5})
+    trials = search(runner, [ORT, "other"], [["a"]], [["int8"]])
     assert winner_of(trials) == ("a int8", "other")
 
 
@@ -62,9 +62,9 @@ def test_a_hopeless_backend_gets_one_trial():
     "harm", [{"faults": {"b": "below_floor"}}, {"faults": {"b": "crashed"}}, {"factors": {"b": 2}}]
 )
 def test_one_bad_fusion_does_not_cost_the_others(harm):
-    lab = GivenLab({"a": 0.9, "c": 0.9, "other c": 0.5, "other": 1.1, **harm.get("factors", {})})
-    lab.faults = harm.get("faults", {})
-    assert winner_of(search(lab, [ORT, "other"], [["a"], ["b"], ["c"]], [])) == ("a c", "other")
+    runner = GivenLab({"a": 0.9, "c": 0.9, "other c": 0.5, "other": 1.1, **harm.get("factors", {})})
+    runner.faults = harm.get("faults", {})
+    assert winner_of(search(runner, [ORT, "other"], [["a"], ["b"], ["c"]], [])) == ("a c", "other")
 
 
 def test_a_pass_that_changes_nothing_gets_no_trial():
@@ -74,19 +74,19 @@ def test_a_pass_that_changes_nothing_gets_no_trial():
 
 def test_alternatives_are_tried_where_the_default_fails_or_is_idle():
     factors = {"int8": 0.5, "int8:gentle": 0.7, "a:wide": 0.8, "b": 0.9}
-    lab = GivenLab(factors, {"int8": "below_floor"}, idle=["a"])
-    trials = search(lab, [ORT], [["a", "a:wide"], ["b"]], [["int8", "int8:gentle"]])
+    runner = GivenLab(factors, {"int8": "below_floor"}, idle=["a"])
+    trials = search(runner, [ORT], [["a", "a:wide"], ["b"]], [["int8", "int8:gentle"]])
     assert winner_of(trials) == ("a:wide b int8:gentle", ORT)
 
 
 def test_a_precision_that_fused_operators_defeat_is_tried_on_the_parent():
-    lab = GivenLab({"a": 0.9, "int8": 0.5}, {"a int8": "unsupported"})
-    assert winner_of(search(lab, [ORT], [["a"]], [["int8"]])) == ("int8", ORT)
+    runner = GivenLab({"a": 0.9, "int8": 0.5}, {"a int8": "unsupported"})
+    assert winner_of(search(runner, [ORT], [["a"]], [["int8"]])) == ("int8", ORT)
 
 
 def test_a_backend_that_rounds_is_given_no_rounded_graph_and_hides_no_exact_one():
-    lab = GivenLab({"v:bf16": 0.3, "v": 1.1, "int8": 0.2}, lossy=["v:bf16", "int8"])
-    trials = search(lab, ["v:bf16", "v", ORT], [], [["int8"]])
+    runner = GivenLab({"v:bf16": 0.3, "v": 1.1, "int8": 0.2}, lossy=["v:bf16", "int8"])
+    trials = search(runner, ["v:bf16", "v", ORT], [], [["int8"]])
     assert [trial.passes for trial in trials if trial.backend == "v:bf16"] == [()]
     assert winner_of(trials) == ("int8", ORT)
 
@@ -95,9 +95,9 @@ def test_the_work_does_not_grow_as_forms_times_backends():
     backends = [ORT, *"uvwxyz"]
     fusions = [[name] for name in "abcd"]
     precisions = [["half"], ["int8", *(f"int8:{n}" for n in range(6))]]
-    lab = GivenLab({"a": 0.9, "half": 4, **dict.fromkeys("uvwxyz", 1.2)})
-    assert len(search(lab, backends, fusions, precisions)) <= len(backends) + 15
-    assert lab.most_on_disk <= 5
+    runner = GivenLab({"a": 0.9, "half": 4, **dict.fromkeys("uvwxyz", 1.2)})
+    assert len(search(runner, backends, fusions, precisions)) <= len(backends) + 15
+    assert runner.most_on_disk <= 5
 
 
 STEADY = [1.0, 1.01, 0.99, 1.0, 1.02, 0.98, 1.0, 1.01]

@@ -12,7 +12,7 @@ from support.command_line import install_plugin
 from support.graphs import parse, save
 from zoo import UsageError, VerificationError, Zoo, ZooError
 from zoo._cli.main import run as zoo_command
-from zoo._commands.tune import entrants, lab, tune
+from zoo._commands.tune import candidates, runner, tune
 from zoo._commands.tune.trials import Trial
 from zoo._commands.tune.tune import store_tuned
 from zoo._timing.race import Timing
@@ -98,12 +98,12 @@ def zoo(tmp_path_factory):
     model = parse("g (float[batch, 32] x) => (float[batch, 96] y) { y = MatMul (x, w) }")
     model.graph.initializer.append(onnx.numpy_helper.from_array(WEIGHTS, "w"))
     ours = ("onnxruntime", "reference", "swift", "emulated", "absent")
-    all_backends, passes_of = entrants.all_backends, entrants.passes_of
+    all_backends, passes_of = candidates.all_backends, candidates.passes_of
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sys, "path", [str(folder / "site"), *sys.path])
-        patch.setattr(lab, "race", given_race)
+        patch.setattr(runner, "race", given_race)
         patch.setattr(
-            entrants, "all_backends", lambda: [b for b in all_backends() if str(b) in ours]
+            candidates, "all_backends", lambda: [b for b in all_backends() if str(b) in ours]
         )
         patch.setattr(
             tune,
@@ -248,7 +248,7 @@ def test_a_failure_or_an_interruption_leaves_the_old_one(zoo, tuned, without_pas
     def interrupted(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(lab, "race", interrupted)
+    monkeypatch.setattr(runner, "race", interrupted)
     with pytest.raises(KeyboardInterrupt):
         zoo.tune("m", backends=["onnxruntime"])
     assert zoo.model("m:tuned") == tuned.model

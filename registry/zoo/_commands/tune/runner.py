@@ -20,7 +20,7 @@ from zoo._timing.schedule import Schedule
 from zoo._types.model import DEFAULT_TIMEOUT, GraphInfo
 from zoo._types.results import Status, TuneOutcome
 from zoo._types.specs import BackendSpec, PassSpec
-from zoo._verify.yardstick import make_yardstick, run_samples
+from zoo._verify.variants import run_samples, sample_parent
 from zoo._worker.worker import Worker, WorkerDied
 
 Passes = tuple[str, ...]
@@ -80,8 +80,6 @@ class Forms:
 
 def rewrite(infos: Sequence[GraphInfo], choice: Choice[PassSpec], folder: Path) -> Graphs:
     """Runs in a worker. Gives no graphs, and writes none, if the pass changes none of them."""
-    from dataclasses import replace
-
     from zoo._graph.passes import load_graphs, run_pass, save_graphs
 
     graphs = load_graphs(infos)
@@ -92,7 +90,7 @@ def rewrite(infos: Sequence[GraphInfo], choice: Choice[PassSpec], folder: Path) 
     return save_graphs({n: replace(g, model=results[n].model) for n, g in graphs.items()}, folder)
 
 
-class Laboratory:
+class TrialRunner:
     """One candidate is in memory at a time, until the final race."""
 
     def __init__(
@@ -110,7 +108,7 @@ class Laboratory:
         self.unbuilt: dict[Passes, Trial] = {}
         cases = Path(parent.cases) if parent.cases else None
         with worker:
-            self._yardstick = make_yardstick(worker, parent.model, folder / "yardstick", cases)
+            self._samples = sample_parent(worker, parent.model, folder / "samples", cases)
 
     def baseline(self, backend: str) -> Trial:
         """The parent's own trial, which also shows how long a candidate is worth waiting for."""
@@ -167,7 +165,7 @@ class Laboratory:
                 return replace(trial, fault="slower")
             with self._worker as worker:
                 outcome = run_samples(
-                    worker, self._yardstick, contender.graphs, contender.backend, self._floor
+                    worker, self._samples, contender.graphs, contender.backend, self._floor
                 )
         except ZooError as error:
             return failed(trial, error)

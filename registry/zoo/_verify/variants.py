@@ -7,34 +7,32 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from zoo._base.errors import Unavailable, ZooError
+from zoo._base.errors import ZooError
 from zoo._base.events import progress
 from zoo._plugins.choice import Choice, choose
 from zoo._store.cases import Approximation, CaseInfo, read_index, references_of
 from zoo._types.model import (
     DEFAULT_BACKEND,
-    Accuracy,
     GraphInfo,
     Model,
     Verification,
     proving_backend,
 )
 from zoo._types.specs import BackendSpec
-from zoo._verify.outcome import Outcome, check
+from zoo._verify.check import Outcome, check
 from zoo._worker.worker import Worker
 
 
 @dataclass(frozen=True)
-class Yardstick:
+class ParentSamples:
     folder: Path
     """Of cases. A transient one only has to stay finite."""
-    samples: str
-    """What they are, in words."""
+    description: str
 
 
-def make_yardstick(
+def sample_parent(
     worker: Worker, model: Model, folder: Path, own_cases: Path | None = None
-) -> Yardstick:
+) -> ParentSamples:
     """`own_cases` may hold a bundle's inputs, which serve where there is no preprocessing."""
     from zoo._verify.samples import add_samples
 
@@ -42,12 +40,12 @@ def make_yardstick(
     if proof.status != "unverified":
         reference = f"{model.name} in float32, itself checked by {proof.reference}"
     progress(f"running {model.name} on samples")
-    causes = []
+    causes, trouble = [], None
     for name in dict.fromkeys([DEFAULT_BACKEND, proving_backend(model)]):
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         try:
-            samples = worker.call(
+            description = worker.call(
                 f"running {model.name} on samples",
                 add_samples,
                 model,
@@ -58,44 +56,26 @@ def make_yardstick(
             )
         except ZooError as error:
             causes.append(f"on {name}, {error.message}")
+            trouble = trouble or error.trouble
         else:
-            return Yardstick(folder, samples)
+            return ParentSamples(folder, description)
     raise ZooError(
         f"{model.name} gives nothing to measure against: {'; '.join(causes)}",
         f"`zoo coverage report {model.name}` names what is in the way",
+        trouble=trouble,
     )
-
-
-def measure(
-    worker: Worker,
-    yardstick: Yardstick,
-    graphs: Sequence[GraphInfo],
-    backend: Choice[BackendSpec],
-    floor: float,
-) -> Accuracy:
-    """The figures, whose `flaw` says why they do not hold. Raises if the graphs cannot run."""
-    outcome = run_samples(worker, yardstick, graphs, backend, floor)
-    if outcome.accuracy is None:
-        raise no_result(outcome)
-    return outcome.accuracy
 
 
 def run_samples(
     worker: Worker,
-    yardstick: Yardstick,
+    samples: ParentSamples,
     graphs: Sequence[GraphInfo],
     backend: Choice[BackendSpec],
     floor: float,
 ) -> Outcome:
-    approximation = Approximation(floor=floor, samples=yardstick.samples)
-    cases = [replace(case, approximation=approximation) for case in read_index(yardstick.folder)]
-    return check(worker, backend, graphs, yardstick.folder, cases)
-
-
-def no_result(outcome: Outcome) -> ZooError:
-    kind = Unavailable if outcome.status == "unavailable" else ZooError
-    message = f"{outcome.backend} gave no result ({outcome.status}): {outcome.detail}"
-    return kind(message, outcome.hint)
+    approximation = Approximation(floor=floor, samples=samples.description)
+    cases = [replace(case, approximation=approximation) for case in read_index(samples.folder)]
+    return check(worker, backend, graphs, samples.folder, cases)
 
 
 def pinned(model: Model, pins: Mapping[str, int]) -> Model:
