@@ -3,18 +3,18 @@
 import errno
 import lzma
 import posixpath
+import shutil
 import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from zoo.plugin import ZooError, check_expansion, progress
 from zoo_plugins.sources.folder import stays_inside
-from zoo_plugins.sources.zip_streams import member_pieces, pieces_of
 
 MAX_MEMBERS = 20_000
 MAX_FOLDERS_DEEP = 64
@@ -28,7 +28,7 @@ _REPACK = "pack the model's own folder again, as plain files"
 class _Member(NamedTuple):
     name: str
     size: int = 0
-    pieces: Iterator[bytes] | None = None
+    content: IO[bytes] | None = None
     link: str | None = None
     """What a link points to, from the top of the archive."""
 
@@ -84,11 +84,11 @@ def _extract(archive: Path, folder: Path) -> None:
                 continue
             if member.link is not None:
                 links[name] = _normalised(member.link)
-            elif member.pieces is not None:
+            elif member.content is not None:
                 progress(f"unpacking {archive.name}")
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                with (folder / name).open("wb") as file:
-                    file.writelines(member.pieces)
+                with (folder / name).open("wb") as file, member.content:
+                    shutil.copyfileobj(member.content, file)
     for name in links:
         _link(name, links, folder, archive)
 
@@ -120,13 +120,16 @@ def _zip_members(archive: Path) -> Generator[_Member]:
         infos = zipped.infolist()
         _check_size(archive, len(infos), sum(info.file_size for info in infos))
         for info in infos:
+            if info.compress_type in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):
+                # zipfile would unpack a block whole, whatever size the member declares.
+                raise ZooError(f"{archive.name} is compressed with bzip2 or LZMA", _UNPACK_IT)
             if info.filename.endswith(("/", "\\")):
                 yield _Member(info.filename)
             elif stat.S_ISLNK(info.external_attr >> 16) and info.file_size < 4096:
-                link = _beside(info.filename, b"".join(member_pieces(zipped, info)).decode())
+                link = _beside(info.filename, zipped.read(info).decode())
                 yield _Member(info.filename, link=link)
             else:
-                yield _Member(info.filename, info.file_size, member_pieces(zipped, info))
+                yield _Member(info.filename, info.file_size, zipped.open(info))
 
 
 class _TarHeader(tarfile.TarInfo):
@@ -147,7 +150,7 @@ def _tar_members(archive: Path) -> Generator[_Member]:
             if info.size < 0:
                 raise ValueError("tarfile would read this member for ever")
             if info.isreg() and (stream := tar.extractfile(info)):
-                yield _Member(info.name, info.size, pieces_of(stream))
+                yield _Member(info.name, info.size, stream)
             elif info.issym():
                 yield _Member(info.name, link=_beside(info.name, info.linkname))
             else:

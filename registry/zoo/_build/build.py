@@ -7,7 +7,8 @@ from pathlib import Path
 
 from msgspec import structs
 
-from zoo._base.errors import VerificationError, ZooError
+from zoo._base.errors import UsageError, VerificationError, ZooError
+from zoo._base.events import warn
 from zoo._build.convert import Reader
 from zoo._build.job import Job, Policy, job_of_record
 from zoo._build.pins import pin_for
@@ -55,7 +56,14 @@ def build(workspace: Workspace, job: Job, policy: Policy, executor: Executor = m
     if (known := recall(workspace, job, policy, pin)) and (record := _reused(workspace, known)):
         return record
     with workspace.worker("converting") as worker:
-        order = resolve(workspace, job, policy, pin, worker)
+        try:
+            order = resolve(workspace, job, policy, pin, worker)
+        except (UsageError, VerificationError):
+            raise
+        except ZooError as error:
+            if known and (record := _reused_as_built_earlier(workspace, known, error)):
+                return record
+            raise
         if policy.force or (record := _reused(workspace, order)) is None:
             record = _made_and_published(workspace, order, executor, worker)
     if order.reader is not None:
@@ -108,6 +116,14 @@ def _reused(workspace: Workspace, order: Order) -> Record | None:
     check_the_name_is_free(workspace, order.job, order.resolved.files)
     stored = stored_build(workspace.store, order)
     return stored and reuse(workspace, order, stored)
+
+
+def _reused_as_built_earlier(workspace: Workspace, order: Order, why: ZooError) -> Record | None:
+    """A store that matches the lock needs no source, even after its importer was revised."""
+    stored = stored_build(workspace.store, order, any_revision=True)
+    if stored and (stored := reuse(workspace, order, stored)):
+        warn(f"{order.job.name} stays as an earlier importer built it, since {why.message}")
+    return stored
 
 
 def _made_and_published(

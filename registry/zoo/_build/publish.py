@@ -32,9 +32,11 @@ def publish(store: Store, order: Order, record: Record) -> Record:
     return store.publish(record)
 
 
-def stored_build(store: Store, order: Order) -> Record | None:
+def stored_build(store: Store, order: Order, *, any_revision: bool = False) -> Record | None:
     """A whole build of the order's recipe, under the job's name if possible."""
     own, recipe = store.readable(order.job.name), order.recipe()
+    if any_revision:
+        recipe = structs.replace(recipe, revisions={})
     if own is not None and _follows(own, recipe):
         return own
     alike = store.records(mentioning=next(iter(recipe.files.values()), ""))

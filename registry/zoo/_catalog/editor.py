@@ -1,250 +1,168 @@
-"""Changing one entry in the text of zoo.yaml, and nothing else."""
+"""Changing one entry in the text of zoo.yaml, and nothing else.
 
+ruamel.yaml makes the edit. It respaces lines that it was not asked to change, and drops the
+comments of what goes, so only the lines that its edit touched are carried into the user's text.
+"""
+
+import io
 import re
 import sys
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
-from typing import Any, Literal
+from typing import Any
 
-import yaml
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.resolver import VersionedResolver
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
-from zoo._catalog.syntax import Loader, line_starts
-
-_PLAIN = re.compile(r"[\w./~][\w ./~@+=:,()\[\]\\-]*")
 # Words and numbers that YAML 1.1 or 1.2 reads as something other than text.
-_NOT_TEXT = re.compile(
-    r"~|null|true|false|yes|no|on|off|y|n|\.inf|\.nan|[\d.][\da-fxotz_.:+ -]*", re.I
-)
+_NOT_TEXT = re.compile(r"~|=|<<|null|true|false|yes|no|on|off|y|n|[-+]?[\d.][\w.:+ -]*", re.I)
+_COMMENT = re.compile(r"(?<!\S)#.*")
 
 
-@dataclass
-class Span:
-    """One value as it stands in the text. An alias is not followed."""
+class _AsWritten(VersionedResolver):
+    """`0123456`, `1.10` and `no` stay text, so that names are found and values kept."""
 
-    kind: Literal["scalar", "alias", "mapping", "list"]
-    start: int
-    end: int
-    text: str = ""
-    block: bool = False
-    """Laid out by indentation, as opposed to brackets or quotes."""
-    children: list["Span"] = field(default_factory=list)
-    """The items of a list, or the keys and values of a mapping by turns."""
-
-    def pairs(self) -> list[tuple["Span", "Span"]]:
-        return list(zip(self.children[::2], self.children[1::2], strict=True))
-
-    def find(self, key: str) -> tuple["Span", "Span"] | None:
-        return next((pair for pair in self.pairs() if pair[0].text == key), None)
-
-    def leaves(self) -> Iterator["Span"]:
-        if self.kind in ("scalar", "alias"):
-            yield self
-        for child in self.children:
-            yield from child.leaves()
+    @property
+    def versioned_resolver(self) -> Any:
+        usual = super().versioned_resolver
+        return {"": usual[""], "<": usual["<"]}  # No value at all, and `<<`.
 
 
-def outline(text: str) -> Span | None:
-    """The first value of `text` that is not empty."""
-    starts = line_starts(text)
-
-    def offset(mark: Any) -> int:
-        return int(starts[mark.line] + mark.column) if mark.line < len(starts) else len(text)
-
-    opened = [Span("list", 0, 0)]
-    for event in yaml.parse(text, Loader):
-        start, end = offset(event.start_mark), offset(event.end_mark)
-        if isinstance(event, yaml.ScalarEvent):
-            # A `|` or `>` text takes in the blank lines after it.
-            end = start + len(text[start:end].rstrip())
-            opened[-1].children.append(Span("scalar", start, end, event.value.strip()))
-        elif isinstance(event, yaml.AliasEvent):
-            opened[-1].children.append(Span("alias", start, end))
-        elif isinstance(event, yaml.CollectionStartEvent):
-            is_mapping = isinstance(event, yaml.MappingStartEvent)
-            opened.append(Span("mapping" if is_mapping else "list", start, end))
-            opened[-1].block = not event.flow_style
-        elif isinstance(event, yaml.CollectionEndEvent):
-            span = opened.pop()
-            span.end = span.children[-1].end if span.block else end
-            opened[-1].children.append(span)
-    return next((root for root in opened[0].children if root.end > root.start), None)
-
-
-def render(value: Any, *, in_brackets: bool = False) -> str:
-    """A value on one line. Text is quoted wherever a YAML reader could take it for more."""
-    if isinstance(value, dict):
-        pairs = (f"{_inner(key)}: {_inner(item)}" for key, item in value.items())
-        return "{" + ", ".join(pairs) + "}"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(_inner, value)) + "]"
-    if not isinstance(value, str):
-        return yaml.safe_dump(value).splitlines()[0]
-    special = r"[,\[\]:]| $" if in_brackets else r": |[: ]$"
-    if _PLAIN.fullmatch(value) and not _NOT_TEXT.fullmatch(value) and not re.search(special, value):
-        return value
-    return yaml.safe_dump(value, default_style='"', allow_unicode=True, width=sys.maxsize).strip()
-
-
-def _inner(value: Any) -> str:
-    return render(value, in_brackets=True)
-
-
-class Block(dict[str, Any]):
-    """A mapping that is written a key to a line, where its place allows."""
-
-
-class Editor:
-    """A text with a mapping at its top. A path is the keys that lead to a value."""
+class Document:
+    """`root` is edited in place, and `text()` then gives the file."""
 
     def __init__(self, text: str) -> None:
-        self.text = text
         self._newline = match[0] if (match := re.search(r"\r\n?|\n", text)) else "\n"
-        self._step = self._indent_step()
+        self._lines = re.sub(r"\r\n?", "\n", text).removesuffix("\n").split("\n") if text else []
+        self._yaml = _yaml_like("\n".join(self._lines))
+        self.root: Any = self._yaml.load("\n".join([*self._lines, ""])) or CommentedMap()
+        self._before = _dumped(self._yaml, self.root) if self.root else []
 
-    def get(self, path: Sequence[str]) -> Span | None:
-        span = outline(self.text)
-        for key in path:
-            pair = span.find(key) if span and span.kind == "mapping" else None
-            span = pair[1] if pair else None
-        return span
+    def text(self) -> str:
+        after = _dumped(self._yaml, self.root)
+        lines = _merged(self._lines, self._before, after) if self._before else self._lines + after
+        return self._newline.join([*lines, ""])
 
-    def set(self, path: Sequence[str], value: Any) -> None:
-        """Add or replace a value. What holds it must be a mapping."""
-        parent = self.get(path[:-1])
-        if parent is None:
-            separator = self._newline if self.text[-1:] not in ("", "\r", "\n") else ""
-            self.text += separator + self._newline.join([*self._lines(path[0], value, 0), ""])
-        elif (pair := parent.find(path[-1])) is None:
-            self._add(parent, path[-1], value)
-        elif pair[1].kind == "list" and pair[1].block and _is_list_of_text(value):
-            self._update_items(pair[1], value)
+
+def node(value: Any, *, in_lines: bool = False) -> Any:
+    """A value to put in a document. With `in_lines`, a mapping has a key to a line."""
+    if isinstance(value, Mapping):
+        made: Any = CommentedMap({node(key): node(item) for key, item in value.items()})
+    elif isinstance(value, list | tuple):
+        made = CommentedSeq(map(node, value))
+    elif isinstance(value, str):
+        # Between brackets, YAML 1.1 ends a plain text at a colon or a question mark.
+        is_plain = value.isprintable() and not (_NOT_TEXT.fullmatch(value) or "?" in value)
+        return value if is_plain else DoubleQuotedScalarString(value)
+    else:
+        # YAML 1.1 wants a point before an exponent.
+        return re.sub(r"^(-?\d+)e", r"\1.0e", str(value).lower()) if value is not None else None
+    if not in_lines:
+        made.fa.set_flow_style()
+    return made
+
+
+def one_line(value: Any) -> str:
+    return " ".join(_dumped(_yaml_like(""), node(value)))
+
+
+def _yaml_like(text: str) -> YAML:
+    """With the indentation that this text has."""
+    yaml = YAML()
+    yaml.Resolver, yaml.preserve_quotes, yaml.width = _AsWritten, True, sys.maxsize
+    code = re.sub(r"(?m)^ *(#.*)?\n", "", _COMMENT.sub("", text))
+    step = len(found[1]) if (found := re.search(r"(?m)^models: *\n( +)", code)) else 2
+    dash = len(found[2]) if (found := re.search(r"(?m)^( *)\S.*: *\n\1( *)- ", code)) else step
+    yaml.indent(mapping=step, sequence=dash + 2, offset=dash)
+    return yaml
+
+
+def _dumped(yaml: YAML, root: Any) -> list[str]:
+    yaml.dump(root, text := io.StringIO())
+    return text.getvalue().removesuffix("\n").split("\n")
+
+
+def _merged(own: Sequence[str], before: Sequence[str], after: Sequence[str]) -> list[str]:
+    """`own` with the changes that lead from `before`, its respaced twin, to `after`."""
+    stretches = list(_stretches(own, before))
+    merged: list[str] = []
+    for step, start, end, new_start, new_end in _steps(before, after):
+        touched = [
+            each for each in stretches if each[0] < end and max(each[1], each[0] + 1) > start
+        ]
+        if step == "equal":
+            for first, last, lines in touched:
+                is_whole = start <= first and last <= end
+                merged += lines if is_whole else before[max(first, start) : min(last, end)]
+        elif start == end:
+            _insert(merged, after[new_start:new_end])
         else:
-            self._replace(parent, *pair, value)
+            replaced = [line for *_, lines in touched for line in lines]
+            margin = " " * _indent(before[start])
+            merged += _with_comments_of(replaced, after[new_start:new_end], after, margin)
+    return merged + [
+        line for first, _, lines in stretches if first == len(before) for line in lines
+    ]
 
-    def remove(self, path: Sequence[str]) -> None:
-        parent = self.get(path[:-1])
-        if parent is None or (pair := parent.find(path[-1])) is None:
-            return
-        key, value = pair
-        if parent.block:
-            self._remove_lines(key.start, value)
-            return
-        end = value.end
-        if comma := re.compile(r"\s*, *").match(self.text, end):
-            end = comma.end()
-        start = key.start
-        if not comma and (before := re.search(r", *\Z", self.text[:start])):
-            start = before.start()
-        self._splice(start, end, "")
 
-    def _add(self, parent: Span, name: str, value: Any) -> None:
-        if not parent.block:
-            pair = render({name: value})[1:-1]
-            at = parent.children[-1].end if parent.children else parent.end - 1
-            self._splice(at, at, f", {pair}" if parent.children else pair)
-            return
-        last_key = parent.children[-2]
-        indent = self._column(last_key.start)
-        lines = self._lines(name, value, indent)
-        above = self.text[parent.children[-3].end : last_key.start] if parent.children[2:] else ""
-        if isinstance(value, Block) and re.search(r"\n[ \t\r]*\n", above):
-            lines.insert(0, "")
-        # Comments that are indented further still belong to the last value.
-        deeper_comments = re.compile(rf"(?:(?:\r\n?|\n) {{{indent + 1},}}#[^\r\n]*)*")
-        match = deeper_comments.match(self.text, self._line_end(parent.end))
-        assert match is not None
-        self._insert_lines(match.end(), lines)
+def _with_comments_of(
+    old: Sequence[str], new: Sequence[str], everything: Sequence[str], margin: str
+) -> list[str]:
+    """Each keeps its distance, or gets a line of its own if its value has gone."""
+    block = sys.maxsize
+    for line in old:
+        if _indent(line) > block:  # The text under a `|` has no comments.
+            continue
+        code, comment = _parts(line)
+        block = _indent(line) if re.search(r"[|>][-+\d]* *$", code) else sys.maxsize
+        if comment and not any(comment in other for other in everything):
+            new = [*new, margin + comment]
+        elif comment:
+            new = [part for each in new for part in _spaced_as(code, comment, each)]
+    return list(new)
 
-    def _replace(self, parent: Span, key: Span, old: Span, value: Any) -> None:
-        colon = re.compile(r"\s*:").match(self.text, key.end)
-        after_colon = colon.end() if colon else key.end
-        as_block = parent.block and isinstance(value, Block)
-        if not (as_block or old.block or old.start == old.end):
-            anchor = re.compile(r"(&\S+\s+)?").match(self.text, old.start)
-            start = anchor.end() if anchor and anchor.end() < old.end else old.start
-            comments = self._comments(start, old)
-            new = render(value, in_brackets=not parent.block)
-            self._splice(start, old.end, new)
-            end = start + len(new)
+
+def _parts(line: str) -> tuple[str, str]:
+    found = _COMMENT.search(line)
+    return (line[: found.start()], found[0]) if found else (line, "")
+
+
+def _spaced_as(old_code: str, comment: str, line: str) -> list[str]:
+    code = line.removesuffix(comment).rstrip()
+    if not (code and line.endswith(comment)):
+        return [line]
+    gap = old_code.removeprefix(old_code.rstrip())
+    return [code + gap + comment] if old_code.strip() else [code, gap + comment]
+
+
+def _stretches(
+    own: Sequence[str], before: Sequence[str]
+) -> Iterator[tuple[int, int, Sequence[str]]]:
+    """Where each stretch of `before` starts and ends, and the user's lines for it."""
+    unspaced = (["".join(line.split()) for line in lines] for lines in (before, own))
+    for step, start, end, own_start, own_end in _steps(*unspaced):
+        if step == "equal":
+            yield from ((n, n + 1, [own[own_start + n - start]]) for n in range(start, end))
         else:
-            comments = self._comments(after_colon, old)
-            new = ("" if colon else ":") + ("" if as_block else f" {render(value)}")
-            self._splice(after_colon, max(old.end, after_colon), new)
-            end = after_colon + len(new)
-        indent = self._column(key.start)
-        lines = [" " * (indent + self._step) + comment for comment in comments]
-        if as_block:
-            lines += self._lines(key.text, value, indent)[1:]
-        self._insert_lines(self._line_end(end), lines)
-
-    def _update_items(self, old: Span, items: Sequence[str]) -> None:
-        """Edit a list of `- item` lines from the end, so that earlier offsets stay right."""
-        dashes = [self.text.rindex("-", 0, item.start) for item in old.children]
-        indent = " " * self._column(dashes[0])
-        steps = SequenceMatcher(None, [item.text for item in old.children], items).get_opcodes()
-        for step, first, last, new_first, new_last in reversed(steps):
-            if step == "equal":
-                continue
-            replaced = min(last - first, new_last - new_first)
-            kept = first + replaced
-            for at in reversed(range(kept, last)):
-                self._remove_lines(dashes[at], old.children[at])
-            after = old.children[kept - 1].end if kept else None
-            end = self._line_end(after) if after else self._end_of_line_above(dashes[0])
-            added = items[new_first + replaced : new_last]
-            self._insert_lines(end, [f"{indent}- {render(item)}" for item in added])
-            for at in reversed(range(replaced)):
-                item = old.children[first + at]
-                gap = " " if item.start == item.end else ""
-                self._splice(item.start, item.end, gap + render(items[new_first + at]))
-
-    def _remove_lines(self, start: int, value: Span) -> None:
-        """Remove the lines from `start` to the end of `value`, except for their comments."""
-        end = self._line_end(value.end)
-        comments = self._comments(start, value, end)
-        indent, above = " " * self._column(start), self._end_of_line_above(start)
-        self._splice(above, end, "")
-        self._insert_lines(above, [indent + comment for comment in comments])
-
-    def _comments(self, start: int, value: Span, end: int | None = None) -> list[str]:
-        """The comments from `start` to `end`, which lie around and inside `value`."""
-        comments = []
-        for leaf in (*value.leaves(), Span("scalar", end or value.end, 0)):
-            comments += re.findall(r"(?<!\S)#[^\r\n]*", self.text[start : leaf.start])
-            start = max(start, leaf.end)
-        return comments
-
-    def _lines(self, name: str, value: Any, indent: int) -> list[str]:
-        head = f"{' ' * indent}{render(name)}:"
-        if not isinstance(value, Block):
-            return [f"{head} {render(value)}"]
-        inner = indent + self._step
-        return [head, *(line for key in value for line in self._lines(key, value[key], inner))]
-
-    def _indent_step(self) -> int:
-        models = self.get(["models"])
-        if models is None or models.kind != "mapping" or not models.block:
-            return 2
-        return max(1, self._column(models.children[0].start))
-
-    def _column(self, at: int) -> int:
-        return at - 1 - max(self.text.rfind("\n", 0, at), self.text.rfind("\r", 0, at))
-
-    def _line_end(self, at: int) -> int:
-        match = re.compile(r"[\r\n]").search(self.text, at)
-        return match.start() if match else len(self.text)
-
-    def _end_of_line_above(self, at: int) -> int:
-        start = at - self._column(at)
-        return start - (2 if self.text.endswith("\r\n", 0, start) else 1)
-
-    def _insert_lines(self, line_end: int, lines: list[str]) -> None:
-        self._splice(line_end, line_end, "".join(self._newline + line for line in lines))
-
-    def _splice(self, start: int, end: int, new: str) -> None:
-        self.text = self.text[:start] + new + self.text[end:]
+            yield start, end, own[own_start:own_end]
 
 
-def _is_list_of_text(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and all(isinstance(item, str) for item in value)
+def _steps(one: Sequence[str], other: Sequence[str]) -> Sequence[tuple[str, int, int, int, int]]:
+    return SequenceMatcher(None, one, other).get_opcodes()
+
+
+def _insert(lines: list[str], new: Sequence[str]) -> None:
+    """After the last value, and the comments that are indented as a part of it."""
+    at, indent = len(lines), _indent(new[0])
+    while at and lines[at - 1].lstrip()[:1] in ("", "#") and _indent(lines[at - 1]) <= indent:
+        at -= 1
+    # Entries that stand apart go on doing so.
+    sibling = next((n for n in reversed(range(1, at)) if _indent(lines[n]) == indent), None)
+    is_apart = len(new) > 1 and sibling is not None and not lines[sibling - 1].strip()
+    lines[at:at] = [*[""] * is_apart, *new]
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip(" "))

@@ -4,17 +4,19 @@ import hashlib
 import os
 import tempfile
 from contextlib import suppress
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
 
 import msgspec
-import yaml
 from filelock import FileLock
+from ruamel.yaml import YAMLError
+from ruamel.yaml.scalarstring import FoldedScalarString, LiteralScalarString
 
 from zoo._base.addresses import is_masked, masked
 from zoo._base.documents import replace_file
 from zoo._base.errors import ZooError
-from zoo._catalog.editor import Block, Editor, render
+from zoo._catalog.editor import Document, node, one_line
 from zoo._catalog.entry import Entry
 from zoo._catalog.manifest import ENTRY_KEYS, FORMAT, manifest_bytes, parse_manifest
 from zoo._catalog.notation import check_name, format_input
@@ -43,23 +45,23 @@ def _with_entry(data: bytes, path: Path, entry: Entry) -> bytes:
     entries = parse_manifest(data, path)
     _check_addresses(entry, entries.get(entry.name), path)
     # As the reader will give it back: without spaces around its text, for one.
-    alone = render({"models": {entry.name: _fields(entry)}})
+    alone = one_line({"models": {entry.name: _fields(entry)}})
     entry = parse_manifest(alone.encode(), Path("the entry to save"))[entry.name]
     if entries.get(entry.name) == entry:
         return data
 
     encoding = encoding_of(data)
     text = data.decode(encoding)
-    editor = Editor(text.removeprefix(_BOM))
-    with suppress(ZooError, yaml.YAMLError):
-        _edit(editor, path, entry, entries.get(entry.name))
-        edited = ((_BOM if text.startswith(_BOM) else "") + editor.text).encode(encoding)
+    with suppress(ZooError, YAMLError):
+        document = Document(text.removeprefix(_BOM))
+        _edit(document.root, entry, entries.get(entry.name))
+        edited = ((_BOM if text.startswith(_BOM) else "") + document.text()).encode(encoding)
         if parse_manifest(edited, path) == entries | {entry.name: entry}:
             return edited
     raise ZooError(
         f"cannot save {entry.name!r} in {path} without changing what else it says, "
         "as when other models share its values through an anchor",
-        f"edit it by hand to read {render({entry.name: _fields(entry)})[1:-1]}",
+        f"edit it by hand to read {one_line({entry.name: _fields(entry)})[1:-1]}",
     )
 
 
@@ -76,47 +78,62 @@ def _check_addresses(entry: Entry, old: Entry | None, path: Path) -> None:
             )
 
 
-def _edit(editor: Editor, path: Path, entry: Entry, old: Entry | None) -> None:
-    fields, at = _fields(entry), ["models", entry.name]
-    models, written = editor.get(at[:1]), editor.get(at)
-    if (
-        models is None
-        or models.kind == "scalar"
-        or (models.kind, models.children) == ("mapping", [])
-    ):
-        editor.set(at[:1], Block({entry.name: fields}))
-    elif old is None or written is None:
-        editor.set(at, fields)
-    elif written.kind != "mapping":
-        editor.set(at, entry.source if list(fields) == ["source"] else fields)
+def _edit(root: Any, entry: Entry, old: Entry | None) -> None:
+    fields = _fields(entry)
+    if not isinstance(root.get("models"), dict) or not root["models"]:
+        root["models"] = node({}, in_lines=True)
+    models = root["models"]
+    name = next((key for key in models if str(key).strip() == entry.name), node(entry.name))
+    written = models.get(name)
+    # An alias is the very mapping that it names, which stands earlier and must stay as it is.
+    is_alias = next((key for key in models if models[key] is written), name) != name
+    if old is not None and isinstance(written, dict) and not is_alias:
+        _update(written, _fields(old), fields)
+    elif old is not None and list(fields) == ["source"]:
+        models[name] = node(entry.source)
     else:
-        _update(editor, at, _fields(old), fields)
-        # A key that is left out would take the value that `<<` brings in.
-        inherited = _fields(parse_manifest(editor.text.encode(), path)[entry.name])
-        for key in [key for key in inherited if key not in fields]:
-            editor.set([*at, key], None)
+        models[name] = node(fields, in_lines=True)
 
 
-def _update(editor: Editor, at: list[str], old: dict[str, Any], new: dict[str, Any]) -> None:
+def _update(written: Any, old: dict[str, Any], new: dict[str, Any]) -> None:
+    own = dict(written.non_merged_items())
     for key, value in new.items():
         if value == old.get(key):
             continue
-        written = editor.get([*at, key])
-        if key == "inputs" and written and written.kind == "mapping":
-            _update(editor, [*at, key], _by_name(old.get(key, [])), _by_name(value))
-        elif key == "dims" and written and written.kind == "mapping" and not written.find("<<"):
-            _update(editor, [*at, key], old.get(key, {}), value)
+        inner = own.get(key)
+        if key == "inputs" and isinstance(inner, dict):
+            _update(inner, _by_name(old.get(key, [])), _by_name(value))
+        elif key == "dims" and isinstance(inner, dict):
+            _update(inner, old.get(key, {}), value)
+        elif isinstance(inner, list) and isinstance(value, list):
+            _update_items(inner, old.get(key, []), value)
         else:
-            editor.set([*at, key], value)
+            if isinstance(inner, LiteralScalarString | FoldedScalarString):
+                written[key] = None  # Or the new text would be written as a block too.
+            written[node(key)] = node(value)
     for key in old.keys() - new.keys():
-        editor.remove([*at, key])
+        if any(key in merged for merged in written.merge):
+            written[key] = None  # Or it would take the value that `<<` brings in.
+        else:
+            written.pop(key, None)
+
+
+def _update_items(written: Any, old: list[Any], new: list[Any]) -> None:
+    """One at a time and from the end, so that each comment stays with its item."""
+    steps = SequenceMatcher(None, list(map(str, old)), list(map(str, new))).get_opcodes()
+    for step, start, end, new_start, new_end in reversed(steps):
+        if step != "equal":
+            for at in reversed(range(start, end)):
+                del written[at]
+            for item in reversed(new[new_start:new_end]):
+                written.insert(start, node(item))
 
 
 def _by_name(inputs: list[str]) -> dict[str, str]:
     return {name: declared for name, _, declared in (text.rpartition("=") for text in inputs)}
 
 
-def _fields(entry: Entry) -> Block:
+def _fields(entry: Entry) -> dict[str, Any]:
     """The keys that differ from their defaults, as plain values."""
     values = {key: getattr(entry, key) for key in ENTRY_KEYS} | {
         "inputs": [format_input(tensor) for tensor in entry.inputs],
@@ -124,7 +141,7 @@ def _fields(entry: Entry) -> Block:
         "backends": list(entry.backends),
         "expect": [msgspec.to_builtins(expectation) for expectation in entry.expect],
     }
-    return Block({key: value for key, value in values.items() if value})
+    return {key: value for key, value in values.items() if value}
 
 
 def _replace(target: Path, data: bytes) -> None:

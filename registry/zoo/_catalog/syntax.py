@@ -200,11 +200,6 @@ def kind_of(node: Node) -> str:
     return "a mapping" if isinstance(node, MappingNode) else "a list"
 
 
-def line_starts(text: str) -> list[int]:
-    """The offset of each line, as YAML counts lines."""
-    return [0, *(match.end() for match in _LINE_BREAK.finditer(text))]
-
-
 def encoding_of(data: bytes) -> str:
     """The codec in which YAML reads `data`. It keeps a byte order mark as a character."""
     return str(yaml.reader.Reader(data[:2] if data[:1] >= b"\xfe" else b"").encoding)

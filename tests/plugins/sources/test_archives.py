@@ -85,20 +85,16 @@ def test_an_archive_that_is_no_model_is_refused(tmp_path, monkeypatch, members, 
 
 
 @pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
-def test_a_zip_member_is_unpacked_no_further_than_it_declares(tmp_path, method):
-    weights = random.Random(0).randbytes(5000) * 3
+def test_a_zip_that_cannot_be_unpacked_in_bounded_memory_is_refused(tmp_path, method):
     with zipfile.ZipFile(tmp_path / "a.zip", "w", method) as zipped:
-        zipped.writestr("weights", weights)
-        zipped.writestr("empty", b"")
         zipped.writestr("liar", bytes(4 << 20))
         zipped.getinfo("liar").file_size = 10
 
     tracemalloc.start()
     try:
-        with pytest.raises(ZooError, match="damaged"):
+        with pytest.raises(ZooError, match="bzip2 or LZMA"):
             unpack(tmp_path / "a.zip", tmp_path / "out")
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
     assert peak < 3 << 20
-    assert (tmp_path / "out" / "weights").read_bytes() == weights

@@ -66,11 +66,11 @@ def test_a_new_file_holds_only_what_differs_from_the_defaults(path):
         ("# mine", "# mine\nmodels:\n  new:\n    source: org/new\n"),
         ("---\n", "---\nmodels:\n  new:\n    source: org/new\n"),
         ("models:  # c\n", "models:  # c\n  new:\n    source: org/new\n"),
-        ("models: {} # c\nformat: 1", "models: # c\n  new:\n    source: org/new\nformat: 1"),
+        ("models: {} # c\nformat: 1", "models: # c\n  new:\n    source: org/new\nformat: 1\n"),
         ("models: ~\n", "models:\n  new:\n    source: org/new\n"),
-        ("models:\n a: b", "models:\n a: b\n new:\n  source: org/new"),
+        ("models:\n a: b", "models:\n a: b\n new:\n  source: org/new\n"),
         ("models: {a: b}\n", "models: {a: b, new: {source: org/new}}\n"),
-        ('{"models": {}}', '{"models": {new: {source: org/new}}}'),
+        ('{"models": {}}', '{"models": {new: {source: org/new}}}\n'),
         (
             "models:\n  a:\n    source: b\n    # task: x\n# end\n",
             "models:\n  a:\n    source: b\n    # task: x\n  new:\n    source: org/new\n# end\n",
@@ -99,7 +99,7 @@ def test_adding_keeps_every_other_byte(path, newline, bom, encoding):
     ("changes", "old", "new"),
     [
         ({}, "", ""),
-        ({"source": "org/other"}, "'org/bert'", "org/other"),
+        ({"source": "org/other"}, "  'org/bert'", "'org/other'"),
         ({"revision": "1.10"}, "0123456", '"1.10"'),
         ({"revision": None}, "revision: 0123456 # three", "# three"),
         ({"dims": {"batch": 2, "sequence": 8}}, "batch: 1", "batch: 2"),
@@ -107,7 +107,7 @@ def test_adding_keeps_every_other_byte(path, newline, bom, encoding):
         ({"passes": ("first", "x:a=1,b=2", "second")}, "seven\n", "seven\n        - x:a=1,b=2\n"),
         ({"passes": ("zero", "first", "second")}, "passes:\n", "passes:\n        - zero\n"),
         ({"passes": ("second",)}, "- first  # seven", "# seven"),
-        ({"backends": ("c",)}, "[a,  # nine\n                   b]", "[c]\n            # nine"),
+        ({"backends": ("c",)}, "[a,  # nine\n                   b]", "[c]\n        # nine"),
         ({"description": "Short"}, "|\n            Text with # no comment", "Short"),
         ({"task": "fill-mask"}, "no comment\n", "no comment\n        task: fill-mask\n"),
     ],
@@ -127,7 +127,7 @@ def test_the_short_form_stays_short_while_it_can(path):
 
 def test_a_merged_value_is_overridden_where_the_entry_lacks_it(path):
     text = "x-base: &base {task: t, trust: true}\nmodels:\n  m:\n    <<: *base\n    source: s\n"
-    assert changed(path, text, "m", trust=False) == text + "    trust: null\n"
+    assert changed(path, text, "m", trust=False) == text + "    trust:\n"
 
 
 def test_a_change_that_would_reach_another_entry_is_refused(path):
