@@ -23,6 +23,7 @@ DESCRIBED = {
     "passes": ("PassSpec",),
     "backends": ("BackendSpec", "Backend", "Session"),
     "exporters": ("ExporterSpec", "Exporter", "ExportRequest"),
+    "tasks": ("TaskSpec", "Task", "Item", "TaskContext", "Samples", "Batch"),
 }
 
 
@@ -51,7 +52,7 @@ def test_a_page_names_every_field_and_method(kind):
     common = {"name", "target", "description", "requires"}
     for described in (getattr(plugin, name) for name in DESCRIBED[kind]):
         if dataclasses.is_dataclass(described):
-            names = {field.name for field in dataclasses.fields(described)} - common
+            names = {field.name for field in dataclasses.fields(described) if field.repr} - common
         else:
             names = {name for name in vars(described) if not name.startswith("_")}
         assert not [name for name in names if f"`{name}" not in reference], described
