@@ -1,4 +1,4 @@
-"""Trying out third parties' targets, for `zoo plugins`. Other commands load one only to use it."""
+"""Trying out guarded plugins' targets, for `zoo plugins`. Other commands load one only to use it."""
 
 import inspect
 import pkgutil
@@ -41,7 +41,7 @@ def examined_plugins(timeout: float) -> list[PluginInfo]:
     plugins, faults = discover(), {}
     # A target may import a whole framework, and so gets longer than a plugin's module.
     with Worker(min(timeout, 2 * PATIENCE), {HANDED_DOWN: to_hand_down()}, start="fresh") as worker:
-        for spec in plugins.third_parties:
+        for spec in plugins.guarded:
             if missing := missing_requirements(spec):
                 faults[spec] = f"{missing.message} ({missing.hint})"
                 continue

@@ -53,7 +53,7 @@ def repair(model: ir.Model) -> tuple[ir.Model, list[PassSpec]]:
 def lower_to_standard(model: ir.Model) -> tuple[ir.Model, list[str]]:
     """Lower the operators that ONNX does not define, and name the passes that did so.
 
-    Built-in passes come first, so a plugin's is trusted only with what they leave.
+    They are tried in the order of their plugins, and each gets only what the earlier ones leave.
     """
     applied: list[str] = []
     remaining = _count_foreign(model)
@@ -84,15 +84,15 @@ def _count_foreign(model: ir.Model) -> int:
 
 
 def _run_if_installed(model: ir.Model, spec: PassSpec) -> ir.passes.PassResult | None:
-    is_built_in = discover().is_built_in(spec)
+    is_guarded = discover().is_guarded(spec)
     try:
         with uninvited(spec):
-            # A third party's may fail halfway through, so it gets a copy.
-            return run_pass(model if is_built_in else model.clone(), Choice(spec))
+            # The work goes on if it fails halfway through, so it gets a copy.
+            return run_pass(model.clone() if is_guarded else model, Choice(spec))
     except (Unavailable, PassedOver):
         return None
     except ZooError as error:
-        if is_built_in:
+        if not is_guarded:
             raise
         tell_of_failure(title_of(spec), fault_of(error.__cause__ or error))
         return None

@@ -71,6 +71,14 @@ class EntryPoint(NamedTuple):
         return self.distribution == DISTRIBUTION
 
     @property
+    def is_guarded(self) -> bool:
+        """Its faults are kept from commands, at the price of workers and of copies of graphs.
+
+        Any plugin can waive that: `acme = "acme_zoo [unguarded]"`.
+        """
+        return re.search(r"\[.*\bunguarded\b.*\]", self.value) is None
+
+    @property
     def names(self) -> set[str]:
         """What ZOO_DISABLE_PLUGINS may call it."""
         return {normalised(self.name), normalised(self.distribution)}
@@ -186,11 +194,11 @@ def declaration_of(point: EntryPoint) -> Declaration:
         declared = list(islice(_declared_specs(module), _MOST_SPECS + 1))
         if len(declared) > _MOST_SPECS:
             raise _Misdeclared(f"its hooks yield more than {_MOST_SPECS} specs")
-        if not point.is_built_in:  # That takes a slow import.
+        if point.is_guarded:  # That takes a slow import.
             for _, spec in declared:
                 check_spelling(spec)
     except BaseException as error:
-        if point.is_built_in and not isinstance(error, Exception):  # The user's own Ctrl-C.
+        if not point.is_guarded and not isinstance(error, Exception):  # The user's own Ctrl-C.
             raise
         return Declaration(fault=fault_of(error))
     return Declaration([(hook, vars(spec)) for hook, spec in declared])

@@ -1,4 +1,4 @@
-"""The installed plugins. Third parties' modules are read in a worker, where they harm nothing."""
+"""The installed plugins. A guarded one's module is read in a worker, where it harms nothing."""
 
 import difflib
 import os
@@ -36,28 +36,28 @@ S = TypeVar("S", bound=Spec)
 class Plugins:
     _found: list[PluginInfo] = field(default_factory=list)
     _specs: dict[tuple[type[Spec], str], Spec] = field(default_factory=dict)
-    _third_parties: dict[Spec, int] = field(default_factory=dict)
-    """Their specs, each with its plugin's place in `_found`."""
+    _guarded: dict[Spec, int] = field(default_factory=dict)
+    """The specs of guarded plugins, each with its plugin's place in `_found`."""
     _declarations: dict[str, Declaration] = field(default_factory=dict)
 
     @property
     def loaded(self) -> list[PluginInfo]:
         """Every entry point with its faults. Requirements are slow to check, so that waits."""
-        # What a built-in needs is an optional extra.
-        missing = {spec: missing_requirements(spec) for spec in self._third_parties}
+        # What an unguarded plugin lacks is left to the command that needs it.
+        missing = {spec: missing_requirements(spec) for spec in self._guarded}
         return self.with_faults({s: f"{m.message} ({m.hint})" for s, m in missing.items() if m})
 
     @property
-    def third_parties(self) -> list[Spec]:
-        return list(self._third_parties)
+    def guarded(self) -> list[Spec]:
+        return list(self._guarded)
 
-    def is_built_in(self, spec: Spec) -> bool:
-        return spec not in self._third_parties
+    def is_guarded(self, spec: Spec) -> bool:
+        return spec in self._guarded
 
     def with_faults(self, faults: dict[Spec, str]) -> list[PluginInfo]:
         plugins = list(self._found)
         for spec, fault in faults.items():
-            plugin = plugins[place := self._third_parties[spec]]
+            plugin = plugins[place := self._guarded[spec]]
             error = f"{plugin.error}; {fault}" if plugin.error else fault
             plugins[place] = msgspec.structs.replace(plugin, error=error)
         return plugins
@@ -95,8 +95,8 @@ class Plugins:
                 faults.append(f"the {kind} name {spec.name} is already taken")
                 continue
             provides.setdefault(kind, []).append(spec.name)
-            if not point.is_built_in:
-                self._third_parties[spec] = len(self._found)
+            if point.is_guarded:
+                self._guarded[spec] = len(self._found)
         self._found.append(
             PluginInfo(
                 name=point.name,
@@ -142,14 +142,14 @@ def _load_all() -> Plugins:
         for name in sorted(disabled.difference(*(point.names for point in points))):
             warn(f"ZOO_DISABLE_PLUGINS names {name}, which is no plugin; `zoo plugins` lists them")
     wanted = [point for point in points if not point.names & disabled]
-    plugins = Plugins(_declarations=_read_apart([p for p in wanted if not p.is_built_in]))
+    plugins = Plugins(_declarations=_read_apart([p for p in wanted if p.is_guarded]))
     for point in points:
         if point not in wanted:
             plugins._add(point, None)
-        elif point.is_built_in:
-            plugins._add(point, declaration_of(point))
-        else:
+        elif point.is_guarded:
             plugins._add(point, plugins._declarations[repr(point)])
+        else:
+            plugins._add(point, declaration_of(point))
     return plugins
 
 

@@ -1,4 +1,4 @@
-"""Going on without a third party's plugin that fails where the user never asked for it.
+"""Going on without a guarded plugin that fails where the user never asked for it.
 
 Every importer is asked about every model, and every repair is run on it. An exception there is
 caught on the spot. After a crash or a hang, the caller does the work again without that plugin.
@@ -27,8 +27,8 @@ def title_of(spec: Spec) -> str:
 
 @contextmanager
 def uninvited(spec: Spec) -> Iterator[None]:
-    """Raises `PassedOver` for a third party's bug in the block. A `ZooError` is no bug."""
-    if discover().is_built_in(spec):
+    """Raises `PassedOver` for a guarded plugin's bug in the block. A `ZooError` is no bug."""
+    if not discover().is_guarded(spec):
         yield
         return
     title = title_of(spec)

@@ -100,7 +100,7 @@ def locate(text: str, base: Path) -> Located:
     watch_for(text)
     plugins = discovery.discover()
     for spec in plugins.specs(SourceSpec):
-        ask = _ask_here if plugins.is_built_in(spec) else _ask_apart
+        ask = _ask_apart if plugins.is_guarded(spec) else _ask_here
         if (location := ask(spec, text, base)) is not None:
             return _located(spec, location, text)
     raise ZooError(

@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 
@@ -6,9 +8,10 @@ from support.command_line import install_plugin, zoo
 from zoo import Zoo
 from zoo._plugins import discovery
 from zoo._plugins.choice import choose
+from zoo._plugins.sources import locate
 from zoo._runtime.availability import describe_backend
 from zoo._worker.worker import Worker
-from zoo.plugin import BackendSpec
+from zoo.plugin import BackendSpec, SourceSpec
 
 
 def registering(spec, hook="zoo_register_backends", before=""):
@@ -151,3 +154,23 @@ def test_a_plugin_is_turned_off_by_any_spelling_of_its_name(tmp_path):
     zoo("list", env=env)
     assert not (tmp_path / "ran").exists()
     assert "acme (acme_zoo 1.0): broken" in zoo("plugins", env=env).out
+
+
+@pytest.mark.parametrize(("mark", "is_here"), [("", False), (" [unguarded]", True)])
+def test_any_plugin_can_choose_to_run_in_the_commands_own_process(
+    tmp_path, monkeypatch, mark, is_here
+):
+    name = f"teller{is_here:d}"
+    source = registering(
+        f"SourceSpec(name='teller', target='{name}:Teller', description=str(os.getpid()))",
+        "zoo_register_sources",
+        before="import os\nclass Teller:\n def locate(self, text, base):\n"
+        "  return Location(source=text, name=str(os.getpid()))",
+    )
+    install_plugin(tmp_path, name, source)
+    entry = f"[zoo]\n{name} = {name}{mark}\n"
+    (tmp_path / f"{name}-1.0.dist-info/entry_points.txt").write_text(entry)
+    monkeypatch.syspath_prepend(tmp_path)
+    loaded_in = discovery.discover().require(SourceSpec, "teller").description
+    asked_in = locate("teller://model", tmp_path).location.name
+    assert [int(pid) == os.getpid() for pid in (loaded_in, asked_in)] == [is_here, is_here]
