@@ -11,7 +11,7 @@ import pytest
 
 from support.graphs import parse, save
 from support.plugin_pages import DOCS, Reader, commands_of, files_of
-from zoo import Zoo, ZooError, plugin
+from zoo import Zoo, ZooError, graph, plugin
 
 EXAMPLE = DOCS.parent / "plugins" / "example"
 DESCRIBED = {
@@ -56,6 +56,15 @@ def test_a_page_names_every_field_and_method(kind):
         else:
             names = {name for name in vars(described) if not name.startswith("_")}
         assert not [name for name in names if f"`{name}" not in reference], described
+
+
+def test_the_page_of_the_graph_kit_works_and_has_every_name(tmp_path):
+    Reader("plugins/graphs.md", tmp_path).follow()
+    with Zoo().session(Zoo().import_model(tmp_path / "layer.onnx")) as session:
+        y = session.run({"x": np.array([[1, 1]], np.float32)})["y"]
+    np.testing.assert_allclose(y, [[0.5, -0.5]])
+    page = (DOCS / "plugins/graphs.md").read_text()
+    assert not [name for name in graph.__all__ if f"`{name}(" not in page]
 
 
 # It loads anything, and what it does on a run depends on the operator.

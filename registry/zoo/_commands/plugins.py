@@ -1,4 +1,4 @@
-"""Trying out guarded plugins' targets, for `zoo plugins`. Other commands load one only to use it."""
+"""Trying out guarded plugins' targets, for `zoo plugins`. Others load one only to use it."""
 
 import inspect
 import pkgutil

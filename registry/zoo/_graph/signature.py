@@ -20,8 +20,7 @@ _MOST_AXES = 64
 def graph_info(name: str, path: Path, graph: Graph) -> GraphInfo:
     """Describe a graph that has been saved at `path`."""
     proto = onnx.load(path, format="protobuf", load_external_data=False).graph
-    weights = {tensor.name for tensor in proto.initializer}
-    inputs = tuple(_tensor_info(value) for value in proto.input if value.name not in weights)
+    inputs = _inputs(proto)
     symbolic = {dim for info in inputs for dim in info.shape or ()}
     return GraphInfo(
         name=name,
@@ -33,6 +32,15 @@ def graph_info(name: str, path: Path, graph: Graph) -> GraphInfo:
         thresholds={dim: tuple(at) for dim, at in graph.thresholds.items() if dim in symbolic},
         precision=_reduced_precision(inputs, graph.model),
     )
+
+
+def inputs_of(path: Path) -> tuple[TensorInfo, ...]:
+    return _inputs(onnx.load(path, format="protobuf", load_external_data=False).graph)
+
+
+def _inputs(graph: onnx.GraphProto) -> tuple[TensorInfo, ...]:
+    weights = {tensor.name for tensor in graph.initializer}
+    return tuple(_tensor_info(value) for value in graph.input if value.name not in weights)
 
 
 def _reduced_precision(inputs: Sequence[TensorInfo], model: ir.Model) -> str | None:

@@ -9,7 +9,6 @@ from typing import Any, Self
 from zoo._base.scratch import scratch_folder
 from zoo._plugins.choice import Choice, choose
 from zoo._types.backends import Backend, Session
-from zoo._types.exporters import ExportRequest
 from zoo._types.model import REFERENCE_BACKEND
 from zoo._types.specs import BackendSpec, ExporterSpec
 
@@ -39,12 +38,16 @@ class Runtime:
             lowerings: list[str] = []
             if self.choice.spec.name == REFERENCE_BACKEND:
                 path, lowerings = _lowered(path, cleanup)
-            if self.choice.spec.exporter is not None:
-                exporter = choose(ExporterSpec, self.choice.spec.exporter).create()
-                path = exporter.export(ExportRequest(graph=path, folder=_scratch(cleanup)))
-            session = self._backend.load(path)
+            session = self._session_of(path)
             cleanup.callback(getattr(session, "close", lambda: None))
             return LoadedGraph(session, self.device, lowerings, cleanup.pop_all())
+
+    def _session_of(self, path: Path) -> Session:
+        if (exporter := self.choice.spec.exporter) is None:
+            return self._backend.load(path)
+        from zoo._runtime.exports import ExportedSession
+
+        return ExportedSession(path, choose(ExporterSpec, exporter), self._backend, self.version)
 
     def _optional(self, name: str) -> str | None:
         value = getattr(self._backend, name, None)

@@ -18,9 +18,10 @@ STALE_AFTER_DAYS = 30
 
 _OBJECT = re.compile(r"objects/[0-9a-f]{16}")
 _DOWNLOAD_UNDER_WAY = re.compile(r"\.partial-[a-z0-9_]{8}")
-_CACHE_FOLDERS = ("cluster", "coverage", "intact", "node-tests", "sources")
+_CACHE_FOLDERS = ("cluster", "coverage", "exports", "intact", "node-tests", "sources")
 _CACHED = re.compile(
     r"cache/(cluster|coverage|sources)/[0-9a-f]{64}(\.json)?"
+    r"|cache/exports/[0-9a-f]{16}(-[0-9a-f]{16}){2}"
     r"|cache/intact/[0-9a-f]{16}\.json"
     r"|cache/node-tests/onnx-\d[\w.+]*"
     r"|downloads/(archives|[0-9a-f]{32})/([0-9a-f]{64}|[0-9a-f]{32}\.json)"
@@ -59,8 +60,8 @@ def free_leftovers(home: Path) -> int:
 def free_stale_caches(home: Path) -> int:
     folders = ("models", "written", *(f"cache/{name}" for name in _CACHE_FOLDERS))
     freed = sum(sweep(home / folder) for folder in folders)
-    for path in _named(home, "cache/intact/*", _CACHED):
-        if not (home / "objects" / path.stem).exists():
+    for path in (p for of in ("exports", "intact") for p in _named(home, f"cache/{of}/*", _CACHED)):
+        if not (home / "objects" / path.stem.partition("-")[0]).exists():
             freed += delete(path)
     cached = [*_named(home, "cache/*/*", _CACHED), *_named(home, "downloads/*/*", _CACHED)]
     for path in filter(_is_stale, cached):

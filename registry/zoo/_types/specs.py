@@ -54,7 +54,8 @@ class BackendSpec(Spec):
 
     device: str = "cpu"
     exporter: str | None = None
-    """An exporter that the host runs first. `load` then gets the file that it wrote."""
+    """An exporter that the host runs first. `load` then gets the file that it wrote, which the
+    store keeps. One with `fixed_sizes` is run for the sizes of the inputs, as they come."""
     system: str | None = None
     """The only system that has it, as `platform.system()` writes it. Elsewhere, a report calls
     it unavailable without starting a worker."""
