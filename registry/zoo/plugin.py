@@ -1,10 +1,14 @@
 """All that a plugin imports: the hook marker, the specs, and the types that targets exchange."""
 
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 from zoo._base.cpus import thread_limit
 from zoo._base.errors import Unavailable, UsageError, ZooError
 from zoo._base.events import note, progress, warn
 from zoo._base.expansion import check_expansion, check_zip_expansion, check_zip_methods
-from zoo._graph.load import load_graph
 from zoo._plugins.tokenizer_classes import tokenizer_class_of
 from zoo._runtime.cuts import report_cut
 from zoo._types import kv_cache
@@ -17,6 +21,10 @@ from zoo._types.sources import FileInfo, Location, Snapshot, Source
 from zoo._types.specs import BackendSpec, ExporterSpec, ImporterSpec, PassSpec, SourceSpec, TaskSpec
 from zoo._types.stamp import Stamp
 from zoo._types.tasks import Batch, Item, OnText, Run, Samples, Task, TaskContext
+
+if TYPE_CHECKING:
+    import onnx
+    import onnx_ir
 
 __all__ = [
     "ZOO_API",
@@ -70,3 +78,10 @@ __all__ = [
     "tokenizer_class_of",
     "warn",
 ]
+
+
+def load_graph(source: Path | onnx.ModelProto) -> onnx_ir.Model:
+    """Like `onnx_ir.load`, and it also holds map types. External weights stay on disk."""
+    from zoo._graph import files  # It imports onnx, which a plugin's module must not wait for.
+
+    return files.load_graph(source)

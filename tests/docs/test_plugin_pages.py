@@ -60,7 +60,7 @@ def test_a_page_names_every_field_and_method(kind):
 
 def test_the_page_of_the_graph_kit_works_and_has_every_name(tmp_path):
     Reader("plugins/graphs.md", tmp_path).follow()
-    with Zoo().session(Zoo().import_model(tmp_path / "layer.onnx")) as session:
+    with Zoo().session(Zoo().import_model(tmp_path / "plugin/layer.onnx")) as session:
         y = session.run({"x": np.array([[1, 1]], np.float32)})["y"]
     np.testing.assert_allclose(y, [[0.5, -0.5]])
     page = (DOCS / "plugins/graphs.md").read_text()

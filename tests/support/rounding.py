@@ -8,6 +8,7 @@ from zoo.plugin import BackendSpec, PassSpec, Unavailable, hookimpl
 def zoo_register_passes():
     yield PassSpec(name="shake", target="rounding:shake", kind="precision", alternatives=("by=0",))
     yield PassSpec(name="plain-fp16", target="rounding:in_halves", kind="precision")
+    yield PassSpec(name="tremble", target="rounding:shake", kind="precision", floor=0.99999)
 
 @hookimpl
 def zoo_register_backends():

@@ -123,7 +123,8 @@ class Reader:
         names = [*accepted.plan.files, *self._assets.values()]
         with checked_files(self._snapshot, names), collected_notes() as notes:
             progress(f"converting {self._entry.name}")
-            from zoo._graph.passes import repair, save_graphs
+            from zoo._graph.files import save_graphs
+            from zoo._graph.passes import repair
             from zoo._graph.signature import check_declared_sizes, declare_inputs
 
             conversion = accepted.importer.convert(accepted.request, accepted.plan)

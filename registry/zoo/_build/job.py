@@ -13,7 +13,6 @@ from zoo._plugins.discovery import discover
 from zoo._store.record import Record
 from zoo._store.workspace import Workspace
 from zoo._types.specs import BackendSpec, PassSpec
-from zoo._verify.floors import floor_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +51,7 @@ class Job(Sourced):
         """What it has to reach against its parent. None for a model that has to match."""
         if self.floor is not None or not (rounding := self.rounding()):
             return self.floor
-        return floor_of(choice.spec.name for choice in rounding)
+        return min(choice.spec.floor for choice in rounding)
 
     def continues(self, parent: Entry) -> bool:
         """Whether this is what the parent was asked to be, with passes and pins added."""

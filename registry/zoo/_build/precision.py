@@ -190,7 +190,7 @@ class PrecisionCheck:
         spec = rounding[-1].spec
         others = [shlex.quote(f"{spec.name}:{options}") for options in spec.alternatives]
         ways = [f"try --pass {' or '.join(others)} in its place"] if others else []
-        is_coarser = floor_of([spec.name]) < floor_of(["float16"])
+        is_coarser = spec.floor < floor_of("float16")
         return [*ways, *["--dtype float16 loses less"] * is_coarser]
 
 

@@ -82,7 +82,8 @@ def _rewrite(
     start: Record, folder: Path, dims: Mapping[str, int], passes: Sequence[Choice[PassSpec]]
 ) -> Converted:
     """Runs in a worker."""
-    from zoo._graph.passes import finish, load_graphs, save_graphs
+    from zoo._graph.files import load_graphs, save_graphs
+    from zoo._graph.passes import finish
 
     with collected_notes() as notes:
         graphs = finish(load_graphs(start.model.graphs), dims, passes)

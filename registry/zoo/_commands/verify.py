@@ -142,7 +142,7 @@ def _in_its_precision(
 ) -> Verification:
     """A float32 model on a backend that rounds is measured as a variant is."""
     tuned = model.verification.accuracy if str(backend) == proving_backend(model) else None
-    floor = tuned.floor if tuned else floor_of([precision])
+    floor = tuned.floor if tuned else floor_of(precision)
     with scratch_folder() as scratch:
         exact = structs.replace(model.verification, reference=references_of(read_index(cases)))
         parent = structs.replace(model, verification=exact)

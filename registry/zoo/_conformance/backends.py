@@ -22,7 +22,8 @@ from zoo._conformance.checks import (
     require,
     require_untouched,
 )
-from zoo._conformance.graphs import UNKNOWN_OPERATOR, Values, floats, parsed, require_same, stored
+from zoo._conformance.graphs import UNKNOWN_OPERATOR, Values, floats, require_same, stored
+from zoo._graph.builder import parse_model
 from zoo._runtime.backend import LoadedGraph, Runtime, cause_of
 from zoo._types.specs import BackendSpec
 from zoo._verify.tolerance import Array
@@ -165,7 +166,7 @@ class BackendChecks(Checks[BackendSpec]):
         """A runtime that computes int64 in 32 bits, or float64 in float32, raises for an input,
         constant or result that this would change."""
         for case in WIDE_VALUES:
-            path = self._file(parsed(case.text, **case.weights))
+            path = self._file(parse_model(case.text, **case.weights))
             with suppress(_Refused), self._loaded(path) as loaded:
                 got, wanted = self._try(loaded, case)["y"].tolist(), case.expected["y"].tolist()
                 require(got == wanted, f"for {case.text}, y is {got}, not {wanted}")
@@ -176,7 +177,7 @@ class BackendChecks(Checks[BackendSpec]):
 
     def refuses_an_unknown_operator(self) -> None:
         """An exception from `load` or `run` is how coverage learns that a graph is unsupported."""
-        with suppress(_Refused), self._loaded(self._file(parsed(UNKNOWN_OPERATOR))) as loaded:
+        with suppress(_Refused), self._loaded(self._file(parse_model(UNKNOWN_OPERATOR))) as loaded:
             self._run(loaded, {"x": floats(2, 3)})
             raise Fault("it ran a graph with the operator org.example.NoSuchOperator")
         self.runs_a_lone_relu()
@@ -184,7 +185,7 @@ class BackendChecks(Checks[BackendSpec]):
     def follows_symbolic_sizes(self) -> None:
         """One session is run at several sizes."""
         text = "g (float[n, 3] x) => (float[n, 3] y) { y = Relu (x) }"
-        with self._loaded(self._file(parsed(text))) as loaded:
+        with self._loaded(self._file(parse_model(text))) as loaded:
             for size in (2, 5, 1, 2):
                 x = floats(size, 3, seed=size)
                 self._try(loaded, Case(text, {"x": x}, {"y": relu(x)}))
@@ -198,7 +199,7 @@ class BackendChecks(Checks[BackendSpec]):
                 break
         else:
             raise Inapplicable("it refuses every graph with weights")
-        path = stored(parsed(case.text, **case.weights), self._new_folder())
+        path = stored(parse_model(case.text, **case.weights), self._new_folder())
         before = contents(path.parent)
         with self._insisting("once its weights are external"), self._loaded(path) as loaded:
             self._try(loaded, case)
@@ -236,7 +237,7 @@ class BackendChecks(Checks[BackendSpec]):
         other = relu_case(shape=(4,), names=("u", "v"))
         with self._plain() as loaded:
             self._try(loaded, relu_case())
-            with self._loaded(self._file(parsed(other.text))) as second:
+            with self._loaded(self._file(parse_model(other.text))) as second:
                 self._try(second, other)
                 self._try(loaded, relu_case(seed=1))
             with suppress(_Refused):
@@ -255,7 +256,7 @@ class BackendChecks(Checks[BackendSpec]):
             start.wait()
             return [self._run(loaded, case.inputs) for _ in range(10)]
 
-        with self._loaded(self._file(parsed(cases[0].text))) as loaded:
+        with self._loaded(self._file(parse_model(cases[0].text))) as loaded:
             sys.setswitchinterval(1e-6)
             try:
                 with self._insisting("from four threads"), ThreadPoolExecutor(len(cases)) as pool:
@@ -270,7 +271,7 @@ class BackendChecks(Checks[BackendSpec]):
         """`placement()` gives devices by the graph's node names. One that is not spelled as the
         backend's `device` makes the result `fallback`."""
         case, device = relu_case(), self._runtime.device
-        model = parsed(case.text)
+        model = parse_model(case.text)
         model.graph.node[0].name = "the_relu"
         with self._loaded(self._file(model)) as loaded:
             self._try(loaded, case)
@@ -301,7 +302,7 @@ class BackendChecks(Checks[BackendSpec]):
 
     @contextmanager
     def _plain(self) -> Iterator[LoadedGraph]:
-        path = self._file(parsed(relu_case().text))
+        path = self._file(parse_model(relu_case().text))
         with self._insisting("for a lone Relu"), self._loaded(path) as loaded:
             yield loaded
 
@@ -323,7 +324,7 @@ class BackendChecks(Checks[BackendSpec]):
         return outputs
 
     def _try_once(self, case: Case) -> None:
-        with self._loaded(self._file(parsed(case.text, **case.weights))) as loaded:
+        with self._loaded(self._file(parse_model(case.text, **case.weights))) as loaded:
             self._try(loaded, case)
 
     def _try_each(self, cases: tuple[Case, ...]) -> None:

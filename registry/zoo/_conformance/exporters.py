@@ -21,13 +21,15 @@ from zoo._conformance.graphs import (
     Values,
     computed,
     info_of,
-    parsed,
     perceptron,
     read,
     require_same,
     require_valid,
     stored,
 )
+from zoo._graph.builder import parse_model
+from zoo._graph.files import load_graph
+from zoo._graph.shapes import dimension_names
 from zoo._types.exporters import ExportRequest
 from zoo._types.model import DimRange
 from zoo._types.specs import ExporterSpec
@@ -63,7 +65,7 @@ class ExporterChecks(Checks[ExporterSpec]):
         """The files compute what the graph does, after they are moved and the store is gone.
         For a format that is not ONNX, the exporter's `evaluate(path)` shows it."""
         graph, folder = self._graph(), self._new_folder()
-        pins = dict.fromkeys(_symbolic(graph), _SIZE) if self._choice.spec.fixed_sizes else {}
+        pins = dict.fromkeys(_dimensions(graph), _SIZE) if self._choice.spec.fixed_sizes else {}
         cases = list(drawn_inputs(info_of(graph), pins))[:3]
         expected = computed(graph, cases)
         name = self._export(graph, folder).relative_to(folder)
@@ -83,7 +85,7 @@ class ExporterChecks(Checks[ExporterSpec]):
 
     def explains_an_unknown_operator(self) -> None:
         """An operator that the format lacks is carried over, or is a ZooError that names it."""
-        graph = stored(parsed(UNKNOWN_OPERATOR), self._new_folder())
+        graph = stored(parse_model(UNKNOWN_OPERATOR), self._new_folder())
         with only_zoo_errors("for an unknown operator"):
             path = self._export(graph, self._new_folder())
             if path.suffix != ".onnx" and hasattr(self._exporter, "evaluate"):
@@ -102,7 +104,7 @@ class ExporterChecks(Checks[ExporterSpec]):
 
     def _export(self, graph: Path, folder: Path, name: str = "model") -> Path:
         size = DimRange(_SIZE, _SIZE) if self._choice.spec.fixed_sizes else DimRange()
-        dims = dict.fromkeys(_symbolic(graph), size)
+        dims = dict.fromkeys(_dimensions(graph), size)
         path = self._exporter.export(
             ExportRequest(graph=graph, folder=folder, name=name, dims=dims)
         )
@@ -122,6 +124,5 @@ class ExporterChecks(Checks[ExporterSpec]):
             require_same(wanted, got, "in the export")
 
 
-def _symbolic(graph: Path) -> set[str]:
-    shapes = (info.shape or () for info in info_of(graph).inputs)
-    return {dim for shape in shapes for dim in shape if isinstance(dim, str)}
+def _dimensions(graph: Path) -> set[str]:
+    return dimension_names(*load_graph(graph).graph.inputs)

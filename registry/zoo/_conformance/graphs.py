@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnx.parser
 import onnx_ir as ir
 
 from zoo._conformance.checks import Fault, require
-from zoo._graph.files import save_graph
-from zoo._graph.load import load_graph
+from zoo._graph.builder import parse_model
+from zoo._graph.files import load_graph, save_graph
 from zoo._graph.signature import graph_info
 from zoo._plugins.choice import choose
 from zoo._runtime.backend import Runtime, cause_of
@@ -29,18 +28,8 @@ class CannotRun(Exception):
     """No built-in backend runs the graph."""
 
 
-def parsed(text: str, **weights: Array) -> onnx.ModelProto:
-    """A graph without a header is at opset 13, which every runtime knows."""
-    if not text.lstrip().startswith("<"):
-        others = "".join(f', "{d}": 1' for d in ("org.example", "com.microsoft") if f"{d}." in text)
-        text = f'<ir_version: 8, opset_import: ["": 13{others}]>\n{text}'
-    model = onnx.parser.parse_model(text)
-    model.graph.initializer.extend(onnx.numpy_helper.from_array(w, n) for n, w in weights.items())
-    return model
-
-
 def read(sample: str | Path) -> onnx.ModelProto:
-    return parsed(sample) if isinstance(sample, str) and "=>" in sample else onnx.load(sample)
+    return parse_model(sample) if isinstance(sample, str) and "=>" in sample else onnx.load(sample)
 
 
 def stored(model: onnx.ModelProto | ir.Model, folder: Path) -> Path:
@@ -55,7 +44,7 @@ def floats(*shape: int, seed: int = 0) -> Array:
 
 def perceptron() -> onnx.ModelProto:
     """Its names are out of alphabetical order, and its weights are large enough to be external."""
-    return parsed(
+    return parse_model(
         """g (float[batch, 32] x, float[batch, 16] a) => (float[batch, 16] y, float[batch, 16] h) {
             p = MatMul (x, w)  h = Add (p, a)  y = Relu (h)
         }""",

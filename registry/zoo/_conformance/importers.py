@@ -23,7 +23,8 @@ from zoo._conformance.checks import (
     require_untouched,
 )
 from zoo._conformance.graphs import perceptron, require_valid
-from zoo._graph.passes import repair, save_graphs
+from zoo._graph.files import save_graphs
+from zoo._graph.passes import repair
 from zoo._plugins.importers import chosen_file, narrowed_to
 from zoo._plugins.sources import locate
 from zoo._types.importers import Conversion, Decline, Graph, Importer, ImportRequest, Plan

@@ -19,14 +19,14 @@ from zoo._conformance.graphs import (
     Values,
     computed,
     info_of,
-    parsed,
     perceptron,
     read,
     require_same,
     require_valid,
     stored,
 )
-from zoo._graph.load import load_graph
+from zoo._graph.builder import parse_model
+from zoo._graph.files import load_graph
 from zoo._types.model import TensorInfo, described
 from zoo._types.specs import PassSpec
 from zoo._verify.inputs import drawn_inputs
@@ -84,7 +84,7 @@ class PassChecks(Checks[PassSpec]):
         with suppress(ZooError):
             rewrites["on its own result"] = self._rewrite(onnx.load(first.after))
         with suppress(ZooError):
-            rewrites["on a lone Relu"] = self._rewrite(parsed(BYSTANDERS["a lone Relu"]))
+            rewrites["on a lone Relu"] = self._rewrite(parse_model(BYSTANDERS["a lone Relu"]))
         for situation, rewrite in rewrites.items():
             did = "changed the graph" if rewrite.changed else "changed nothing"
             require(
@@ -116,8 +116,8 @@ class PassChecks(Checks[PassSpec]):
         (`repair`, `lower`) leaves them working; any other may also raise a ZooError."""
         self._require_no_harm(perceptron(), "on a perceptron with external weights")
         for what, text in BYSTANDERS.items():
-            self._require_no_harm(parsed(text), f"on {what}")
-        self._rewrite_or_refuse(parsed(UNKNOWN_OPERATOR), "on an unknown operator")
+            self._require_no_harm(parse_model(text), f"on {what}")
+        self._rewrite_or_refuse(parse_model(UNKNOWN_OPERATOR), "on an unknown operator")
 
     def _sound_sample(self) -> onnx.ModelProto:
         if self._choice.spec.kind == "repair":

@@ -1,5 +1,6 @@
 """Making graphs: nodes as expressions, models of nodes, and names that do not clash."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -8,10 +9,15 @@ from typing import Any
 
 import numpy as np
 import numpy.typing as npt
+import onnx
+import onnx.parser
 import onnx_ir as ir
 from onnx_ir.tape import Tape
 
 from zoo._graph.queries import graphs_under, operands, subgraphs_of, values_of
+
+_USUAL_IR_VERSION = 8
+_DOMAIN = re.compile(r"=\s*([a-z][\w.]*)\.\w+\s*[<(]")
 
 
 class Builder:
@@ -95,7 +101,7 @@ def build_model(
     opsets: Mapping[str, int],
     initializers: Sequence[ir.Value] = (),
     name: str = "model",
-    ir_version: int = 8,
+    ir_version: int = _USUAL_IR_VERSION,
 ) -> ir.Model:
     """A model of nodes that belong to no graph yet. `opsets` has "" for the standard operators."""
     graph = ir.Graph(
@@ -139,6 +145,18 @@ def isolate(
         name=node.op_type,
         ir_version=ir_version,
     )
+
+
+def parse_model(text: str, opset: int = 13, /, **weights: npt.NDArray[Any]) -> onnx.ModelProto:
+    """From ONNX's text syntax. A text without a header gets one; every runtime knows opset 13."""
+    if not text.lstrip().startswith("<"):
+        standard = onnx.helper.make_opsetid("", opset)
+        version = max(_USUAL_IR_VERSION, onnx.helper.find_min_ir_version_for([standard]))
+        others = "".join(f', "{domain}": 1' for domain in sorted(set(_DOMAIN.findall(text))))
+        text = f'<ir_version: {version}, opset_import: ["": {opset}{others}]>\n{text}'
+    model = onnx.parser.parse_model(text)
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(w, n) for n, w in weights.items())
+    return model
 
 
 class Names:

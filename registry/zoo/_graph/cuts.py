@@ -6,27 +6,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-
-def subgraphs(node: ir.Node) -> Iterator[ir.Graph]:
-    for attribute in node.attributes.values():
-        if attribute.is_ref():
-            continue
-        if attribute.type == ir.AttributeType.GRAPH:
-            yield attribute.as_graph()
-        elif attribute.type == ir.AttributeType.GRAPHS:
-            yield from attribute.as_graphs()
-
-
-def all_nodes(model: ir.Model) -> Iterator[tuple[ir.Node, Mapping[str, int]]]:
-    """Each node of the graph, its branches and its functions, with the opsets that it is under."""
-    owners: Sequence[ir.Graph | ir.Function] = [model.graph, *model.functions.values()]
-    for owner in owners:
-        opsets = {**model.opset_imports, **owner.opset_imports}
-        # onnx-ir's own walk fails in a function that takes a graph as an attribute.
-        waiting = list(owner)
-        while waiting:
-            yield (node := waiting.pop()), opsets
-            waiting += (inner for graph in subgraphs(node) for inner in graph)
+from zoo._graph.queries import subgraphs_of
 
 
 def free_values(nodes: Iterable[ir.Node]) -> list[ir.Value]:
@@ -37,7 +17,7 @@ def free_values(nodes: Iterable[ir.Node]) -> list[ir.Value]:
     def visit(node: ir.Node) -> None:
         read.update((value, None) for value in node.inputs if value is not None)
         made.update(node.outputs)
-        for graph in subgraphs(node):
+        for graph in subgraphs_of(node):
             made.update(graph.inputs, graph.initializers.values())
             for inner in graph:
                 visit(inner)
@@ -98,7 +78,7 @@ def describe(value: ir.Value, content: Any) -> None:
 
 def _forget_symbolic_sizes(graph: ir.Graph) -> None:
     """Beside inputs of fixed sizes, a runtime would see a contradiction in them."""
-    inner = [body for node in _with_inner(graph) for body in subgraphs(node)]
+    inner = [body for node in _with_inner(graph) for body in subgraphs_of(node)]
     values = [value for body in inner for value in body.inputs]
     for value in (*values, *(value for node in _with_inner(graph) for value in node.outputs)):
         if value.shape is not None:
@@ -119,7 +99,7 @@ def _tensor(array: np.ndarray[Any, Any], name: str | None) -> ir.TensorProtocol:
 def _with_inner(nodes: Iterable[ir.Node]) -> Iterator[ir.Node]:
     for node in nodes:
         yield node
-        for graph in subgraphs(node):
+        for graph in subgraphs_of(node):
             yield from _with_inner(graph)
 
 

@@ -1,6 +1,7 @@
 """What onnxruntime runs and onnx-ir cannot hold: map types, and lists of strings that are no UTF-8.
 
 onnx-ir has no way to register a type, so `fill_ir_gaps` wraps its serialiser in this process.
+Mending the proto around our own loads would not do: onnx-ir's passes write and read it again.
 """
 
 from dataclasses import dataclass

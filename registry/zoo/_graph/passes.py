@@ -2,23 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import onnx
 import onnx_ir as ir
 
 from zoo._base.errors import Unavailable, UsageError, ZooError
 from zoo._base.events import collected_notes, note, progress
-from zoo._graph.cuts import all_nodes
-from zoo._graph.files import save_graph
-from zoo._graph.load import load_graph
-from zoo._graph.signature import graph_info
+from zoo._graph.queries import all_nodes
+from zoo._graph.shapes import dimension_names
 from zoo._plugins.choice import Choice
 from zoo._plugins.declarations import fault_of
 from zoo._plugins.discovery import discover
 from zoo._plugins.faults import PassedOver, title_of, uninvited
 from zoo._types.importers import Graph
-from zoo._types.model import GraphInfo, check_dim_names
+from zoo._types.model import check_dim_names
 from zoo._types.specs import PassSpec
 from zoo._worker.worker import tell_of_failure
 
@@ -72,13 +69,13 @@ def lower_to_standard(model: ir.Model) -> tuple[ir.Model, list[str]]:
     return model, applied
 
 
-def is_standard(node: ir.Node, opsets: Mapping[str, int]) -> bool:
+def _is_standard(node: ir.Node, opsets: Mapping[str, int]) -> bool:
     return onnx.defs.has(node.op_type, opsets.get(node.domain, 1), node.domain)
 
 
 def _count_foreign(model: ir.Model) -> int:
     return sum(
-        not is_standard(node, opsets) and node.op_identifier() not in model.functions
+        not _is_standard(node, opsets) and node.op_identifier() not in model.functions
         for node, opsets in all_nodes(model)
     )
 
@@ -98,35 +95,11 @@ def _run_if_installed(model: ir.Model, spec: PassSpec) -> ir.passes.PassResult |
         return None
 
 
-def load_graphs(infos: Sequence[GraphInfo]) -> dict[str, Graph]:
-    return {
-        info.name: Graph(
-            model=load_graph(Path(info.path)),
-            dims=info.dims,
-            values=info.values,
-            thresholds=info.thresholds,
-        )
-        for info in infos
-    }
-
-
-def save_graphs(
-    graphs: Mapping[str, Graph], folder: Path, step: str | None = None
-) -> tuple[GraphInfo, ...]:
-    infos = []
-    for name, graph in graphs.items():
-        if not name.replace("-", "_").isidentifier():
-            raise ZooError(f"{name} cannot name a graph", "use letters, digits, - and _")
-        save_graph(graph.model, path := folder / f"{name}.onnx", step)
-        infos.append(graph_info(name, path, graph))
-    return tuple(infos)
-
-
 def finish(
     graphs: Mapping[str, Graph], dims: Mapping[str, int], passes: Sequence[Choice[PassSpec]]
 ) -> dict[str, Graph]:
     """Pin each dimension in the graphs that have it, then run the passes on all."""
-    symbolic = {name: _symbolic_dims(graph) for name, graph in graphs.items()}
+    symbolic = {name: dimension_names(*graph.model.graph.inputs) for name, graph in graphs.items()}
     # A dimension that tracing fixed can still be pinned to that size.
     fixed = {d for graph in graphs.values() for d, r in graph.dims.items() if r.low == r.high}
     check_dim_names(dims.keys() - fixed, {dim for names in symbolic.values() for dim in names})
@@ -153,9 +126,3 @@ def check_sizes(sizes: Mapping[str, int], graph: Graph) -> None:
                 f"{dim} cannot be {size} in this model",
                 f"choose a size from {valid.low} to {valid.high or 'any'}",
             )
-
-
-def _symbolic_dims(graph: Graph) -> set[str]:
-    shapes = (value.shape or () for value in graph.model.graph.inputs)
-    dims = (dim for shape in shapes for dim in shape if not isinstance(dim, int))
-    return {dim.value for dim in dims if dim.value}

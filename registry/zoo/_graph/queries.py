@@ -1,6 +1,6 @@
 """Asking a model what it holds: in its main graph, its functions, and the subgraphs of both."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import onnx_ir as ir
 
@@ -38,6 +38,13 @@ def nodes_under(root: ir.Graph) -> list[ir.Node]:
 def all_graphs(model: ir.Model) -> Iterator[ir.Graph]:
     for root in root_graphs(model):
         yield from graphs_under(root)
+
+
+def all_nodes(model: ir.Model) -> Iterator[tuple[ir.Node, Mapping[str, int]]]:
+    """Each node of `all_graphs`, with the opsets that it is under."""
+    for root in root_graphs(model):
+        opsets = {**model.opset_imports, **root.opset_imports}
+        yield from ((node, opsets) for node in nodes_under(root))
 
 
 def values_of(graph: ir.Graph) -> Iterator[ir.Value]:

@@ -25,29 +25,24 @@ def infer_shapes(model: ir.Model, *, propagate: bool = True) -> None:
         replace_dimensions(value, dict.fromkeys(dimension_names(value) - known))
 
 
-def _small_constant(value: ir.Value) -> ir.TensorProtocol | None:
-    tensor = constant_of(value)
-    return tensor if tensor is not None and tensor.size <= _MOST_ELEMENTS_READ else None
-
-
 def infer_node(
     node: ir.Node,
     opset: int,
     given: Sequence[ir.TypeAndShape] | None = None,
     *,
-    read: Callable[[ir.Value], ir.TensorProtocol | None] = _small_constant,
+    read: Callable[[ir.Value], ir.TensorProtocol | None] | None = None,
 ) -> list[ir.TypeAndShape]:
     """The type and shape of each output of one standard node, which is left as it is.
 
-    `given` stands in for what the inputs declare, and `read` gives the contents of those that
-    are known. Raises ONNX's `ValidationError` for a node that does not fit its schema, and its
+    `given` stands in for what the inputs declare, and `read` for the contents of the small
+    constants. Raises ONNX's `ValidationError` for a node that does not fit its schema, and its
     `InferenceError` for shapes that do not fit each other.
     """
     types, contents = {}, {}
     for index, value in enumerate(node.inputs):
         if value is not None and value.name:
             types[value.name] = _type_proto(value if given is None else given[index])
-            if (tensor := read(value)) is not None:
+            if (tensor := (read or _small_constant)(value)) is not None:
                 contents[value.name] = onnx.numpy_helper.from_array(tensor.numpy())
     schema = onnx.defs.get_schema(node.op_type, opset, node.domain)
     found = onnx.shape_inference.infer_node_outputs(
@@ -60,6 +55,11 @@ def infer_node(
         )
         for proto in (found.get(value.name or "", onnx.TypeProto()) for value in node.outputs)
     ]
+
+
+def _small_constant(value: ir.Value) -> ir.TensorProtocol | None:
+    tensor = constant_of(value)
+    return tensor if tensor is not None and tensor.size <= _MOST_ELEMENTS_READ else None
 
 
 def _type_proto(declared: ir.Value | ir.TypeAndShape) -> onnx.TypeProto:

@@ -9,7 +9,7 @@ import onnx
 import onnx_ir as ir
 
 from zoo._base.errors import UsageError, ZooError
-from zoo._graph.cuts import all_nodes
+from zoo._graph.queries import all_nodes
 from zoo._types.importers import Graph
 from zoo._types.model import GraphInfo, TensorInfo, described
 

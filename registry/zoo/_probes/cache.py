@@ -2,7 +2,6 @@
 
 import os
 import platform
-import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -17,8 +16,8 @@ from zoo._base.documents import FORMAT, replace_file
 from zoo._base.errors import Broken, ZooError
 from zoo._base.hashes import value_hash
 from zoo._plugins.choice import Choice
-from zoo._plugins.declarations import installed_as
 from zoo._plugins.discovery import discover
+from zoo._plugins.versions import installation_of
 from zoo._runtime.availability import start_backend
 from zoo._store.store import Store
 from zoo._types.results import BackendInfo, Status
@@ -103,8 +102,7 @@ def installed_backend(
     worker: Worker, cache: ResultCache, choice: Choice[BackendSpec], *, cached: bool = True
 ) -> InstalledBackend:
     spec = choice.spec
-    installed = [_versions(re.split(r"[^\w.-]", text)[0]) for text in spec.requires]
-    key: list[object] = [str(choice), code_stamp(spec.target), installed]
+    key: list[object] = [str(choice), *installation_of(spec)]
     is_cached, on_gpu = cached and spec.self_contained, spec.device != "cpu"
     # Starting a runtime takes longer than all the rest of a report that is cached. A restart
     # changes the machine's stamp, and is no reason to measure the models again.
@@ -120,29 +118,6 @@ def installed_backend(
 def _is_absent(error: ZooError) -> bool:
     """It said what the machine lacks. A failed run may only mean that the GPU was full."""
     return error.hint is not None and error.trouble is None and not isinstance(error, Broken)
-
-
-def _versions(distribution: str) -> list[str]:
-    """From the metadata folders, which are slow to parse, and new after each installation."""
-    return [
-        f"{path} {path.stat().st_mtime_ns}" if isinstance(path, Path) else found.version
-        for found in installed_as(distribution)
-        for path in [getattr(found, "_path", None)]
-    ]
-
-
-def code_stamp(target: str) -> str:
-    """Changes when a module, or another of its package, is edited, as while someone works on it."""
-    relative = Path(*target.partition(":")[0].split("."))
-    for root in sys.path:
-        for path in (Path(root, f"{relative}.py"), Path(root, relative, "__init__.py")):
-            with suppress(OSError):
-                if path.is_file():
-                    # A module that is in no package lies among strangers.
-                    files = [path] if path.parent == Path(root) else path.parent.rglob("*.py")
-                    found = [file.stat() for file in sorted(files) if file.is_file()]
-                    return value_hash([[each.st_size, each.st_mtime_ns] for each in found])
-    return ""
 
 
 def machine_stamp() -> list[object]:

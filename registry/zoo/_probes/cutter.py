@@ -6,17 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 import onnx_ir as ir
 
 from zoo._base.errors import ZooError
 from zoo._graph.cuts import cut, describe, free_values, supply
+from zoo._graph.shapes import has_contradiction
 from zoo._plugins.choice import choose
 from zoo._probes.files import write_probe
 from zoo._probes.probe import Probe
 from zoo._probes.sites import Site, operator_key, rare_collections
 from zoo._probes.trace import Trace, Traced
-from zoo._probes.value_types import without_weights
 from zoo._runtime.backend import Runtime
 from zoo._store.cases import CaseInfo
 from zoo._types.model import GraphInfo
@@ -140,7 +139,7 @@ class ProbeCutter:
         symbolic: bool = False,
     ) -> Probe:
         piece = self.piece(sites, wanted, constant, symbolic=symbolic)
-        if not piece.valid and _contradicts_the_standard(piece.model):
+        if not piece.valid and has_contradiction(piece.model):
             raise ZooError("nothing here computes its inputs, and guessed ones do not fit it")
         return write_probe(
             folder, piece.model, piece.feeds, piece.expected, piece.by, trustworthy=piece.valid
@@ -236,14 +235,6 @@ def _move(source: ir.Graph, target: ir.Graph, prefix: str) -> None:
     target.extend(nodes)
     target.outputs.extend(outputs)
     target.opset_imports.update(source.opset_imports)
-
-
-def _contradicts_the_standard(model: ir.Model) -> bool:
-    try:
-        onnx.shape_inference.infer_shapes(without_weights(model), strict_mode=True)
-    except onnx.shape_inference.InferenceError:
-        return True
-    return False
 
 
 def _is_small(content: Any) -> bool:

@@ -5,11 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx.parser
 import onnx_ir as ir
 
-from zoo._graph.files import save_graph
-from zoo._graph.load import load_graph
+from zoo._graph.builder import parse_model
+from zoo._graph.files import load_graph, save_graph
 from zoo._graph.signature import graph_info
 from zoo._probes.probe import Probe
 from zoo._probes.watch_list import watch_list
@@ -90,11 +89,8 @@ def write_stand_in(construct: str, folder: Path) -> Probe | None:
     inputs: dict[str, Any] = {"x": np.arange(6, dtype=np.float32).reshape(2, 3)}
     if construct in ("If", "Loop"):
         inputs["c"] = np.array(True)
-    is_call = construct == "call"
-    proto = onnx.parser.parse_model(
-        f"""<ir_version: 8, opset_import: ["": 17{', "local": 1' * is_call}]>
-        g (float[2, 3] x{", bool c" * ("c" in inputs)}) => (float[2, 3] y) {{
-            {_STAND_INS[construct]}
-        }} {_FUNCTION * is_call}"""
-    )
+    graph = f"""g (float[2, 3] x{", bool c" * ("c" in inputs)}) => (float[2, 3] y) {{
+        {_STAND_INS[construct]}
+    }}"""
+    proto = parse_model(graph + _FUNCTION * (construct == "call"), 17)
     return write_probe(folder, load_graph(proto), inputs, {"y": inputs["x"]}, _DEFINITION)

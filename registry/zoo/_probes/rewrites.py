@@ -8,8 +8,9 @@ import onnx_ir as ir
 
 from zoo._base.errors import ZooError
 from zoo._base.events import collected_notes
-from zoo._graph.cuts import all_nodes
-from zoo._graph.passes import finish, load_graphs, run_pass, save_graphs
+from zoo._graph.files import load_graphs, save_graphs
+from zoo._graph.passes import finish, run_pass
+from zoo._graph.queries import all_nodes
 from zoo._plugins.choice import choose
 from zoo._plugins.discovery import discover
 from zoo._probes.fixes import Fix, Prospects, Reach, Step

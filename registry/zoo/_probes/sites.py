@@ -11,8 +11,9 @@ import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
 from zoo._base.errors import ZooError
-from zoo._graph.cuts import cut, free_values, subgraphs
-from zoo._graph.load import load_graph
+from zoo._graph.cuts import cut, free_values
+from zoo._graph.files import load_graph
+from zoo._graph.queries import subgraphs_of
 from zoo._probes.probe import Inventory, NodeInfo
 from zoo._probes.value_types import fill_types, name_of_type, type_from_inputs
 from zoo._report.report import OperatorCoverage, OperatorTypes
@@ -76,7 +77,7 @@ def survey(model: ir.Model) -> tuple[Body, list[Site]]:
                 expanded = _expanded(site)
                 site.bodies.append(walk(expanded.graph, expanded, site, site.certain))
             else:
-                site.bodies.extend(walk(sub, owner, site, False) for sub in subgraphs(node))
+                site.bodies.extend(walk(sub, owner, site, False) for sub in subgraphs_of(node))
             type_from_inputs(node, owner, site.bodies[0].graph if site.bodies else None)
         return body
 

@@ -10,8 +10,7 @@ import onnx_ir as ir
 
 from zoo._base.scratch import scratch_folder
 from zoo._graph.cuts import cut, free_values, supply
-from zoo._graph.files import save_graph
-from zoo._graph.load import load_graph
+from zoo._graph.files import load_graph, save_graph
 from zoo._probes.sites import Body, Site, survey
 from zoo._probes.value_types import name_of_type
 from zoo._runtime.backend import Runtime

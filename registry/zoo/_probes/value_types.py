@@ -5,20 +5,17 @@ from contextlib import suppress
 import onnx
 import onnx_ir as ir
 
-from zoo._graph.load import load_graph
 from zoo._graph.passes import lower_to_standard
+from zoo._graph.shapes import infer_node, infer_shapes
 from zoo._graph.signature import type_name
-
-# Inference reads the values of shapes and axes, and of nothing larger.
-_LARGEST_READ = 1024
 
 
 def fill_types(model: ir.Model) -> None:
     """Infer on the standard form of the graph, whose values keep their names."""
-    standard, _ = lower_to_standard(model)
-    with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
-        inferred = load_graph(onnx.shape_inference.infer_shapes(without_weights(standard)))
-        _copy_types(inferred.graph, model.graph)
+    standard, lowerings = lower_to_standard(model)
+    inferred = standard if lowerings else model.clone()
+    infer_shapes(inferred, propagate=False)
+    _copy_types(inferred.graph, model.graph)
 
 
 def type_from_inputs(node: ir.Node, model: ir.Model, body: ir.Graph | None) -> None:
@@ -47,29 +44,11 @@ def _inferred(node: ir.Node, model: ir.Model, position: int) -> ir.TypeProtocol 
     inputs = [value for value in node.inputs if value is not None]
     if not onnx.defs.has(node.op_type, version, node.domain) or not all(v.type for v in inputs):
         return None
-    with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, KeyError):
-        types = onnx.shape_inference.infer_node_outputs(
-            onnx.defs.get_schema(node.op_type, version, node.domain),
-            ir.serde.serialize_node(node),
-            {str(v.name): ir.serde.serialize_type(v.type) for v in inputs if v.type},
-        )
-        return ir.serde.deserialize_type_proto_for_type(types[str(node.outputs[position].name)])
+    with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+        # The shapes that a file declares may be wrong, and the type does not depend on them.
+        types = [ir.TypeAndShape(value.type if value else None, None) for value in node.inputs]
+        return infer_node(node, version, types, read=lambda _: None)[position].type
     return None
-
-
-def without_weights(model: ir.Model) -> onnx.ModelProto:
-    light = model.clone()
-    for value in list(light.graph.initializers.values()):
-        if value.const_value is not None and value.const_value.nbytes >= _LARGEST_READ:
-            value.dtype, value.shape = (
-                value.const_value.dtype,
-                ir.Shape(value.const_value.shape.numpy()),
-            )
-            del light.graph.initializers[str(value.name)]
-            value.const_value = None
-            if value not in light.graph.inputs:
-                light.graph.inputs.append(value)
-    return ir.serde.serialize_model(light)
 
 
 def _copy_types(source: ir.Graph, target: ir.Graph) -> None:

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx
-import onnx.parser
+
+from zoo._graph.builder import parse_model
 
 Arrays = dict[str, np.ndarray]
 Random = np.random.Generator
@@ -19,7 +20,6 @@ Random = np.random.Generator
 _BATCH, _SEQUENCE, _HIDDEN = 2, 5, 16
 _STATES = (_BATCH, _SEQUENCE, _HIDDEN)
 _MASK = np.array([[1, 1, 1, 1, 1], [1, 1, 1, 0, 0]], np.int32)
-_IR_VERSIONS = {17: 8, 20: 9}
 
 
 @dataclass(frozen=True)
@@ -210,22 +210,15 @@ def _probe(
     weights: Arrays | None = None,
     opset: int = 17,
 ) -> WatchedOperator:
-    node = onnx.parser.parse_node(node_text)
-    node.name = node.op_type
     expected = {
         name: array.astype(np.float32) if array.dtype.kind == "f" else array
         for name, array in expected.items()
     }
-    initializers = [onnx.numpy_helper.from_array(v, name) for name, v in (weights or {}).items()]
-    graph = onnx.helper.make_graph(
-        [node], node.op_type, _declared(inputs), _declared(expected), initializers
-    )
-    versions = {node.domain: 1, "": opset}
-    model = onnx.helper.make_model(
-        graph,
-        ir_version=_IR_VERSIONS[opset],
-        opset_imports=[onnx.helper.make_opsetid(*entry) for entry in sorted(versions.items())],
-    )
+    model = parse_model(f"g () => () {{ {node_text} }}", opset, **(weights or {}))
+    model.graph.input.extend(_declared(inputs))
+    model.graph.output.extend(_declared(expected))
+    (node,) = model.graph.node
+    model.graph.name = node.name = node.op_type
     return WatchedOperator(node.domain or "ai.onnx", node.op_type, model, inputs, expected)
 
 

@@ -110,8 +110,7 @@ def cause_of(error: BaseException) -> str:
 
 
 def _lowered(path: Path, cleanup: ExitStack) -> tuple[Path, list[str]]:
-    from zoo._graph.files import save_graph
-    from zoo._graph.load import load_graph
+    from zoo._graph.files import load_graph, save_graph
     from zoo._graph.passes import lower_to_standard
 
     model, applied = lower_to_standard(load_graph(path))

@@ -90,7 +90,7 @@ class Stopwatch:
         max_error = max(comparison.max_error for comparison in comparisons)
         cosine, precision = tally.lowest()[0] if has_whole else None, self._runtime.precision
         floors = [expected.floor] if expected.floor is not None else []
-        floors += [floor_of([precision])] if precision and is_coarse(precision) else []
+        floors += [floor_of(precision)] if precision and is_coarse(precision) else []
         if floors and has_whole:
             flaw = tally.accuracy(min(floors), "").flaw
             return Deviation(max_error, cosine, flaw, approximate=True)

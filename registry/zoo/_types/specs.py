@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 PassKind = Literal["repair", "lower", "fuse", "precision", "manual"]
+INT8_FLOOR = 0.97
 InputKind = Literal["text", "text_pair", "image", "audio"]
 
 
@@ -46,6 +47,12 @@ class PassSpec(Spec):
     """Raise it when the pass's output changes: stored models are then built again."""
     alternatives: tuple[str, ...] = ()
     """Options, as a user writes them, that tuning tries beside the defaults."""
+    floor: float = INT8_FLOOR
+    """For a `precision` pass: the cosine that its result has to reach against the original."""
+
+    def __post_init__(self) -> None:
+        if not 0 < self.floor <= 1:
+            raise ValueError(f"the floor of {self.name} is no cosine above 0 and up to 1")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,25 +1,20 @@
-"""The cosine that each precision has to reach."""
+"""The cosine that a backend or a format has to reach when it computes in a lower precision.
 
-from collections.abc import Iterable
+A pass declares its own, in `PassSpec.floor`.
+"""
 
-FLOORS = {"float16": 0.999, "bfloat16": 0.995, "int8": 0.97}
+from zoo._types.specs import INT8_FLOOR
+
+_FLOORS = {"float16": 0.999, "bfloat16": 0.995}
+# tf32 keeps as many bits as float16.
+_OTHER_NAMES = {"fp16": "float16", "tf32": "float16", "bf16": "bfloat16"}
 _FULL = (None, "float32", "float64")
 
 
-def floor_of(names: Iterable[str]) -> float:
-    """The lowest floor of these passes or precisions.
-
-    A third party's is known by a precision in its name. Any other gets the lowest there is.
-    """
-    return min(_floor_of(name.lower()) for name in names)
+def floor_of(precision: str) -> float:
+    name = precision.lower()
+    return _FLOORS.get(_OTHER_NAMES.get(name, name), INT8_FLOOR)
 
 
 def is_coarse(precision: str | None) -> bool:
     return precision not in _FULL
-
-
-def _floor_of(name: str) -> float:
-    name = name.replace("bf16", "bfloat16").replace("fp16", "float16")
-    name = name.replace("tf32", "float16")  # It keeps as many bits.
-    named = (floor for precision, floor in FLOORS.items() if precision in name)
-    return min(named, default=min(FLOORS.values()))

@@ -247,7 +247,7 @@ class _StoredRule:
     def _rounding_explains(self, expected: Values, outputs: Values) -> bool:
         if self._precision is None or not expected:
             return False
-        return flaw_of(expected, outputs, floor_of([self._precision])) is None
+        return flaw_of(expected, outputs, floor_of(self._precision)) is None
 
     def _excess(self, limits: Approximation) -> str | None:
         """A model well above its floor leaves room for a fault, which this takes away."""

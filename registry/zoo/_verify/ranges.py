@@ -14,7 +14,7 @@ from msgspec import structs
 
 from zoo._base.events import note, progress
 from zoo._base.scratch import scratch_folder
-from zoo._graph.passes import save_graphs
+from zoo._graph.files import save_graphs
 from zoo._plugins.choice import choose
 from zoo._runtime.backend import Runtime
 from zoo._types.backends import Session

@@ -12,7 +12,7 @@ from support.text_models import stored_model
 from support.tokenizers import write_bert_tokenizer, write_json
 from zoo import Zoo, testing
 from zoo._conformance.tasks import TaskChecks
-from zoo._graph.load import load_graph
+from zoo._graph.files import load_graph
 from zoo._graph.signature import graph_info
 from zoo.plugin import Graph
 from zoo_plugins.tasks import zoo_register_tasks

@@ -35,6 +35,10 @@ BROKEN = {
         registering("SourceSpec(name='s', target='x:y', priority='top')", "zoo_register_sources"),
         "priority",
     ),
+    "no_cosine": (
+        registering("PassSpec(name='p', target='x:y', floor=99)", "zoo_register_passes"),
+        "no cosine",
+    ),
     "segfault": ("import ctypes; ctypes.string_at(0)", "SIGSEGV"),
     "hard_exit": ("import os; os._exit(7)", "status 7"),
     "interrupts": ("raise KeyboardInterrupt", "KeyboardInterrupt"),

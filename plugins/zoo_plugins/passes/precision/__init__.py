@@ -8,12 +8,14 @@ SPECS: tuple[PassSpec, ...] = (
         target=f"{__name__}.float16:Float16",
         description="compute in float16, except where it would overflow",
         kind="precision",
+        floor=0.999,
     ),
     PassSpec(
         name="int8",
         target=f"{__name__}.int8:Int8",
         description="store weights in 8 bits, and multiply matrices in integers",
         kind="precision",
+        floor=0.97,
         alternatives=("share=0.75", "share=0.5", "scale=tensor"),
     ),
 )

@@ -22,7 +22,6 @@ from zoo._timing.stopwatch import HostSession, seeded_inputs
 from zoo._types.model import GraphInfo, Model, proving_backend
 from zoo._types.specs import BackendSpec, PassSpec
 from zoo._verify.case_files import case_inputs
-from zoo._verify.floors import floor_of
 from zoo._verify.inputs import with_own_past
 from zoo._verify.judge import Case, Refusal, float_noise, run_cases
 from zoo._verify.sizes import Shapes
@@ -104,8 +103,8 @@ def _floor_of(model: Model) -> float | None:
         return accuracy.floor
     # One that was imported unverified has no figures.
     applied = {name_of(text) for text in model.passes}
-    coarse = applied & {s.name for s in discover().specs(PassSpec) if s.kind == "precision"}
-    return floor_of(coarse) if coarse else None
+    rounding = (spec for spec in discover().specs(PassSpec) if spec.kind == "precision")
+    return min((spec.floor for spec in rounding if spec.name in applied), default=None)
 
 
 def _identity(record: Record) -> object:

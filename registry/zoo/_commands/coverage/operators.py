@@ -17,7 +17,8 @@ from zoo._base.hashes import value_hash
 from zoo._commands.coverage.columns import Column, missing_backends, report_columns
 from zoo._jobs.station import Station
 from zoo._jobs.team import Task, Team, team_for
-from zoo._probes.cache import InstalledBackend, ResultCache, code_stamp
+from zoo._plugins.versions import code_stamp
+from zoo._probes.cache import InstalledBackend, ResultCache
 from zoo._report.report import (
     BLOCKING,
     CoverageReport,

@@ -15,7 +15,8 @@ from zoo._base.events import note, progress
 from zoo._base.scratch import copy_folder
 from zoo._commands.export.readme import readme
 from zoo._commands.export.sizes import with_named_dims
-from zoo._graph.passes import check_sizes, finish, load_graphs, run_pass, save_graphs
+from zoo._graph.files import load_graphs, save_graphs
+from zoo._graph.passes import check_sizes, finish, run_pass
 from zoo._plugins.choice import Choice, choose
 from zoo._runtime.backend import Runtime
 from zoo._store.cases import CaseInfo, read_index

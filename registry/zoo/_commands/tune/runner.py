@@ -80,7 +80,8 @@ class Forms:
 
 def rewrite(infos: Sequence[GraphInfo], choice: Choice[PassSpec], folder: Path) -> Graphs:
     """Runs in a worker. Gives no graphs, and writes none, if the pass changes none of them."""
-    from zoo._graph.passes import load_graphs, run_pass, save_graphs
+    from zoo._graph.files import load_graphs, save_graphs
+    from zoo._graph.passes import run_pass
 
     graphs = load_graphs(infos)
     with collected_notes():  # The winner's are told when it is imported.

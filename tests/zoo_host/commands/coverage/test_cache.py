@@ -8,7 +8,7 @@ import pytest
 from support.command_line import install_plugin, zoo
 from support.graphs import parse, save
 from support.importing import write_scaling
-from zoo._probes.cache import code_stamp
+from zoo._plugins.versions import code_stamp
 
 
 @pytest.mark.parametrize(

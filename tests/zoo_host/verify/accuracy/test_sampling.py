@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from support.graphs import parse, save
 from support.text_models import stored_model
 from support.tokenizers import write_bert_tokenizer, write_json
-from zoo._graph.load import load_graph
+from zoo._graph.files import load_graph
 from zoo._graph.signature import graph_info
 from zoo._plugins.choice import choose
 from zoo._store.cases import read_index

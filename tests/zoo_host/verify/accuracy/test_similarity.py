@@ -34,7 +34,7 @@ def test_the_parents_own_infinity_may_be_a_large_number_and_no_small_one():
 
 
 def test_the_noise_of_int8_passes():
-    assert flaw_of({"y": VALUES}, {"y": VALUES + 0.1 * NOISE}, floor_of(["int8"])) is None
+    assert flaw_of({"y": VALUES}, {"y": VALUES + 0.1 * NOISE}, floor_of("int8")) is None
 
 
 @pytest.mark.parametrize(
@@ -78,6 +78,6 @@ def test_maps_are_compared_by_key():
     assert cosine(expected, {"p": [{"cat": 0.6}]}) == 0
 
 
-def test_a_third_partys_floor_follows_its_name():
-    assert floor_of(["acme-fp16"]) == floor_of(["float16"]) > floor_of(["acme-bf16"])
-    assert floor_of(["acme-4bit"]) == floor_of(["float16", "int8"]) == floor_of(["int8"])
+def test_a_backends_floor_follows_its_precision():
+    assert floor_of("fp16") == floor_of("float16") > floor_of("bf16") > floor_of("int8")
+    assert floor_of("4bit") == floor_of("int8")

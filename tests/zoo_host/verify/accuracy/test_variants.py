@@ -45,6 +45,13 @@ def test_below_the_floor_nothing_is_stored_not_even_the_parent(mlp, own_store):
     assert stored_files(own_store) == {}
 
 
+def test_a_pass_is_held_to_the_floor_that_it_declares(zoo):
+    with pytest.raises(VerificationError, match=r"below the floor of 0\.99999"):
+        zoo.import_model("mlp", passes=["tremble:by=0.02"])
+    with_int8 = zoo.import_model("mlp", passes=["tremble:by=0.02", "int8"], name="both")
+    assert with_int8.verification.accuracy.floor == 0.97
+
+
 def test_an_overflow_that_the_cpu_hides_fails(zoo):
     with pytest.raises(VerificationError, match="in true float16: y is infinite"):
         zoo.import_model("mlp", passes=["plain-fp16"])
