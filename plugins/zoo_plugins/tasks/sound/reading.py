@@ -3,8 +3,7 @@
 import io
 import numbers
 import os
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import IO, Any
 
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from zoo.plugin import Unavailable, UsageError, ZooError, warn
 from zoo_plugins.tasks.media import opened
+from zoo_plugins.tasks.sound import mp3
 
 Waveform = NDArray[np.float32]
 
@@ -25,11 +25,6 @@ _UNKNOWN_LENGTH = 2**62
 _UNRECOGNISED_FORMAT = 1
 _CONTAINERS = (b"RIFF", b"RIFX", b"RF64", b"riff", b"fLaC", b"OggS", b"FORM", b"caff", b".snd")
 _MATROSKA = b"\x1a\x45\xdf\xa3"
-_TAG_OR_FRAME = re.compile(
-    rb"(?P<tag>ID3[\2-\4]...(?P<size>....))|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]", re.S
-)
-_SEARCHED_BYTES = 2**14
-_WIDEST_BIT_RATE_RATIO = 21
 _ARRAY_HINT = "give (samples, rate), with floats from -1 to 1 or with 16-bit integers"
 
 
@@ -67,8 +62,8 @@ def _from_file(file: IO[bytes], name: str, rate: int) -> Waveform:
 
     start, parts, seconds = file.read(12), [], 0.0
     try:
-        for recording in _recordings(file, start, Stream):
-            with recording as sound:
+        for recording in _recordings(file, start):
+            with Stream(recording) as sound:
                 is_stated = sound.format != "MP3" and sound.frames < _UNKNOWN_LENGTH
                 _check_size(sound.frames if is_stated else 0, sound.samplerate, name)
                 parts.append(_joined(_blocks(sound, name, seconds), sound.samplerate, rate, name))
@@ -86,71 +81,11 @@ def _from_file(file: IO[bytes], name: str, rate: int) -> Waveform:
     return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
 
-def _recordings(file: IO[bytes], start: bytes, decoder: Callable[["_Tail"], Any]) -> Iterator[Any]:
+def _recordings(file: IO[bytes], start: bytes) -> Iterator[mp3.Tail]:
     is_container = start.startswith(_CONTAINERS) or _is_video_format(start)
-    found = iter(()) if is_container else _mp3_recordings(file, decoder)
-    first = next(found, None)
-    yield decoder(_Tail(file)) if first is None else first
+    found = iter(()) if is_container else mp3.recordings(file)
+    yield next(found, None) or mp3.Tail(file)
     yield from found
-
-
-def _mp3_recordings(file: IO[bytes], decoder: Callable[["_Tail"], Any]) -> Iterator[Any]:
-    """Each has to be read before the next is asked for, which starts where that one ended.
-
-    libsndfile silently stops at the length that the first header states, though files are joined
-    with `cat`. Without such a header it stops at a guess from the file's size.
-    """
-    import soundfile
-
-    position = searched_from = 0
-    while True:
-        file.seek(position)
-        if not (
-            found := _TAG_OR_FRAME.search(
-                file.read(max(searched_from + _SEARCHED_BYTES - position, 0))
-            )
-        ):
-            return
-        start = position + found.start()
-        if found["tag"]:
-            size = sum((byte & 127) << 7 * at for at, byte in enumerate(found["size"][::-1]))
-            position = searched_from = position + found.end() + size
-            continue
-        file.seek(start)
-        states_length = re.search(rb"Xing|Info", file.read(44))
-        tail = _Tail(file, start, 1 if states_length else _WIDEST_BIT_RATE_RATIO)
-        try:
-            recording = decoder(tail)
-        except soundfile.LibsndfileError:  # Other bytes only looked like the start of a frame.
-            position = start + 1
-        else:
-            yield recording
-            position = searched_from = start + max(tail.tell(), 1)
-
-
-class _Tail:
-    """A file from `start` on, without its name, claiming to be `stretch` times as long."""
-
-    def __init__(self, file: IO[bytes], start: int = 0, stretch: int = 1) -> None:
-        self._file, self._start, self._position = file, start, 0
-        self._size = file.seek(0, io.SEEK_END) - start
-        self._claimed = self._size * stretch
-
-    def tell(self) -> int:
-        return self._position
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = max(offset + (0, self._position, self._claimed)[whence], 0)
-        return self._position
-
-    def read(self, count: int) -> bytes:
-        if self._position > self._size:  # The decoder looks for a tag at the claimed end.
-            data = bytes(max(min(count, self._claimed - self._position), 0))
-        else:
-            self._file.seek(self._start + self._position)
-            data = self._file.read(count)
-        self._position += len(data)
-        return data
 
 
 def _is_video_format(start: bytes) -> bool:

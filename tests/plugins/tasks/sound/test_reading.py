@@ -58,6 +58,11 @@ def test_an_mp3_with_cover_art():
     assert_is_the_chord(tag + saved(SOUND, 16_000, "MP3"), 0.05)
 
 
+def test_each_of_the_joined_mp3_files_may_have_a_tag():
+    song = b"ID3\x03\0\0\0\0\x10\0" + b"\xff\xfb" * 1024 + saved(SOUND, 16_000, "MP3")
+    np.testing.assert_allclose(read_sound(song * 2, 16_000), np.tile(SOUND, 2), atol=0.05)
+
+
 def test_joined_mp3_files_are_read_to_the_end():
     first, second = saved(SOUND, 16_000, "MP3"), saved(chord(2, 44_100), 44_100, "MP3")
     samples = read_sound(bytes(300) + first + b"TAG" + bytes(125) + second, 16_000)
