@@ -42,7 +42,10 @@ def zoo_register_tasks() -> Iterator[TaskSpec]:
         "question-answering", "text.tokens:QuestionAnswering", example=_QUESTION, best_in_full=True
     )
     yield _of_pairs(
-        "sentence-similarity", "text.embeddings:SentenceSimilarity", example=("A cat.", "A kitten.")
+        "sentence-similarity",
+        "text.embeddings:SentenceSimilarity",
+        example=("A cat.", "A kitten."),
+        sentence_modules=True,
     )
     yield _of_pairs("text-classification", "text.classifiers:TextClassification")
     yield _of_pairs("text-ranking", "text.classifiers:TextRanking", example=_QUESTION)

@@ -14,8 +14,7 @@ import numpy as np
 
 from zoo.plugin import DimRange, GraphInfo, Model, TensorInfo, UsageError, ZooError
 from zoo_plugins.tasks.scores import Floats, Prediction, best_first, sigmoid, softmax
-from zoo_plugins.tasks.stored_model import INPUTS_HINT, class_names, model_config
-from zoo_plugins.tasks.tokenization.settings import read_json
+from zoo_plugins.tasks.stored_model import INPUTS_HINT, class_names, model_config, read_json
 
 _LONGEST_STREAM = 2**31
 

@@ -1,15 +1,35 @@
 """What every task needs of a stored model, whether it is given text, a picture or sound."""
 
+import json
+from pathlib import Path
 from typing import Any
 
-from zoo.plugin import GraphInfo, Model
-from zoo_plugins.tasks.tokenization.settings import read_json
+import msgspec
+
+from zoo.plugin import GraphInfo, Model, ZooError
 
 INPUTS_HINT = "run it on arrays with `--inputs FILE.npz`"
 
 
 def main_graph(model: Model) -> GraphInfo:
     return next((graph for graph in model.graphs if graph.name == "model"), model.graphs[0])
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """The object in a settings file. An absent file has no settings."""
+    if not path.is_file():
+        return {}
+    try:
+        content = path.read_bytes()
+        document = json.loads(content)
+        if b"\\ud" in content.lower():  # Half of a character can be escaped, and is no text.
+            json.dumps(document, ensure_ascii=False).encode()
+        return msgspec.convert(document, dict[str, Any])
+    except (ValueError, RecursionError) as error:
+        raise ZooError(
+            f"the model's {path.name} is not a JSON object: {error}",
+            "repair the file at the source, then run `zoo import SOURCE --force`",
+        ) from error
 
 
 def model_config(model: Model) -> dict[str, Any]:

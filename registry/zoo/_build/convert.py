@@ -23,7 +23,7 @@ from zoo._plugins.importers import (
     request_for,
 )
 from zoo._plugins.sources import Located
-from zoo._plugins.tasks import check_spelling
+from zoo._plugins.tasks import check_spelling, task_spec
 from zoo._store.integrity import contents_of
 from zoo._store.record import StoredFile
 from zoo._types.backends import Session
@@ -212,7 +212,8 @@ class Reader:
 
     def _embeds(self) -> bool:
         """A bare graph then takes its pooling from where its tokenizer comes from."""
-        return self._accepted.plan.task == "sentence-similarity"
+        task = task_spec(self._accepted.plan.task)
+        return task is not None and task.sentence_modules
 
     def _write_assets(
         self, folder: Path, extra: Mapping[str, bytes], graphs: Sequence[GraphInfo]

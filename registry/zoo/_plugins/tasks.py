@@ -43,7 +43,7 @@ def make_task(spec: TaskSpec, settings: Mapping[str, Any]) -> Task:
     given = {}
     for key, value in settings.items():
         if known is None or key in known:
-            given[key] = value.tolist() if hasattr(value, "tolist") else value
+            given[key] = value.item() if getattr(value, "ndim", None) == 0 else value  # numpy's
         elif key in _ALWAYS_ACCEPTED:
             note(f"{spec.name} has no use for {key}")
         else:

@@ -54,6 +54,10 @@ def make_request(
 ) -> Request:
     """A setting that is None keeps the task's default."""
     inputs = {"text": text, "text_pair": text_pair, "image": image, "audio": audio}
+    for key, value in settings.items():  # A tokenizer may get these too.
+        for each in value if isinstance(value, list | tuple) else [value]:
+            if isinstance(each, str):
+                _texts(each, key)
     return Request(
         task=_task_that_takes(model, [kind for kind, value in inputs.items() if value is not None]),
         texts=_texts(text, "text"),

@@ -92,6 +92,8 @@ class TaskSpec(Spec):
     """What an item may have besides."""
     files: tuple[str, ...] = ()
     """Files beside a model to store with it, beyond the Hub's usual preprocessing files."""
+    sentence_modules: bool = False
+    """`--tokenizer` also brings its source's sentence-transformers modules, such as pooling."""
     example: tuple[str, ...] = ("What a fine day.",)
     """The texts of the command that an import suggests."""
     columns: tuple[str, ...] = ()

@@ -70,3 +70,20 @@ def test_a_pipe_is_read_by_the_process_that_holds_it():
         assert items_of(model, image=f"/dev/fd/{reading}") == [b"a picture"]
     finally:
         os.close(reading)
+
+
+def test_a_setting_is_held_to_the_rules_for_text(tmp_path):
+    with pytest.raises(UsageError, match="not valid Unicode"):
+        items_of(stored_model(tmp_path, "text-classification"), text="a", labels=["caf\udce9"])
+
+
+@pytest.mark.parametrize(
+    ("task", "asked"),
+    [
+        ("fill-mask", {"top_k": np.int64(2), "max_new_tokens": 9}),
+        ("feature-extraction", {"top_k": 5}),
+        ("text-classification", {"labels": "sport"}),
+    ],
+)
+def test_the_usual_settings_suit_any_task(tmp_path, task, asked):
+    assert items_of(stored_model(tmp_path, task), text="a", **asked) == [["a"]]

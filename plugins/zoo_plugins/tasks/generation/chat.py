@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from zoo.plugin import ZooError
-from zoo_plugins.tasks.tokenization.settings import read_json
+from zoo_plugins.tasks.stored_model import read_json
 
 if TYPE_CHECKING:
     from jinja2 import Template

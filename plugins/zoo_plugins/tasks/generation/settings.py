@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import msgspec
 
 from zoo.plugin import ZooError
-from zoo_plugins.tasks.tokenization.settings import read_json
+from zoo_plugins.tasks.stored_model import read_json
 
 _Penalty = Annotated[float, msgspec.Meta(gt=0)]
 _Count = Annotated[int, msgspec.Meta(ge=0)]

@@ -10,8 +10,8 @@ from zoo.plugin import Model, Run, ZooError
 from zoo_plugins.tasks.sound.extractors import extractor_of
 from zoo_plugins.tasks.sound.features import WINDOW_SECONDS, load_sound, longest_sound, run_on_sound
 from zoo_plugins.tasks.sound.reading import Waveform
-from zoo_plugins.tasks.stored_model import INPUTS_HINT, main_graph, model_config
-from zoo_plugins.tasks.tokenization.settings import read_json, read_settings
+from zoo_plugins.tasks.stored_model import INPUTS_HINT, main_graph, model_config, read_json
+from zoo_plugins.tasks.tokenization.settings import read_settings
 from zoo_plugins.tasks.tokenization.tokenizer import cleaned_up
 
 _MARGINS_IN_A_WINDOW = 6

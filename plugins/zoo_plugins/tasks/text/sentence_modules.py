@@ -14,8 +14,8 @@ import numpy as np
 
 from zoo.plugin import ZooError, note
 from zoo_plugins.tasks.scores import Floats, sigmoid
+from zoo_plugins.tasks.stored_model import read_json
 from zoo_plugins.tasks.text.sentence_settings import unsupported
-from zoo_plugins.tasks.tokenization.settings import read_json
 
 LISTING = "modules.json"
 

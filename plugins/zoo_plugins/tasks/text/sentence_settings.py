@@ -8,8 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from zoo.plugin import ZooError
-from zoo_plugins.tasks.stored_model import INPUTS_HINT
-from zoo_plugins.tasks.tokenization.settings import read_json
+from zoo_plugins.tasks.stored_model import INPUTS_HINT, read_json
 
 SENTENCE_ENCODER_FILES = tuple(
     f"sentence_{name}_config.json"

@@ -1,6 +1,5 @@
 """A tokenizer's options and added tokens, gathered from its files by transformers' precedence."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from zoo.plugin import ZooError
+from zoo_plugins.tasks.stored_model import read_json
 from zoo_plugins.tasks.tokenization.tokenizer import Role
 
 _ROLES = tuple(f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask"))
@@ -57,23 +56,6 @@ class Settings:
         known = {token.content for token in self.numbered.values()}
         tokens = [*special.values(), *map(_special, extras or ())]
         return [token for token in tokens if token.content not in known]
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    """The object in a settings file. An absent file has no settings."""
-    if not path.is_file():
-        return {}
-    try:
-        content = path.read_bytes()
-        document = json.loads(content)
-        if b"\\ud" in content.lower():  # Half of a character can be escaped, and is no text.
-            json.dumps(document, ensure_ascii=False).encode()
-        return msgspec.convert(document, dict[str, Any])
-    except (ValueError, RecursionError) as error:
-        raise ZooError(
-            f"the model's {path.name} is not a JSON object: {error}",
-            "repair the file at the source, then run `zoo import SOURCE --force`",
-        ) from error
 
 
 def read_settings(folder: Path) -> Settings:

@@ -7,7 +7,8 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, message_factory  # type: ignore[import-untyped, unused-ignore]
 
-from zoo_plugins.tasks.tokenization.settings import AddedToken, Settings, read_json
+from zoo_plugins.tasks.stored_model import read_json
+from zoo_plugins.tasks.tokenization.settings import AddedToken, Settings
 
 SENTENCEPIECE_FILES = ("sentencepiece.bpe.model", "spiece.model", "spm.model")
 VOCABULARY_FILES = (

@@ -7,8 +7,8 @@ import pytest
 from support.tokenizers import write_bert_tokenizer, write_flaubert_tokenizer, write_json
 from zoo._base.errors import ZooError
 from zoo._plugins.assets import has_tokenizer, preprocessing_files
+from zoo_plugins.tasks.stored_model import read_json
 from zoo_plugins.tasks.tokenization.loading import load_tokenizer
-from zoo_plugins.tasks.tokenization.settings import read_json
 from zoo_plugins.tasks.tokenization.words import find_words
 
 SENTENCE = "L’été « déjà » à 東京 😀, isn't it?"

@@ -16,8 +16,8 @@ from support.tokenizers import (
     write_sentencepiece,
 )
 from zoo._plugins.assets import preprocessing_files
+from zoo_plugins.tasks.stored_model import read_json
 from zoo_plugins.tasks.tokenization.loading import load_tokenizer
-from zoo_plugins.tasks.tokenization.settings import read_json
 from zoo_plugins.tasks.tokenization.vocabularies import read_sentencepiece
 from zoo_plugins.tasks.tokenization.words import find_words
 
