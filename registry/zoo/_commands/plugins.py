@@ -11,7 +11,7 @@ from zoo._base.errors import Unavailable, UsageError, ZooError
 from zoo._plugins.choice import Choice
 from zoo._plugins.declarations import fault_of, missing_requirements
 from zoo._plugins.discovery import HANDED_DOWN, PATIENCE, discover, to_hand_down
-from zoo._plugins.faults import title_of
+from zoo._plugins.guard import title_of
 from zoo._plugins.sources import location_by
 from zoo._types.importers import Decline, ImportRequest, Plan
 from zoo._types.results import PluginInfo

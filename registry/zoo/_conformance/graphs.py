@@ -25,7 +25,7 @@ UNKNOWN_OPERATOR = "g (float[2, 3] x) => (float[2, 3] y) { y = org.example.NoSuc
 
 
 class CannotRun(Exception):
-    """No built-in backend runs the graph."""
+    """Neither onnxruntime nor the reference evaluator runs the graph."""
 
 
 def read(sample: str | Path) -> onnx.ModelProto:

@@ -13,7 +13,7 @@ from zoo._graph.shapes import dimension_names
 from zoo._plugins.choice import Choice
 from zoo._plugins.declarations import fault_of
 from zoo._plugins.discovery import discover
-from zoo._plugins.faults import PassedOver, title_of, uninvited
+from zoo._plugins.guard import PassedOver, guarded, title_of
 from zoo._types.importers import Graph
 from zoo._types.model import check_dim_names
 from zoo._types.specs import PassSpec
@@ -83,7 +83,7 @@ def _count_foreign(model: ir.Model) -> int:
 def _run_if_installed(model: ir.Model, spec: PassSpec) -> ir.passes.PassResult | None:
     is_guarded = discover().is_guarded(spec)
     try:
-        with uninvited(spec):
+        with guarded(spec):
             # The work goes on if it fails halfway through, so it gets a copy.
             return run_pass(model.clone() if is_guarded else model, Choice(spec))
     except (Unavailable, PassedOver):

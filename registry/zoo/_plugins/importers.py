@@ -1,4 +1,4 @@
-"""Resolving a source: which importer takes it, and which files that needs. Runs in a worker."""
+"""Asking the importers about a source: which takes it, and with which files. Runs in a worker."""
 
 import itertools
 import posixpath
@@ -14,7 +14,7 @@ from zoo._base.hashes import file_hash
 from zoo._plugins.assets import TOKENIZER_FILES, has_tokenizer, preprocessing_files
 from zoo._plugins.choice import Choice, choose
 from zoo._plugins.discovery import discover
-from zoo._plugins.faults import PassedOver, uninvited
+from zoo._plugins.guard import PassedOver, guarded
 from zoo._plugins.sources import Located
 from zoo._plugins.tasks import files_of_task
 from zoo._types.importers import Decline, Importer, ImportRequest, Plan
@@ -75,7 +75,7 @@ def find_importer(source: str, request: ImportRequest, only: str | None) -> Acce
     declines: dict[str, Decline] = {}
     for choice in choices:
         try:
-            with nullcontext() if only else uninvited(choice.spec):
+            with nullcontext() if only else guarded(choice.spec):
                 answer = _ask(choice, request, by_name=bool(only))
         except PassedOver as failure:
             answer = Decline(reason=f"it failed: {failure}")

@@ -161,7 +161,7 @@ def _ask_here(spec: SourceSpec, text: str, base: Path) -> Location | None:
 
 def _ask_apart(spec: SourceSpec, text: str, base: Path) -> Location | None:
     """Every source is asked about every text, so a faulty one must not stop the others."""
-    from zoo._plugins.faults import title_of
+    from zoo._plugins.guard import title_of
     from zoo._worker.worker import WorkerDied, tell_of_failure
 
     if _crashes[spec] >= _MOST_CRASHES:

@@ -25,6 +25,9 @@ def zoo_register_exporters():
 def zoo_register_backends():
     for name in ("rigid", "supple"):
         yield BackendSpec(name=name, target="negator:Backend", exporter=name)
+    yield BackendSpec(
+        name="shipped", target="zoo_plugins.backends.ort.backend:CpuBackend", exporter="onnx"
+    )
 
 class Exporter:
     def export(self, request):
@@ -110,3 +113,10 @@ def test_the_exports_go_with_their_model(zoo, exported_for, tmp_path):
     zoo.remove("neg")
     zoo.remove_unused()
     assert not list(tmp_path.glob("home/cache/exports/*"))
+
+
+def test_a_worker_and_a_session_share_the_export_of_a_real_format(zoo, exported_for, tmp_path):
+    with zoo.session("neg", backend="shipped", isolated=True) as session:
+        np.testing.assert_equal(session.run({"x": np.ones(3, np.float32)})["y"], [-1, -1, -1])
+    exported_for("shipped", 1, 4)
+    assert len(list(tmp_path.glob("home/cache/exports/*/files/model.onnx"))) == 1

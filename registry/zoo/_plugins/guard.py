@@ -26,7 +26,7 @@ def title_of(spec: Spec) -> str:
 
 
 @contextmanager
-def uninvited(spec: Spec) -> Iterator[None]:
+def guarded(spec: Spec) -> Iterator[None]:
     """Raises `PassedOver` for a guarded plugin's bug in the block. A `ZooError` is no bug."""
     if not discover().is_guarded(spec):
         yield
