@@ -41,9 +41,8 @@ class Checks(Generic[S]):
 
     def __init__(self, choice: Choice[S], sample: Sample, folder: Path) -> None:
         self._choice, self._folder = choice, folder
-        self._given, self._given_model = (
-            (None, sample) if isinstance(sample, Model) else (sample, None)
-        )
+        self._given = None if isinstance(sample, Model) else sample
+        self._given_model = sample if isinstance(sample, Model) else None
         self._count = 0
 
     @classmethod
