@@ -52,20 +52,20 @@ def _totals(subjects: Sequence[Subject], results: Results) -> Iterator[str]:
 
 
 def _types(subjects: Sequence[Subject], results: Results) -> Iterator[str]:
-    def cell(subject: Subject) -> str:
-        if (result := results.get(subject)) is None:
-            return _NOT_RUN if subject in subjects else ""
-        return "yes" if result.status == "verified" else f"**{result.status}**"
-
-    yield "## Types\n"
-    yield "The columns are the tasks above, and `yes` is verified. An empty cell is a task that"
-    yield "transformers does not have for the type. Sizes are those of the small model.\n"
-    yield _row("Type", *_SHORT.values(), "Notes")
-    yield _rule(len(TASKS) + 2)
+    """One row for all the types that have the same results."""
+    alike: dict[tuple[str, str], list[str]] = {}
     for model_type in sorted({subject.model_type for subject in subjects}):
         own = [Subject(model_type, task) for task in TASKS]
         verified = [results[s] for s in own if s in results and results[s].status == "verified"]
-        yield _row(f"`{model_type}`", *map(cell, own), _notes(verified))
+        if verified:
+            tasks = ", ".join(_SHORT[result.task] for result in verified)
+            alike.setdefault((tasks, _notes(verified)), []).append(f"`{model_type}`")
+    yield "## Types\n"
+    yield "The tasks are those above, by short names. Sizes are those of the small model.\n"
+    yield _row("Verified for", "Notes", "Types")
+    yield _rule(3)
+    for key, types in sorted(alike.items()):
+        yield _row(*key, ", ".join(types))
 
 
 def _notes(verified: Sequence[Result]) -> str:

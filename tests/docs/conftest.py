@@ -13,12 +13,12 @@ from support.graphs import parse, save
 from support.tokenizers import write_bert_tokenizer, write_roberta_tokenizer
 
 ENCODERS = {
-    "bert-base-cased": "fill-mask",
+    "distilbert-sst2": "text-classification",
     "distilbert-squad": "question-answering",
     "all-MiniLM-L6-v2": "feature-extraction",
 }
 EXTRAS = [("torch", "torch"), ("torch", "transformers"), ("tract", "tract"), ("vino", "openvino")]
-DECODERS = ("distilgpt2", "SmolLM2-135M-Instruct")
+DECODERS = ("distilgpt2",)
 
 
 @pytest.fixture(scope="session")
@@ -31,7 +31,8 @@ def stand_ins(tmp_path_factory):
     for name, task in ENCODERS.items():
         (project / name).mkdir()
         write_bert_tokenizer(project / name)
-        save_checkpoint(project / name, task=task, vocab_size=2200, max_position_embeddings=512)
+        sizes = {"vocab_size": 2400, "max_position_embeddings": 512}
+        save_checkpoint(project / name, "distilbert", task=task, **sizes)
     for name in DECODERS:
         (project / name).mkdir()
         size = write_roberta_tokenizer(project / name)
@@ -44,7 +45,7 @@ def stand_ins(tmp_path_factory):
         site = project / "-".join(["without", *hidden])
         return hide_modules(site, *hidden) | {"ZOO_HOME": str(project / "store")}
 
-    zoo("import", "bert-base-cased", "all-MiniLM-L6-v2", "distilgpt2", cwd=project, env=env_for(""))
+    zoo("import", *ENCODERS, *DECODERS, cwd=project, env=env_for(""))
     return project, env_for
 
 
@@ -82,10 +83,10 @@ def write_files(request):
 
     writers = {
         "model.onnx": plain_graph,
+        "entry.onnx": plain_graph,
         "io.npz": bundle,
         "fused/model.onnx": from_corpus("onnx/ort_fused_attention/model.onnx"),
-        "SleepCalculator.mlmodel": from_corpus("coreml/sleep/SleepCalculator.mlmodel"),
-        "columns.npz": lambda path: np.savez(path, wake=[31500], estimatedSleep=[9], coffee=[6]),
+        "app/SleepCalculator.mlmodel": from_corpus("coreml/sleep/SleepCalculator.mlmodel"),
         "silero_vad.jit": silero,
         **dict.fromkeys(["traced.pt", "scripted.pt", "program.pt2"], torch_archive),
     }

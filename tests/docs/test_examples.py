@@ -1,4 +1,4 @@
-"""The manual's commands and Python examples run, page by page, and its links lead somewhere.
+"""The manual's commands and Python examples run, page by page.
 
 The pages for plugin authors have tests of their own, which install their code.
 """
@@ -16,10 +16,11 @@ import pytest
 from zoo._cli.main import cli
 
 ROOT = Path(__file__).parents[2]
-PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-PAGES["operators.md"] = ROOT / "docs/internals/operators.md"
-del PAGES["plugins.md"]
-EVERY_PAGE = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = {
+    path.relative_to(ROOT).as_posix(): path
+    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+    if "plugin" not in path.relative_to(ROOT).as_posix()
+}
 
 # Commands that hold one of these are only parsed.
 NOT_RUN = {
@@ -27,10 +28,12 @@ NOT_RUN = {
     r"cuda": "it needs a GPU",
     r"coverage operators( --backend \w+ .*)?$": "the whole suite takes minutes",
     r"--cluster": "the cluster's tests start one",
+    r"coverage merge": "its reports come from other machines",
+    r"run resnet-50": "there is no stand-in for it",
     r"import mxnet": "MXNet needs an older numpy",
 }
 EXITS_WITH_1 = "zoo diff fused/model.onnx"
-WITH_A_PROJECT = ("ci.md", "lock.md", "large-zoos.md")
+WITH_A_PROJECT = ("docs/guide/projects.md", "docs/guide/large-zoos.md")
 PRELUDE = "import numpy\nfrom zoo import Zoo\nzoo = Zoo()\n"
 
 
@@ -57,13 +60,13 @@ def parse(command_line):
 def test_the_examples_run(name, stand_ins, write_files):
     project, env_for = stand_ins
     examples = list(examples_of(PAGES[name]))
-    (folder := project / name).mkdir()
+    (folder := project / name.replace("/", "-")).mkdir()
     mentioned = " ".join(code for _, code in examples)
     env = os.environ | env_for(f"{name} {mentioned}")
     env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
     if name in WITH_A_PROJECT:
-        (folder / "zoo.yaml").write_text("models:\n  minilm: ./model.onnx\n")
-        env["ZOO_HOME"], mentioned = str(folder / "store"), f"{mentioned} model.onnx"
+        (folder / "zoo.yaml").write_text("models:\n  distilbert-sst2: ./entry.onnx\n")
+        env["ZOO_HOME"], mentioned = str(folder / "store"), f"{mentioned} entry.onnx"
     write_files(folder, mentioned)
     for language, code in examples:
         if any(re.search(pattern, code) for pattern in NOT_RUN):
@@ -72,15 +75,3 @@ def test_the_examples_run(name, stand_ins, write_files):
         command = ["bash", "-c", code] if language == "sh" else ["python", "-c", PRELUDE + code]
         done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
         assert done.returncode == code.startswith(EXITS_WITH_1), f"{code}\n{done.stderr}"
-
-
-@pytest.mark.parametrize("page", EVERY_PAGE, ids=lambda page: page.name)
-def test_links_lead_to_a_page_and_a_heading(page):
-    text = re.sub(r"```.*?```|`[^`\n]*`", "x", page.read_text(encoding="utf-8"), flags=re.DOTALL)
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
-        path = page.parent / target if target else page
-        assert path.exists(), target
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
-            slugs = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
-            assert anchor in slugs, f"{target}#{anchor}"

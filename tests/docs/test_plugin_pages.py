@@ -30,17 +30,17 @@ DESCRIBED = {
 def test_the_tutorial_shows_the_files_of_the_example():
     paths = [*EXAMPLE.glob("*.py"), *EXAMPLE.glob("*/*.py"), EXAMPLE / "pyproject.toml"]
     files = {path.relative_to(EXAMPLE).as_posix(): path.read_text() for path in paths}
-    assert files_of("plugins/tutorial.md") == files
+    assert files_of("guide/writing-a-plugin.md") == files
 
 
 def test_the_tutorial_can_be_followed(tmp_path):
     # `make example` installs those same files with pip, and runs their tests.
-    Reader("plugins/tutorial.md", tmp_path).follow(skip="pytest -q")
+    Reader("guide/writing-a-plugin.md", tmp_path).follow(skip="pytest -q")
 
 
 @pytest.mark.parametrize("kind", [*DESCRIBED, "executables"])
 def test_the_example_of_a_page_conforms_and_works(kind, tmp_path):
-    reader = Reader(f"plugins/{kind}.md", tmp_path)
+    reader = Reader(f"reference/plugins/{kind}.md", tmp_path)
     assert "pytest -q" in dict(commands_of(reader.page))
     reader.install()
     reader.follow()
@@ -48,7 +48,7 @@ def test_the_example_of_a_page_conforms_and_works(kind, tmp_path):
 
 @pytest.mark.parametrize("kind", DESCRIBED)
 def test_a_page_names_every_field_and_method(kind):
-    reference = (DOCS / f"plugins/{kind}.md").read_text().partition("## Reference")[2]
+    reference = (DOCS / f"reference/plugins/{kind}.md").read_text().partition("## Reference")[2]
     common = {"name", "target", "description", "requires"}
     for described in (getattr(plugin, name) for name in DESCRIBED[kind]):
         if dataclasses.is_dataclass(described):
@@ -59,11 +59,11 @@ def test_a_page_names_every_field_and_method(kind):
 
 
 def test_the_page_of_the_graph_kit_works_and_has_every_name(tmp_path):
-    Reader("plugins/graphs.md", tmp_path).follow()
+    Reader("reference/plugins/graphs.md", tmp_path).follow()
     with Zoo().session(Zoo().import_model(tmp_path / "plugin/layer.onnx")) as session:
         y = session.run({"x": np.array([[1, 1]], np.float32)})["y"]
     np.testing.assert_allclose(y, [[0.5, -0.5]])
-    page = (DOCS / "plugins/graphs.md").read_text()
+    page = (DOCS / "reference/plugins/graphs.md").read_text()
     assert not [name for name in graph.__all__ if f"`{name}(" not in page]
 
 
@@ -84,7 +84,7 @@ done
 @pytest.fixture
 def program(tmp_path, monkeypatch):
     """A faulty program behind the wrapper of executables.md."""
-    reader = Reader("plugins/executables.md", tmp_path)
+    reader = Reader("reference/plugins/executables.md", tmp_path)
     reader.install()
     for folder in reader.env["PYTHONPATH"].split(os.pathsep):
         monkeypatch.syspath_prepend(folder)

@@ -1,4 +1,4 @@
-"""Input past a limit of docs/limits.md is refused by name, under a cap on memory and time."""
+"""Input past a limit in the manual is refused by name, under a cap on memory and time."""
 
 import tarfile
 import tempfile

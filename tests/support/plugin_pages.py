@@ -1,4 +1,4 @@
-"""Following a page of docs/plugins/ as its reader would: saving its files, typing its commands."""
+"""Following a page on plugins as its reader would: saving its files, typing its commands."""
 
 import os
 import re
@@ -32,7 +32,7 @@ class Reader:
     def __init__(self, page, place):
         self.page, self.folder, self._site = page, place / "plugin", place / "site"
         self._exports = []
-        for name, text in (files_of("plugins.md") | files_of(page)).items():
+        for name, text in (files_of("reference/plugins/README.md") | files_of(page)).items():
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / name).write_text(text, encoding="utf-8")
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])

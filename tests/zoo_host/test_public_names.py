@@ -20,7 +20,7 @@ import zoo.testing
 from zoo._cli.main import cli
 
 PINNED = Path(__file__).with_name("public_names.txt")
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs" / "reference"
 RESULTS = [value for name in zoo.__all__ if issubclass(value := getattr(zoo, name), msgspec.Struct)]
 
 

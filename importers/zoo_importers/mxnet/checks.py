@@ -10,7 +10,9 @@ from zoo_importers.mxnet.operators import OPERATORS
 from zoo_importers.mxnet.symbol import Node, Symbol
 
 PAIR_HINT = "give the symbol file and the .params that were saved together"
-UNSUPPORTED_HINT = "cut the symbol before that with `get_internals()`; see docs/mxnet.md"
+UNSUPPORTED_HINT = (
+    "cut the symbol before that with `get_internals()`; see docs/reference/importers/mxnet.md"
+)
 
 _WEIGHT_NAME = re.compile(r".*(weight|bias|gamma|beta|(moving|running)_(mean|var)|parameters)")
 _WEIGHT_SLOTS = {"weight", "bias", "gamma", "beta", "moving_mean", "moving_var", "parameters"}

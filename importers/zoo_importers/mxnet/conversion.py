@@ -50,7 +50,7 @@ def _preprocessing(checkpoint: Checkpoint, name: str, example: Sizes) -> dict[st
     if not takes_raw_pixels(checkpoint.symbol, checkpoint.weights, name):
         note(
             f"MXNet's files do not say how pictures are scaled: for `zoo run --image`, put a "
-            f"{PREPROCESSING} beside them (docs/mxnet.md has examples)"
+            f"{PREPROCESSING} beside them (docs/reference/importers/mxnet.md has an example)"
         )
         return {}
     note("the network subtracts its own mean, so it gets pictures as RGB from 0 to 255")

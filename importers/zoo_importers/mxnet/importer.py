@@ -30,5 +30,6 @@ class MXNetImporter:
         raise Unavailable(
             "only MXNet itself could check this conversion",
             "run the model once in MXNet, save its inputs and outputs by name with "
-            "`numpy.savez`, and give that file to --bundle (docs/mxnet.md has a script)",
+            "`numpy.savez`, and give that file to --bundle "
+            "(docs/reference/importers/mxnet.md has a script)",
         )

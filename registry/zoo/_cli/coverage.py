@@ -43,7 +43,7 @@ def delivery_options(function: Callable[..., ExitCode]) -> Callable[..., ExitCod
         "--format",
         "form",
         type=click.Choice(FORMATS),
-        help="[default: by the suffix of -o, or table]",
+        help="How to write it. [default: by the suffix of -o, or table]",
     )
     output = click.option("--output", "-o", metavar="FILE", help="Write it here, not to stdout.")
     baseline = click.option(

@@ -22,7 +22,10 @@ from zoo._cli.terminal import fields, plain, show, show_json
 @click.argument("name", metavar="NAME|FILE")
 @click.option("--output", "-o", "folder", required=True, metavar="DIR", help="The folder to write.")
 @click.option(
-    "--to", default="onnx", metavar="FORMAT", help="The exporter: onnx or coreml. [default: onnx]"
+    "--to",
+    default="onnx",
+    metavar="FORMAT",
+    help="onnx, coreml or a plugin's, with any options. [default: onnx]",
 )
 @click.option(
     "--for", "backend", metavar="BACKEND", help="Apply the fewest passes that make it run there."

@@ -46,12 +46,22 @@ from zoo._cli.terminal import fields, plain, show
 @click.option("--dtype", metavar="float16|int8", help="Make a variant in lower precision.")
 @click.option("--device", metavar="cuda", help="Verify it on the GPU. An error without one.")
 @click.option("--bundle", metavar="PATH", help="Verify against an io.npz or test_data_set_N.")
-@click.option("--tokenizer", metavar="SOURCE", help="Take the tokenizer from another source.")
+@click.option(
+    "--tokenizer", metavar="SOURCE", help="Take the tokenizer from another source. ID@REV pins it."
+)
 @click.option("--no-verify", is_flag=True, help="Skip the proof. `zoo verify` can add it later.")
-@click.option("--trust", is_flag=True, help="Let the source's own code run.")
+@click.option(
+    "--trust",
+    is_flag=True,
+    help="Let code run: a remote TorchScript or .pt2 archive, or a model's own Python.",
+)
 @click.option("--save", is_flag=True, help="Write the entry to zoo.yaml.")
 @click.option("--locked", is_flag=True, help="Fail on a stale zoo.lock or an unverified result.")
-@click.option("--force", is_flag=True, help="Import again, and replace any model of that name.")
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Import again, from no cached copy, and replace any model of that name.",
+)
 @side_by_side_options
 def import_models(
     invocation: Invocation,
@@ -64,6 +74,7 @@ def import_models(
     """Convert models to ONNX, verify them, and store them.
 
     A SOURCE is a Hub id or page, a URL, a file or a folder. A NAME is one that `zoo list` shows.
+    A name, revision, file or bundle can be given for one model only.
     """
     if bool(sources) == every:
         raise UsageError("name the models to import, or give --all", "`zoo list` shows some")

@@ -49,7 +49,7 @@ _LOWEST_FLOOR_TO_SUGGEST = 0.95
     type=float,
     default=TUNING_FLOOR,
     metavar="COSINE",
-    help=f"The least similarity to NAME's outputs. [default: {TUNING_FLOOR}]",
+    help=f"The least cosine to NAME's outputs, up to 1. [default: {TUNING_FLOOR}]",
 )
 def tune(
     invocation: Invocation,

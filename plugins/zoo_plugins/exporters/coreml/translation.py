@@ -33,7 +33,7 @@ def translate(
     if walk.problems:
         raise ZooError(
             f"the Core ML exporter does not support {', '.join(sorted(walk.problems))}",
-            "docs/exporting-coreml.md lists the operators; `--to onnx` takes every graph",
+            "docs/reference/exports.md lists the operators; `--to onnx` takes every graph",
         )
     return results
 
