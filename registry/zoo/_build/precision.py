@@ -40,6 +40,8 @@ _HALVES = ("float16", "bfloat16")
 
 @dataclass(frozen=True)
 class PrecisionCheck:
+    """The last step of a build that rounds, or that names its backend or device."""
+
     worker: Worker
     job: Job
     folder: Path

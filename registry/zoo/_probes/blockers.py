@@ -80,7 +80,7 @@ class Probes:
         return self._once(key, lambda to: self._ask(self._type.joint_probe, group, symbolic, to))
 
     def stand_in(self, construct: str) -> Probe | None:
-        from zoo._probes.files import write_stand_in
+        from zoo._probes.probe_files import write_stand_in
 
         return self._once(
             construct, lambda to: self._worker.call("making a probe", write_stand_in, construct, to)

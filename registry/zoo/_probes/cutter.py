@@ -12,8 +12,8 @@ from zoo._base.errors import ZooError
 from zoo._graph.cuts import cut, describe, free_values, supply
 from zoo._graph.shapes import has_contradiction
 from zoo._plugins.choice import choose
-from zoo._probes.files import write_probe
 from zoo._probes.probe import Probe
+from zoo._probes.probe_files import write_probe
 from zoo._probes.sites import Site, operator_key, rare_collections
 from zoo._probes.trace import Trace, Traced
 from zoo._runtime.backend import Runtime

@@ -1,1 +1,1 @@
-"""Timing models side by side."""
+"""Timing models side by side: a `race` of workers, each of which holds a `stopwatch`."""

@@ -1,7 +1,7 @@
 """Which backends there are at each place where work is done, and the columns that they make."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from msgspec import structs
@@ -21,6 +21,18 @@ from zoo._types.specs import BackendSpec
 
 
 @dataclass(frozen=True)
+class _Offer:
+    """A backend that one place has."""
+
+    backend: InstalledBackend
+    stamp: str
+
+
+_Offers = dict[str, _Offer | UsageError]
+"""By the text that asked for the backend."""
+
+
+@dataclass(frozen=True)
 class Column:
     """One column of the report, and the places that can fill it."""
 
@@ -36,31 +48,35 @@ class Column:
     def is_cached(self) -> bool:
         return all(installed.is_cached for installed in self.installed.values())
 
+    def add(self, place: str, offer: _Offer) -> None:
+        self.stamps[place] = offer.stamp  # First, since a task may start once the place is known.
+        self.installed[place] = offer.backend
+
 
 def report_columns(
     team: Team, backends: Sequence[str] | None, extra: Sequence[str] = (), *, cached: bool = True
 ) -> list[Column]:
     """Without `backends`, all that are installed anywhere, and those of `extra` that are."""
-    places = team.places
-    answers = team.run([Task(p, partial(_ask, backends, extra, cached), [p]) for p in places])
+    places, ask = team.places, partial(_ask, backends, extra, cached)
+    answers = team.run([Task(place, ask, [place]) for place in places])
     offers = {}
     for place, answer in zip(places, answers, strict=True):
         if not isinstance(answer, ZooError):
             offers[place] = answer
         elif place not in team.lost or len(team.lost) == len(places):
             raise answer
-    alike: dict[str, list[tuple[str, InstalledBackend, str]]] = {}
-    for text in dict.fromkeys(backends or [t for found, _ in offers.values() for t in found]):
+    alike: dict[str, dict[str, _Offer]] = {}
+    for text in dict.fromkeys(backends or [text for found in offers.values() for text in found]):
         errors = []
-        for place, (found, plugins) in offers.items():
-            if isinstance(installed := found.get(text), InstalledBackend):
-                alike.setdefault(installed.id, []).append((place, installed, plugins))
-            elif installed is not None:
-                errors.append(installed)
+        for place, found in offers.items():
+            if isinstance(offer := found.get(text), _Offer):
+                alike.setdefault(offer.backend.id, {})[place] = offer
+            elif offer is not None:
+                errors.append(offer)
         if backends is not None and len(errors) == len(offers):
             raise errors[0]
-    columns = [column for backend, group in alike.items() for column in _columns_of(backend, group)]
-    team.greet_others(places, partial(_admit, columns, backends, extra, cached))
+    columns = [column for backend, each in alike.items() for column in _columns_of(backend, each)]
+    team.greet_others(places, partial(_admit, columns, ask))
     return columns
 
 
@@ -74,7 +90,7 @@ def missing_backends(columns: Sequence[Column], named: Sequence[str] | None) -> 
 
 
 def column_groups(columns: Sequence[Column], *, singly: bool) -> list[list[Column]]:
-    """The theirs that one task takes together: those that the same places can fill."""
+    """The columns that one task takes together: those that the same places can fill."""
     groups: dict[object, list[Column]] = {}
     for column in columns:
         alone = column.info.id if singly and column.info.available else None
@@ -87,75 +103,58 @@ def places_of(group: Sequence[Column]) -> Collection[str] | None:
     return group[0].installed if group else None
 
 
-def _admit(
-    columns: Sequence[Column],
-    backends: Sequence[str] | None,
-    extra: Sequence[str],
-    cached: bool,
-    station: Station,
-) -> None:
-    """A worker that joins late helps with each group of which it has every runtime."""
-    found, plugins = _ask(backends, extra, cached, station)
-    offered = {
-        (runtime_of(installed.info), installed.info.available): installed
-        for installed in found.values()
-        if isinstance(installed, InstalledBackend)
-    }
-    for group in column_groups(columns, singly=False):
-        wanted = [next(iter(column.installed.values())).info for column in group]
-        theirs = [offered.get((runtime_of(info), info.available)) for info in wanted]
-        # The first comes last, since tasks go by its places.
-        for column, installed in reversed(list(zip(group, theirs, strict=True))):
-            if installed is not None and all(theirs):
-                column.stamps[station.place] = value_hash([plugins, installed.key])
-                column.installed[station.place] = installed
-
-
-def _columns_of(backend: str, alike: Sequence[tuple[str, InstalledBackend, str]]) -> list[Column]:
-    """A backend is unavailable only if it is so everywhere."""
-    working = [each for each in alike if each[1].info.available]
-    runtimes: dict[Runtime, Column] = {}
-    for place, installed, plugins in working or alike:
-        runtime = runtime_of(installed.info if working else alike[0][1].info)
-        column = runtimes.setdefault(runtime, Column(installed.info, backend))
-        column.installed[place], column.stamps[place] = (
-            installed,
-            value_hash([plugins, installed.key]),
-        )
-    ids = telling_ids(runtimes) if len(runtimes) > 1 else dict.fromkeys(runtimes, backend)
+def _columns_of(backend: str, offers: Mapping[str, _Offer]) -> list[Column]:
+    """One for each version and device. A backend is unavailable only if it is so everywhere."""
+    working = {place: offer for place, offer in offers.items() if offer.backend.info.available}
+    first = next(iter(offers.values())).backend.info
+    columns: dict[Runtime, Column] = {}
+    for place, offer in (working or offers).items():
+        info = offer.backend.info if working else first
+        columns.setdefault(runtime_of(info), Column(info, backend)).add(place, offer)
+    ids = telling_ids(columns) if len(columns) > 1 else dict.fromkeys(columns, backend)
     return [
-        Column(
-            structs.replace(column.info, id=ids[runtime]), backend, column.installed, column.stamps
-        )
-        for runtime, column in sorted(
-            runtimes.items(), key=lambda each: (natural_order(each[0].version), each[0].device)
-        )
+        replace(columns[runtime], info=structs.replace(columns[runtime].info, id=ids[runtime]))
+        for runtime in sorted(columns, key=lambda each: (natural_order(each.version), each.device))
     ]
 
 
-_Offer = tuple[dict[str, InstalledBackend | UsageError], str]
+def _admit(columns: Sequence[Column], ask: Callable[[Station], _Offers], station: Station) -> None:
+    """A worker that joins late helps with each group of which it has every runtime."""
+    offered = {
+        (runtime_of(offer.backend.info), offer.backend.info.available): offer
+        for offer in ask(station).values()
+        if isinstance(offer, _Offer)
+    }
+    for group in column_groups(columns, singly=False):
+        infos = (next(iter(column.installed.values())).info for column in group)
+        wanted = [(runtime_of(info), info.available) for info in infos]
+        if all(key in offered for key in wanted):
+            # The first comes last, since tasks go by its places.
+            for column, key in reversed(list(zip(group, wanted, strict=True))):
+                column.add(station.place, offered[key])
 
 
 def _ask(
     backends: Sequence[str] | None, extra: Sequence[str], cached: bool, station: Station
-) -> _Offer:
+) -> _Offers:
     if station.place:
         progress(f"asking {station.place} for its backends")
-    return station.call(_offer, backends, extra, cached)
+    return station.call(_offers, backends, extra, cached)
 
 
-def _offer(
+def _offers(
     station: Station, backends: Sequence[str] | None, extra: Sequence[str], cached: bool
-) -> _Offer:
-    """Each backend by the text that asked for it, and a hash of the plugins there."""
-    cache = ResultCache(station.workspace.store)
+) -> _Offers:
+    """Runs at the station's place."""
+    cache, plugins = ResultCache(station.workspace.store), value_hash(discover().loaded)
     texts = [*map(str, all_backends()), *extra] if backends is None else backends
-    found: dict[str, InstalledBackend | UsageError] = {}
+    offers: _Offers = {}
     for text in dict.fromkeys(texts):
         try:
             choice = choose(BackendSpec, text)
         except UsageError as error:
-            found[text] = error
+            offers[text] = error
         else:
-            found[text] = installed_backend(station.worker, cache, choice, cached=cached)
-    return found, value_hash(discover().loaded)
+            backend = installed_backend(station.worker, cache, choice, cached=cached)
+            offers[text] = _Offer(backend, value_hash([plugins, backend.key]))
+    return offers

@@ -74,7 +74,7 @@ def _results(station: Station, backends: Sequence[InstalledBackend]) -> list[lis
 def _written(
     station: Station, cache: ResultCache, folder: Path
 ) -> list[tuple[OperatorCoverage, Probe]]:
-    from zoo._probes.files import write_watch_list
+    from zoo._probes.probe_files import write_watch_list
 
     probes = list(
         station.worker.call("making the watch list", write_watch_list, folder / "watch-list")

@@ -26,6 +26,8 @@ _LONGEST_ATTRIBUTE = 16
 
 
 class Pieces(ProbeCutter):
+    """A cutter that also joins nodes as they are in the model."""
+
     def children(self, parent: int | None) -> list[int]:
         """The main graph's nodes, or those in the bodies of a node."""
         return [site.number for site in self.trace.sites if site.parent == parent]

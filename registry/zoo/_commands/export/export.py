@@ -127,6 +127,8 @@ def _ranges(dims: Mapping[str, int | str | tuple[int, int]]) -> dict[str, DimRan
 
 
 class _Export:
+    """The folder that is being written, and the cases that it is checked on."""
+
     def __init__(
         self,
         worker: Worker,
