@@ -57,7 +57,7 @@ class Probes:
     ) -> None:
         from zoo._probes.cutter import ProbeCutter  # A cached report does without onnx.
 
-        self._worker, self._type = worker, ProbeCutter
+        self.graph, self._worker, self._type = graph, worker, ProbeCutter
         self._folders = (folder / str(number) for number in itertools.count())
         self._written: dict[Hashable, Any] = {}
         progress("tracing the values that each node sees")
@@ -67,6 +67,9 @@ class Probes:
         except ZooError:  # Perhaps the default backend crashed, standing in for the evaluator.
             self._cutter = worker.hold(doing, ProbeCutter, graph, cases, case, references[:1])
         self.forms = self._cutter.call(doing, ProbeCutter.forms)
+
+    def inventory(self) -> Inventory:
+        return self._ask(self._type.inventory, self.graph.name)
 
     def of_node(self, number: int) -> list[Probe]:
         return self._once(number, lambda to: self._ask(self._type.probes, number, to))

@@ -19,6 +19,7 @@ from zoo._plugins.choice import Choice
 from zoo._plugins.discovery import discover
 from zoo._plugins.versions import installation_of
 from zoo._runtime.availability import start_backend
+from zoo._runtime.backend import Runtime
 from zoo._store.store import Store
 from zoo._types.results import BackendInfo, Status
 from zoo._types.specs import BackendSpec
@@ -104,6 +105,9 @@ def installed_backend(
     spec = choice.spec
     key: list[object] = [str(choice), *installation_of(spec)]
     is_cached, on_gpu = cached and spec.self_contained, spec.device != "cpu"
+    if is_cached and not spec.requires:  # No distribution tells its version, so it is asked.
+        with suppress(ZooError):
+            key.append(worker.call(f"starting {choice}", _identity_of, choice))
     # Starting a runtime takes longer than all the rest of a report that is cached. A restart
     # changes the machine's stamp, and is no reason to measure the models again.
     info_key = [*key, machine_stamp()] if on_gpu else key
@@ -113,6 +117,12 @@ def installed_backend(
         if spec.self_contained and (error is None or (on_gpu and _is_absent(error))):
             cache.put(info_key, info)
     return InstalledBackend(choice, info, [*key, info.version, info.device], is_cached)
+
+
+def _identity_of(choice: Choice[BackendSpec]) -> list[str | None]:
+    """Runs in a worker."""
+    runtime = Runtime(choice)
+    return [runtime.version, runtime.device]
 
 
 def _is_absent(error: ZooError) -> bool:

@@ -12,9 +12,9 @@ from zoo._base.errors import ZooError
 from zoo._graph.cuts import cut, describe, free_values, supply
 from zoo._graph.shapes import has_contradiction
 from zoo._plugins.choice import choose
-from zoo._probes.probe import Probe
+from zoo._probes.probe import Inventory, Probe
 from zoo._probes.probe_files import write_probe
-from zoo._probes.sites import Site, operator_key, rare_collections
+from zoo._probes.sites import Site, inventory_of, operator_key, rare_collections
 from zoo._probes.trace import Trace, Traced
 from zoo._runtime.backend import Runtime
 from zoo._store.cases import CaseInfo
@@ -50,6 +50,11 @@ class ProbeCutter:
         inputs = case_inputs(cases, case) if case else {}
         self.trace = Trace(Path(graph.path), inputs, runtimes)
 
+    @rare_collections()
+    def inventory(self, graph: str) -> Inventory:
+        return inventory_of(graph, self.trace.sites)
+
+    @rare_collections()
     def forms(self) -> list[int]:
         """For each node, a key that it shares with those whose probes differ only in values."""
         keys: dict[Hashable, int] = {}

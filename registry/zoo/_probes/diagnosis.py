@@ -53,7 +53,7 @@ class Diagnosis:
     ) -> None:
         self._workspace, self._cache, self._worker = workspace, ResultCache(workspace.store), worker
         self._subject, self._key, self._folder = subject, subject.key(), folder
-        self._probes: dict[tuple[str, str], Probes] = {}
+        self._probes: dict[tuple[str, str], Probes | ZooError] = {}
         self._tracers = ExitStack()
 
     def __enter__(self) -> Self:
@@ -98,6 +98,9 @@ class Diagnosis:
         subject, backend, probe = self._subject, installed.choice, self._whole
         progress(f"running {subject.name} on {backend}")
         whole = attempt(self._worker, backend, probe)
+        if not whole.matched and whole.status != "unavailable":
+            for graph in subject.graphs:  # A trace is due, and brings the inventory with it.
+                self._probes_of(graph, whole)
 
         results: list[OperatorResult] = []
         troubles, refused = {whole.trouble}, None
@@ -145,10 +148,8 @@ class Diagnosis:
         numbers = unproven_nodes(inventory, whole)
         if not numbers or whole.status == "unavailable":
             return {}
-        try:
-            probes = self._probes_of(graph, whole)
-        except ZooError as error:
-            return dict.fromkeys(numbers, unjudged(backend, error))
+        if isinstance(probes := self._probes_of(graph, whole), ZooError):
+            return dict.fromkeys(numbers, unjudged(backend, probes))
         with self._worker.limited_to(_LONGEST_PROBE):
             return BlockerSearch(self._worker, backend, probes, inventory, whole).outcomes(numbers)
 
@@ -158,13 +159,14 @@ class Diagnosis:
         """A node that the backend refuses to load alone, in the words that it has for the model."""
         if whole.status != "unsupported" or whole.loaded:
             return None
+        if isinstance(probes := self._probes_of(graph, whole), ZooError):
+            return None
         parents = {node.parent for node in inventory.nodes}
         for number, outcome in probed.items():
             node = inventory.nodes[number]
             is_alike = (outcome.status, outcome.detail) == (whole.status, whole.detail)
             if is_alike and node.certain and number not in parents:
-                probe = self._probes_of(graph, whole).of_node(number)[-1]
-                return Refused(inventory.operators[node.operator], probe)
+                return Refused(inventory.operators[node.operator], probes.of_node(number)[-1])
         return None
 
     def _with_blockers(
@@ -202,7 +204,7 @@ class Diagnosis:
         outcome = attempt(self._worker, backend, structs.replace(self._whole, graphs=(graph,)))
         return None if outcome.matched else outcome
 
-    def _probes_of(self, graph: GraphInfo, whole: Outcome) -> Probes:
+    def _probes_of(self, graph: GraphInfo, whole: Outcome) -> Probes | ZooError:
         own = [case for case in read_index(self._whole.cases) if case.graph == graph.name]
         # Of the usual cases, the second is the first with padded rows.
         case = whole.case if whole.case in own else own[min(1, len(own) - 1)] if own else None
@@ -210,8 +212,19 @@ class Diagnosis:
         if key not in self._probes:
             tracer = self._tracers.enter_context(self._workspace.worker())
             folder = self._folder / f"probes-{len(self._probes)}"
-            self._probes[key] = Probes(tracer, graph, self._whole.cases, case, folder)
+            try:
+                self._probes[key] = Probes(tracer, graph, self._whole.cases, case, folder)
+            except ZooError as error:
+                self._probes[key] = error
         return self._probes[key]
+
+    def _inventory(self, graph: GraphInfo) -> Inventory:
+        from zoo._probes.sites import take_inventory
+
+        for probes in self._probes.values():
+            if isinstance(probes, Probes) and probes.graph == graph:
+                return probes.inventory()
+        return self._worker.call("listing the operators", take_inventory, graph)
 
     @cached_property
     def _whole(self) -> Probe:
@@ -221,12 +234,7 @@ class Diagnosis:
     def _inventories(self) -> list[Inventory]:
         inventories = self._cache.get(key := ["inventory", self._subject.digest], list[Inventory])
         if inventories is None:
-            from zoo._probes.sites import take_inventory
-
-            inventories = [
-                self._worker.call("listing the operators", take_inventory, graph)
-                for graph in self._subject.graphs
-            ]
+            inventories = [self._inventory(graph) for graph in self._subject.graphs]
             self._cache.put(key, inventories)
         return inventories
 

@@ -14,7 +14,7 @@ from zoo._graph.queries import all_nodes
 from zoo._plugins.choice import choose
 from zoo._plugins.discovery import discover
 from zoo._probes.fixes import Fix, Prospects, Reach, Step
-from zoo._probes.sites import operator_key, rare_collections, survey
+from zoo._probes.sites import rare_collections, survey, type_names
 from zoo._report.report import OperatorCoverage
 from zoo._types.importers import Graph
 from zoo._types.model import GraphInfo
@@ -88,22 +88,38 @@ class _Form:
         spare, self._spare = self._spare, []
         return spare or [model.clone() for model in self.models]
 
-    def count(self, blockers: Sequence[OperatorCoverage]) -> Counter[tuple[str, str]]:
-        """The nodes of each of the blockers' operators, whatever their types."""
-        wanted = {(op.domain, op.op_type) for op in blockers}
-        nodes = (node for model in self.models for node, _ in all_nodes(model))
-        return Counter(key for n in nodes if (key := (n.domain or "ai.onnx", n.op_type)) in wanted)
+    def count(self, blockers: Sequence[OperatorCoverage]) -> Counter[ir.OperatorIdentifier]:
+        return Counter(node.op_identifier() for node in self._nodes_of(blockers))
 
     def present(self, blockers: Sequence[OperatorCoverage]) -> frozenset[int]:
-        if not self.count(blockers):
-            return frozenset()
-        keys = {operator_key(site) for model in self.copies() for site in survey(model)[1]}
-        types = {(domain, op_type, inputs) for domain, op_type, _, inputs, _ in keys}
+        nodes = self._nodes_of(blockers)
+        # Inference costs the whole graph, and a pass that changes types mostly does it by a Cast.
+        is_typed = all(_is_typed(value) for node in nodes for value in node.inputs if value)
+        if nodes and (not is_typed or any(model.functions for model in self.models)):
+            nodes = [site.node for model in self.copies() for site in survey(model)[1]]
+        found = {
+            (node.domain or "ai.onnx", node.op_type, type_names(node.inputs)) for node in nodes
+        }
         return frozenset(
             number
             for number, op in enumerate(blockers)
-            if (op.domain, op.op_type, op.dtypes.inputs) in types
+            if (op.domain, op.op_type, op.dtypes.inputs) in found
         )
+
+    def _nodes_of(self, blockers: Sequence[OperatorCoverage]) -> list[ir.Node]:
+        """Those of the blockers' operators, whatever their types."""
+        wanted = {(op.domain, op.op_type) for op in blockers}
+        nodes = (node for model in self.models for node, _ in all_nodes(model))
+        return [node for node in nodes if (node.domain or "ai.onnx", node.op_type) in wanted]
+
+
+def _is_typed(value: ir.Value) -> bool:
+    """A Cast's output gets its type here."""
+    node = value.producer()
+    if value.type is None and node is not None and node.op_identifier() == ("", "Cast", ""):
+        to = node.attributes.get("to")
+        value.type = ir.TensorType(ir.DataType(to.value)) if to and type(to.value) is int else None
+    return value.type is not None
 
 
 def _aimed(name: str, blockers: Sequence[OperatorCoverage]) -> str:

@@ -2,7 +2,7 @@
 
 import gc
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -88,14 +88,17 @@ def survey(model: ir.Model) -> tuple[Body, list[Site]]:
 @rare_collections()
 def take_inventory(graph: GraphInfo) -> Inventory:
     """Runs in a worker."""
-    _, sites = survey(load_graph(Path(graph.path)))
+    return inventory_of(graph.name, survey(load_graph(Path(graph.path)))[1])
+
+
+def inventory_of(graph: str, sites: Sequence[Site]) -> Inventory:
     keys = [operator_key(site) for site in sites]
     counts = Counter(keys)
     numbers = {key: number for number, key in enumerate(sorted(counts))}
     return Inventory(
         operators=tuple(
             OperatorCoverage(
-                graph=graph.name,
+                graph=graph,
                 domain=key[0],
                 op_type=key[1],
                 opset=key[2],
@@ -118,14 +121,14 @@ def operator_key(site: Site) -> tuple[str, str, int, tuple[str, ...], tuple[str,
         node.domain or "ai.onnx",
         node.op_type,
         opsets.get(node.domain, 1),
-        _trimmed(name_of_type(value) for value in node.inputs),
-        _trimmed(name_of_type(value) for value in node.outputs),
+        type_names(node.inputs),
+        type_names(node.outputs),
     )
 
 
-def _trimmed(names: Iterator[str]) -> tuple[str, ...]:
+def type_names(values: Iterable[ir.Value | None]) -> tuple[str, ...]:
     """An absent optional value is "", and those at the end do not count."""
-    types = list(names)
+    types = [name_of_type(value) for value in values]
     while types and not types[-1]:
         types.pop()
     return tuple(types)
