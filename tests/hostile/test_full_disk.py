@@ -57,7 +57,9 @@ def test_cases_that_do_not_fit_are_no_reason_to_go_unverified(source, own_store)
 def test_an_output_that_does_not_fit_leaves_the_earlier_one(source):
     np.savez("in.npz", x=np.ones((100, WIDTH), np.float32))
     Path("out.npz").write_bytes(b"earlier")
-    run = command("run", "net", "--inputs", "in.npz", "--output", "out.npz", before=LIMIT)
+    run = command(
+        "run", "net", "--inputs", "in.npz", "--output", "out.npz", "--force", before=LIMIT
+    )
 
     assert "out.npz: File too large" in finish(run, expect=3)
     assert Path("out.npz").read_bytes() == b"earlier"

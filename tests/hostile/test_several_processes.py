@@ -80,9 +80,12 @@ def test_stale_caches_and_dead_downloads_are_freed_but_not_those_in_use(own_stor
             os.utime(each, (age, age))
         return path
 
-    old = [write("cache/coverage/old.json", 1), write("downloads/archives/old/model.onnx", 1)]
-    old.append(write("downloads/.partial-dead/work/model.onnx"))
-    new = [write("cache/coverage/new.json"), write("downloads/archives/new/model.onnx")]
+    def cached(digit, age=None):
+        names = ("cache/coverage/{}.json", "downloads/archives/{}/model.onnx")
+        return [write(name.format(digit * 64), age) for name in names]
+
+    old = [*cached("0", age=1), write("downloads/.partial-dead_123/work/model.onnx")]
+    new = cached("1")
     with downloads.staging() as live:
         new.append(write(live / "model.onnx"))
         assert Zoo().remove_unused().freed == 30

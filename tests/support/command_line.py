@@ -1,12 +1,19 @@
 """Running the real `zoo` command, and installing plugins for it to find."""
 
+import io
 import json
 import os
 import subprocess
 import sys
 import textwrap
+import warnings
+from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+
+import pytest
+
+from zoo._cli.main import run
 
 
 @dataclass(frozen=True)
@@ -20,19 +27,44 @@ class Finished:
         return json.loads(self.out)
 
 
-def zoo(*arguments, cwd=None, env=None, expect=0):
-    """Run a command in a process of its own. `expect` is its exit code, or None for any."""
+def zoo(*arguments, cwd=None, env=None, expect=0, apart=False):
+    """Run a command. `expect` is its exit code, or None for any.
+
+    It runs in this process, whose workers start warm. It gets a process of its own with `apart`, and
+    where `env` has a variable that Python reads only as it starts.
+    """
+    arguments, env = [str(argument) for argument in arguments], env or {}
+    paths = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    is_apart = apart or any(path not in sys.path for path in paths if path)
+    is_apart = is_apart or any(name.startswith(("PYTHON", "LC_", "LANG")) for name in env)
+    done = (_run_apart if is_apart else _run_here)(arguments, cwd, env)
+    assert "Traceback" not in done.err, done.err
+    assert expect in (None, done.code), f"exit {done.code}\n{done.out}{done.err}"
+    return done
+
+
+def _run_apart(arguments, cwd, env):
     done = subprocess.run(
-        [sys.executable, "-m", "zoo", *map(str, arguments)],
+        [sys.executable, "-m", "zoo", *arguments],
         capture_output=True,
         text=True,
         cwd=cwd,
-        env=os.environ | (env or {}),
+        env=os.environ | env,
         timeout=900,
     )
-    assert "Traceback" not in done.stderr, done.stderr
-    assert expect in (None, done.returncode), f"exit {done.returncode}\n{done.stdout}{done.stderr}"
     return Finished(done.returncode, done.stdout, done.stderr)
+
+
+def _run_here(arguments, cwd, env):
+    out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", "backslashreplace") for _ in range(2))
+    with pytest.MonkeyPatch.context() as patch, redirect_stdout(out), redirect_stderr(err):
+        patch.chdir(cwd or ".")
+        patch.setattr(warnings, "showwarning", lambda text, *_: print(text, file=sys.stderr))
+        for name, value in env.items():
+            patch.setenv(name, str(value))
+        code = run(arguments)
+    out.flush(), err.flush()
+    return Finished(code, *(stream.buffer.getvalue().decode() for stream in (out, err)))
 
 
 def install_plugin(site: Path, name: str, source: str, version: str = "1.0") -> dict[str, str]:

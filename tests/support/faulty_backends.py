@@ -1,7 +1,12 @@
 """Backends with planted faults: onnxruntime, but for what their options name."""
 
+import atexit
 import os
+import shutil
 import sys
+import tempfile
+from functools import cache
+from pathlib import Path
 
 from support.command_line import install_plugin
 
@@ -84,8 +89,16 @@ class Session:
 """
 
 
-def install_faulty_backend(site, monkeypatch):
+@cache
+def _site():
+    """One for all tests, whose workers can then come from one server."""
+    site = Path(tempfile.mkdtemp(prefix="faulty-"))
+    atexit.register(shutil.rmtree, site)
+    install_plugin(site, "faulty_backend", SOURCE)
+    return str(site)
+
+
+def install_faulty_backend(monkeypatch):
     """Make `faulty` a backend of this process, and of the commands that it starts."""
-    environment = install_plugin(site, "faulty_backend", SOURCE)
-    monkeypatch.setattr(sys, "path", [str(site), *sys.path])
-    monkeypatch.setitem(os.environ, "PYTHONPATH", environment["PYTHONPATH"])
+    monkeypatch.setattr(sys, "path", [_site(), *sys.path])
+    monkeypatch.setitem(os.environ, "PYTHONPATH", _site())

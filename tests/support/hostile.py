@@ -10,6 +10,8 @@ import onnx
 
 from support.graphs import parse, run, save
 from zoo import Zoo
+from zoo._store.integrity import intact_model
+from zoo._store.store import Store
 
 # 1 MiB of weights, which is where the store stops reading a file at each use.
 WIDTH = 512
@@ -28,7 +30,8 @@ def factor_in(graph):
 
 
 def stored_factor(home, name="net"):
-    model = Zoo(home=home).model(name)
+    """Of the stored build, whether or not its source has changed since."""
+    model = intact_model(Store(home).get(name))
     assert model.verification.status == "verified"
     return factor_in(model.graphs[0].path)
 

@@ -10,7 +10,7 @@ import pytest
 from support.graphs import parse, run
 from support.hub import LoopbackHub
 from zoo._plugins.discovery import discover
-from zoo._worker.worker import Worker
+from zoo._worker.process import Process
 
 
 def scaling(factor=2) -> bytes:
@@ -56,5 +56,5 @@ def no_workers():
     """Reading a source, converting and verifying all take a worker."""
     discover()  # Third parties' plugins are read in a worker, once.
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Worker, "__init__", lambda *_, **__: pytest.fail("a worker was started"))
+        patch.setattr(Process, "__init__", lambda *_, **__: pytest.fail("a worker was started"))
         yield

@@ -76,7 +76,13 @@ def convert(order: Order, folder: Path) -> Record:
     assert order.reader is not None
     entry = order.job.entry
     converted = order.reader.call(f"converting {entry.source}", Reader.convert, folder)
-    return draft_of(order, structs.replace(entry, dims={}, passes=()), converted)
+    settled = {dim: size for dim, size in converted.fixed.items() if dim in entry.dims}
+    for dim, size in settled.items():
+        if entry.dims[dim] != size:
+            raise UsageError(
+                f"{dim} cannot be {entry.dims[dim]} in this model", f"it is always {size}"
+            )
+    return draft_of(order, structs.replace(entry, dims=settled, passes=()), converted)
 
 
 def prove(workspace: Workspace, job: Job, record: Record) -> Record:

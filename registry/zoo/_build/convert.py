@@ -60,6 +60,8 @@ class Converted(Struct, frozen=True, kw_only=True):
     already_onnx: bool
     repairs: tuple[str, ...]
     notes: tuple[str, ...]
+    fixed: dict[str, int] = {}
+    """The dimensions that tracing found right at one size only, and so are symbolic no more."""
 
 
 def read_source(
@@ -152,6 +154,12 @@ class Reader:
             already_onnx=conversion.already_onnx and not unproven,
             repairs=tuple(f"{name}: {what}" if what else name for name, what in repairs.items()),
             notes=(*self._notes, *notes),
+            fixed={
+                dim: valid.low
+                for graph in graphs.values()
+                for dim, valid in graph.dims.items()
+                if valid.low == valid.high and not any(dim in info.dims for info in infos)
+            },
         )
 
     def add_original(self, cases: Path, graphs: Sequence[GraphInfo], pins: dict[str, int]) -> None:

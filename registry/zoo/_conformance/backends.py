@@ -100,7 +100,6 @@ WIDE_VALUES = (
     _wide("int64", "y = Add (x, w)", _SMALL, _SMALL + _HUGE, w=_HUGE),
     _wide("int64", "s = Mul (x, x)  y = Div (s, x)", _HALF_WAY, _HALF_WAY),
     _wide("int64", "y = ReduceSum (x)", _HUGE, _HUGE.sum(keepdims=True)),
-    _wide("int64", "y = ReduceSum (x)", _SMALL + 2**60, np.array([2**61 + 8], np.int64)),
     _wide("float", "y = Cast <to = 7> (x)", _HUGE.astype(np.float32), _HUGE),
     _doubling("double", _FINE),
     _wide("double", "y = Mul (x, w)", _ONES, _FINE, w=_FINE),

@@ -13,9 +13,6 @@ from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import Any, Concatenate
 
-from distributed import get_worker
-from distributed.worker import thread_state  # type: ignore[attr-defined]
-
 from zoo._base.addresses import without_credentials
 from zoo._base.errors import BUG_HINT, Unavailable, UsageError, ZooError, from_os_error, portable
 from zoo._base.events import Event, emit, listening, progress, warn
@@ -53,6 +50,9 @@ def _own_path(text: str) -> Path:
 
 def serve(request: bytes) -> bytes:
     """Bytes both ways, so that the scheduler needs no zoo and no log shows what they hold."""
+    from distributed import get_worker
+    from distributed.worker import thread_state  # type: ignore[attr-defined]
+
     timeout, function, args, kwargs = pickle.loads(request)
     station = Station(Workspace(None, builtin_catalog(), Store(default_home()), timeout))
     said: list[Event] = []
@@ -204,7 +204,8 @@ class ClusterStation(Station):
         request = packed((self.workspace.timeout, function, args, kwargs))
         try:
             if self._serve is None:
-                self._serve = self._submit(pkgutil.resolve_name, serve)
+                # By name, since the scheduler unpickles a task too, and need not have zoo.
+                self._serve = self._submit(pkgutil.resolve_name, f"{__name__}:{serve.__name__}")
             reply = self._wait_for(self._submit(operator.call, self._serve, request))
         except Exception as error:  # What the call itself raised is in the reply.
             if self.workspace.stopped.is_set():

@@ -111,7 +111,8 @@ def installed_backend(
     # Starting a runtime takes longer than all the rest of a report that is cached. A restart
     # changes the machine's stamp, and is no reason to measure the models again.
     info_key = [*key, machine_stamp()] if on_gpu else key
-    info = cache.get(info_key, BackendInfo) if is_cached else None
+    # With nothing in `requires`, only the backend itself can tell its version.
+    info = cache.get(info_key, BackendInfo) if is_cached and spec.requires else None
     if info is None:
         info, error = start_backend(worker, choice)
         if spec.self_contained and (error is None or (on_gpu and _is_absent(error))):

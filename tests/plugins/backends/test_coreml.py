@@ -112,7 +112,9 @@ def test_outputs_get_back_the_types_and_ranks_that_the_package_records(mac, grap
 @pytest.mark.skipif(platform.system() == "Darwin", reason="Core ML is here")
 def test_elsewhere_it_is_unavailable_and_needs_no_coremltools_to_say_so(graph, tmp_path):
     env = hide_modules(tmp_path / "site", "coremltools")
-    report = zoo("coverage", "report", graph, "--backend", "coreml", "--json", env=env).json
+    report = zoo(
+        "coverage", "report", graph, "--backend", "coreml", "--json", env=env, expect=1
+    ).json
     result = report["models"][0]["results"]["coreml"]
     assert result["status"] == "unavailable"
     assert "only on macOS" in result["detail"]

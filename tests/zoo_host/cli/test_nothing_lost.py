@@ -91,7 +91,7 @@ def test_a_bundles_rows_leave_with_an_export_only_when_asked_for(net):
 
 
 def test_a_repro_holds_a_bundles_rows_only_when_asked_for(net, tmp_path, monkeypatch):
-    install_faulty_backend(tmp_path / "site", monkeypatch)
+    install_faulty_backend(monkeypatch)
     assert Zoo().diff(net, backend="faulty:skew=Mul", repro="bug").repro
     assert not holds_the_rows("bug")
     assert Zoo().diff(net, backend="faulty:skew=Mul", repro="bug", include_data=True).repro
@@ -99,7 +99,7 @@ def test_a_repro_holds_a_bundles_rows_only_when_asked_for(net, tmp_path, monkeyp
 
 
 def test_a_fault_that_only_the_rows_show_gives_no_repro(tmp_path, monkeypatch):
-    install_faulty_backend(tmp_path / "site", monkeypatch)
+    install_faulty_backend(monkeypatch)
     text = "g (float[n, 3] x) => (float[n, 3] y) { y = ThresholdedRelu <alpha = 1000.0> (x) }"
     np.savez("rows.npz", x=ROWS, y=run(graph := parse(text), {"x": ROWS})["y"])
     model = Zoo().import_model(save(graph, "large.onnx"), bundle="rows.npz")

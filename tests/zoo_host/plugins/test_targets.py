@@ -46,7 +46,9 @@ def test_a_backend_needs_only_load_and_run(api, place):
 
 
 def test_an_exporter_takes_options(api, tmp_path):
-    exported = api.export("difference", tmp_path / "out", to="acme:suffix=text")
+    with pytest.raises(ZooError, match="cannot run what it writes"):
+        api.export("difference", tmp_path / "out", to="acme:suffix=text")
+    exported = api.export("difference", tmp_path / "out", to="acme:suffix=text", verify=False)
     assert "Sub" in Path(exported.path, "model.text").read_text()
 
 

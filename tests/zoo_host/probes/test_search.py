@@ -18,8 +18,8 @@ FUSED = """g (float[N, 3, 4] x) => (float[N, 3, 4] y) <float[4] gamma = {1, 2, 3
 
 
 @pytest.fixture(autouse=True)
-def faulty(tmp_path, monkeypatch):
-    install_faulty_backend(tmp_path / "site", monkeypatch)
+def faulty(monkeypatch):
+    install_faulty_backend(monkeypatch)
 
 
 @pytest.fixture

@@ -5,16 +5,25 @@ import pytest
 from support.command_line import zoo
 from support.faulty_backends import install_faulty_backend
 from support.graphs import parse, save
-from zoo import CoverageReport, ZooError
+from zoo import CoverageReport, Zoo, ZooError
 from zoo._cli.coverage import deliver, plan_delivery
+from zoo._cli.invocation import Invocation
 
 
 def plan(*, json=False, form=None, output=None, baseline=None):
-    return plan_delivery("watch-list", json=json, form=form, output=output, baseline=baseline)
+    return plan_delivery(
+        "watch-list",
+        Invocation(Zoo(), json),
+        (),
+        force=False,
+        form=form,
+        output=output,
+        baseline=baseline,
+    )
 
 
 def test_an_upgrade_that_breaks_a_model_fails_and_spares_the_baseline(tmp_path, monkeypatch):
-    install_faulty_backend(tmp_path / "site", monkeypatch)
+    install_faulty_backend(monkeypatch)
     path = save(parse("g (float[4] x) => (float[4] y) { y = Tanh (x) }"), tmp_path / "m.onnx")
     baseline = tmp_path / "new" / "coverage.json"
     command = ("coverage", "report", path, "--backend=faulty", "-o", baseline)

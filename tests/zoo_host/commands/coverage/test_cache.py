@@ -1,8 +1,5 @@
 """A cached result does not outlive the code that gave it."""
 
-import os
-from pathlib import Path
-
 import pytest
 
 from support.command_line import install_plugin, zoo
@@ -64,8 +61,9 @@ class Gpu:
 
 
 @pytest.fixture
-def statuses(no_project):
-    install_plugin(Path(os.environ["PYTHONPATH"]), "wedging", WEDGING)
+def statuses(no_project, tmp_path, monkeypatch):
+    install_plugin(tmp_path / "site", "wedging", WEDGING)
+    monkeypatch.syspath_prepend(tmp_path / "site")
     write_scaling("mul.onnx")
     save(parse("g (float[n] x) => (float[n] y) { y = Neg (x) }"), "neg.onnx")
 

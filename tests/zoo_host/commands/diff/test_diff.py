@@ -13,8 +13,8 @@ from zoo import Zoo, ZooError
 
 
 @pytest.fixture(autouse=True)
-def faulty(tmp_path, monkeypatch):
-    install_faulty_backend(tmp_path / "site", monkeypatch)
+def faulty(monkeypatch):
+    install_faulty_backend(monkeypatch)
 
 
 def chain(folder, length, step="LeakyRelu <alpha = 0.99>"):
