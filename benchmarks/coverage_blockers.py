@@ -1,23 +1,17 @@
 """What finding a blocker adds to a coverage report, in CPU seconds of the whole process tree."""
 
 import argparse
-import ctypes
 import json
 import os
-import resource
 import shutil
-import subprocess
-import sys
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 import onnx
-from harness import ZOO, prepare
+from harness import ZOO, cpu_seconds, prepare
 from huggingface_hub import hf_hub_download
 
 VOICE = ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
-PR_SET_CHILD_SUBREAPER = 36
 
 # Each takes x to y in the middle of a chain. onnxruntime has no Erf or NonZero for double.
 NO_BLOCKER = "y = Tanh (x)"
@@ -35,8 +29,6 @@ def main() -> None:
     parser.add_argument("--nodes", type=int, default=50_000)
     options = parser.parse_args()
     other = options.other_zoo and str(options.other_zoo.absolute())
-    # Processes that outlive the command become ours, so that their time is counted too.
-    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     with tempfile.TemporaryDirectory() as folder:
         prepare(Path(folder))
         chain = write_chain(options.nodes, NO_BLOCKER)
@@ -66,23 +58,13 @@ def measure(
 def first_report(zoo: str, model: str, backend: str) -> tuple[float, object]:
     """Its CPU seconds, and the model's status and fix with each operator's status and nodes."""
     shutil.rmtree(os.environ["ZOO_HOME"], ignore_errors=True)
-    before = cpu_of_children()
-    command = [zoo, "coverage", "report", model, "--backend", backend, "--json"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    with suppress(ChildProcessError):
-        while True:
-            os.wait()
-    if done.returncode:
-        sys.exit(f"{command} exited with {done.returncode}:\n{done.stderr}")
-    (row,) = json.loads(done.stdout)["models"]
+    seconds, output = cpu_seconds(
+        [zoo, "coverage", "report", model, "--backend", backend, "--json"]
+    )
+    (row,) = json.loads(output)["models"]
     result, cells = row["results"][backend], [op["results"][backend] for op in row["operators"]]
     found = result["status"], result["fix"], [(cell["status"], cell["nodes"]) for cell in cells]
-    return cpu_of_children() - before, found
-
-
-def cpu_of_children() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+    return seconds, found
 
 
 def write_chain(nodes: int, middle: str) -> str:

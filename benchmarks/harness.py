@@ -1,8 +1,10 @@
 """Timing whole commands side by side. Linux only, since memory is read from /proc."""
 
 import argparse
+import ctypes
 import os
 import platform
+import resource
 import statistics
 import subprocess
 import sys
@@ -15,6 +17,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 ZOO = str(Path(sys.executable).with_name("zoo"))
+_PR_SET_CHILD_SUBREAPER = 36
 
 Command = Sequence[str | Path]
 
@@ -40,6 +43,25 @@ def timed(command: Command, *, memory: bool = False, exit_code: int = 0) -> Cost
     if process.returncode != exit_code:
         sys.exit(f"{command} exited with {process.returncode}:\n{output.decode()}")
     return Cost(seconds, sum(peaks.values()))
+
+
+def cpu_seconds(command: Command) -> tuple[float, str]:
+    """Those of the whole process tree, with what the command printed on stdout."""
+
+    def spent() -> float:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    # Processes that outlive the command become ours, so that their time is counted too.
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    before = spent()
+    done = subprocess.run(command, capture_output=True, text=True)
+    with suppress(ChildProcessError):
+        while True:
+            os.wait()
+    if done.returncode:
+        sys.exit(f"{command} exited with {done.returncode}:\n{done.stderr}")
+    return spent() - before, done.stdout
 
 
 def medians(contenders: Mapping[str, Callable[[], Cost]], rounds: int) -> dict[str, float]:

@@ -30,8 +30,8 @@ class Finished:
 def zoo(*arguments, cwd=None, env=None, expect=0, apart=False):
     """Run a command. `expect` is its exit code, or None for any.
 
-    It runs in this process, whose workers start warm. It gets a process of its own with `apart`, and
-    where `env` has a variable that Python reads only as it starts.
+    It runs in this process, whose workers start warm. It gets a process of its own with `apart`,
+    and where `env` has a variable that Python reads only as it starts.
     """
     arguments, env = [str(argument) for argument in arguments], env or {}
     paths = os.environ.get("PYTHONPATH", "").split(os.pathsep)

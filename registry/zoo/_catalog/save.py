@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 from filelock import FileLock
-from ruamel.yaml import YAMLError
+from ruamel.yaml.error import YAMLError
 from ruamel.yaml.scalarstring import FoldedScalarString, LiteralScalarString
 
 from zoo._base.addresses import is_masked, masked

@@ -60,5 +60,5 @@ def _imported(
         accuracy=model.verification.accuracy,
         description=description,
         outdated=outdated,
-        in_project=workspace.project and entry_behind(workspace.project, model.name) is not None,
+        in_project=bool(entry_behind(workspace.project, model.name)) if workspace.project else None,
     )

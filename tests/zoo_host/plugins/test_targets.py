@@ -8,7 +8,7 @@ import pytest
 
 from support.acme import DIFFERENCE, install_acme, save_difference
 from support.command_line import zoo
-from zoo import UsageError, Zoo
+from zoo import UsageError, Zoo, ZooError
 
 
 @pytest.fixture(scope="module")
