@@ -7,7 +7,8 @@ from typing import Any
 
 from zoo._base.errors import Unavailable, UsageError, ZooError
 from zoo._base.events import receiving_text
-from zoo._plugins.choice import Choice
+from zoo._plugins.choice import Choice, name_of
+from zoo._plugins.discovery import discover
 from zoo._runtime.availability import backend_for, missing_backend
 from zoo._runtime.request import Request, make_request
 from zoo._runtime.session import Session
@@ -16,7 +17,7 @@ from zoo._store.record import Record
 from zoo._store.workspace import Workspace
 from zoo._types.model import Model
 from zoo._types.results import RunResult
-from zoo._types.specs import BackendSpec
+from zoo._types.specs import BackendSpec, ImporterSpec
 from zoo._types.tasks import OnText
 from zoo._worker.worker import WorkerDied
 
@@ -25,12 +26,13 @@ def open_session(
     workspace: Workspace, record: Record, backend: str | None, isolated: bool
 ) -> Session:
     model, choice = intact_model(record, cases=False), backend_for(record.model, backend)
+    outdated = _is_outdated(record)
     try:
         if isolated:
-            return Session(model, str(choice), _IsolatedSession(workspace, model, choice))
+            return Session(model, str(choice), _IsolatedSession(workspace, model, choice, outdated))
         from zoo._runtime.local import LocalSession
 
-        return Session(model, str(choice), LocalSession(model, choice))
+        return Session(model, str(choice), LocalSession(model, choice, outdated))
     except Unavailable as error:
         if backend or model.backend is None:
             raise
@@ -72,6 +74,7 @@ def run_model(
                 request,
                 inputs,
                 output,
+                _is_outdated(record),
             )
         except WorkerDied as death:
             if death.status == "timeout":
@@ -88,17 +91,25 @@ def run_model(
     return result
 
 
+def _is_outdated(record: Record) -> bool:
+    importer = discover().get(ImporterSpec, name := name_of(record.recipe.importer))
+    built_by = record.recipe.revisions.get(f"importer {name}")
+    return importer is not None and built_by not in (None, importer.revision)
+
+
 class _IsolatedSession:
     """A `LocalSession` in a worker. After a crash, the next call loads the model again."""
 
-    def __init__(self, workspace: Workspace, model: Model, backend: Choice[BackendSpec]) -> None:
+    def __init__(
+        self, workspace: Workspace, model: Model, backend: Choice[BackendSpec], outdated: bool
+    ) -> None:
         from zoo._runtime.local import LocalSession
 
         self._worker = workspace.worker()
         self._doing = f"running {model.name} on {backend}"
         self.close = weakref.finalize(self, self._worker.close)
         try:
-            self._session = self._worker.hold(self._doing, LocalSession, model, backend)
+            self._session = self._worker.hold(self._doing, LocalSession, model, backend, outdated)
         except BaseException:
             self.close()
             raise

@@ -19,9 +19,9 @@ from zoo._types.tasks import OnText
 
 
 class LocalSession:
-    def __init__(self, model: Model, backend: Choice[BackendSpec]) -> None:
+    def __init__(self, model: Model, backend: Choice[BackendSpec], outdated: bool) -> None:
         self._loaded = LoadedModel(model, backend)
-        self._predictor = Predictor(model, self._loaded.run, self._loaded.run_unchecked)
+        self._predictor = Predictor(model, self._loaded.run, self._loaded.run_unchecked, outdated)
 
     def run(self, inputs: Mapping[str, Any], graph: str | None = None) -> dict[str, Any]:
         return self._loaded.run(graph, inputs)

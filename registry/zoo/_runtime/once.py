@@ -90,6 +90,7 @@ def run_once(
     request: Request | None,
     inputs: Path | None,
     output: Path | None,
+    outdated: bool,
 ) -> RunResult:
     # A wrong name, shape or setting is told before the wait for the model.
     bound = bind(model.graphs[0], read_npz(inputs)) if inputs else {}
@@ -102,7 +103,8 @@ def run_once(
         arrays = as_arrays(result)
     else:
         kept = KeptOutputs(model, values=output is not None)
-        result, truncated = _answer(model, loaded, *asked, kept)
+        run, step = kept.of_each(loaded.run), kept.of_the_last(loaded.run_unchecked)
+        result, truncated = _answer(Predictor(model, run, step, outdated), *asked, kept)
         arrays = kept.arrays()
     if output is not None:
         output.parent.mkdir(parents=True, exist_ok=True)
@@ -121,9 +123,8 @@ def run_once(
 
 
 def _answer(
-    model: Model, loaded: LoadedModel, task: Task, items: Sequence[Item], kept: KeptOutputs
+    predictor: Predictor, task: Task, items: Sequence[Item], kept: KeptOutputs
 ) -> tuple[Any, list[Cut]]:
-    predictor = Predictor(model, kept.of_each(loaded.run), kept.of_the_last(loaded.run_unchecked))
     answers, truncated = [], []
     for number, item in enumerate(items):
         with collected_cuts() as cuts:

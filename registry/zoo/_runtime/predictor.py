@@ -14,8 +14,10 @@ from zoo._types.tasks import Item, OnText, Run, Task, TaskContext
 class Predictor:
     """Threads can share one. It keeps what the task loads for the model."""
 
-    def __init__(self, model: Model, run: Run, step: Run | None = None) -> None:
-        self.context = TaskContext(model=model, run=run, step=step or run)
+    def __init__(
+        self, model: Model, run: Run, step: Run | None = None, outdated: bool = False
+    ) -> None:
+        self.context = TaskContext(model=model, run=run, step=step or run, outdated=outdated)
 
     def predict(self, *, on_text: OnText | None = None, **asked: Any) -> Any:
         return self.answer(make_request(self.context.model, **asked), on_text)

@@ -37,6 +37,8 @@ class TaskContext:
     """The same without the checks, for a loop that feeds a graph what that graph gave."""
     on_text: OnText | None = None
     """Where someone reads along, it takes an answer that is text piece by piece."""
+    outdated: bool = False
+    """Another revision of its importer built it, which may have stored other files."""
     _loaded: dict[object, Any] = field(default_factory=dict, repr=False)
 
     def once(self, load: Callable[["TaskContext"], Loaded]) -> Loaded:

@@ -13,7 +13,12 @@ from zoo_plugins.tasks.scores import Floats
 from zoo_plugins.tasks.stored_model import INPUTS_HINT, class_names, main_graph, model_config
 from zoo_plugins.tasks.text import graph as text_graph
 from zoo_plugins.tasks.text.sentence_modules import Embedder, Module, embedder, listed_modules
-from zoo_plugins.tasks.text.sentence_settings import Role, SentenceSettings, read_sentence_settings
+from zoo_plugins.tasks.text.sentence_settings import (
+    Role,
+    SentenceSettings,
+    check_is_whole,
+    read_sentence_settings,
+)
 from zoo_plugins.tasks.tokenization.loading import load_tokenizer
 from zoo_plugins.tasks.tokenization.tokenizer import Row, Tokenizer
 from zoo_plugins.tasks.tokenization.vocabularies import VOCABULARY_FILES
@@ -170,6 +175,8 @@ def _opened(context: TaskContext) -> TextModel:
             f"run `zoo import {model.source} --tokenizer SOURCE`, or {INPUTS_HINT}",
         )
     config, sentence = model_config(model), read_sentence_settings(model.assets, model.task)
+    if context.outdated:
+        check_is_whole(model, sentence)
     tokenizer = load_tokenizer(
         model.assets, config, source=model.source, lower_case=sentence.lower_case
     )

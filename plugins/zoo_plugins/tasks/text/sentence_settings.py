@@ -1,5 +1,6 @@
 """How sentence-transformers prepares a model's text and scores its outputs, from its two files."""
 
+import shlex
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -7,8 +8,8 @@ from typing import Any, Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
-from zoo.plugin import ZooError
-from zoo_plugins.tasks.stored_model import INPUTS_HINT, read_json
+from zoo.plugin import Model, ZooError
+from zoo_plugins.tasks.stored_model import INPUTS_HINT, main_graph, read_json
 
 SENTENCE_ENCODER_FILES = tuple(
     f"sentence_{name}_config.json"
@@ -137,6 +138,28 @@ def read_sentence_settings(folder: Path, task: str | None) -> SentenceSettings:
         similarity=whole.similarity_fn_name,
         truncate_dim=whole.truncate_dim,
         activation=whole.activation_fn,
+    )
+
+
+def check_is_whole(model: Model, settings: SentenceSettings) -> None:
+    """For an outdated build: the first release stored no modules, and knew no `CrossEncoder`."""
+    folder = model.assets
+    is_saved = any((folder / name).is_file() for name in (_MODEL_FILE, *SENTENCE_ENCODER_FILES))
+    if not is_saved or (folder / "modules.json").is_file():
+        return
+    pools = any(info.name == "sentence_embedding" for info in main_graph(model).outputs)
+    is_cross_encoder = read_json(folder / _MODEL_FILE).get("model_type") == "CrossEncoder"
+    if is_cross_encoder and model.task == "text-classification":
+        loss = "took this cross-encoder for a plain classifier"
+    elif model.task in _SENTENCE_TASKS and any(settings.prompts.values()):
+        loss = "did not keep whether its prompts are pooled"
+    elif model.task == "sentence-similarity" and not pools:
+        loss = "did not keep its pooling"
+    else:
+        return
+    raise ZooError(
+        f"an earlier zoo imported {model.name}, and {loss}",
+        f"run `zoo import {shlex.quote(model.name)}`",
     )
 
 
