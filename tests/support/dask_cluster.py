@@ -28,7 +28,8 @@ from zoo.plugin import BackendSpec, hookimpl
 @hookimpl
 def zoo_register_backends():
     for name in ("shared", "versioned", os.environ["WORKER_NAME"]):
-        yield BackendSpec(name=name, target=f"vendor:{'Versioned' * (name == 'versioned')}Backend", self_contained=True)
+        target = f"vendor:{'Versioned' * (name == 'versioned')}Backend"
+        yield BackendSpec(name=name, target=target, self_contained=True)
 
 class Backend:
     version = "1"
