@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import sys
 import threading
 from dataclasses import dataclass, field
@@ -126,6 +127,13 @@ def to_hand_down() -> str:
     known = _discovered.get(_setting(), Plugins())
     text = msgspec.json.encode(known._declarations)
     return text.decode() if len(text) < _MOST_TO_HAND_DOWN else "{}"
+
+
+def unguarded_packages() -> frozenset[str]:
+    """Those that the targets of unguarded plugins lie in. It starts no discovery of its own."""
+    known = _discovered.get(_setting(), Plugins())
+    targets = (spec.target for spec in known._specs.values() if spec not in known._guarded)
+    return frozenset(re.split("[.:]", target)[0] for target in targets)
 
 
 def _disabled() -> list[str]:

@@ -42,11 +42,17 @@ class Workspace:
         return [pin for catalog in self.catalogs for pin in catalog.pins.values()]
 
     def worker(self, start: Start = "forked") -> Worker:
-        from zoo._plugins.discovery import HANDED_DOWN, to_hand_down
+        from zoo._plugins.discovery import HANDED_DOWN, to_hand_down, unguarded_packages
         from zoo._worker.worker import Worker
 
         environment = {"ZOO_HOME": str(self.store.home), HANDED_DOWN: to_hand_down()}
-        worker = Worker(self.timeout, environment, start=start, stopped=self.stopped)
+        worker = Worker(
+            self.timeout,
+            environment,
+            start=start,
+            plugins=unguarded_packages(),
+            stopped=self.stopped,
+        )
         self.workers.add(worker)
         return worker
 

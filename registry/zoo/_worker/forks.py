@@ -1,6 +1,6 @@
 """Starting workers by forking a server, so that each does not import onnx or torch anew.
 
-A server only imports: it runs no model and no plugin, and so starts no thread that a fork would
+A server only imports: it runs no model and calls no plugin, and so starts no thread that a fork would
 lose. Each worker is still a process of its own, which nothing outlives.
 """
 
@@ -15,7 +15,7 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
@@ -40,6 +40,8 @@ class Kind(NamedTuple):
 
     module: str
     converts: bool
+    plugins: frozenset[str] = frozenset()
+    """The packages of the plugins that answer for their own faults."""
 
 
 class _Order(NamedTuple):
@@ -78,9 +80,13 @@ def setting_of(environment: Mapping[str, str]) -> object:
     return (*sys.path, *read, *cpus)
 
 
-def learn(setting: object, kind: Kind, modules: Iterable[str]) -> None:
-    """What one worker has imported, the next of its kind finds imported."""
+def learn(setting: object, kind: Kind, modules: Sequence[str]) -> None:
+    """What one worker has imported so far, the next of its kind finds imported."""
     allowed = _LIBRARIES | _FRAMEWORKS if kind.converts else _LIBRARIES
+    harmless = allowed | kind.plugins | sys.stdlib_module_names
+    # A plugin's module may be what imported a library that bears no fork.
+    if all(name.partition(".")[0] in harmless for name in modules):
+        allowed = harmless
     names = dict.fromkeys(name for name in modules if name.partition(".")[0] in allowed)
     _imported[setting, kind] = _imported.get((setting, kind), {}) | names
 

@@ -47,7 +47,9 @@ class _Child(Protocol):
 class Process:
     """`module` is that of the first function that it will run."""
 
-    def __init__(self, environment: Mapping[str, str], start: Start, module: str) -> None:
+    def __init__(
+        self, environment: Mapping[str, str], start: Start, module: str, plugins: frozenset[str]
+    ) -> None:
         self._files = ExitStack()
         try:
             scratch = self._files.enter_context(scratch_folder())
@@ -63,7 +65,9 @@ class Process:
         environment = threads | os.environ | _QUIET_ENVIRONMENT | dict(environment)
         self._setting = forks.setting_of(environment)
         self._forgotten, self._ended = 0, threading.Event()
-        self._kind = None if start == "fresh" else forks.Kind(module, start == "converting")
+        self._kind = (
+            None if start == "fresh" else forks.Kind(module, start == "converting", plugins)
+        )
         (stdin, requests), (replies, stdout), (theirs, lifeline) = os.pipe(), os.pipe(), os.pipe()
         self._requests, from_it = os.fdopen(requests, "wb"), os.fdopen(replies, "rb")
         self._files.callback(os.close, lifeline)
@@ -154,13 +158,15 @@ class Process:
         self._ended.set()
 
     def _read_replies(self, replies: IO[bytes]) -> None:
+        imported: list[str] = []
         with replies:
             try:
                 while True:
                     if (reply := pickle.load(replies))[0] != "imported":
                         self.replies.put(reply)
                     elif self._kind is not None:
-                        forks.learn(self._setting, self._kind, reply[1])
+                        imported += reply[1]
+                        forks.learn(self._setting, self._kind, imported)
             except (EOFError, pickle.UnpicklingError):
                 self.replies.put(None)
             except Exception as error:  # A plugin gave an object that only its worker can make.

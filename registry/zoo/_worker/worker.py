@@ -47,7 +47,8 @@ class Worker:
     """Starts at the first call, and again at the next one after a crash.
 
     If it dies inside a plugin that it has named as a suspect, the call is made again without that
-    plugin. Once `stopped` is set, every call raises `Stopped`.
+    plugin. Once `stopped` is set, every call raises `Stopped`. The packages in `plugins` may be
+    imported before it is forked.
     """
 
     def __init__(
@@ -56,10 +57,11 @@ class Worker:
         environment: Mapping[str, str] | None = None,
         *,
         start: Start = "forked",
+        plugins: frozenset[str] = frozenset(),
         stopped: threading.Event | None = None,
     ) -> None:
         self.timeout = timeout
-        self._environment, self._start = dict(environment or {}), start
+        self._environment, self._start, self._plugins = dict(environment or {}), start, plugins
         self._stopped = stopped or threading.Event()
         self._process: Process | None = None
         self._held: Request | None = None
@@ -148,7 +150,9 @@ class Worker:
     def _exchange(self, doing: str, request: Request) -> tuple[str, Any]:
         if (process := self._process) is None:
             environment = self._environment | {FATAL: json.dumps(self._fatal)}
-            process = self._process = Process(environment, self._start, request.module)
+            process = self._process = Process(
+                environment, self._start, request.module, self._plugins
+            )
             self._check_not_stopped()
         process.send(request)
         while True:

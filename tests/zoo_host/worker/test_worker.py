@@ -104,6 +104,20 @@ def test_a_later_worker_finds_a_library_imported_and_nothing_else_of_an_earlier(
 
 
 @on_linux
+@pytest.mark.parametrize(("imports", "is_kept"), [("json", True), ("its_runtime", False)])
+def test_a_plugins_module_is_kept_unless_it_brings_an_unknown_library(
+    tmp_path, monkeypatch, imports, is_kept
+):
+    (tmp_path / "its_runtime.py").touch()
+    (tmp_path / "acme.py").write_text(f"import {imports}")
+    monkeypatch.syspath_prepend(tmp_path)
+    with Worker(60, plugins=frozenset({"acme"})) as worker:
+        execute(worker, "import acme")
+        worker.close()
+        assert worker.call("asking", eval, f"{LOADED}('acme')") == is_kept
+
+
+@on_linux
 def test_a_forked_worker_has_the_folder_and_the_variables_of_the_moment(tmp_path, monkeypatch):
     for name in ("first", "second"):
         (tmp_path / name).mkdir()
