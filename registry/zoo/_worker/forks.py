@@ -1,7 +1,7 @@
 """Starting workers by forking a server, so that each does not import onnx or torch anew.
 
-A server only imports: it runs no model and calls no plugin, and so starts no thread that a fork would
-lose. Each worker is still a process of its own, which nothing outlives.
+A server only imports: it runs no model and calls no plugin, and so starts no thread that a fork
+would lose. Each worker is still a process of its own, which nothing outlives.
 """
 
 import atexit

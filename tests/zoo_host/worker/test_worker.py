@@ -94,9 +94,9 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="workers are forke
 def test_a_later_worker_finds_a_library_imported_and_nothing_else_of_an_earlier(monkeypatch):
     monkeypatch.setenv("A_SETTING_OF_ITS_OWN", "1")
     with Worker(60) as worker:
-        execute(worker, "import colorsys, numpy; numpy.marked = True")
+        execute(worker, "import yaml, numpy; numpy.marked = True")
     with Worker(60) as worker:
-        assert worker.call("asking", eval, f"{LOADED}('numpy'), {LOADED}('colorsys')") == (
+        assert worker.call("asking", eval, f"{LOADED}('numpy'), {LOADED}('yaml')") == (
             True,
             False,
         )
