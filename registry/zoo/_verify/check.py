@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from zoo._base.errors import Trouble, Unavailable, Unrepeatable, ZooError
-from zoo._plugins.choice import Choice, check_requirements, choose
+from zoo._plugins.choice import Choice, choose
 from zoo._runtime.availability import describe_backend
 from zoo._store.cases import CaseInfo, judge_alike, keep_cases, read_index
 from zoo._types.model import REFERENCE_BACKEND, Accuracy, GraphInfo
@@ -64,7 +64,6 @@ def check(
     from zoo._verify.judge import judge_backend
 
     try:
-        check_requirements(backend.spec)
         doing = f"running the model on {backend}"
         outcome = worker.call(doing, judge_backend, backend, graphs, folder, cases, complete)
     except Unavailable as error:
