@@ -41,7 +41,10 @@ class Backend:
             if b"fatal" in path.read_bytes():
                 with open(os.environ["KILLED"], "x") as file:
                     file.write(os.environ["WORKER_NAME"])
-                os.kill(os.getppid(), signal.SIGKILL)
+                import psutil  # A server that forks workers may stand between the two.
+                above = psutil.Process().parents()
+                dask = next(each for each in above if "zoo._worker" not in str(each.cmdline()))
+                os.kill(dask.pid, signal.SIGKILL)
         return Session(onnxruntime.InferenceSession(str(path)))
 
 class VersionedBackend(Backend):
