@@ -21,6 +21,12 @@ phimoe qwen2 qwen3_5 qwen3_5_moe qwen3_5_moe_text qwen4_exp siglip2 smolvlm step
 """
 """Their repositories name the wrong class, so the model type's own is taken."""
 
+TYPES_WITHOUT_CONFIG = """
+barthez bartpho bert-japanese bertweet byt5 code_llama cpm herbert mbart50 mega mluke myt5 nezha
+nllb phobert qdqbert realm retribert wav2vec2_phoneme
+"""
+"""transformers finds a type's class by way of its configuration class, which these lack."""
+
 SOURCES_AS_SERIALIZED = """
 deepseek-ai/deepseek-r1-distill-llama-* deepseek-ai/deepseek-coder-* allenai/dolma2-tokenizer
 google/umt5-small naver-clova-ix/donut-* salesforce/blip2-opt-* salesforce/blip2-flan-t5-*
@@ -38,7 +44,8 @@ def class_of(settings: Settings, config: Mapping[str, Any], source: str = "") ->
     if any(fnmatchcase(source.lower(), pattern) for pattern in SOURCES_AS_SERIALIZED.split()):
         return AS_SERIALIZED
     if declared is None:
-        return usual_class(config)
+        is_unknown = config.get("model_type") in TYPES_WITHOUT_CONFIG.split()
+        return AS_SERIALIZED if is_unknown else usual_class(config)
     names = (config.get("model_type"), config.get("model_name"))
     is_misnamed = any(name in MISNAMING_TYPES.split() for name in names)
     if registered and (is_misnamed or registered == AS_SERIALIZED):

@@ -110,7 +110,7 @@ def gives_segments(settings: Settings, config: Mapping[str, Any], family: Family
         return "token_type_ids" in settings.options["model_input_names"]
     if family is None or "|" not in family.pair.split():
         return False
-    return class_of(settings, config) != "DistilBert"
+    return class_of(settings, config) not in ("Albert", "DistilBert")
 
 
 def family_of(settings: Settings, config: Mapping[str, Any], source: str = "") -> Family | None:

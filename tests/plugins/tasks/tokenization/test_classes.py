@@ -28,6 +28,8 @@ def test_the_tables_are_those_of_transformers():
     assert theirs == CLASS_BY_TYPE
     assert set(classes.MISNAMING_TYPES.split()) == auto.MODELS_WITH_INCORRECT_HUB_TOKENIZER_CLASS
     assert set(classes.SOURCES_AS_SERIALIZED.split()) == set(auto.MODEL_IDS_TO_TOKENIZERS_BACKEND)
+    with_class = {kind for kind, name in CLASS_BY_TYPE.items() if name != classes.AS_SERIALIZED}
+    assert set(classes.TYPES_WITHOUT_CONFIG.split()) == with_class - set(auto.CONFIG_MAPPING_NAMES)
 
 
 def write_unsplit_tokenizer(folder):
@@ -50,7 +52,7 @@ def write_unsplit_tokenizer(folder):
     "config",
     [
         *({"model_type": kind} for kind in ("qwen3_5", "qwen3_5_text", "qwen3_vl", "qwen2")),
-        *({"model_type": kind} for kind in ("olmo_hybrid", "hyperclovax", "llama", "phi")),
+        *({"model_type": kind} for kind in ("olmo_hybrid", "hyperclovax", "llama", "phi", "mega")),
         {"model_type": "qwen3", "model_name": "molmo"},
     ],
     ids=str,

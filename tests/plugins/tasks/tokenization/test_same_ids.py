@@ -145,9 +145,6 @@ def assert_same_ids(source, stored=None, decodes=True):
     def compare(*texts):
         row, expected = ours.join(*map(ours.codec.encode, texts)), theirs(*texts)
         assert row.ids == expected["input_ids"]
-        # ALBERT is trained on segments, though this release of transformers leaves them out.
-        if type(theirs).__name__ == "AlbertTokenizer":
-            expected = theirs(*texts, return_token_type_ids=True)
         assert row.segments == expected.get("token_type_ids", [0] * len(row.ids))
         if decodes and type(theirs).__name__ in WRITERS:
             for ids in (row.ids, row.ids[::-2]):
