@@ -16,7 +16,10 @@ from zoo_importers._torch.operands import (
     torchs_own,
     unsqueezed,
 )
-from zoo_importers._torch.tensors import END, OpsetTooOld
+from zoo_importers._torch.tensors import END, OpsetTooOld, Tensor, promoted
+
+COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+_NARROW_TYPES = (torch.uint8, torch.int8, torch.int16, torch.int32)
 
 
 def _logical(op_type: str) -> Symbolic:
@@ -64,6 +67,25 @@ def _comparison(name: str) -> Symbolic:
         left, right = (a.shape().op("Concat", a, b, axis=0) for a, b in ((x, y), (y, x)))
         same = (~left.equals(right)).tally(0).equals(0)
         return (same if name == "eq" else ~same).value
+
+    return symbolic
+
+
+def in_tensors_type(compare: Symbolic) -> Symbolic:
+    """torch gives a scalar the type of the tensor beside it, so that 300 is 44 beside bytes."""
+
+    def narrowed(scalar: Tensor, tensor: Tensor) -> Any:
+        is_narrow = tensor.dtype in _NARROW_TYPES and scalar.known_rank == 0
+        if not is_narrow or promoted(tensor, scalar)[1].dtype != tensor.dtype:
+            return scalar.value
+        # The exporter widens both, which suits runtimes that compare no narrow integers.
+        return scalar.to(tensor.dtype).to(scalar.dtype).value
+
+    def symbolic(g: Any, *operands: Any) -> Any:
+        if len(operands) != 2 or any(one.type().kind() != "TensorType" for one in operands):
+            return compare(g, *operands)
+        x, y = (Site(g).present(one) for one in operands)
+        return compare(g, narrowed(x, y), narrowed(y, x))
 
     return symbolic
 

@@ -20,6 +20,9 @@ _ATTRIBUTE_KINDS = {int: "i", list: "i", float: "f", str: "s"}
 _OF_ALL_INPUTS = ("Add", "Mul", "Div", "Concat", "Max", "Min", "Range")
 _OF_FIRST_INPUT = ("Gather", "Slice", "Squeeze", "Unsqueeze", "Reshape", "Identity", "Expand")
 _DEEPEST = 12
+# These can give an empty axis, and those cannot, apart from the batch.
+_CUTTING = ("Slice", "NonZero", "Compress", "Range", "Split", "SplitToSequence", "If", "Loop")
+_NEVER_EMPTY = ("Conv", "ConvTranspose", "MaxPool", "AveragePool")
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,20 @@ class Site:
         elif kind not in _OF_ALL_INPUTS:
             return kind in ("Shape", "Size", "NonZero")
         return depth > 0 and all(self.is_natural(one, depth - 1) for one in inputs)
+
+    def may_be_empty(self, value: Any, axis: int) -> bool:
+        if (size := helper._get_tensor_dim_size(value, axis)) is not None:
+            return bool(size == 0)
+        waiting, seen = [value], set[int]()
+        while waiting:
+            node = waiting.pop().node()
+            kind = node.kind().removeprefix("onnx::")
+            if kind in _CUTTING:
+                return True
+            if kind not in _NEVER_EMPTY:
+                waiting += [one for one in node.inputs() if one.unique() not in seen]
+                seen.update(one.unique() for one in node.inputs())
+        return False
 
     def tensor(self, value: Any) -> Tensor | None:
         if helper._is_packed_list(value):

@@ -16,10 +16,13 @@ from zoo_importers._torch.operands import (
     moved,
     rank_of,
     size_of,
+    tensor_of,
     torchs_own,
     unsqueezed,
 )
-from zoo_importers._torch.tensors import OpsetTooOld
+from zoo_importers._torch.tensors import OpsetTooOld, stacked
+
+_REORDERING = ("t", "transpose", "permute", "movedim", "swapaxes", "numpy_T", "mT")
 
 
 def _permute(g: Any, x: Any, dims: Any) -> Any:
@@ -48,9 +51,47 @@ def _split(g: Any, x: Any, sizes: Any, dim: Any, _outputs: int | None = None) ->
 
 
 def _as_strided(g: Any, x: Any, *layout: Any) -> Any:
-    if g.original_node.inputsAt(0).node().kind()[6:] in ("t", "transpose", "permute", "expand"):
+    has_offset = len(layout) > 2 and not helper._is_none(layout[2])
+    if not _lies_in_order(g.original_node.inputsAt(0), from_start=has_offset):
         raise NotImplementedError("it reads the memory of a tensor that is not contiguous")
     return torchs_own("as_strided")(g, x, *layout)
+
+
+def _lies_in_order(value: Any, *, from_start: bool, is_copied: bool = False) -> bool:
+    """An elementwise operator closes the gaps of its input, but keeps the order of its axes."""
+    node = value.node()
+    name = node.kind().removeprefix("aten::")
+    if name in _REORDERING:
+        return False
+    if name in ("slice", "select", "narrow", "expand") and not is_copied:
+        takes_rows = name != "expand" and node.inputsAt(1).toIValue() == 0
+        step = node.inputsAt(4).toIValue() if name == "slice" else 1
+        if from_start or not takes_rows or step != 1:
+            return False
+    elif _is_elementwise(name):
+        is_copied = True
+    elif name not in ("slice", "select", "narrow", "view", "squeeze", "unsqueeze", "detach", "to"):
+        return True
+    return _lies_in_order(node.inputsAt(0), from_start=from_start, is_copied=is_copied)
+
+
+def _is_elementwise(name: str) -> bool:
+    packet = getattr(torch.ops.aten, name, None) if name != "clone" else None
+    overloads = (getattr(packet, one) for one in packet.overloads()) if packet else ()
+    return any(torch.Tag.pointwise in one.tags for one in overloads)
+
+
+def _stack(*, as_rows: bool) -> Symbolic:
+    """torch's own makes a sequence of one type, and an If that is not valid for vectors."""
+
+    def symbolic(g: Any, tensors: Any) -> Any:
+        listed = helper._unpack_list(tensors) if helper._is_packed_list(tensors) else []
+        parts = [tensor_of(g, one) for one in listed]
+        if not parts or any(part.known_rank is None for part in parts):
+            return torchs_own("vstack" if as_rows else "hstack")(g, tensors)
+        return stacked(parts, as_rows=as_rows).value
+
+    return symbolic
 
 
 def _chunk(g: Any, x: Any, chunks: Any, dim: Any) -> Any:
@@ -168,6 +209,7 @@ REARRANGING: dict[str, Symbolic] = {
     "chunk": _chunk,
     "col2im": _fold,
     "copy": _copy,
+    "hstack": _stack(as_rows=False),
     "index_add": _index_add,
     "movedim": _movedim,
     "mT": lambda g, x: moved(g, x, rank_of(x), -2, -1),
@@ -177,4 +219,5 @@ REARRANGING: dict[str, Symbolic] = {
     "split": _split,
     "squeeze": _squeeze,
     "unfold": _unfold,
+    "vstack": _stack(as_rows=True),
 }

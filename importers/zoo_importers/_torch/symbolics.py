@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.onnx._internal.torchscript_exporter import symbolic_helper as helper
 
-from zoo_importers._torch.arithmetic import ARITHMETIC
+from zoo_importers._torch.arithmetic import ARITHMETIC, COMPARISONS, in_tensors_type
 from zoo_importers._torch.operands import Site, Symbolic, torchs_own
 from zoo_importers._torch.packing import PACKING
 from zoo_importers._torch.rearranging import REARRANGING
@@ -22,7 +22,10 @@ def register_symbolics() -> None:
     # The exporter looks an operator up without the last underscore of its name.
     ruled = {name.removesuffix("_"): rule for name, rule in RULES.items()}
     symbolics = {name: _symbolic(name, rule) for name, rule in ruled.items()}
-    for name, symbolic in (symbolics | ARITHMETIC | REARRANGING | SUBSCRIPTS | PACKING).items():
+    symbolics |= ARITHMETIC | REARRANGING | SUBSCRIPTS | PACKING
+    for name in COMPARISONS:
+        symbolics[name] = in_tensors_type(symbolics.get(name) or torchs_own(name))
+    for name, symbolic in symbolics.items():
         # An opset's own version of an operator would hide one that is registered before it.
         for opset in (_FIRST_OPSET, _FIRST_OPSET + 1):
             torch.onnx.register_custom_op_symbolic(f"aten::{name}", symbolic, opset)

@@ -1,5 +1,6 @@
 """A value of the ONNX graph that either of torch's exporters is building, with its arithmetic."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeAlias
@@ -36,6 +37,9 @@ class Site(Protocol):
 
     def is_natural(self, value: Any) -> bool:
         """Whether it is sure not to be negative, as a size is."""
+
+    def may_be_empty(self, value: Any, axis: int) -> bool:
+        """Whether the axis can have no length, though every axis of the inputs has some."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,6 +216,17 @@ def joined(sizes: Sequence[Tensor]) -> Tensor:
     """A list of sizes, of which the graph computes some."""
     first, *rest = (size.to(torch.int64).flatten() for size in sizes)
     return replace(first.op("Concat", *rest, axis=0), length=len(sizes))
+
+
+def common_type(parts: Sequence[Tensor]) -> DType:
+    return functools.reduce(torch.promote_types, (part.dtype for part in parts))
+
+
+def stacked(parts: Sequence[Tensor], *, as_rows: bool) -> Tensor:
+    """`vstack`, or else `hstack`."""
+    least, dtype = 1 + as_rows, common_type(parts)
+    first, *rest = (part.to(dtype).unsqueeze(*range(least - part.rank)) for part in parts)
+    return first.op("Concat", *rest, axis=int(not as_rows and parts[0].rank > 1))
 
 
 def promoted(*operands: Tensor) -> list[Tensor]:

@@ -10,12 +10,12 @@ import onnx_ir as ir
 import torch
 from onnx_ir.tensor_adapters import TorchTensor, from_torch_dtype, to_torch_dtype
 from onnxscript import opset18
-from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, statically_known_true
 from torch.onnx._internal.exporter._registration import ONNXRegistry
 
 from zoo_importers._torch.rules import RULES, NotConstant, Rule, apply_rule
 from zoo_importers._torch.rules.indexing import by_axis, is_mask
-from zoo_importers._torch.tensors import DType, Tensor, constant, joined
+from zoo_importers._torch.tensors import DType, Tensor, common_type, constant, joined, stacked
 
 OPSET = 18
 
@@ -40,8 +40,68 @@ def translations() -> dict[Any, Callable[..., Any]]:
         overloads = (getattr(packet, overload) for overload in packet.overloads())
         rules |= {one: RULES[name] for one in overloads if _is_functional(one._schema)}
     table = {target: _translation(target, rule, registry) for target, rule in rules.items()}
-    index = torch.ops.aten.index.Tensor
-    return table | {index: _indexing(registry.get_decomps(index)[0].onnx_function)}
+    aten = torch.ops.aten
+    mended = {
+        aten.index.Tensor: _indexing,
+        **dict.fromkeys((aten.stack.default, aten.cat.default), _joining),
+        aten.sort.default: _sorting,
+    }
+    for target, mend in mended.items():
+        owns = (one.onnx_function for one in registry.get_decomps(target) if not one.is_complex)
+        table[target] = mend(next(owns))
+    table[aten.sort.stable] = table[aten.sort.default]
+    table[aten.hstack.default] = _stacking(as_rows=False)
+    table[aten.vstack.default] = _stacking(as_rows=True)
+    return table | {aten.squeeze.dim: _squeeze, aten.squeeze.dims: _squeeze}
+
+
+def _joining(own: Callable[..., Any]) -> Callable[..., Any]:
+    """torch's own leaves tensors of several types as they are."""
+
+    def join(tensors: Sequence[Any], *options: Any, **keywords: Any) -> Any:
+        parts = [part for part in map(_Site(own).tensor, tensors) if part]
+        dtype = common_type(parts)
+        return own([_typed(part, dtype) for part in parts], *options, **keywords)
+
+    return join
+
+
+def _stacking(*, as_rows: bool) -> Callable[..., Any]:
+    def stack(tensors: Sequence[Any]) -> Any:
+        parts = [part for part in map(_Site(stack).tensor, tensors) if part]
+        return stacked(parts, as_rows=as_rows).value
+
+    return stack
+
+
+def _sorting(own: Callable[..., Any]) -> Callable[..., Any]:
+    """TopK takes no truth values."""
+
+    def sort(x: Any, dim: int = -1, descending: bool = False, stable: bool = False) -> Any:
+        if x.dtype != ir.DataType.BOOL:
+            return own(x, dim, descending)
+        keys = _typed(Tensor(_Site(own), x, torch.bool), torch.int32)
+        values, places = own(keys, dim, descending)
+        return opset18.Cast(values, to=ir.DataType.BOOL), places
+
+    return sort
+
+
+def _squeeze(x: Any, dim: Sequence[int]) -> Any:
+    """torch passes over an axis of another length than 1, where Squeeze fails."""
+    axes = ([dim] if isinstance(dim, int) else dim) if len(x.shape) else []
+    if not all(isinstance(x.shape[axis], int) for axis in axes):
+        raise NotImplementedError("`squeeze` of a free axis gives a rank that depends on its size")
+    axes = [axis for axis in axes if x.shape[axis] == 1]
+    whole = Tensor(_Site(_squeeze), x, None)
+    return (whole.op("Squeeze", whole.ints(axes)) if axes else whole.op("Identity")).value
+
+
+def _typed(x: Tensor, dtype: DType) -> Any:
+    """Cast, with the type and shape that torch's own translations read."""
+    value = x.to(dtype).value
+    value.dtype, value.shape = from_torch_dtype(dtype), x.value.shape
+    return value
 
 
 def _indexing(own: Callable[..., Any]) -> Callable[..., Any]:
@@ -99,6 +159,12 @@ def _constant(argument: Any) -> Any:
     return argument
 
 
+def _recorded(value: Any) -> Any:
+    """What the program knows of a value that one of its operators gives."""
+    source = value.producer() and value.producer().meta.get("node")
+    return source.meta.get("val") if source else None
+
+
 @dataclass(frozen=True)
 class _Site:
     _own: Callable[..., Any]
@@ -123,9 +189,18 @@ class _Site:
         return None if argument in (None, -1) else to_torch_dtype(ir.DataType(argument))
 
     def is_natural(self, value: Any) -> bool:
-        source = value.producer() and value.producer().meta.get("node")
-        size = source.meta.get("val") if source else None
+        size = _recorded(value)
         return isinstance(size, torch.SymInt) and bool(statically_known_true(size >= 0))
+
+    def may_be_empty(self, value: Any, axis: int) -> bool:
+        if not torch.is_tensor(tensor := _recorded(value)):
+            return value.producer() is not None or value.shape[axis] == 0
+        size = tensor.shape[axis]
+        if isinstance(size, int):
+            return size == 0
+        # torch reasons as if a free size were 2 or more, and runs it with 1 all the same.
+        least = size.node.expr.subs(dict.fromkeys(size.node.expr.free_symbols, 1))
+        return bool(free_unbacked_symbols(size) or least <= 0)
 
     def tensor(self, argument: Any) -> Tensor | None:
         if argument is None:

@@ -1,5 +1,6 @@
 """A `.pt2`: a program from `torch.export`, with its own example inputs and ranges."""
 
+import operator
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 import onnx_ir as ir
 import torch
+from torch._prims_common import is_contiguous_or_false
 from torch.utils import _pytree as pytree
 from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
@@ -25,6 +27,8 @@ from zoo_importers.torchscript.runner import Example, Runner
 from zoo_importers.torchscript.signature import Signature
 from zoo_importers.torchscript.trees import Slot, Tree, leaves, mapped, slots
 
+_PARTS = ("slice", "select", "narrow", "diagonal", "as_strided")
+
 
 class ExportedSource:
     def __init__(self, path: Path, file: str) -> None:
@@ -35,6 +39,7 @@ class ExportedSource:
             calls = _operator_calls(program)
             for node in calls:
                 check_mode(node.target.name(), _arguments_of(node), file)
+                _check_strided(node, file)
             # Only a program without in-place operators lists the buffers that it changes.
             if any(node.target._schema.is_mutable for node in calls):
                 what = f"what {file} writes in place cannot become an output"
@@ -203,6 +208,27 @@ def _operator_calls(program: Any) -> list[Any]:
 def _arguments_of(node: Any) -> dict[str, Any]:
     names = (argument.name for argument in node.target._schema.arguments)
     return dict(zip(names, node.args, strict=False)) | dict(node.kwargs)
+
+
+def _check_strided(node: Any, file: str) -> None:
+    """A graph has a tensor's values in order, and nothing else of its memory."""
+    if not node.target.name().startswith("aten::as_strided"):
+        return
+    x, has_offset = node.args[0], _arguments_of(node).get("storage_offset") is not None
+    if not is_contiguous_or_false(x.meta["val"]) or (has_offset and _is_part(x)):
+        raise ZooError(
+            f"{file} calls as_strided on a view that is transposed, or is a part of its memory",
+            "call it on `clone(memory_format=torch.contiguous_format)`, with strides for that",
+        )
+
+
+def _is_part(node: Any) -> bool:
+    """Loading forgets where a view starts, so the operators that made it are asked."""
+    if node.target is operator.getitem:
+        return bool(getattr(node.args[0].target, "is_view", False))
+    if not getattr(node.target, "is_view", False):
+        return False
+    return node.target._opname in _PARTS or _is_part(node.args[0])
 
 
 def _is_random(node: Any) -> bool:

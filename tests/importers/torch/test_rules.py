@@ -2,7 +2,10 @@ import pytest
 
 pytest.importorskip("torch")
 
-from support.torch_sweep import ROUTES, differences
+import torch
+
+from support.torch_archives import exported, import_file, noise, traced
+from support.torch_sweep import ROUTES, differences, module_of
 from zoo import ZooError
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")
@@ -50,6 +53,16 @@ F.affine_grid(f.view(3, 3, 4), [3, 1, 2, 4, 5], align_corners=True)
 F.conv1d(f[None], f.view(1, 6, 6)[..., :4], f[0, :1], padding="same", dilation=3)
 F.batch_norm(f.view(2, 3, 6), None, None, f[0, :3], training=True)
 F.instance_norm(f.view(2, 3, 6), f[0, :3], f[1, :3].abs() + 1, use_input_stats=False)
+k.byte() < 300  |  k.byte() > -1  |  k.byte() == 256  |  k.char() >= 200  |  k.byte() != -1
+k > 1.5  |  k.byte() <= 1.5  |  b < 2  |  k.int() < k[3, 0] + 1099511627776
+torch.tensor(300) > k.byte()  |  k.byte() < k.size(0) * 50
+f[:, :0].mean(1)  |  f[:, :0].mean(-1, True)  |  f[:0].mean(-2)  |  f[:, b[2]].exp().mean(1)
+f.sum([])  |  b.sum([], True)  |  f[0, 0].sum(0)  |  f[0, 0].softmax(0)  |  f[0, 0].log_softmax(-1)
+torch.hstack([f[0], f[1]])  |  torch.hstack([f, k])  |  torch.hstack([f[0, 0], f[1]])
+torch.vstack([k, f[0]])  |  torch.stack([k, f])  |  torch.cat([b, k, f], 1)
+f.squeeze(1)  |  f[:1].squeeze(-2)
+b.sort(1)[0]  |  b.sort(dim=0, descending=True, stable=True)[1]
+f.as_strided([2, 2], [1, 2], 1)  |  f[1:].as_strided([2, 2], [1, 2])
 """
 
 
@@ -68,3 +81,34 @@ def test_a_script_compares_shapes_as_a_whole():
 def test_a_setting_that_cannot_be_kept_is_named():
     with pytest.raises(ZooError, match=r"avg_pool2d.*divisor_override"):
         differences(["F.avg_pool2d(f[None], 4, ceil_mode=True, divisor_override=3)"], "trace")
+
+
+@pytest.mark.parametrize("route", ["trace", "pt2"])
+@pytest.mark.parametrize("view", ["f.t()", "(f.t() + 1)", "f[:, 1:]", "f[1:]"])
+def test_the_memory_under_a_view_is_not_read(view, route):
+    with pytest.raises(ZooError, match="as_strided"):
+        differences([f"{view}.as_strided([2, 2], [6, 2], 1)"], route)
+
+
+@pytest.mark.parametrize("route", ["trace", "pt2"])
+def test_gelu_of_infinity_is_that_of_torchs_own_kernel(route):
+    with torch.backends.mkldnn.flags(enabled=False):
+        assert differences(["F.gelu(x)", 'F.gelu(x, approximate="tanh")'], route) == []
+
+
+@pytest.mark.parametrize("save", [traced, exported])
+def test_a_mean_over_a_free_axis_is_checked_only_if_that_can_be_empty(save):
+    free = {"dynamic_shapes": [{1: torch.export.Dim.AUTO}]} if save is exported else {}
+
+    def imported(case):
+        return import_file(save(module_of([case], "f"), noise(3, 5), **free), "f=float32[3,n]")
+
+    (mean,) = imported("f[:, 1:].mean(1)").runtime.run(None, {"f": noise(3, 1).numpy()})
+    assert torch.tensor(mean).isnan().all()
+    assert "Where" not in {node.op_type for node in imported("f.exp().mean(1)").graph.model.graph}
+
+
+def test_a_program_that_squeezes_a_free_axis_is_refused():
+    module, free = module_of(["f.squeeze(1)"], "f"), [{1: torch.export.Dim.AUTO}]
+    with pytest.raises(ZooError, match="`squeeze` of a free axis"):
+        import_file(exported(module, noise(3, 5), dynamic_shapes=free))

@@ -76,8 +76,12 @@ def _widened(x: Tensor, dtype: int | None) -> Tensor:
     return x.to(x.site.dtype(dtype) or (x.dtype if x.is_float else torch.int64))
 
 
-def _sum(x: Tensor, dtype: int | None = None) -> Tensor:
-    return _widened(x, dtype).reduce("ReduceSum", None)
+def _sum(x: Tensor, axes: Any = None, keep: bool | None = None, dtype: int | None = None) -> Any:
+    if keep is None:
+        axes, keep, dtype = None, False, axes
+    if x.known_rank == 0:
+        return _widened(x, dtype)
+    return None if axes else _widened(x, dtype).reduce("ReduceSum", None, keep)
 
 
 def _mean(x: Tensor, axes: Any = None, keep: bool | None = None, dtype: int | None = None) -> Any:
@@ -86,10 +90,14 @@ def _mean(x: Tensor, axes: Any = None, keep: bool | None = None, dtype: int | No
     if x.known_rank == 0:
         return _widened(x, dtype)
     mean = _widened(x, dtype).reduce("ReduceMean", axes, keep)
-    if axes and 0 not in axes:
-        return mean
     # The mean of the rows that a mask picked is NaN if there are none. onnxruntime gives 0.
-    return mean.unless((x.size(0) if axes else x.flatten().size(0)).equals(0), math.nan)
+    if not axes:
+        return mean.unless(x.flatten().size(0).equals(0), math.nan)
+    # A check of every axis would keep normalisations from being fused.
+    for axis in axes:
+        if axis in (0, -(x.known_rank or 0)) or x.site.may_be_empty(x.value, axis):
+            mean = mean.unless(x.size(axis).equals(0), math.nan)
+    return mean
 
 
 def _variance(x: Tensor, axes: Any = None, correction: Any = None, keep: bool = False) -> Tensor:
@@ -133,6 +141,8 @@ def _logsumexp(x: Tensor, axes: Axes, keep: bool = False) -> Tensor | None:
 def _softmax(op_type: str) -> Rule:
     def rule(x: Tensor, axis: int, dtype: int | None = None) -> Tensor | None:
         wanted = x.site.dtype(dtype)
+        if x.known_rank == 0:
+            return x.to(wanted).flatten().op(op_type, axis=0).op("Gather", x.ints(0))
         return None if wanted in (None, x.dtype) else x.to(wanted).op(op_type, axis=axis)
 
     return rule
