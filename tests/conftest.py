@@ -5,6 +5,8 @@ import pytest
 from hypothesis import settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+if "PYTEST_XDIST_WORKER" in os.environ:  # Each core has a test already, and idle threads spin.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 if corpus_folder := os.environ.get("ZOO_TEST_CORPUS"):
     os.environ["ZOO_TEST_CORPUS"] = str(Path(corpus_folder).resolve())
 

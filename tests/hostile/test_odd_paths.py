@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from support.hostile import command, factor_in, finish, stored_factor, write_net
+from support.hostile import command, factor_in, finish, write_net
 from zoo import Zoo, ZooError
 
 EACH_COMMAND = """
@@ -28,7 +28,11 @@ def test_a_model_goes_from_import_to_export(tmp_path):
     said = finish(command(file, target, before=EACH_COMMAND, env=environment, cwd=project))
 
     assert "modèle" in said and "modèle à moi" in (project / "zoo.yaml").read_text("utf-8")
-    assert stored_factor(home, str(file)) == factor_in(target / "model.onnx") == 2
+    assert (
+        factor_in(Zoo(home=home).model(file).graphs[0].path)
+        == factor_in(target / "model.onnx")
+        == 2
+    )
 
 
 def test_a_name_in_another_encoding_is_explained():

@@ -22,6 +22,12 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
     """An empty folder, hidden in `parent` or else private in the system's temporary folder."""
     place = parent or Path(tempfile.gettempdir())
     sweep(place)
+    owner = os.getpid()
+
+    def remove(path: Path) -> None:
+        if os.getpid() == owner:  # A fork of this process leaves it alone when it exits.
+            shutil.rmtree(path, ignore_errors=True)
+
     folder = place / f"{'.' if parent else ''}zoo-{os.urandom(8).hex()}"
     try:
         folder.mkdir(mode=0o777 if parent else 0o700)
@@ -38,9 +44,9 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
             try:
                 yield folder / "work"
             finally:
-                shutil.rmtree(folder / "work", ignore_errors=True)
+                remove(folder / "work")
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        remove(folder)
 
 
 def sweep(parent: Path, names: re.Pattern[str] = _NAME) -> int:

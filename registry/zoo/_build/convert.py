@@ -1,4 +1,4 @@
-"""Converting: a source's files become a folder of ONNX graphs. Runs in a worker."""
+"""The `Reader`, which lives in a worker: it finds a source's files, and converts them to ONNX."""
 
 import shutil
 from collections.abc import Mapping, Sequence

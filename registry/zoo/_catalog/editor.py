@@ -38,6 +38,9 @@ class Document:
         self._lines = re.sub(r"\r\n?", "\n", text).removesuffix("\n").split("\n") if text else []
         self._yaml = _yaml_like("\n".join(self._lines))
         self.root: Any = self._yaml.load("\n".join([*self._lines, ""])) or CommentedMap()
+        for each in nodes_in(self.root):
+            if (anchor := getattr(each, "anchor", None)) is not None:
+                anchor.always_dump = True  # Even one that nothing uses any more.
         self._before = _dumped(self._yaml, self.root) if self.root else []
 
     def text(self) -> str:
@@ -64,6 +67,15 @@ def node(value: Any, *, in_lines: bool = False) -> Any:
     return made
 
 
+def nodes_in(value: Any) -> Iterator[Any]:
+    """In the order of the text. What an alias names comes again where the alias stands."""
+    yield value
+    if isinstance(value, CommentedMap):
+        value = [item for _, item in value.non_merged_items()]
+    for item in value if isinstance(value, list) else ():
+        yield from nodes_in(item)
+
+
 def one_line(value: Any) -> str:
     return " ".join(_dumped(_yaml_like(""), node(value)))
 
@@ -87,6 +99,7 @@ def _dumped(yaml: YAML, root: Any) -> list[str]:
 def _merged(own: Sequence[str], before: Sequence[str], after: Sequence[str]) -> list[str]:
     """`own` with the changes that lead from `before`, its respaced twin, to `after`."""
     stretches = list(_stretches(own, before))
+    own_lines = {first: lines[0] for first, last, lines in stretches if lines and last > first}
     merged: list[str] = []
     for step, start, end, new_start, new_end in _steps(before, after):
         touched = [
@@ -96,15 +109,31 @@ def _merged(own: Sequence[str], before: Sequence[str], after: Sequence[str]) -> 
             for first, last, lines in touched:
                 is_whole = start <= first and last <= end
                 merged += lines if is_whole else before[max(first, start) : min(last, end)]
-        elif start == end:
-            _insert(merged, after[new_start:new_end])
+            continue
+        new = [_reindented(line, before, own_lines, start) for line in after[new_start:new_end]]
+        if start == end:
+            _insert(merged, new)
         else:
             replaced = [line for *_, lines in touched for line in lines]
-            margin = " " * _indent(before[start])
-            merged += _with_comments_of(replaced, after[new_start:new_end], after, margin)
+            margin = " " * _indent(_reindented(before[start], before, own_lines, start))
+            merged += _with_comments_of(replaced, new, after, margin)
     return merged + [
         line for first, _, lines in stretches if first == len(before) for line in lines
     ]
+
+
+def _reindented(line: str, before: Sequence[str], own: Mapping[int, str], at: int) -> str:
+    """Moved as the user has moved its siblings, or else the key that it stands under."""
+    indent = _indent(line)
+    if line.lstrip()[:1] in ("", "#"):
+        return line
+    code = [n for n in own if before[n].lstrip()[:1] not in ("", "#")]
+    above = next((n for n in reversed(code) if n < at and _indent(before[n]) <= indent), None)
+    below = next((n for n in code if n >= at and _indent(before[n]) <= indent), None)
+    siblings = [n for n in (above, below) if n is not None and _indent(before[n]) == indent]
+    if (model := next(iter(siblings), above)) is None:
+        return line
+    return " " * (indent + _indent(own[model]) - _indent(before[model])) + line.lstrip(" ")
 
 
 def _with_comments_of(

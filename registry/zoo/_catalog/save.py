@@ -5,6 +5,7 @@ import os
 import tempfile
 from contextlib import suppress
 from difflib import SequenceMatcher
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from ruamel.yaml.scalarstring import FoldedScalarString, LiteralScalarString
 from zoo._base.addresses import is_masked, masked
 from zoo._base.documents import replace_file
 from zoo._base.errors import ZooError
-from zoo._catalog.editor import Document, node, one_line
+from zoo._catalog.editor import Document, node, nodes_in, one_line
 from zoo._catalog.entry import Entry
 from zoo._catalog.manifest import ENTRY_KEYS, FORMAT, manifest_bytes, parse_manifest
 from zoo._catalog.notation import check_name, format_input
@@ -85,26 +86,31 @@ def _edit(root: Any, entry: Entry, old: Entry | None) -> None:
     models = root["models"]
     name = next((key for key in models if str(key).strip() == entry.name), node(entry.name))
     written = models.get(name)
-    # An alias is the very mapping that it names, which stands earlier and must stay as it is.
-    is_alias = next((key for key in models if models[key] is written), name) != name
-    if old is not None and isinstance(written, dict) and not is_alias:
-        _update(written, _fields(old), fields)
+    # An alias is the very mapping that it names, which stands above and must stay as it is.
+    above = [*_values_before(root, "models"), *_values_before(models, name)]
+    named = set(map(id, nodes_in(above)))
+    if old is not None and isinstance(written, dict) and id(written) not in named:
+        _update(written, _fields(old), fields, named)
     elif old is not None and list(fields) == ["source"]:
         models[name] = node(entry.source)
     else:
         models[name] = node(fields, in_lines=True)
 
 
-def _update(written: Any, old: dict[str, Any], new: dict[str, Any]) -> None:
-    own = dict(written.non_merged_items())
+def _values_before(mapping: Any, key: str) -> list[Any]:
+    return [mapping[each] for each in takewhile(lambda each: each != key, mapping)]
+
+
+def _update(written: Any, old: dict[str, Any], new: dict[str, Any], named: set[int]) -> None:
+    own = {key: value for key, value in written.non_merged_items() if id(value) not in named}
     for key, value in new.items():
         if value == old.get(key):
             continue
         inner = own.get(key)
         if key == "inputs" and isinstance(inner, dict):
-            _update(inner, _by_name(old.get(key, [])), _by_name(value))
+            _update(inner, _by_name(old.get(key, [])), _by_name(value), named)
         elif key == "dims" and isinstance(inner, dict):
-            _update(inner, old.get(key, {}), value)
+            _update(inner, old.get(key, {}), value, named)
         elif isinstance(inner, list) and isinstance(value, list):
             _update_items(inner, old.get(key, []), value)
         else:

@@ -229,7 +229,9 @@ def first_run(model: Model) -> str:
 
     command, task = f"zoo run {shlex.quote(model.name)}", task_spec(model.task)
     kinds = task.takes or task.may_take[:1] if task else ()
-    can_read = has_tokenizer(is_stored) or (task and any(map(is_stored, task.files)))
+    takes_ids = any("int" in info.dtype for info in model.graphs[0].inputs)
+    has_its_files = task is not None and any(map(is_stored, task.files))
+    can_read = has_tokenizer(is_stored) or has_its_files or not takes_ids
     if task is None or ("text" in kinds and not can_read):
         return f"{command} --inputs FILE.npz"
     flags = ["--text"] * len(task.example) if "text" in kinds else []

@@ -85,7 +85,8 @@ def _typed_options(
         try:
             typed[key] = _convert(value, _type_of(parameter, target))
         except msgspec.ValidationError as error:
-            raise UsageError(f"{name} cannot take {key}={value}", str(error)) from error
+            hint = _how_to_write(_type_of(parameter, target)) or str(error)
+            raise UsageError(f"{name} cannot take {key}={value}", hint) from error
     for key, parameter in named.items():
         if parameter.default is parameter.empty and key not in typed:
             raise UsageError(f"{name} needs the option {key}", f"write it as {name}:{key}=VALUE")
@@ -100,6 +101,12 @@ def _type_of(parameter: inspect.Parameter, target: Callable[..., Any]) -> Any:
     if parameter.name in hints:
         return hints[parameter.name]
     return type(parameter.default) if isinstance(parameter.default, str | int | float) else Any
+
+
+def _how_to_write(wanted: Any) -> str | None:
+    if typing.get_origin(wanted) is typing.Literal:
+        return f"choose from {', '.join(map(str, typing.get_args(wanted)))}"
+    return "write true or false" if wanted is bool else None
 
 
 def _convert(value: Any, wanted: Any) -> Any:

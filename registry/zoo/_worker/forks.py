@@ -9,6 +9,7 @@ import gc
 import importlib
 import os
 import pickle
+import re
 import select
 import signal
 import socket
@@ -17,6 +18,7 @@ import sys
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from zoo._base.errors import print_traceback
@@ -31,6 +33,8 @@ _LIBRARIES = frozenset(
 _FRAMEWORKS = frozenset({"torch", "transformers"})
 # No library reads these as it is imported, so one server does for all their values.
 _UNREAD = ("ZOO_HOME", "_ZOO_", "PYTEST_CURRENT_TEST", "PWD", "OLDPWD")
+_PROCESS_FILES = ("status", "limits", "cgroup")
+_INHERITED = re.compile(rb"(?m)^(?:Umask|Uid|Gid|Groups|NoNewPrivs|Seccomp|Cpus_allowed):.*")
 _MOST_SERVERS = 4
 _IDLE_SECONDS = 120
 
@@ -74,10 +78,20 @@ _turn = threading.Lock()
 
 
 def setting_of(environment: Mapping[str, str]) -> object:
-    """All that bears on what an import does. One server does for one setting."""
+    """All that bears on what an import does, or that a worker inherits. Each has its own server."""
     read = sorted(pair for pair in environment.items() if not pair[0].startswith(_UNREAD))
-    cpus = os.sched_getaffinity(0) if sys.platform == "linux" else ()
-    return (*sys.path, *read, *cpus)
+    return (*sys.path, *read, *_inherited())
+
+
+def _inherited() -> Sequence[object]:
+    """The umask, user, CPUs, limits, cgroup and niceness of this process, as they are now."""
+    if sys.platform != "linux":
+        return ()
+    try:
+        status, *others = (Path("/proc/self", name).read_bytes() for name in _PROCESS_FILES)
+    except OSError:
+        return [object()]  # Nothing shows that a server is still like this process.
+    return [*_INHERITED.findall(status), *others, os.getpriority(os.PRIO_PROCESS, 0)]
 
 
 def learn(setting: object, kind: Kind, modules: Sequence[str]) -> None:
@@ -163,8 +177,14 @@ def _end_servers() -> None:
         server.process.wait()
 
 
+def _leave_the_parents_servers() -> None:
+    global _turn
+    _servers.clear()
+    _turn = threading.Lock()
+
+
 if sys.platform == "linux":
-    os.register_at_fork(after_in_child=_servers.clear)
+    os.register_at_fork(after_in_child=_leave_the_parents_servers)
 
 
 def _serve_orders() -> NoReturn:

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Generic, Literal, Self, TypeVar, TypeVarTuple
+from weakref import WeakSet
 
 from zoo._base.errors import BUG_HINT, SPACE_HINT, Trouble, ZooError, trouble_in
 from zoo._base.events import emit, warn
@@ -68,6 +69,7 @@ class Worker:
         self._suspect = ""
         self._fatal: dict[str, str] = {}
         self._turn = threading.Lock()
+        _workers.add(self)
 
     def call(self, doing: str, function: Callable[[*Ts], R], /, *arguments: *Ts) -> R:
         """Run a module's function. `doing` opens the error if it fails: "converting the model"."""
@@ -214,6 +216,24 @@ class StandingWorker:
 
     def close(self) -> None:
         self._worker.close()
+
+
+_workers: WeakSet[Worker] = WeakSet()
+_parents: list[Process] = []
+
+
+def _leave_the_parents_processes() -> None:
+    """After a fork, as by `multiprocessing`, each worker starts a process of its own."""
+    for worker in _workers:
+        if worker._process is not None:
+            _parents.append(
+                worker._process
+            )  # Its pipes' locks may be held by threads that are gone.
+        worker._process, worker._turn = None, threading.Lock()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_leave_the_parents_processes)
 
 
 def tell_of_failure(title: str, cause: str) -> None:

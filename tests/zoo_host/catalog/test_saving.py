@@ -142,6 +142,32 @@ def test_a_change_that_would_reach_another_entry_is_refused(path):
     }
 
 
+@pytest.mark.parametrize(
+    ("head", "indent"),
+    [("models:\n  b:\n", 6), ("models:\n    b:\n", 6), ("  models:\n    b:\n", 6)],
+)
+def test_uneven_indentation_is_followed(path, head, indent):
+    text = f"{head}{' ' * indent}source: s\n"
+    assert changed(path, text, "b", task="t") == f"{text}{' ' * indent}task: t\n"
+    assert changed(path, text, "b", source="u") == text.replace(": s", ": u")
+    save_entry(path, NEW)
+    assert path.read_text().startswith(text.replace(": s", ": u"))
+    assert read_manifest(path)["new"] == NEW
+
+
+@pytest.mark.parametrize(
+    ("head", "alias"),
+    [
+        ("models:\n  a: &c {source: s}\n", "*c"),
+        ("common: &c {source: s}\nmodels:\n", "*c"),
+        ("x-dims: &c {n: 1}\nmodels:\n", "{source: s, dims: *c}"),
+    ],
+)
+def test_what_an_alias_names_stays_as_it_is(path, head, alias):
+    assert changed(path, f"{head}  b: {alias}\n", "b", dims={"n": 2}).startswith(head)
+    assert read_manifest(path)["b"].dims == {"n": 2}
+
+
 def test_a_broken_file_is_left_alone(path):
     path.write_text("models:\n  a:\n    sorce: x\n")
     with pytest.raises(ZooError, match="line 3"):

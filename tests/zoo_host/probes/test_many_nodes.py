@@ -12,7 +12,7 @@ NODES = 300
 @pytest.fixture
 def report(tmp_path, monkeypatch):
     """The result, the blamed nodes by operator, and the size of each graph that was loaded."""
-    install_faulty_backend(tmp_path / "site", monkeypatch)
+    install_faulty_backend(monkeypatch)
     monkeypatch.setenv("FAULTY_LOG", str(log := tmp_path / "loads"))
 
     def run(step, backend):

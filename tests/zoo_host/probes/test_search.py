@@ -1,6 +1,7 @@
 """The search for a fix, as `zoo coverage report` and `zoo export --for` show it."""
 
 import shlex
+import sys
 
 import numpy as np
 import onnx
@@ -67,8 +68,9 @@ def test_without_a_fix_it_names_what_is_in_the_way_and_writes_nothing(fused, tmp
     assert not list(tmp_path.glob(".zoo-*"))
 
 
-def test_a_pass_that_removes_the_blocker_but_changes_the_numbers_is_no_fix(tmp_path):
-    environment = install_plugin(
+def test_a_pass_that_removes_the_blocker_but_changes_the_numbers_is_no_fix(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", [str(tmp_path / "site"), *sys.path])
+    install_plugin(
         tmp_path / "site",
         "careless",
         """
@@ -88,7 +90,7 @@ def test_a_pass_that_removes_the_blocker_but_changes_the_numbers_is_no_fix(tmp_p
         """,
     )
     path = save(parse("g (float[4] x) => (float[4] y) { y = Sin (x) }"), tmp_path / "m.onnx")
-    done = zoo("coverage", "report", path, "--backend=faulty:refuse=Sin", "--json", env=environment)
+    done = zoo("coverage", "report", path, "--backend=faulty:refuse=Sin", "--json")
     assert "trying sin-as-tanh" in done.err
     assert done.json["models"][0]["results"]["faulty:refuse=Sin"]["fix"] is None
 

@@ -94,9 +94,9 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="workers are forke
 def test_a_later_worker_finds_a_library_imported_and_nothing_else_of_an_earlier(monkeypatch):
     monkeypatch.setenv("A_SETTING_OF_ITS_OWN", "1")
     with Worker(60) as worker:
-        execute(worker, "import yaml, numpy; numpy.marked = True")
+        execute(worker, "import pygments, numpy; numpy.marked = True")
     with Worker(60) as worker:
-        assert worker.call("asking", eval, f"{LOADED}('numpy'), {LOADED}('yaml')") == (
+        assert worker.call("asking", eval, f"{LOADED}('numpy'), {LOADED}('pygments')") == (
             True,
             False,
         )
@@ -125,6 +125,38 @@ def test_a_forked_worker_has_the_folder_and_the_variables_of_the_moment(tmp_path
         with Worker(60, {"ZOO_HOME": name}) as worker:
             assert worker.call("asking", os.getcwd) == str(tmp_path / name)
             assert worker.call("asking", os.getenv, "ZOO_HOME") == name
+
+
+@on_linux
+def test_a_forked_worker_has_the_umask_and_the_limits_of_the_moment():
+    import resource
+
+    def inherited():
+        with Worker(60) as worker:
+            limit = worker.call("asking", resource.getrlimit, resource.RLIMIT_NOFILE)
+            return worker.call("asking", os.umask, 0), limit
+
+    inherited()
+    umask, usual = os.umask(0o077), resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (usual[0] - 1, usual[1]))
+    try:
+        assert inherited() == (0o077, (usual[0] - 1, usual[1]))
+    finally:
+        os.umask(umask)
+        resource.setrlimit(resource.RLIMIT_NOFILE, usual)
+
+
+@on_linux
+def test_a_fork_of_the_caller_leaves_its_worker_alone(worker):
+    pid = worker.call("asking", os.getpid)
+    if (child := os.fork()) == 0:
+        try:
+            with worker.limited_to(20), worker:
+                os._exit(int(worker.call("asking", os.getpid) == pid))
+        finally:
+            os._exit(2)
+    assert os.waitpid(child, 0)[1] == 0
+    assert worker.call("asking", os.getpid) == pid
 
 
 @on_linux

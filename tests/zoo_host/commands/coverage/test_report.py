@@ -66,7 +66,7 @@ def test_results_are_cached_until_the_backend_changes(tanh, tmp_path, monkeypatc
     first = Zoo().coverage([model], backends=["faulty"])
     log.unlink()
     assert Zoo().coverage([model], backends=["faulty"]) == first
-    assert not log.exists()
+    assert log.read_text() == "1\n"  # Only the graph that shows that it starts, and its version.
     monkeypatch.setenv("FAULTY_VERSION", "2")
     monkeypatch.setenv("FAULTY_FAULT", "skew=Tanh")
     upgraded = Zoo().coverage([model], backends=["faulty"])

@@ -1,6 +1,7 @@
 """`zoo diff`, on backends whose faults are planted."""
 
 import math
+import sys
 
 import numpy as np
 import onnx
@@ -86,7 +87,8 @@ def test_against_names_the_other_side(tmp_path):
     assert not Zoo().diff(path, backend=f"{skewed},newest=30", against=skewed).diverged
 
 
-def test_a_wrong_fusion_is_a_fault_though_each_node_is_right_alone(tmp_path):
+def test_a_wrong_fusion_is_a_fault_though_each_node_is_right_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", [str(tmp_path / "site"), *sys.path])
     install_plugin(
         tmp_path / "site",
         "fusing_backend",
