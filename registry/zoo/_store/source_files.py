@@ -7,7 +7,7 @@ is kept under their inodes and times, and the names beside them.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -33,7 +33,8 @@ def source_files(record: Record) -> list[Path]:
 
 def is_at_hand(record: Record | Summary, entry: Entry) -> bool:
     source = Path(entry.source)
-    return source.is_absolute() and (source.is_file() or _has_all(source, record))
+    is_there = source.is_absolute() and _is_there(source, record.recipe.files)
+    return is_there and (source.is_file() or _has_all(source, record))
 
 
 def change_in_source(workspace: Workspace, record: Record | Summary, entry: Entry) -> str | None:
@@ -60,7 +61,7 @@ def remember_source(store: Store, record: Record, read_since_ns: int) -> None:
 def is_as_read(store: Store, record: Record) -> bool:
     """Whether an import would find in its sources, all of them local, what the last one found."""
     sources = (record.entry.source, record.entry.tokenizer)
-    is_local = all(Path(text).is_absolute() for text in sources if text)
+    is_local = len(list(_local_sources(record, record.entry))) == sum(map(bool, sources))
     return is_local and _note_path(store, record, _whole_state(record)).exists()
 
 
@@ -154,8 +155,14 @@ def _local_sources(
 ) -> Iterator[tuple[Path, Mapping[str, str]]]:
     recipe = record.recipe
     for text, hashes in ((entry.source, recipe.files), (entry.tokenizer, recipe.tokenizer_files)):
-        if text and os.path.isabs(text):  # noqa: PTH117
-            yield Path(text), hashes
+        if text and (source := Path(text)).is_absolute() and _is_there(source, hashes):
+            yield source, hashes
+
+
+def _is_there(source: Path, names: Iterable[str]) -> bool:
+    """Some formats name a model by the prefix of its files, which is no path itself."""
+    prefixed = (source.parent / name for name in names if name.startswith(f"{source.name}-"))
+    return source.exists() or any(map(Path.exists, prefixed))
 
 
 def _root_of(source: Path) -> Path:
@@ -201,4 +208,4 @@ def _write(note: Path, change: str) -> None:
         if change:
             replace_file(note, change.encode(errors="replace"))
         else:
-            note.touch()
+            note.write_bytes(b"")

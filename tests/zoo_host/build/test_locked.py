@@ -5,10 +5,12 @@ import shutil
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from support.command_line import zoo
 from support.importing import factor_of, no_workers, scaling, serving, stored_files, write_scaling
 from zoo import VerificationError, Zoo, ZooError
+from zoo._build.pins import differing_files
 from zoo._catalog.lock import read_lock, write_lock
 from zoo._commands import lock
 
@@ -186,3 +188,10 @@ def test_a_pin_that_another_command_wrote_meanwhile_is_kept(monkeypatch):
     monkeypatch.setattr(lock, "_pin", pin_while_another_does)
     Zoo().lock("own")
     assert read_lock(path) == both
+
+
+def test_a_pin_of_the_first_release_may_lack_only_a_sentence_models_settings():
+    pin = read_lock(Path("zoo.lock"))["own"]
+    found = pin.files | dict.fromkeys(["modules.json", "1_Pooling/config.json", "vocab.txt"], "0")
+    assert differing_files(pin, found) == ["modules.json", "1_Pooling/config.json", "vocab.txt"]
+    assert differing_files(replace(pin, importer_revision=None), found) == ["vocab.txt"]

@@ -89,6 +89,7 @@ def test_a_file_that_was_only_touched_or_is_gone_changes_nothing():
     Path("net/notes.md").write_text("better soon")
     assert factor_of(Zoo().model("net")) == 2
     shutil.rmtree(source)
+    write_scaling("model.onnx", 7)  # A stranger beside where the folder was.
     assert factor_of(Zoo().model("net")) == 2
 
 
