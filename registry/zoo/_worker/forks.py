@@ -169,12 +169,16 @@ class _Server:
         self._socket.close()
         threading.Thread(target=self.process.wait, daemon=True).start()
 
+    def end(self) -> None:
+        self._socket.close()
+        self.process.kill()
+        self.process.wait()
+
 
 @atexit.register
 def _end_servers() -> None:
     for server in _servers.values():
-        server.process.kill()
-        server.process.wait()
+        server.end()
 
 
 def _leave_the_parents_servers() -> None:
