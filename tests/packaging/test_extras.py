@@ -67,7 +67,7 @@ def test_coreml(installed):
 def test_audio(installed):
     installation = installed("audio")
     installation.install("pytest", "hypothesis")
-    tests = ROOT / "tests/zoo_host/tasks/sound/test_reading.py"
+    tests = ROOT / "tests/plugins/tasks/sound/test_reading.py"
     assert "skipped" not in installation.pytest(tests)
 
 

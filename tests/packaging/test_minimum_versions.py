@@ -12,8 +12,8 @@ SLICE = [
     "zoo_host/catalog/test_saving.py",
     "zoo_host/cli/test_terminal.py",
     "zoo_host/report/test_baseline.py",
-    "zoo_host/tasks/pictures/test_reading.py",
-    "zoo_host/tasks/tokenizing/test_loading.py",
+    "plugins/tasks/pictures/test_reading.py",
+    "plugins/tasks/tokenization/test_loading.py",
     "zoo_host/verify/test_compare.py",
 ]
 
