@@ -19,6 +19,7 @@ from harness import ROOT, ZOO, Cost, medians, prepare, report, timed
 from msgspec import structs
 
 from zoo._base.documents import write_document
+from zoo._catalog.catalog import Catalog
 from zoo._catalog.lock import read_lock, write_lock
 from zoo._store.record import Record
 from zoo._store.store import Store
@@ -84,11 +85,18 @@ def write_zoo(count: int, record: Record | None) -> Path:
     pins = list(read_lock(ROOT / "zoo.lock").values())
     write_lock(folder / "zoo.lock", {name: pins[n % len(pins)] for n, name in enumerate(sources)})
     if record is not None:
-        store = Store(folder / "store")
+        project = Catalog(folder / "zoo.yaml")
+        store = Store(folder / "store", project)
         for number, (name, source) in enumerate(sources.items()):
             labels = tuple(f"the class numbered {n}" for n in range(0 if number % 3 else 1000))
-            model = structs.replace(record.model, name=name, source=source, labels=labels)
-            write_document(store._record_path(name), structs.replace(record, model=model))
+            pin = project.pins[name]
+            model = structs.replace(
+                record.model, name=name, source=source, labels=labels, revision=pin.revision
+            )
+            stored = store.claimed(
+                structs.replace(record, model=model, entry=project.entries[name])
+            )
+            write_document(store._record_path(name, project.id), stored)
     return folder
 
 

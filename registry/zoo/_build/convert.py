@@ -24,6 +24,7 @@ from zoo._plugins.importers import (
 )
 from zoo._plugins.sources import Located
 from zoo._plugins.tasks import check_spelling, task_spec
+from zoo._store.disk import flush_ahead
 from zoo._store.integrity import contents_of
 from zoo._store.record import StoredFile
 from zoo._types.backends import Session
@@ -145,6 +146,7 @@ class Reader:
             # The evaluator cannot vouch for the conversion that this file once came from.
             if unproven := any(map(is_unproven, self.bundle())):
                 note("this is the export of an unverified model, and its io.npz proves nothing")
+            flush_ahead(folder)  # The disk works while the CPU hashes.
             progress(f"hashing {self._entry.name}")
             contents = contents_of(folder)
         return Converted(

@@ -1,11 +1,12 @@
 """The project's zoo.yaml and the built-in one, each with its lock."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
 from zoo._base.errors import ZooError
 from zoo._catalog.entry import Entry
-from zoo._catalog.lock import Pin, read_lock
+from zoo._catalog.lock import Pin, PinnedFiles, read_lock, read_pinned_files
 from zoo._catalog.manifest import read_manifest
 
 MANIFEST_NAME = "zoo.yaml"
@@ -37,6 +38,10 @@ class Catalog:
     @cached_property
     def pins(self) -> dict[str, Pin]:
         return read_lock(self.lock_path)
+
+    @cached_property
+    def pinned_files(self) -> Mapping[str, PinnedFiles | Pin]:
+        return read_pinned_files(self.lock_path)
 
     def including(self, entry: Entry) -> "Catalog":
         """As it will be once this entry is saved."""

@@ -1,5 +1,7 @@
 """zoo.lock: each entry's revision and file hashes, with a sample of what the original computed."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
@@ -89,6 +91,26 @@ class Pin(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class _Lock(Struct, kw_only=True):
     format: int = FORMAT
     models: dict[str, Pin] = {}
+
+
+class PinnedFiles(Struct, frozen=True):
+    """The part of a pin that `zoo list` needs. Its values take far longer to read."""
+
+    revision: str
+    files: dict[str, str]
+    tokenizer_files: dict[str, str] = {}
+
+
+class _LockedFiles(Struct):
+    models: dict[str, PinnedFiles] = {}
+
+
+def read_pinned_files(path: Path) -> Mapping[str, PinnedFiles | Pin]:
+    """If the file is at fault, `read_lock` says how."""
+    with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        content = read_at_most(path, MAX_MEGABYTES, "a zoo.lock", _MEND) if path.is_file() else b""
+        return msgspec.json.decode(content, type=_LockedFiles).models
+    return read_lock(path)
 
 
 def changed_keys(pin: Pin, requested: Requested) -> list[str]:

@@ -146,19 +146,19 @@ def _as_found_from(project: Catalog, entry: Entry, record: Record | Summary) -> 
 
 
 def _pin_has_moved(record: Record | Summary, entry: Entry, project: Catalog) -> bool:
-    pin, recipe = project.pins.get(entry.name), record.recipe
-    if pin is None:
+    pinned, recipe = project.pinned_files.get(entry.name), record.recipe
+    if pinned is None:
         return False
-    is_same = pin.revision == record.model.revision or pin.files == recipe.files
-    if is_same and pin.tokenizer_files == recipe.tokenizer_files:
+    is_same = pinned.revision == record.model.revision or pinned.files == recipe.files
+    if is_same and pinned.tokenizer_files == recipe.tokenizer_files:
         return False
-
     from zoo._catalog.sources import sourced
 
     try:
         listed = sourced(entry, project.folder)
     except ZooError:
         return False
+    pin = project.pins[entry.name]
     # A pin that is stale itself says nothing, and nor does one that a flag has set aside.
     outcome = {
         "revision": pin.revision,
