@@ -219,12 +219,10 @@ class Diagnosis:
         return self._probes[key]
 
     def _inventory(self, graph: GraphInfo) -> Inventory:
-        from zoo._probes.sites import take_inventory
-
         for probes in self._probes.values():
             if isinstance(probes, Probes) and probes.graph == graph:
                 return probes.inventory()
-        return self._worker.call("listing the operators", take_inventory, graph)
+        return self._worker.call("listing the operators", _take_inventory, graph)
 
     @cached_property
     def _whole(self) -> Probe:
@@ -247,3 +245,11 @@ def _titles(operators: Sequence[OperatorCoverage]) -> str:
     titles = ", ".join(dict.fromkeys(operator.title for operator in operators))
     standard = all(operator.domain == "ai.onnx" for operator in operators)
     return f"{titles} at opset {operators[0].opset}" if standard else titles
+
+
+def _take_inventory(graph: GraphInfo) -> Inventory:
+    """Runs in a worker. A report with no blocker is thus spared importing onnx-ir itself."""
+    from zoo._graph.files import load_graph
+    from zoo._probes.sites import inventory_of, survey
+
+    return inventory_of(graph.name, survey(load_graph(Path(graph.path)))[1])

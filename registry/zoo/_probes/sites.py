@@ -5,19 +5,16 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
 from zoo._base.errors import ZooError
 from zoo._graph.cuts import cut, free_values
-from zoo._graph.files import load_graph
 from zoo._graph.queries import subgraphs_of
 from zoo._probes.probe import Inventory, NodeInfo
 from zoo._probes.value_types import fill_types, name_of_type, type_from_inputs
 from zoo._report.report import OperatorCoverage, OperatorTypes
-from zoo._types.model import GraphInfo
 
 MAX_NODES = 1_000_000
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
@@ -86,11 +83,6 @@ def survey(model: ir.Model) -> tuple[Body, list[Site]]:
 
 
 @rare_collections()
-def take_inventory(graph: GraphInfo) -> Inventory:
-    """Runs in a worker."""
-    return inventory_of(graph.name, survey(load_graph(Path(graph.path)))[1])
-
-
 def inventory_of(graph: str, sites: Sequence[Site]) -> Inventory:
     keys = [operator_key(site) for site in sites]
     counts = Counter(keys)

@@ -74,10 +74,13 @@ def _results(station: Station, backends: Sequence[InstalledBackend]) -> list[lis
 def _written(
     station: Station, cache: ResultCache, folder: Path
 ) -> list[tuple[OperatorCoverage, Probe]]:
-    from zoo._probes.probe_files import write_watch_list
-
-    probes = list(
-        station.worker.call("making the watch list", write_watch_list, folder / "watch-list")
-    )
+    probes = station.worker.call("making the watch list", _write, folder / "watch-list")
     cache.put(_KEY, [operator for operator, _ in probes])
     return probes
+
+
+def _write(folder: Path) -> list[tuple[OperatorCoverage, Probe]]:
+    """Runs in a worker, which alone has to import onnx-ir for it."""
+    from zoo._probes.probe_files import write_watch_list
+
+    return write_watch_list(folder)
