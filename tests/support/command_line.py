@@ -27,15 +27,15 @@ class Finished:
         return json.loads(self.out)
 
 
-def zoo(*arguments, cwd=None, env=None, expect=0, apart=False):
+def zoo(*arguments, cwd=None, env=None, expect=0):
     """Run a command. `expect` is its exit code, or None for any.
 
-    It runs in this process, whose workers start warm. It gets a process of its own with `apart`,
-    and where `env` has a variable that Python reads only as it starts.
+    It runs in this process, whose workers start warm. It gets a process of its own where
+    `env` has a variable that Python reads only as it starts.
     """
     arguments, env = [str(argument) for argument in arguments], env or {}
     paths = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    is_apart = apart or any(path not in sys.path for path in paths if path)
+    is_apart = any(path not in sys.path for path in paths if path)
     is_apart = is_apart or any(name.startswith(("PYTHON", "LC_", "LANG")) for name in env)
     done = (_run_apart if is_apart else _run_here)(arguments, cwd, env)
     assert "Traceback" not in done.err, done.err

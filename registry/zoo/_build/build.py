@@ -153,7 +153,7 @@ def _proven_before_rounding(
         if to_run < 0 or (not to_run and met and start.entry.dims == entry.dims):
             return start
     draft = transform(workspace, order, start, entry, folder / "model")
-    if not job.rounding():
+    if draft is not start and not job.rounding():  # A conversion is being flushed already.
         flush_ahead(Path(draft.model.path))
     record = verify(workspace, order, draft, start, folder / "cases")
     if not rounds_a_parent:

@@ -55,14 +55,16 @@ def remember_source(store: Store, record: Record, read_since_ns: int) -> None:
     changes = (each[-1] for each in state.values() if isinstance(each, tuple))
     if state and all(time < read_since_ns for time in changes):
         _write(_note_path(store, record, state), "")
-        _write(_note_path(store, record, _whole_state(record)), "")
+        _write(_note_path(store, record, state | _names_beside(record)), "")
 
 
 def is_as_read(store: Store, record: Record) -> bool:
     """Whether an import would find in its sources, all of them local, what the last one found."""
     sources = (record.entry.source, record.entry.tokenizer)
     is_local = len(list(_local_sources(record, record.entry))) == sum(map(bool, sources))
-    return is_local and _note_path(store, record, _whole_state(record)).exists()
+    if not is_local:
+        return False
+    return _note_path(store, record, _state(record, record.entry) | _names_beside(record)).exists()
 
 
 _State = dict[str, tuple[int, int, int, int] | list[str]]
@@ -87,9 +89,9 @@ def _state(record: Record | Summary, entry: Entry) -> _State:
     return state
 
 
-def _whole_state(record: Record) -> _State:
-    """With every name beside the files, since a new one may be test data."""
-    state = _state(record, record.entry)
+def _names_beside(record: Record) -> _State:
+    """All of them, since for an import a new one may be test data."""
+    state: _State = {}
     for source, _ in _local_sources(record, record.entry):
         with suppress(OSError):
             state[f"beside {source}"] = sorted(os.listdir(_root_of(source)))  # noqa: PTH208

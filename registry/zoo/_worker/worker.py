@@ -226,9 +226,8 @@ def _leave_the_parents_processes() -> None:
     """After a fork, as by `multiprocessing`, each worker starts a process of its own."""
     for worker in _workers:
         if worker._process is not None:
-            _parents.append(
-                worker._process
-            )  # Its pipes' locks may be held by threads that are gone.
+            # It is kept, since threads that are gone may hold the locks of its pipes.
+            _parents.append(worker._process)
         worker._process, worker._turn = None, threading.Lock()
 
 
