@@ -33,6 +33,8 @@ class Entry(Struct, frozen=True, kw_only=True):
     passes: tuple[str, ...] = ()
     dtype: str | None = None
     bundle: str | None = None
+    data: str | None = None
+    floor: float | None = None
     tokenizer: str | None = None
     trust: bool = False
     backends: tuple[str, ...] = ()

@@ -48,6 +48,7 @@ def sourced(entry: Entry, base: Path) -> Sourced:
         file=requested.file,
         tokenizer=spelled,
         bundle=entry.bundle and str(base / Path(entry.bundle).expanduser()),
+        data=entry.data and str(base / Path(entry.data).expanduser()),
     )
     return Sourced(
         entry=anywhere,

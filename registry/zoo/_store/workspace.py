@@ -1,13 +1,15 @@
-"""What one command works with: the catalogues, the store and a time limit."""
+"""What one command works with: the catalogues, the store, a time limit and its data."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 from zoo._catalog.catalog import Catalog
+from zoo._catalog.entry import Entry
 from zoo._catalog.lock import Pin
 from zoo._store.store import Store
 
@@ -22,6 +24,8 @@ class Workspace:
     builtin: Catalog
     store: Store
     timeout: float
+    data: Path | None = None
+    """The command's `--data`, as a file or folder that a worker can read."""
     stopped: Event = field(default_factory=Event)
     workers: WeakSet[Worker] = field(default_factory=WeakSet)
 
@@ -37,6 +41,10 @@ class Workspace:
     def listed(self) -> Catalog:
         """The catalogue that `zoo list` and `--all` mean."""
         return self.project or self.builtin
+
+    def data_for(self, entry: Entry) -> Path | None:
+        """The user's real inputs for a model: the command's, or else its entry's."""
+        return self.data or (Path(entry.data) if entry.data else None)
 
     def pins(self) -> list[Pin]:
         return [pin for catalog in self.catalogs for pin in catalog.pins.values()]

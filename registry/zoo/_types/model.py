@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from zoo._base.errors import UsageError
 
-VerificationStatus = Literal["verified", "approximate", "unverified", "failed"]
+VerificationStatus = Literal["verified", "partial", "approximate", "unverified", "failed"]
 
 DEFAULT_BACKEND = "onnxruntime"
 REFERENCE_BACKEND = "reference"
@@ -89,6 +89,12 @@ class Verification(Struct, frozen=True):
     hint: str | None = None
     accuracy: Accuracy | None = None
     """The figures behind `approximate`."""
+    covers: Literal["graph", "answers"] = "graph"
+    """`answers` where the proof reaches from the text, picture or sound to the answer."""
+    items: int = 0
+    """How many real items gave the original's answer."""
+    unchecked: tuple[str, ...] = ()
+    """The outputs and branches that nothing compared. An output among them makes it `partial`."""
 
 
 class Model(Struct, frozen=True, kw_only=True):

@@ -71,6 +71,13 @@ class Samples:
     settings: Mapping[str, Any] = field(default_factory=dict)
     """Those to answer them with, such as a limit that keeps the answers short."""
     batches: Sequence[Batch] = ()
+    hard: Sequence[Item] = ()
+    """A few that try the preprocessing: other scripts, odd spacing, too long an input."""
+
+    @property
+    def for_proof(self) -> Sequence[Item]:
+        """The few on which an import is held to the original."""
+        return self.hard or self.items[:4]
 
 
 class Task(Protocol):
