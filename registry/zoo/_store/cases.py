@@ -18,6 +18,9 @@ from zoo._types.model import Accuracy
 
 ValueKind = Literal["tensor", "sequence", "map", "absent"]
 Origin = Literal["original", "bundle", "lock", "published", "evaluator", "backend", "parent"]
+"""Who gave a case's expected values."""
+InputsFrom = Literal["data", "samples", "made-up"]
+"""The user's `--data`, the task's own samples, or neither. A bundle is told by its `Origin`."""
 
 
 class Approximation(Struct, frozen=True, kw_only=True):
@@ -38,6 +41,7 @@ class CaseInfo(Struct, frozen=True, kw_only=True):
     origin: Origin
     reference: str | None
     """What the expected values rest on. None when that is only the model itself."""
+    inputs_from: InputsFrom = "made-up"
     inputs: dict[str, ValueKind]
     outputs: dict[str, ValueKind]
     samples: dict[str, Sample] = {}
@@ -55,10 +59,17 @@ class CaseInfo(Struct, frozen=True, kw_only=True):
 
     @property
     def is_the_users(self) -> bool:
-        """Whether its inputs came from a bundle or from zoo.yaml, and so may be private."""
+        """Whether its inputs came from `--data`, a bundle or zoo.yaml, and so may be private."""
+        if self.inputs_from == "data":
+            return True
         if self.origin == "parent":
             return self.approximation is None or "bundle" in self.approximation.samples
         return self.origin in ("bundle", "published")
+
+    @property
+    def is_real(self) -> bool:
+        """Whether its inputs are what the model is meant for, and not made up."""
+        return self.inputs_from != "made-up" or self.origin in ("bundle", "published")
 
     def fits(self, pins: Mapping[str, int]) -> bool:
         return all(self.dims.get(name, size) == size for name, size in pins.items())

@@ -2,8 +2,9 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import onnx
@@ -15,12 +16,41 @@ from zoo._base.errors import ZooError
 from zoo._base.npz import write_npz
 from zoo._base.scratch import copy_folder
 from zoo._catalog.lock import Sample
-from zoo._store.cases import Approximation, CaseInfo, Origin, ValueKind, read_index, write_index
+from zoo._store.cases import (
+    Approximation,
+    CaseInfo,
+    InputsFrom,
+    Origin,
+    ValueKind,
+    read_index,
+    write_index,
+)
 from zoo._types.model import Accuracy, GraphInfo
 from zoo._verify.bundle_files import UNPROVEN, approximate_comment
 from zoo._verify.tolerance import scales_of_small
 
 Values = Mapping[str, Any]
+
+_UNSTORED = CaseInfo(graph="", folder="", origin="backend", reference=None, inputs={}, outputs={})
+
+
+@dataclass(frozen=True)
+class Case:
+    inputs: Values
+    expected: Values
+    info: CaseInfo = _UNSTORED
+    is_repeat: bool = False
+
+    @classmethod
+    def read(cls, folder: Path, info: CaseInfo, *, is_repeat: bool = False) -> Self:
+        return cls(case_inputs(folder, info), case_outputs(folder, info), info, is_repeat)
+
+    @property
+    def where(self) -> str:
+        arrays = ((k, v) for k, v in self.inputs.items() if isinstance(v, np.ndarray))
+        sizes = [f"{dim}={size}" for dim, size in self.info.dims.items()]
+        sizes = sizes or [f"{name}{list(array.shape)}" for name, array in arrays][:3]
+        return f"at {', '.join(sizes) or self.info.folder}" + " on a second call" * self.is_repeat
 
 
 def add_case(
@@ -31,6 +61,7 @@ def add_case(
     *,
     origin: Origin,
     reference: str | None,
+    inputs_from: InputsFrom = "made-up",
     samples: Mapping[str, Sample] | None = None,
     computed_by: str | None = None,
     transient: bool = False,
@@ -44,6 +75,7 @@ def add_case(
         folder=name,
         origin=origin,
         reference=reference,
+        inputs_from=inputs_from,
         inputs=_write_values(folder / name, "input", inputs),
         outputs=_write_values(folder / name, "output", outputs),
         samples=dict(samples or {}),

@@ -7,50 +7,24 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 import onnx
-from msgspec.structs import replace
 
 from zoo._base.errors import Unavailable, UsageError, ZooError, trouble_in
 from zoo._plugins.choice import Choice
 from zoo._runtime.backend import Runtime, cause_of, strays_in_words
-from zoo._store.cases import Approximation, CaseInfo, read_index
+from zoo._store.cases import CaseInfo, read_index
 from zoo._types.backends import Session
-from zoo._types.model import Accuracy, GraphInfo
+from zoo._types.model import GraphInfo
 from zoo._types.specs import BackendSpec
-from zoo._verify.accuracy import Tally, cosine, flaw_of
+from zoo._verify.approximation import VariantCases, rounding_explains
 from zoo._verify.branches import twin_giving
-from zoo._verify.case_files import Values, case_inputs, case_outputs, complete_case
+from zoo._verify.case_files import Case as Case
+from zoo._verify.case_files import Values, complete_case
 from zoo._verify.check import Outcome
-from zoo._verify.floors import floor_of, is_coarse
+from zoo._verify.floors import is_coarse
 from zoo._verify.tolerance import Comparison, compare, compare_sample, worst
-
-# Quantising activations turns any rounding into noise as large as the quantisation's own.
-_NOISE_FACTOR, _ROUNDING = 2.0, 0.02
-
-_UNSTORED = CaseInfo(graph="", folder="", origin="backend", reference=None, inputs={}, outputs={})
-
-
-@dataclass(frozen=True)
-class Case:
-    inputs: Values
-    expected: Values
-    info: CaseInfo = _UNSTORED
-    is_repeat: bool = False
-
-    @classmethod
-    def read(cls, folder: Path, info: CaseInfo, *, is_repeat: bool = False) -> Self:
-        return cls(case_inputs(folder, info), case_outputs(folder, info), info, is_repeat)
-
-    @property
-    def where(self) -> str:
-        arrays = ((k, v) for k, v in self.inputs.items() if isinstance(v, np.ndarray))
-        sizes = [f"{dim}={size}" for dim, size in self.info.dims.items()]
-        sizes = sizes or [f"{name}{list(array.shape)}" for name, array in arrays][:3]
-        return f"at {', '.join(sizes) or self.info.folder}" + " on a second call" * self.is_repeat
-
 
 Rule = Callable[[Case, Values], Comparison]
 """How far a session's outputs are from what a case expects, and whether that is too far."""
@@ -103,7 +77,8 @@ def judge_backend(
     runtime = _started(backend)
     precision = runtime.precision if is_coarse(runtime.precision) else None
     outcome = partial(Outcome, backend=runtime.label, precision=precision, loaded=True)
-    rule, max_error = _StoredRule(cases, precision), 0.0
+    variant = VariantCases(precision)
+    rule, max_error = _stored_rule(cases, variant, precision), 0.0
     elsewhere: list[tuple[str, str, str]] = []
     for graph in graphs:
         own = [case for case in cases if case.graph == graph.name]
@@ -143,16 +118,16 @@ def judge_backend(
                     trouble=refusal.trouble,
                 )
             elsewhere += [(graph.name, *stray) for stray in loaded.strays().items()]
-    if (accuracy := rule.accuracy()) is not None:
-        outcome = partial(outcome, accuracy=accuracy, errors=rule.tally.errors())
-        max_error = max(max_error, rule.tally.max_error)
+    if (accuracy := variant.accuracy()) is not None:
+        outcome = partial(outcome, accuracy=accuracy, errors=variant.tally.errors())
+        max_error = max(max_error, variant.tally.max_error)
         if accuracy.flaw is not None:
             return outcome(
                 status="mismatch",
                 detail=accuracy.flaw,
                 max_error=max_error,
                 excess=np.inf,
-                case=rule.worst_case(),
+                case=variant.worst_case(),
             )
     if elsewhere:
         detail = strays_in_words([device for *_, device in elsewhere], runtime.device)
@@ -198,64 +173,19 @@ def noise_among(peers: Sequence[CaseInfo], precision: str | None = None) -> Rule
     return rule
 
 
-class _StoredRule:
-    """Exact cases are held to float noise, each alone. Those of a variant are judged together.
+def _stored_rule(cases: Sequence[CaseInfo], variant: VariantCases, precision: str | None) -> Rule:
+    """Exact cases are held to float noise, each alone. Those of a variant are only counted."""
+    exact = noise_among(cases, precision)
 
-    `precision` is the backend's own, if it is coarser than float32.
-    """
-
-    def __init__(self, cases: Sequence[CaseInfo], precision: str | None) -> None:
-        self.tally = Tally()
-        self._precision, self._exact = precision, noise_among(cases, precision)
-        self._cosines: list[tuple[float, CaseInfo]] = []
-        self._approximation: Approximation | None = None
-        self._where = ""
-
-    def __call__(self, case: Case, outputs: Values) -> Comparison:
+    def rule(case: Case, outputs: Values) -> Comparison:
         if case.info.approximation is not None:
-            self._count(case, outputs)
+            variant.count(case, outputs)
             return Comparison()
-        found = self._exact(case, outputs)
-        is_excused = found.difference and self._rounding_explains(case.expected, outputs)
+        found = exact(case, outputs)
+        is_excused = found.difference and rounding_explains(case.expected, outputs, precision)
         return Comparison(found.max_error) if is_excused else found
 
-    def accuracy(self) -> Accuracy | None:
-        """The figures of a variant's cases, once all have run."""
-        if (limits := self._approximation) is None:
-            return None
-        accuracy = self.tally.accuracy(limits.floor, limits.samples)
-        flaw = accuracy.flaw + self._where if accuracy.flaw else self._excess(limits)
-        return replace(accuracy, flaw=flaw) if flaw else limits.carried or accuracy
-
-    def worst_case(self) -> CaseInfo:
-        return min(self._cosines, key=lambda pair: pair[0])[1]
-
-    def _count(self, case: Case, outputs: Values) -> None:
-        """A repeated case counts only if it has changed."""
-        info, tally = case.info, self.tally
-        self._approximation = info.approximation
-        # What a token that attends to nothing gives is arbitrary, but it must be a number.
-        near = 1.0 if info.transient else cosine(case.expected, outputs)
-        if case.is_repeat and (near, info) in self._cosines:
-            return
-        was_whole = tally.broken is None
-        tally.add(case.expected, outputs, finite_only=info.transient)
-        if was_whole and tally.broken:
-            near, self._where = -2.0, f", {case.where}"
-        self._cosines.append((near, info))
-
-    def _rounding_explains(self, expected: Values, outputs: Values) -> bool:
-        if self._precision is None or not expected:
-            return False
-        return flaw_of(expected, outputs, floor_of(self._precision)) is None
-
-    def _excess(self, limits: Approximation) -> str | None:
-        """A model well above its floor leaves room for a fault, which this takes away."""
-        for name, error in self.tally.errors().items() if self._precision is None else ():
-            before = limits.errors.get(name)
-            if before is not None and error > _NOISE_FACTOR * before + _ROUNDING:
-                return f"{name} is off by {error:.1%}, and was by {before:.1%} at import"
-        return None
+    return rule
 
 
 def _started(backend: Choice[BackendSpec]) -> Runtime:
