@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +37,8 @@ ModelLike = Model | StrPath
 """A model, its name, or its source."""
 Models = ModelLike | Iterable[ModelLike]
 """One, or several."""
+Data = StrPath | Iterable[Any]
+"""The user's real inputs: a file, a folder, `-` for stdin, or the items themselves."""
 
 
 class Zoo:
@@ -84,6 +88,7 @@ class Zoo:
         device: str | None = None,
         bundle: StrPath | None = None,
         tokenizer: StrPath | None = None,
+        data: Data | None = None,
         trust: bool = False,
         verify: bool = True,
         save: bool = False,
@@ -112,7 +117,8 @@ class Zoo:
             "trust": trust,
         }
         policy = Policy(verify=verify, force=force, locked=locked, device=device)
-        return import_one(self._workspace(), _text(source), flags, policy, save)
+        with _given(self._workspace(), data) as workspace:
+            return import_one(workspace, _text(source), flags, policy, save)
 
     def import_models(
         self,
@@ -122,6 +128,7 @@ class Zoo:
         cluster: str | None = None,
         on_result: Callable[[str, Model | ZooError], object] | None = None,
         device: str | None = None,
+        data: Data | None = None,
         verify: bool = True,
         save: bool = False,
         locked: bool = False,
@@ -150,22 +157,27 @@ class Zoo:
                 "--locked has nothing to check: there is no model to import",
                 "add one with `zoo import SOURCE --save`, then run `zoo lock`",
             )
-        return import_many(
-            workspace,
-            names,
-            flags,
-            Policy(verify=verify, force=force, locked=locked, device=device),
-            save=save,
-            jobs=jobs,
-            cluster=cluster,
-            on_result=on_result,
-        )
+        with _given(workspace, data) as workspace:
+            return import_many(
+                workspace,
+                names,
+                flags,
+                Policy(verify=verify, force=force, locked=locked, device=device),
+                save=save,
+                jobs=jobs,
+                cluster=cluster,
+                on_result=on_result,
+            )
 
-    def verify(self, model: ModelLike, *, backend: str | None = None) -> Model:
+    def verify(
+        self, model: ModelLike, *, backend: str | None = None, data: Data | None = None
+    ) -> Model:
         """The model with a fresh `verification`, whose status is `failed` if it differs."""
         from zoo._commands.verify import verify_stored
 
-        return verify_stored(*self._find(model), backend)
+        workspace, record = self._find(model)
+        with _given(workspace, data) as workspace:
+            return verify_stored(workspace, record, backend)
 
     def session(
         self, model: ModelLike, *, backend: str | None = None, isolated: bool = False
@@ -224,6 +236,7 @@ class Zoo:
         jobs: int | None = None,
         cluster: str | None = None,
         cache: bool = True,
+        data: Data | None = None,
     ) -> CoverageReport:
         """Run models or ONNX files, and the watch list. By default, those of the project.
 
@@ -231,7 +244,8 @@ class Zoo:
         """
         from zoo._commands.coverage.report import measure
 
-        return measure(self._workspace(), _texts(models), _texts(backends), jobs, cluster, cache)
+        with _given(self._workspace(), data) as workspace:
+            return measure(workspace, _texts(models), _texts(backends), jobs, cluster, cache)
 
     def operator_coverage(
         self,
@@ -256,13 +270,13 @@ class Zoo:
         against: str | None = None,
         repro: StrPath | None = None,
         include_data: bool = False,
+        data: Data | None = None,
     ) -> Diff:
         """Find the first node at which a backend parts from the reference, or from `against`."""
         from zoo._commands.diff.diff import diff_model
 
-        return diff_model(
-            self._workspace(), _text(model), backend, against, _path(repro), include_data
-        )
+        with _given(self._workspace(), data) as workspace:
+            return diff_model(workspace, _text(model), backend, against, _path(repro), include_data)
 
     def export(
         self,
@@ -276,6 +290,7 @@ class Zoo:
         force: bool = False,
         verify: bool = True,
         include_data: bool = False,
+        data: Data | None = None,
     ) -> ExportResult:
         """Write a checked folder that works without zoo. A dimension takes a size or a range.
 
@@ -293,9 +308,10 @@ class Zoo:
             verify=verify,
             include_data=include_data,
         )
-        return export_model(
-            self._workspace(), _text(model), Path(folder).expanduser().absolute(), options
-        )
+        with _given(self._workspace(), data) as workspace:
+            return export_model(
+                workspace, _text(model), Path(folder).expanduser().absolute(), options
+            )
 
     def bench(
         self,
@@ -317,6 +333,7 @@ class Zoo:
         backends: Iterable[str] | None = None,
         dims: Mapping[str, int] | None = None,
         floor: float = TUNING_FLOOR,
+        data: Data | None = None,
     ) -> TuneResult:
         """Store as `NAME:tuned` the fastest form whose cosine to the model holds `floor`.
 
@@ -324,7 +341,9 @@ class Zoo:
         """
         from zoo._commands.tune.tune import tune_model
 
-        return tune_model(*self._find(model), _texts(backends) or [], dims or {}, floor)
+        workspace, record = self._find(model)
+        with _given(workspace, data) as workspace:
+            return tune_model(workspace, record, _texts(backends) or [], dims or {}, floor)
 
     def lock(self, models: Models | None = None) -> dict[str, LockResult | ZooError]:
         """Pin the named entries, or all. One that fails has its error in place of a result."""
@@ -367,6 +386,18 @@ class Zoo:
         workspace = self._workspace()
         record = current_model(workspace, _text(model), with_proof=False)
         return owners_view(workspace, record), record
+
+
+@contextmanager
+def _given(workspace: Workspace, data: Data | None) -> Iterator[Workspace]:
+    """The workspace with the user's data, in a form that its workers can read."""
+    if data is None:
+        yield workspace
+        return
+    from zoo._runtime.data import spooled
+
+    with spooled(data) as path:
+        yield replace(workspace, data=path)
 
 
 def _text(reference: ModelLike) -> str:

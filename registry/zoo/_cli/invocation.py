@@ -129,6 +129,13 @@ def once_each(dims: Iterable[tuple[str, T]]) -> dict[str, T]:
     return sizes
 
 
+data_option = click.option(
+    "--data",
+    metavar="PATH",
+    help="Your own inputs: .txt, .jsonl, .csv, .tsv, .npz, a folder, or - for stdin.",
+)
+
+
 def side_by_side_options(function: Callable[..., ExitCode]) -> Callable[..., ExitCode]:
     jobs = click.option(
         "--jobs",

@@ -20,7 +20,7 @@ RESERVED = frozenset(
 _LONGEST_TEXT = 1_000_000
 _LONGEST_STREAM = 2**31
 # Such as /dev/stdin, which is another file in each process.
-_OWN_FILES = ("/dev/std", "/dev/fd/", "/proc/self/")
+OWN_FILES = ("/dev/std", "/dev/fd/", "/proc/self/")
 _FLAGS = {
     "text": '--text "Some words."',
     "text_pair": '--text-pair "More words."',
@@ -140,7 +140,7 @@ def _portable(medium: Any, kind: str) -> Any:
     """The same for a worker, which has a working directory of its own and no open files."""
     if isinstance(medium, os.PathLike) or (isinstance(medium, str) and "://" not in medium):
         path = Path(os.path.expanduser(medium)).absolute()  # noqa: PTH111 - it never raises
-        return _drained(path, kind) if str(path).startswith(_OWN_FILES) else path
+        return _drained(path, kind) if str(path).startswith(OWN_FILES) else path
     return medium.read() if hasattr(medium, "read") else medium
 
 

@@ -1,0 +1,246 @@
+"""The user's own data, in any of its forms, as one stream of items."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any
+
+from zoo._base.errors import UsageError, ZooError
+from zoo._base.events import note
+from zoo._base.scratch import scratch_folder
+from zoo._runtime.datum import ARGUMENTS, SPOOL_SUFFIX, Datum, bad, read_spool, write_spool
+from zoo._runtime.request import OWN_FILES
+from zoo._runtime.tables import Line, flaw_in, lines_of, rows_of
+
+__all__ = ["Datum", "Source", "read_data", "spooled"]
+
+Source = str | os.PathLike[str] | Iterable[Any]
+"""A file or folder, `-` for stdin, or the items themselves."""
+
+_FORMS = "give a .txt, .jsonl, .csv, .tsv or .npz file, or a folder of pictures or sounds"
+_AS_UTF8 = "save the file as UTF-8; in Excel that is `CSV UTF-8`"
+_COLUMNS = "name the columns in the first row: text, text_pair, image or audio"
+_PICTURES = "avif bmp gif heic heif jfif jp2 jpe jpeg jpg pbm pgm png pnm ppm tga tif tiff webp"
+_SOUNDS = "aac aif aifc aiff amr au caf flac m4a mp3 mp4 oga ogg opus w64 wav wave webm wma"
+_KINDS = {f".{suffix}": "image" for suffix in _PICTURES.split()}
+_KINDS |= {f".{suffix}": "audio" for suffix in _SOUNDS.split()}
+_LITTER = ("thumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r")
+
+
+def read_data(source: Source) -> Iterator[Datum]:
+    """A bad item comes in its place, with a `fault`. Data that is unusable or empty raises."""
+    is_empty = True
+    for datum in _of_path(source) if isinstance(source, str | os.PathLike) else of_python(source):
+        is_empty = False
+        yield datum
+    if is_empty:
+        name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the data"
+        raise ZooError(f"{'stdin' if name == '-' else name} holds no items", _FORMS)
+
+
+@contextmanager
+def spooled(source: Source | None) -> Iterator[Path | None]:
+    """The data as a path that `read_data` takes in any process, and more than once."""
+    if source is None:
+        yield None
+        return
+    if isinstance(source, str | os.PathLike) and source != "-":
+        path = _existing(source)
+        if (path.is_file() or path.is_dir()) and not str(path).startswith(OWN_FILES):
+            yield path
+            return
+    with scratch_folder() as folder:
+        write_spool(path := folder / f"data{SPOOL_SUFFIX}", read_data(source))
+        yield path
+
+
+def of_python(items: Iterable[Any]) -> Iterator[Datum]:
+    """Strings and dicts of `predict`'s arguments, or else paths and PIL's pictures."""
+    if isinstance(items, Mapping | bytes) or not isinstance(items, Iterable):
+        raise UsageError(
+            f"the data is of type {type(items).__name__}", "give a path, or a list of items"
+        )
+    if hasattr(items, "itertuples"):  # A DataFrame would yield the names of its columns.
+        raise UsageError("the data is a DataFrame", 'give frame.to_dict("records")')
+    folder = Path.cwd()
+    for number, item in enumerate(items, 1):
+        place = f"item {number}"
+        if isinstance(item, str):
+            yield Datum(place, {"text": str(item)}, folder=folder)
+        elif isinstance(item, Mapping):
+            yield _of_fields(place, item, folder)
+        elif isinstance(item, os.PathLike) and (kind := _KINDS.get(Path(item).suffix.lower())):
+            yield _of_fields(place, {kind: item}, folder)
+        elif hasattr(item, "getbands"):
+            yield Datum(place, {"image": item})
+        else:
+            hint = 'give a string, or a dict such as {"image": ...} or {"audio": ...}'
+            yield bad(place, f"it is of type {type(item).__name__}", hint)
+
+
+def _existing(source: str | os.PathLike[str]) -> Path:
+    path = Path(os.path.expanduser(source)).absolute()  # noqa: PTH111 - it never raises
+    if not os.fspath(source) or not os.path.exists(path):  # noqa: PTH110 - nor does this
+        raise ZooError(
+            f"there is no file or folder {os.fspath(source)!r} to read data from", _FORMS
+        )
+    return path
+
+
+def _of_path(source: str | os.PathLike[str]) -> Iterator[Datum]:
+    if source == "-":
+        yield from _of_text(lines_of(sys.stdin.buffer), "stdin", Path.cwd())
+        return
+    path = _existing(source)
+    try:
+        if path.is_dir():
+            yield from _of_folder(path)
+        elif path.suffix.lower() == ".npz":
+            yield from _of_arrays(path)
+        elif kind := _KINDS.get(path.suffix.lower()):
+            yield Datum(path.name, {kind: path})
+        else:
+            with path.open("rb") as file:
+                yield from _of_file(file, path)
+    except OSError as error:
+        raise ZooError(f"cannot read {error.filename or path}: {error.strerror}", _FORMS) from error
+
+
+def _of_file(file: IO[bytes], path: Path) -> Iterator[Datum]:
+    suffix, name = path.suffix.lower(), path.name
+    if suffix == SPOOL_SUFFIX:
+        return read_spool(file)
+    if suffix in (".jsonl", ".ndjson"):
+        return _of_json_lines(lines_of(file), name, path.parent)
+    if suffix in (".csv", ".tsv"):
+        return _of_table(lines_of(file), name, path.parent, "," if suffix == ".csv" else "\t")
+    if suffix == ".txt" or not path.is_file():
+        return _of_text(lines_of(file), name, path.parent if path.is_file() else Path.cwd())
+    raise UsageError(f"{name} is no form of data that zoo reads", _FORMS)
+
+
+def _of_text(lines: Iterable[Line], name: str, folder: Path) -> Iterator[Datum]:
+    for number, line in lines:
+        place = f"{name}, line {number}"
+        if flaw := flaw_in(line):
+            yield bad(place, flaw, _AS_UTF8)
+        elif line.strip():
+            yield Datum(place, {"text": line.removesuffix("\n")}, folder=folder)
+
+
+def _of_json_lines(lines: Iterable[Line], name: str, folder: Path) -> Iterator[Datum]:
+    hint = 'write one object on each line, such as {"text": "Some words."}'
+    for datum in _of_text(lines, name, folder):
+        if datum.fault:
+            yield datum
+            continue
+        try:
+            fields = json.loads(datum.arguments["text"], strict=False)
+        except (ValueError, RecursionError) as error:
+            yield bad(datum.place, f"it is no JSON: {getattr(error, 'msg', error)}", hint)
+            continue
+        if isinstance(fields, str):
+            yield replace(datum, arguments={"text": fields})
+        elif isinstance(fields, dict):
+            yield _of_fields(datum.place, fields, folder)
+        else:
+            yield bad(datum.place, "it is no JSON object", hint)
+
+
+def _of_table(lines: Iterable[Line], name: str, folder: Path, delimiter: str) -> Iterator[Datum]:
+    rows = rows_of(lines, delimiter)
+    if (header := next(rows, None)) is None:
+        return
+    if flaw := header.flaw or flaw_in("".join(header.cells)):
+        raise ZooError(f"{name}, line {header.number}: {flaw}", _AS_UTF8)
+    columns = _columns(header.cells, name)
+    if len(columns) == 1 and not re.fullmatch(r"[\w#-]+( [\w#-]+)?", header.cells[0].strip()):
+        yield Datum(f"{name}, line {header.number}", {"text": header.cells[0]}, folder=folder)
+    elif _key(header.cells[columns.index("text")] if "text" in columns else "text") != "text":
+        note(f"the column {header.cells[columns.index('text')].strip()} of {name} is the text")
+    for number, cells, flaw in rows:
+        place = f"{name}, line {number}"
+        if flaw or any(cell.strip() for cell in cells[len(columns) :]):
+            flaw = flaw or f"it has {len(cells)} cells, and the first row has {len(columns)}"
+            yield bad(place, flaw, 'put quotes around the cell, and double those in it: "a ""b"""')
+            continue
+        fields = {key: cell for key, cell in zip(columns, cells, strict=False) if cell.strip()}
+        if flaw := flaw_in("".join(fields.get(key, "") for key in ARGUMENTS)):
+            yield bad(place, flaw, _AS_UTF8)
+        else:
+            yield _of_fields(place, fields, folder)
+
+
+def _columns(header: list[str], name: str) -> list[str]:
+    columns = [_key(cell) for cell in header]
+    for key in ARGUMENTS:
+        if columns.count(key) > 1:
+            raise ZooError(f"{name} has two columns called {key}", "rename one of them")
+    if any(key in ARGUMENTS for key in columns):
+        return columns
+    named = [cell.strip() for cell in header if cell.strip()]
+    if len(named) > 1:
+        raise ZooError(f"{name} has no column to read; it has {', '.join(named)[:200]}", _COLUMNS)
+    return ["text" if cell.strip() else "" for cell in header]
+
+
+def _key(name: object) -> str:
+    return re.sub(r"[\s-]+", "_", str(name).strip().strip("\"'").lower())
+
+
+def _of_fields(place: str, given: Mapping[Any, Any], folder: Path) -> Datum:
+    fields = {_key(key): value for key, value in given.items() if value is not None}
+    arguments = {key: fields.pop(key) for key in ARGUMENTS if key in fields}
+    if not arguments:
+        has = f"only {', '.join(fields)[:200]}" if fields else "nothing"
+        return bad(place, f"it has {has}", "give it a text, an image or an audio, by that name")
+    for kind in ("image", "audio"):
+        medium = arguments.get(kind)
+        if isinstance(medium, str | os.PathLike):
+            arguments[kind] = Datum(place, folder=folder).path_of(medium)
+        elif medium is not None and hasattr(medium, "read"):
+            arguments[kind] = medium.read()
+    return Datum(place, arguments, extras=fields, folder=folder)
+
+
+def _of_folder(folder: Path) -> Iterator[Datum]:
+    others = 0
+    for path in _files_in(folder):
+        if kind := _KINDS.get(path.suffix.lower()):
+            yield Datum(f"{folder.name}/{path.relative_to(folder).as_posix()}", {kind: path})
+        else:
+            others += 1
+    if others:
+        note(f"passed over the files of {folder.name} that are no picture or sound: {others}")
+
+
+def _files_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    if (real := folder.resolve()) in above:  # A link that leads back up.
+        return
+    for name in sorted(os.listdir(folder)):  # noqa: PTH208 - names take less room than paths
+        if name.startswith(".") or name.lower() in _LITTER:
+            continue
+        path = folder / name
+        yield from _files_in(path, (*above, real)) if path.is_dir() else [path]
+
+
+def _of_arrays(path: Path) -> Iterator[Datum]:
+    """An array without axes, such as a sample rate, belongs to every row."""
+    from zoo._base.npz import read_npz
+
+    arrays = read_npz(path)
+    counts = {name: len(array) for name, array in arrays.items() if array.ndim}
+    if len({*counts.values()}) > 1:
+        told = ", ".join(f"{name} has {count}" for name, count in counts.items())
+        raise ZooError(
+            f"the arrays of {path.name} differ in their number of rows: {told}",
+            "give each array a first axis with one row for each item",
+        )
+    for row in range(max(counts.values(), default=int(bool(arrays)))):
+        inputs = {name: a[row : row + 1] if a.ndim else a for name, a in arrays.items()}
+        yield Datum(f"{path.name}, row {row + 1}", inputs=inputs)
