@@ -14,6 +14,7 @@ from zoo._runtime.session import Session
 from zoo._types.benchmark import Benchmark, Measurement
 from zoo._types.model import (
     Accuracy,
+    DifferingItem,
     DimRange,
     GraphInfo,
     Model,
@@ -42,6 +43,7 @@ __all__ = [
     "CoverageReport",
     "Diff",
     "DiffNode",
+    "DifferingItem",
     "DimRange",
     "ExportResult",
     "GraphInfo",

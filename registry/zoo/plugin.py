@@ -16,6 +16,7 @@ from zoo._types.backends import Backend, Session
 from zoo._types.exporters import Exporter, ExportRequest
 from zoo._types.hooks import ZOO_API, hookimpl
 from zoo._types.importers import Conversion, Decline, Graph, Importer, ImportRequest, Plan
+from zoo._types.measures import Figure, Findings, Measure
 from zoo._types.model import DimRange, GraphInfo, Model, TensorInfo, ValueRange, described
 from zoo._types.sources import FileInfo, Location, Snapshot, Source
 from zoo._types.specs import BackendSpec, ExporterSpec, ImporterSpec, PassSpec, SourceSpec, TaskSpec
@@ -37,7 +38,9 @@ __all__ = [
     "ExportRequest",
     "Exporter",
     "ExporterSpec",
+    "Figure",
     "FileInfo",
+    "Findings",
     "Graph",
     "GraphInfo",
     "ImportRequest",
@@ -45,6 +48,7 @@ __all__ = [
     "ImporterSpec",
     "Item",
     "Location",
+    "Measure",
     "Model",
     "OnText",
     "PassSpec",

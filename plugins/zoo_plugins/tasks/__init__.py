@@ -8,6 +8,26 @@ from zoo.plugin import TaskSpec, hookimpl
 _QUESTION = ("Who sings?", "Ada sings.")
 _TO_TRANSLATE = ("translate English to German: What a fine day.",)
 _BOX = "({box[xmin]:.0f}, {box[ymin]:.0f}) to ({box[xmax]:.0f}, {box[ymax]:.0f})"
+_MEASURES = {
+    "audio-classification": "choices:Classes",
+    "automatic-speech-recognition": "words:Speech",
+    "feature-extraction": "vectors:Vectors",
+    "fill-mask": "choices:Blanks",
+    "image-classification": "choices:Classes",
+    "image-feature-extraction": "vectors:Vectors",
+    "image-to-text": "words:Words",
+    "object-detection": "sets:Objects",
+    "question-answering": "choices:Spans",
+    "sentence-similarity": "vectors:Vectors",
+    "summarization": "generation:NextTokens",
+    "text-classification": "choices:Classes",
+    "text-generation": "generation:NextTokens",
+    "text-ranking": "choices:Ranking",
+    "text2text-generation": "generation:NextTokens",
+    "token-classification": "sets:Entities",
+    "translation": "generation:NextTokens",
+    "zero-shot-classification": "choices:Classes",
+}
 
 
 @hookimpl
@@ -61,7 +81,8 @@ def zoo_register_tasks() -> Iterator[TaskSpec]:
 def _task(
     name: str, target: str, columns: tuple[str, ...] = ("{label}",), **fields: Any
 ) -> TaskSpec:
-    return TaskSpec(name=name, target=f"{__name__}.{target}", columns=columns, **fields)
+    target, measure = f"{__name__}.{target}", f"{__name__}.measures.{_MEASURES[name]}"
+    return TaskSpec(name=name, target=target, measure=measure, columns=columns, **fields)
 
 
 def _of_pairs(name: str, target: str, **fields: Any) -> TaskSpec:

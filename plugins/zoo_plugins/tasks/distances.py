@@ -56,9 +56,14 @@ def cosine_distance(expected: Any, found: Any) -> float:
 
 def word_error_rate(expected: str, found: str) -> float:
     """The words to add, drop or change, for each expected word."""
-    wanted, words = expected.split(), np.array(found.split(), object)
+    wanted = expected.split()
+    return min(word_edits(wanted, found.split()) / max(len(wanted), 1), 1.0)
+
+
+def word_edits(expected: Sequence[str], found: Sequence[str]) -> int:
+    words = np.array(found, object)
     places = edits = np.arange(len(words) + 1)
-    for count, word in enumerate(wanted, 1):
+    for count, word in enumerate(expected, 1):
         ending_here = np.append(count, np.minimum(edits[1:] + 1, edits[:-1] + (words != word)))
         edits = np.minimum.accumulate(ending_here - places) + places  # With words added after.
-    return min(float(edits[-1]) / max(len(wanted), 1), 1.0)
+    return int(edits[-1])

@@ -57,20 +57,54 @@ class GraphInfo(Struct, frozen=True):
     """float16 or bfloat16, if it takes that type or casts to it on the way."""
 
 
-class Accuracy(Struct, frozen=True, kw_only=True):
+class DifferingItem(Struct, frozen=True, kw_only=True):
+    """An item that two models answer differently. A record keeps nothing of a user's own."""
+
+    item: int
+    """Its place among the items, from 0."""
+    distance: float
+    """From 0 to 1."""
+    where: str | None = None
+    """Its line or file."""
+    texts: tuple[str, ...] = ()
+    images: tuple[str, ...] = ()
+    sounds: tuple[str, ...] = ()
+    """These two are paths."""
+    expected: tuple[str, ...] = ()
+    found: tuple[str, ...] = ()
+    """These two are the answers, as lines for a reader."""
+
+
+class Agreement(Struct, frozen=True, kw_only=True):
+    """How far two models agree on real items."""
+
+    items: int = 0
+    samples: str
+    """What they are."""
+    agreement: float | None = None
+    """The share of the items that have the same answer."""
+    interval: tuple[float, float] | None = None
+    """Where that share lies for all items like these, with 95% confidence."""
+    measure: str | None = "cosine"
+    """The one of `measures` that has a floor. None if there was no real input to measure on."""
+    measures: dict[str, float] = {}
+    """The task's own figures."""
+    intervals: dict[str, tuple[float, float]] = {}
+    worst: tuple[DifferingItem, ...] = ()
+    flaw: str | None = None
+    """Why they are not near enough: the floor, or a fault such as a NaN."""
+
+
+class Accuracy(Agreement, frozen=True, kw_only=True):
     """How near a model in lower precision comes to its float32 parent."""
 
-    cosine: float
-    """The lowest cosine similarity of any output, over all the samples."""
     floor: float
-    """The cosine that it had to reach."""
+    """What `measure` had to reach."""
+    cosine: float
+    """The lowest cosine similarity of any output."""
     max_error: float
-    agreement: float | None = None
-    """For scores, the share of rows whose best class is the parent's."""
-    samples: str
-    """What it was measured on."""
-    flaw: str | None = None
-    """Why it is not near enough: the cosine, or a fault that the cosine hides."""
+    cosine_floor: float | None = None
+    """What a runtime has to reach on the stored cases. If None, `floor`."""
 
 
 class Verification(Struct, frozen=True):

@@ -144,6 +144,8 @@ class TuneTrial(Struct, frozen=True, kw_only=True):
     slowdown: float | None = None
     """Its time over the winner's, both from the final race or else both from short trials."""
     cosine: float | None = None
+    measured: float | None = None
+    """Its figure of the result's `measure`."""
     detail: str | None = None
 
 
@@ -151,6 +153,8 @@ class TuneResult(Struct, frozen=True, kw_only=True):
     model: Model
     """`NAME:tuned`, as it is stored."""
     floor: float
+    measure: str | None = "cosine"
+    """What the floor is on. None if there was no real input, and so no lower precision."""
     dims: dict[str, int]
     """The sizes that were timed."""
     baseline: TuneTrial

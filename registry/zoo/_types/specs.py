@@ -5,6 +5,7 @@ from typing import Literal
 
 PassKind = Literal["repair", "lower", "fuse", "precision", "manual"]
 INT8_FLOOR = 0.97
+INT8_ANSWER_FLOOR = 0.95
 InputKind = Literal["text", "text_pair", "image", "audio"]
 
 
@@ -48,11 +49,15 @@ class PassSpec(Spec):
     alternatives: tuple[str, ...] = ()
     """Options, as a user writes them, that tuning tries beside the defaults."""
     floor: float = INT8_FLOOR
-    """For a `precision` pass: the cosine that its result has to reach against the original."""
+    """For a `precision` pass: the cosine that a graph with no task has to reach."""
+    answer_floor: float = INT8_ANSWER_FLOOR
+    """The same for a model with a task: the share of its answers that have to stay."""
 
     def __post_init__(self) -> None:
         if not 0 < self.floor <= 1:
             raise ValueError(f"the floor of {self.name} is no cosine above 0 and up to 1")
+        if not 0 < self.answer_floor <= 1:
+            raise ValueError(f"the answer_floor of {self.name} is no share above 0 and up to 1")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,6 +95,8 @@ class TaskSpec(Spec):
     """What every item has."""
     may_take: tuple[InputKind, ...] = ()
     """What an item may have besides."""
+    measure: str | None = None
+    """`package.module:attribute` of its `Measure`. Without one, the task's `distance` judges."""
     files: tuple[str, ...] = ()
     """Files beside a model to store with it, beyond the Hub's usual preprocessing files."""
     sentence_modules: bool = False

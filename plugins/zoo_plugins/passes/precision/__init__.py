@@ -9,6 +9,7 @@ SPECS: tuple[PassSpec, ...] = (
         description="compute in float16, except where it would overflow",
         kind="precision",
         floor=0.999,
+        answer_floor=0.97,
     ),
     PassSpec(
         name="int8",
@@ -16,6 +17,7 @@ SPECS: tuple[PassSpec, ...] = (
         description="store weights in 8 bits, and multiply matrices in integers",
         kind="precision",
         floor=0.97,
+        answer_floor=0.95,
         alternatives=("share=0.75", "share=0.5", "scale=tensor"),
     ),
 )

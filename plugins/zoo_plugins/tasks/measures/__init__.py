@@ -1,0 +1,1 @@
+"""How each task tells whether two models give the same answers."""

@@ -1,0 +1,120 @@
+"""Written texts, by the token that each model expects next when both read the same text.
+
+One other token changes all that follows it, so whole texts alone would say little.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from zoo.plugin import Figure, Findings, Item, Measure, TaskContext
+from zoo_plugins.tasks.generation.decoder import Decoder
+from zoo_plugins.tasks.generation.tasks import prompt_row
+from zoo_plugins.tasks.generation.writer import Writer, has_encoder
+from zoo_plugins.tasks.measures.words import Words
+from zoo_plugins.tasks.text.model import text_model
+
+_LIKELIEST = 256
+"""The tokens whose chances are kept. All the others count as one."""
+_MOST_PLACES = 96
+
+
+@dataclass(frozen=True)
+class _Lead:
+    """What the first model wrote, and expected at each place."""
+
+    text: str
+    tokens: list[int]
+    likeliest: np.ndarray
+    chances: np.ndarray
+    best: np.ndarray
+    vocabulary: int
+
+
+@dataclass(frozen=True)
+class _Following:
+    text: str
+    places: int = 0
+    """0 for a model with another tokenizer, whose chances are of other things."""
+    same: float = 0.0
+    divergence: float = 0.0
+
+
+class NextTokens(Measure):
+    settings = {"max_new_tokens": 24}  # noqa: RUF012 - nothing writes to it
+
+    def observe(self, context: TaskContext, item: Item, answer: Any, reference: Any) -> Any:
+        lead: _Lead | None = reference
+        tokens, logits = _read(context, item.texts[0], lead.text if lead else answer)
+        chances = np.exp(logits - logits.max(axis=1, keepdims=True))
+        chances /= chances.sum(axis=1, keepdims=True)
+        vocabulary, best = chances.shape[1], chances.argmax(axis=1)
+        if lead is None:
+            kept = min(_LIKELIEST, vocabulary)
+            likeliest = np.argpartition(chances, -kept)[:, -kept:].astype(np.int32)
+            theirs = np.take_along_axis(chances, likeliest, 1)
+            return _Lead(answer, tokens, likeliest, theirs, best, vocabulary)
+        if (tokens, vocabulary) != (lead.tokens, lead.vocabulary):
+            return _Following(answer)
+        p, q = map(_with_the_rest, (lead.chances, np.take_along_axis(chances, lead.likeliest, 1)))
+        divergence = max(float((p * np.log(p / q)).sum(axis=1).mean()), 0.0)
+        return _Following(answer, len(best), float((best == lead.best).mean()), divergence)
+
+    def compare(self, expected: Sequence[_Lead], found: Sequence[_Following]) -> Findings:
+        words = Words().compare([each.text for each in expected], [each.text for each in found])
+        same = [ours.text == theirs.text for ours, theirs in zip(expected, found, strict=True)]
+        texts, places = Figure("same_text", same), [each.places for each in found]
+        if not all(places):
+            return replace(words, figures=[*words.figures, texts], same=same)
+        figures = [
+            Figure("same_next_token", [each.same for each in found], places),
+            Figure("kl_divergence", [each.divergence for each in found], places, is_share=False),
+            texts,
+        ]
+        return Findings(figures=figures, same=same, distances=words.distances, leeway=2)
+
+
+def _with_the_rest(chances: np.ndarray) -> np.ndarray:
+    kept = chances.astype(np.float64)
+    # Below this, the rest is the rounding of a sum in float32.
+    rest = (1 - kept.sum(axis=1, keepdims=True)).clip(1e-6)
+    whole = np.hstack([kept.clip(1e-30), rest])
+    return np.asarray(whole / whole.sum(axis=1, keepdims=True))
+
+
+def _read(context: TaskContext, prompt: str, text: str) -> tuple[list[int], np.ndarray]:
+    """The tokens that the decoder reads, and its logits at the last places among them."""
+    model, steps = text_model(context), []
+
+    def run(graph: str, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
+        outputs = context.run(graph, inputs)
+        if "logits" in outputs:
+            steps.append(np.asarray(outputs["logits"][0], np.float32))
+        return outputs
+
+    writer = Writer(model, context.step, None, None)
+    row, written = prompt_row(model, prompt), model.tokenizer.codec.encode(text)
+    if has_encoder(model.model):
+        graph, encoded = writer.graph("decoder"), writer.encode(model.arrays(row))
+        tokens = [writer.start_token(), *written]
+        wanted = len(tokens)
+    else:
+        graph, encoded, tokens = model.graph, {}, [*row.ids, *written]
+        # The user's own words count too, but not the template before them, which never changes.
+        wanted = len(model.tokenizer.codec.encode(prompt)) + len(written)
+
+    def decoder() -> Decoder:
+        return Decoder(replace(model, run_graph=run), graph, run, encoded)
+
+    tokens = tokens[: decoder().limit()]
+    wanted = max(min(wanted, len(tokens), _MOST_PLACES), 1)
+    decoder().scores(tokens)
+    if sum(map(len, steps)) >= len(tokens):
+        logits = np.concatenate(steps)[len(tokens) - wanted : len(tokens)]
+    else:  # The graph scores only its last token.
+        slow, ends = decoder(), range(len(tokens) - wanted + 1, len(tokens) + 1)
+        logits = np.stack([slow.scores(tokens[:end]) for end in ends])
+    model.finite(logits.max(axis=1))
+    return tokens, logits
