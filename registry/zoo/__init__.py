@@ -24,6 +24,7 @@ from zoo._types.model import (
 )
 from zoo._types.results import (
     BackendInfo,
+    BatchResult,
     Diff,
     DiffNode,
     ExportResult,
@@ -39,6 +40,7 @@ from zoo._types.results import (
 __all__ = [
     "Accuracy",
     "BackendInfo",
+    "BatchResult",
     "Benchmark",
     "CoverageReport",
     "Diff",

@@ -197,20 +197,26 @@ class Zoo:
         image: Any = None,
         audio: Any = None,
         inputs: StrPath | None = None,
+        data: Data | None = None,
+        batch_size: int | None = None,
         output: StrPath | None = None,
         force: bool = False,
         labels: Sequence[str] | None = None,
         top_k: int | None = None,
         max_new_tokens: int | None = None,
         on_text: Callable[[str], object] | None = None,
+        on_result: Callable[[Any], object] | None = None,
         **settings: Any,
     ) -> RunResult:
         """Run a model once in a worker: as `Session.predict` does, or on the .npz of `inputs`.
 
         `output` gets the raw outputs. Without `force`, it replaces only an earlier run's.
+
+        With `data` it answers each item as `Session.predict_many` does, and gives a `BatchResult`.
+        `output` is then a .jsonl or .npy file, and `on_result` gets each answer or error in turn.
         """
         from zoo._base.outputs import check_not_an_input, check_replaceable, remember_output
-        from zoo._commands.run import run_model
+        from zoo._commands.run import run_data, run_model
         from zoo._store.source_files import source_files
 
         if isinstance(inputs, Mapping):
@@ -219,11 +225,20 @@ class Zoo:
         asked |= {"labels": labels, "top_k": top_k, "max_new_tokens": max_new_tokens, **settings}
         (workspace, record), target = self._find(model), _path(output)
         if target is not None:
-            given = (*_paths_in(inputs), *_paths_in(image), *_paths_in(audio))
+            given = (*_paths_in(inputs), *_paths_in(image), *_paths_in(audio), *_paths_in(data))
             check_not_an_input(target, (*given, *source_files(record)))
             if not force:
                 check_replaceable(self._store.home, target)
-        result = run_model(workspace, record, backend, asked, _path(inputs), target, on_text)
+        result: RunResult
+        if data is not None:
+            asked |= {"inputs": inputs}
+            result = run_data(
+                workspace, record, backend, data, asked, batch_size, target, on_result
+            )
+        elif batch_size is not None:
+            raise UsageError("--batch-size is for the items of --data", "leave it out")
+        else:
+            result = run_model(workspace, record, backend, asked, _path(inputs), target, on_text)
         if target is not None:
             remember_output(self._store.home, target)
         return result
@@ -416,4 +431,4 @@ def _path(path: StrPath | None) -> Path | None:
 
 def _paths_in(given: object) -> list[Path]:
     items = given if isinstance(given, list | tuple) else [given]
-    return [Path(item).expanduser() for item in items if isinstance(item, str | os.PathLike)]
+    return [Path(os.path.expanduser(item)) for item in items if isinstance(item, str | os.PathLike)]  # noqa: PTH111

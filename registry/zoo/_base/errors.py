@@ -75,6 +75,13 @@ def portable(error: ZooError) -> ZooError:
     return kind(error.message, error.hint, trouble=error.trouble)
 
 
+def error_fields(error: ZooError) -> dict[str, str | None]:
+    # File names that are not UTF-8 reach a message as lone surrogates, which JSON cannot hold.
+    message = error.message.encode(errors="backslashreplace").decode()
+    hint = error.hint and error.hint.encode(errors="backslashreplace").decode()
+    return {"message": message, "hint": hint}
+
+
 def print_traceback() -> None:
     """Of the exception that is being handled."""
     import traceback

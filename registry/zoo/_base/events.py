@@ -18,6 +18,8 @@ class Event(NamedTuple):
     total: int | None = None
     job: int | None = None
     """Which of several that run side by side it is about."""
+    unit: Literal["bytes", "items"] = "bytes"
+    """Of `done` and `total`."""
 
 
 Listener = Callable[[Event], None]

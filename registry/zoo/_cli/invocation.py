@@ -10,6 +10,7 @@ import click
 
 from zoo import UsageError, VerificationError, Zoo, ZooError
 from zoo._base.addresses import scrubbed
+from zoo._base.errors import error_fields
 from zoo._cli.progress import showing_progress
 from zoo._cli.terminal import show_json, tell
 from zoo._types.model import DEFAULT_TIMEOUT
@@ -38,13 +39,6 @@ def tell_error(error: ZooError, about: str | None = None) -> None:
     tell("error", error.message if named else f"{about}: {error.message}")
     if error.hint:
         tell("hint", error.hint)
-
-
-def error_fields(error: ZooError) -> dict[str, str | None]:
-    # File names that are not UTF-8 reach a message as lone surrogates, which JSON cannot hold.
-    message = error.message.encode(errors="backslashreplace").decode()
-    hint = error.hint and error.hint.encode(errors="backslashreplace").decode()
-    return {"message": message, "hint": hint}
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,8 @@ def showing_progress() -> Iterator[Callable[[], AbstractContextManager[None]]]:
 def _amount(event: Event) -> str:
     if event.done is None:
         return ""
+    if event.unit == "items":
+        return f"{event.done:,}{f' of {event.total:,}' if event.total else ''} items"
     return f"{size(event.done)} of {size(event.total)}" if event.total else size(event.done)
 
 
@@ -59,9 +61,8 @@ class _Log:
     def show(self, event: Event) -> None:
         now, (step, since) = time.monotonic(), self._steps.get(event.job, ("", 0.0))
         if event.text != step:
-            click.echo(
-                plain(event.text) + (f" ({size(event.total)})" if event.total else ""), err=True
-            )
+            whole = _amount(event._replace(done=event.total, total=None))
+            click.echo(plain(event.text) + (f" ({whole})" if event.total else ""), err=True)
         elif event.done is not None and now - since > _SECONDS_BETWEEN_LOG_LINES:
             which = "" if event.job is None else f"{plain(step)}: "
             click.echo(f"  {which}{_amount(event)}", err=True)

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import sys
 import textwrap
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
@@ -10,12 +11,14 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import click
+from msgspec import structs
 
-from zoo import RunResult, UsageError
+from zoo import BatchResult, RunResult, UsageError, ZooError
+from zoo._base.errors import error_fields
 from zoo._base.events import Event, current_listener, listening
-from zoo._cli.invocation import Invocation, command
+from zoo._cli.invocation import ExitCode, Invocation, command, data_option
 from zoo._cli.progress import showing_progress
-from zoo._cli.terminal import plain, show, show_json, tell, width
+from zoo._cli.terminal import harmless_json, plain, show, show_json, tell, width
 from zoo._plugins.tasks import task_spec
 from zoo._runtime.request import RESERVED
 from zoo._types.specs import TaskSpec
@@ -36,6 +39,7 @@ _SHOWN_TOKENS = 8
     'zoo run distilgpt2 --text "Once upon a time" --max-new-tokens 40',
     "zoo run resnet-50 --image cat.jpg",
     "zoo run whisper-tiny --audio talk.mp3",
+    "zoo run all-MiniLM-L6-v2 --data sentences.txt -o vectors.npy",
     "zoo run my-model --inputs in.npz --output out.npz",
     workers=True,
 )
@@ -45,7 +49,19 @@ _SHOWN_TOKENS = 8
 @click.option("--image", multiple=True, metavar="FILE", help="A picture, for a task that looks.")
 @click.option("--audio", multiple=True, metavar="FILE", help="A sound, for a task that listens.")
 @click.option("--inputs", metavar="IN.npz", help="One array for each input, by name.")
-@click.option("--output", "-o", metavar="OUT.npz", help="Write the graph's outputs here.")
+@data_option
+@click.option(
+    "--batch-size",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Items of --data in one run. [default: by their size]",
+)
+@click.option(
+    "--output",
+    "-o",
+    metavar="FILE",
+    help="Write the graph's outputs as .npz, or the answers to --data as .jsonl or .npy.",
+)
 @click.option("--force", is_flag=True, help="Let -o replace a file that zoo did not write.")
 @click.option(
     "--backend", metavar="B", help="The runtime. [default: a tuned model's own, or onnxruntime]"
@@ -63,8 +79,8 @@ _SHOWN_TOKENS = 8
 @click.option(
     "--set", "settings", multiple=True, metavar="KEY=VALUE", help="A setting of the model's task."
 )
-def run(invocation: Invocation, name: str, settings: Sequence[str], **options: Any) -> None:
-    """Run a model on text, a picture, a sound or arrays."""
+def run(invocation: Invocation, name: str, settings: Sequence[str], **options: Any) -> ExitCode:
+    """Run a model on text, a picture, a sound or arrays, or on a file or folder of them."""
     # Several texts that are written one after the other would run together.
     streams = not invocation.json and all(len(options[kind]) < 2 for kind in _INPUTS)
     options |= {key: list(options[key]) or None for key in (*_INPUTS, "text_pair", "labels")}
@@ -72,6 +88,8 @@ def run(invocation: Invocation, name: str, settings: Sequence[str], **options: A
         if options.get(key) is not None:
             raise UsageError(f"{key} is set twice", 'a list is JSON: --set \'KEY=["a", "b"]\'')
         options[key] = value
+    if options["data"] is not None:
+        return _run_data(invocation, name, options)
     with streaming() as write:
         result = invocation.zoo.run(name, on_text=write if streams else None, **options)
     if invocation.json:
@@ -84,6 +102,44 @@ def run(invocation: Invocation, name: str, settings: Sequence[str], **options: A
         tell("note", "the model wrote no text")
     if options["output"]:
         tell("note", f"wrote {options['output']}")
+    return ExitCode.DONE
+
+
+def _run_data(invocation: Invocation, name: str, options: dict[str, Any]) -> ExitCode:
+    from zoo._runtime.answers import MOST_TOLD
+    from zoo._runtime.results_file import result_line
+
+    output, faults = options["output"], list[ZooError]()
+    with showing_progress() as paused:
+
+        def show_result(result: Any) -> None:
+            if isinstance(result, ZooError) and len(faults) < MOST_TOLD:
+                with paused():
+                    tell("error", result.message)
+                    if result.hint and all(result.hint != each.hint for each in faults):
+                        tell("hint", result.hint)
+                faults.append(result)
+            if invocation.json and not output:
+                kept.append(None if isinstance(result, ZooError) else result)
+            elif not output:
+                if sys.stdout.isatty():
+                    current_listener()(Event("text", ""))
+                sys.stdout.buffer.write(
+                    harmless_json(result_line(result).decode()[:-1]).encode() + b"\n"
+                )
+                sys.stdout.buffer.flush()
+
+        kept: list[Any] = []
+        result = invocation.zoo.run(name, on_result=show_result, **options)
+    assert isinstance(result, BatchResult)
+    if invocation.json:
+        fields = structs.asdict(result) | {"result": kept or None}
+        show_json(fields | ({"error": error_fields(faults[0])} if faults else {}))
+    if output:
+        tell("note", f"wrote {output}")
+    if result.failed:
+        tell("error", f"{result.failed:,} of {result.items:,} items got no answer")
+    return ExitCode.NOT_DONE if result.failed else ExitCode.DONE
 
 
 def _setting(text: str) -> tuple[str, Any]:

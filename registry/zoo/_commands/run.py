@@ -1,38 +1,59 @@
 """Opening a stored model on a backend, for a session or for one answer."""
 
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import closing, nullcontext
+from dataclasses import replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from zoo._base.errors import Unavailable, UsageError, ZooError
-from zoo._base.events import receiving_text
+from zoo._base.errors import Unavailable, UsageError, ZooError, error_fields
+from zoo._base.events import progress, receiving_text
 from zoo._plugins.choice import Choice, name_of
 from zoo._plugins.discovery import discover
+from zoo._runtime.answers import Answered, check_batch_size, in_windows, placed
 from zoo._runtime.availability import backend_for, missing_backend
-from zoo._runtime.request import Request, make_request
-from zoo._runtime.session import Session
+from zoo._runtime.data import Source, count_of, read_data
+from zoo._runtime.datum import Datum, plain_extras
+from zoo._runtime.request import Request, check_has_task, make_request
+from zoo._runtime.results_file import check_suffix, results_file
+from zoo._runtime.session import Engine, Session
 from zoo._store.integrity import intact_model
 from zoo._store.record import Record
 from zoo._store.workspace import Workspace
 from zoo._types.model import Model
-from zoo._types.results import RunResult
+from zoo._types.results import BatchResult, RunResult
 from zoo._types.specs import BackendSpec, ImporterSpec
 from zoo._types.tasks import OnText
 from zoo._worker.worker import WorkerDied
+
+if TYPE_CHECKING:
+    from zoo._runtime.local import LocalSession
+
+_SINGLE_INPUTS = ("text", "text_pair", "image", "audio", "inputs")
+_MOST_LISTED = 1000
+_MOST_DEATHS_IN_A_ROW = 3
 
 
 def open_session(
     workspace: Workspace, record: Record, backend: str | None, isolated: bool
 ) -> Session:
+    return Session(*_opened(workspace, record, backend, isolated))
+
+
+def _opened(
+    workspace: Workspace, record: Record, backend: str | None, isolated: bool
+) -> tuple[Model, str, Engine]:
     model, choice = intact_model(record, cases=False), backend_for(record.model, backend)
     outdated = _is_outdated(record)
     try:
         if isolated:
-            return Session(model, str(choice), _IsolatedSession(workspace, model, choice, outdated))
+            return model, str(choice), _IsolatedSession(workspace, model, choice, outdated)
         from zoo._runtime.local import LocalSession
 
-        return Session(model, str(choice), LocalSession(model, choice, outdated))
+        return model, str(choice), LocalSession(model, choice, outdated)
     except Unavailable as error:
         if backend or model.backend is None:
             raise
@@ -53,7 +74,7 @@ def run_model(
 
     if any(asked[kind] is not None for kind in ("text", "image", "audio")) == (inputs is not None):
         raise UsageError(
-            "give one of --text, --image, --audio and --inputs",
+            "give one of --text, --image, --audio, --inputs and --data",
             f"`zoo show {record.model.name}` shows its task and inputs",
         )
     if inputs and any(value is not None for key, value in asked.items() if key != "top_k"):
@@ -91,6 +112,55 @@ def run_model(
     return result
 
 
+def run_data(
+    workspace: Workspace,
+    record: Record,
+    backend: str | None,
+    source: Source,
+    asked: Mapping[str, Any],
+    batch_size: int | None,
+    output: Path | None,
+    on_result: Callable[[Any], object] | None,
+) -> BatchResult:
+    """`asked` holds the task's settings. The items are read here, and answered in a worker."""
+    check_batch_size(batch_size)
+    if given := [key for key in _SINGLE_INPUTS if asked.get(key) is not None]:
+        raise UsageError(
+            f"--data holds the inputs, so it takes no --{given[0].replace('_', '-')}",
+            "give one or the other",
+        )
+    settings = {key: value for key, value in asked.items() if key not in _SINGLE_INPUTS}
+    if output is not None:
+        check_suffix(output)
+    # What is wrong with all the data is told before the wait for the model.
+    total, data = count_of(source), read_data(source)
+    if (first := next(data)).arguments:
+        check_has_task(record.model)
+    progress(f"loading {record.model.name}")
+    model, _, engine = _opened(workspace, record, backend, isolated=True)
+    kept, errors, truncated = list[Any](), list[dict[str, Any]](), list[dict[str, Any]]()
+    count = failed = 0
+    with closing(engine), results_file(output) if output else nullcontext() as write:
+        receivers = [each for each in (write, on_result) if each] or [kept.append]
+        answer = partial(engine.answer_window, settings=settings, batch_size=batch_size)
+        for answered in in_windows(model, answer, chain([first], data), batch_size, total):
+            for receive in receivers:
+                receive(answered.fault or answered.answer)
+            if answered.fault and (failed := failed + 1) <= _MOST_LISTED:
+                errors.append({"item": count, **error_fields(answered.fault)})
+            if len(truncated) < _MOST_LISTED:
+                truncated += [{"item": count, **cut} for cut in answered.cuts]
+            count += 1
+    return BatchResult(
+        result=kept or None,
+        task=model.task if first.inputs is None else None,
+        truncated=tuple(truncated),
+        items=count,
+        failed=failed,
+        errors=tuple(errors),
+    )
+
+
 def _is_outdated(record: Record) -> bool:
     importer = discover().get(ImporterSpec, name := name_of(record.recipe.importer))
     built_by = record.recipe.revisions.get(f"importer {name}")
@@ -124,3 +194,39 @@ class _IsolatedSession:
 
         with receiving_text(on_text):
             return self._session.call(self._doing, LocalSession.predict, request)
+
+    def answer_window(
+        self, data: list[Datum], settings: Mapping[str, Any], batch_size: int | None
+    ) -> list[Answered]:
+        """An item that crashes the runtime is found by halving, and is the only one lost."""
+        answers: list[Answered] = []
+        parts, deaths = [data], 0
+        while parts:
+            part = parts.pop()
+            try:
+                answers += self._answered(part, settings, batch_size)
+                deaths = 0
+            except WorkerDied as death:
+                deaths += len(part) == 1
+                if not part or death.status == "timeout" or deaths > _MOST_DEATHS_IN_A_ROW:
+                    raise
+                if len(part) == 1:
+                    answers.append(Answered(part[0], None, None, placed(part[0], death)))
+                else:
+                    parts += [part[len(part) // 2 :], part[: len(part) // 2]]
+        return answers
+
+    def _answered(
+        self, data: list[Datum], settings: Mapping[str, Any], batch_size: int | None
+    ) -> list[Answered]:
+        sent = [replace(datum, extras=plain_extras(datum)) for datum in data]
+        answers = self._session.call(self._doing, _bare_answers, sent, dict(settings), batch_size)
+        return [replace(each, datum=datum) for datum, each in zip(data, answers, strict=True)]
+
+
+def _bare_answers(
+    session: "LocalSession", data: list[Datum], settings: Mapping[str, Any], batch_size: int | None
+) -> list[Answered]:
+    """The caller has the pictures and sounds, so they do not travel back."""
+    answers = session.answer_window(data, settings, batch_size)
+    return [replace(each, datum=Datum(each.datum.place), item=None) for each in answers]

@@ -4,20 +4,20 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
 from zoo._base.errors import UsageError, ZooError
-from zoo._base.events import note
+from zoo._base.events import listening, note
 from zoo._base.scratch import scratch_folder
 from zoo._runtime.datum import ARGUMENTS, SPOOL_SUFFIX, Datum, bad, read_spool, write_spool
 from zoo._runtime.request import OWN_FILES
 from zoo._runtime.tables import Line, flaw_in, lines_of, rows_of
 
-__all__ = ["Datum", "Source", "read_data", "spooled"]
+__all__ = ["Datum", "Source", "count_of", "read_data", "spooled"]
 
 Source = str | os.PathLike[str] | Iterable[Any]
 """A file or folder, `-` for stdin, or the items themselves."""
@@ -29,6 +29,7 @@ _PICTURES = "avif bmp gif heic heif jfif jp2 jpe jpeg jpg pbm pgm png pnm ppm tg
 _SOUNDS = "aac aif aifc aiff amr au caf flac m4a mp3 mp4 oga ogg opus w64 wav wave webm wma"
 _KINDS = {f".{suffix}": "image" for suffix in _PICTURES.split()}
 _KINDS |= {f".{suffix}": "audio" for suffix in _SOUNDS.split()}
+_WORTH_COUNTING = 16 << 20
 _LITTER = ("thumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r")
 
 
@@ -43,17 +44,31 @@ def read_data(source: Source) -> Iterator[Datum]:
         raise ZooError(f"{'stdin' if name == '-' else name} holds no items", _FORMS)
 
 
+def count_of(source: Source) -> int | None:
+    """For showing progress, where the items can be counted at little cost."""
+    if not isinstance(source, str | os.PathLike):
+        return len(source) if isinstance(source, Sized) else None
+    if source == "-" or not _can_be_reread(path := _existing(source)):
+        return None
+    if path.stat().st_size > _WORTH_COUNTING:
+        return None
+    with listening(lambda _: None):
+        return sum(1 for _ in read_data(path))
+
+
 @contextmanager
 def spooled(source: Source | None) -> Iterator[Path | None]:
     """The data as a path that `read_data` takes in any process, and more than once."""
     if source is None:
         yield None
         return
-    if isinstance(source, str | os.PathLike) and source != "-":
-        path = _existing(source)
-        if (path.is_file() or path.is_dir()) and not str(path).startswith(OWN_FILES):
-            yield path
-            return
+    if (
+        isinstance(source, str | os.PathLike)
+        and source != "-"
+        and _can_be_reread(_existing(source))
+    ):
+        yield _existing(source)
+        return
     with scratch_folder() as folder:
         write_spool(path := folder / f"data{SPOOL_SUFFIX}", read_data(source))
         yield path
@@ -92,6 +107,10 @@ def _existing(source: str | os.PathLike[str]) -> Path:
     return path
 
 
+def _can_be_reread(path: Path) -> bool:
+    return (path.is_file() or path.is_dir()) and not str(path).startswith(OWN_FILES)
+
+
 def _of_path(source: str | os.PathLike[str]) -> Iterator[Datum]:
     if source == "-":
         yield from _of_text(lines_of(sys.stdin.buffer), "stdin", Path.cwd())
@@ -119,8 +138,10 @@ def _of_file(file: IO[bytes], path: Path) -> Iterator[Datum]:
         return _of_json_lines(lines_of(file), name, path.parent)
     if suffix in (".csv", ".tsv"):
         return _of_table(lines_of(file), name, path.parent, "," if suffix == ".csv" else "\t")
-    if suffix == ".txt" or not path.is_file():
-        return _of_text(lines_of(file), name, path.parent if path.is_file() else Path.cwd())
+    if not _can_be_reread(path):  # A pipe.
+        return _of_text(lines_of(file), name, Path.cwd())
+    if suffix == ".txt":
+        return _of_text(lines_of(file), name, path.parent)
     raise UsageError(f"{name} is no form of data that zoo reads", _FORMS)
 
 

@@ -1,6 +1,7 @@
 """One item of the user's data, and a file that carries such items to a worker."""
 
 import io
+import numbers
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -48,6 +49,12 @@ def bad(place: str, flaw: str, hint: str | None) -> Datum:
     return Datum(place, fault=ZooError(f"{place}: {flaw}", hint))
 
 
+def plain_extras(datum: Datum) -> dict[str, Any]:
+    """Those that may be a setting. What else an item carries along may be unable to travel."""
+    plain = str | numbers.Real | list | tuple
+    return {key: value for key, value in datum.extras.items() if isinstance(value, plain)}
+
+
 def write_spool(path: Path, data: Iterable[Datum]) -> None:
     """MessagePack, since any file may be named as data, and a pickle would run its code."""
     with path.open("wb") as file:
@@ -72,9 +79,7 @@ def read_spool(file: IO[bytes]) -> Iterator[Datum]:
 
 def _packed(datum: Datum) -> bytes:
     fault = datum.fault and (datum.fault.message, datum.fault.hint)
-    # A setting is plain, and what else an item carries along may be anything.
-    extras = {k: v for k, v in datum.extras.items() if isinstance(v, str | int | float | list)}
-    fields = (datum.place, datum.arguments, datum.inputs, fault, extras, datum.folder)
+    fields = (datum.place, datum.arguments, datum.inputs, fault, plain_extras(datum), datum.folder)
     return msgspec.msgpack.encode(fields, enc_hook=_as_extension)
 
 

@@ -9,7 +9,9 @@ from typing import Any
 from zoo._base.errors import Unavailable, UsageError, ZooError
 from zoo._base.events import send_text, warn
 from zoo._plugins.choice import Choice
+from zoo._runtime.answers import Answered, answer_window
 from zoo._runtime.backend import Runtime, cause_of, strays_in_words
+from zoo._runtime.datum import Datum
 from zoo._runtime.inputs import Binder
 from zoo._runtime.predictor import Predictor
 from zoo._runtime.request import Request
@@ -20,8 +22,10 @@ from zoo._types.tasks import OnText
 
 class LocalSession:
     def __init__(self, model: Model, backend: Choice[BackendSpec], outdated: bool) -> None:
-        self._loaded = LoadedModel(model, backend)
-        self._predictor = Predictor(model, self._loaded.run, self._loaded.run_unchecked, outdated)
+        self._loaded = loaded = LoadedModel(model, backend)
+        self._predictor = Predictor(
+            model, loaded.run, loaded.run_unchecked, outdated, loaded.precision
+        )
 
     def run(self, inputs: Mapping[str, Any], graph: str | None = None) -> dict[str, Any]:
         return self._loaded.run(graph, inputs)
@@ -29,6 +33,11 @@ class LocalSession:
     def predict(self, request: Request, on_text: OnText | None = send_text) -> Any:
         """By default, which is for a worker, text goes to the caller as it is written."""
         return self._predictor.answer(request, on_text)
+
+    def answer_window(
+        self, data: list[Datum], settings: Mapping[str, Any], batch_size: int | None
+    ) -> list[Answered]:
+        return answer_window(self._predictor, data, settings, batch_size)
 
     def close(self) -> None:
         self._loaded.close()
@@ -52,6 +61,7 @@ class LoadedModel:
             except Exception as error:
                 raise self._refusal("load", error) from error
             self._cleanup = cleanup.pop_all()
+        self.precision = runtime.precision
         # A backend has to promise that its sessions can be shared; most cannot.
         self._turn = nullcontext() if runtime.thread_safe else threading.Lock()
         self._unplaced = set(self._loaded)

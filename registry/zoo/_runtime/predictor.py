@@ -2,22 +2,45 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from zoo._base.errors import UsageError
 from zoo._plugins.tasks import make_task
+from zoo._runtime.lockstep import joinable
 from zoo._runtime.request import Request, make_request
 from zoo._types.model import Model
 from zoo._types.tasks import Item, OnText, Run, Task, TaskContext
 
+if TYPE_CHECKING:
+    from zoo._runtime.batches import Batcher
+
 
 class Predictor:
-    """Threads can share one. It keeps what the task loads for the model."""
+    """Threads can share one. It keeps what the task loads for the model.
+
+    `precision` is the backend's, where it computes more coarsely than the graphs say.
+    """
 
     def __init__(
-        self, model: Model, run: Run, step: Run | None = None, outdated: bool = False
+        self,
+        model: Model,
+        run: Run,
+        step: Run | None = None,
+        outdated: bool = False,
+        precision: str | None = None,
     ) -> None:
-        self.context = TaskContext(model=model, run=run, step=step or run, outdated=outdated)
+        self.context = TaskContext(
+            model=model, run=joinable(run), step=joinable(step or run), outdated=outdated
+        )
+        self._precision = precision
+
+    @cached_property
+    def batchers(self) -> dict[str, "Batcher"]:
+        """By graph. They keep what was measured of its batches."""
+        from zoo._runtime.batches import Batcher
+
+        return {graph.name: Batcher(graph, self._precision) for graph in self.context.model.graphs}
 
     def predict(self, *, on_text: OnText | None = None, **asked: Any) -> Any:
         return self.answer(make_request(self.context.model, **asked), on_text)
@@ -46,6 +69,10 @@ class Predictor:
 def task_and_items(model: Model, request: Request) -> tuple[Task, list[Item]]:
     """Needs no graph, so a wrong setting can be told before the wait for the model."""
     task = make_task(request.task, request.settings)
+    return task, items_in(model, task, request)
+
+
+def items_in(model: Model, task: Task, request: Request) -> list[Item]:
     texts, pairs = request.texts, request.pairs
     groups = task.group(model, texts, pairs) if texts and hasattr(task, "group") else None
     columns = {
@@ -60,7 +87,7 @@ def task_and_items(model: Model, request: Request) -> tuple[Task, list[Item]]:
             f"the inputs are uneven: {counts}", "give as many of each, or one for all the items"
         )
     filled = (each if len(each) == count else (each or [()]) * count for each in columns.values())
-    return task, [Item(texts=t, images=i, sounds=s) for t, i, s in zip(*filled, strict=True)]
+    return [Item(texts=t, images=i, sounds=s) for t, i, s in zip(*filled, strict=True)]
 
 
 def one_or_all(answers: list[Any]) -> Any:

@@ -13,7 +13,8 @@ from zoo._types.model import Model
 from zoo._types.specs import TaskSpec
 
 RESERVED = frozenset(
-    "self text text_pair image audio on_text model backend inputs output force".split()  # noqa: SIM905
+    "self text text_pair image audio on_text model backend inputs output force "  # noqa: SIM905
+    "data items batch_size on_result".split()
 )
 """`Session.predict` and `Zoo.run` have these parameters, so no task can have them as settings."""
 
@@ -54,10 +55,7 @@ def make_request(
 ) -> Request:
     """A setting that is None keeps the task's default."""
     inputs = {"text": text, "text_pair": text_pair, "image": image, "audio": audio}
-    for key, value in settings.items():  # A tokenizer may get these too.
-        for each in value if isinstance(value, list | tuple) else [value]:
-            if isinstance(each, str):
-                _texts(each, key)
+    check_settings(settings)
     return Request(
         task=_task_that_takes(model, [kind for kind, value in inputs.items() if value is not None]),
         texts=_texts(text, "text"),
@@ -68,7 +66,15 @@ def make_request(
     )
 
 
-def _task_that_takes(model: Model, given: Sequence[str]) -> TaskSpec:
+def check_settings(settings: Mapping[str, Any]) -> None:
+    """A tokenizer may get their texts too."""
+    for key, value in settings.items():
+        for each in value if isinstance(value, list | tuple) else [value]:
+            if isinstance(each, str):
+                _texts(each, key)
+
+
+def check_has_task(model: Model, given: Sequence[str] = ()) -> TaskSpec:
     name = model.name
     if (task := task_spec(model.task)) is None:
         raise ZooError(
@@ -78,6 +84,11 @@ def _task_that_takes(model: Model, given: Sequence[str]) -> TaskSpec:
             "run it on arrays with `--inputs FILE.npz`, or import it again with `--task` "
             f"and one of {', '.join(task_names())}",
         )
+    return task
+
+
+def _task_that_takes(model: Model, given: Sequence[str]) -> TaskSpec:
+    name, task = model.name, check_has_task(model, given)
     unwanted = {*given} - {*task.takes, *task.may_take}
     if unwanted == {"text_pair"}:
         raise UsageError(

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
@@ -11,6 +12,8 @@ from zoo._base.errors import UsageError
 from zoo._runtime.request import Request, make_request
 
 if TYPE_CHECKING:
+    from zoo._runtime.answers import Answered
+    from zoo._runtime.datum import Datum
     from zoo._types.model import Model
     from zoo._types.tasks import OnText
 
@@ -19,6 +22,10 @@ class Engine(Protocol):
     def run(self, inputs: Mapping[str, Any], graph: str | None) -> dict[str, Any]: ...
 
     def predict(self, request: Request, on_text: OnText | None) -> Any: ...
+
+    def answer_window(
+        self, data: list[Datum], settings: Mapping[str, Any], batch_size: int | None
+    ) -> list[Answered]: ...
 
     def close(self) -> None: ...
 
@@ -84,6 +91,30 @@ class Session:
                 **settings,
             )
             return engine.predict(request, on_text)
+
+    def predict_many(
+        self,
+        items: str | os.PathLike[str] | Iterable[Any],
+        *,
+        batch_size: int | None = None,
+        **settings: Any,
+    ) -> Iterator[Any]:
+        """What `predict` gives for each item, in order, from batches. It reads as it goes.
+
+        An item is a string, or a dict of `predict`'s arguments. In place of items, give a path as
+        `--data` takes it. A bad item has its `ZooError` in place of an answer.
+        """
+        from zoo._runtime.answers import check_batch_size, in_windows
+        from zoo._runtime.data import read_data
+
+        def answer(data: list[Datum]) -> list[Answered]:
+            with self._in_use() as engine:
+                return engine.answer_window(data, settings, batch_size)
+
+        check_batch_size(batch_size)
+        answer([])  # A wrong setting is told now, and not when the first answer is asked for.
+        answers = in_windows(self.model, answer, read_data(items), batch_size)
+        return (answered.fault or answered.answer for answered in answers)
 
     def close(self) -> None:
         """Free the runtime, once the calls that other threads have under way are answered."""

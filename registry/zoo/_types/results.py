@@ -75,6 +75,15 @@ class RunResult(Struct, frozen=True, kw_only=True):
     """Each input that was cut to fit: its `item`, its `length`, how much was `kept`, the `unit`."""
 
 
+class BatchResult(RunResult, frozen=True, kw_only=True):
+    """Of a run on `data`. `result` lists the answers, unless a file or `on_result` took them."""
+
+    items: int
+    failed: int
+    errors: tuple[dict[str, Any], ...] = ()
+    """The first 1,000 items without an answer: each one's `item`, `message` and `hint`."""
+
+
 class Removal(Struct, frozen=True, kw_only=True):
     removed: tuple[str, ...]
     freed: int
