@@ -13,7 +13,7 @@ from zoo._base.errors import UsageError, VerificationError, ZooError
 from zoo._catalog.catalog import builtin_catalog, project_catalog
 from zoo._store.store import Store, default_home
 from zoo._store.workspace import Workspace
-from zoo._types.model import DEFAULT_TIMEOUT, TUNING_FLOOR, Model
+from zoo._types.model import DEFAULT_TIMEOUT, Model
 
 if TYPE_CHECKING:
     from zoo._report.report import CoverageReport
@@ -347,10 +347,10 @@ class Zoo:
         *,
         backends: Iterable[str] | None = None,
         dims: Mapping[str, int] | None = None,
-        floor: float = TUNING_FLOOR,
+        floor: float | None = None,
         data: Data | None = None,
     ) -> TuneResult:
-        """Store as `NAME:tuned` the fastest form whose cosine to the model holds `floor`.
+        """Store as `NAME:tuned` the fastest form whose answers hold `floor` on real inputs.
 
         `dims` are the sizes that are timed. The stored graph still takes any.
         """

@@ -38,7 +38,7 @@ def make(workspace: Workspace, order: Order, folder: Path) -> Record:
     from zoo._build.precision import PrecisionCheck
 
     with workspace.worker() as worker:
-        precision = PrecisionCheck(worker, job, folder / "samples", order.backends)
+        precision = PrecisionCheck(workspace, worker, job, folder / "samples", order.backends)
         if not job.rounding():
             return precision.of_exact(exact)
         rounded = transform(workspace, order, exact, job.entry, folder / "rounded")

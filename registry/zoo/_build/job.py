@@ -4,6 +4,7 @@ import itertools
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from zoo._base.hashes import file_hash, value_hash
 from zoo._catalog.catalog import Catalog
 from zoo._catalog.entry import Entry
 from zoo._catalog.lock import Requested
@@ -13,6 +14,7 @@ from zoo._plugins.discovery import discover
 from zoo._store.record import Record
 from zoo._store.workspace import Workspace
 from zoo._types.specs import BackendSpec, PassSpec
+from zoo._verify.floors import TUNING, Floors
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,11 +49,14 @@ class Job(Sourced):
     def rounding(self) -> list[Choice[PassSpec]]:
         return [choose(PassSpec, text) for text in self.entry.passes if _rounds(text)]
 
-    def least_cosine(self) -> float | None:
+    def floors(self) -> Floors | None:
         """What it has to reach against its parent. None for a model that has to match."""
-        if self.floor is not None or not (rounding := self.rounding()):
-            return self.floor
-        return min(choice.spec.floor for choice in rounding)
+        if self.backend is not None:
+            return replace(TUNING, asked=self.floor)
+        if not (specs := [choice.spec for choice in self.rounding()]):
+            return None
+        cosine, answers = min(s.floor for s in specs), min(s.answer_floor for s in specs)
+        return Floors(cosine, answers, self.entry.floor)
 
     def continues(self, parent: Entry) -> bool:
         """Whether this is what the parent was asked to be, with passes and pins added."""
@@ -71,6 +76,12 @@ class Job(Sourced):
 def _rounds(text: str) -> bool:
     spec = discover().get(PassSpec, name_of(text))
     return spec is not None and spec.kind == "precision"
+
+
+def data_digest(data: Path) -> str:
+    """A record keeps it with its evidence, to tell later what a variant was measured on."""
+    files = sorted(path for path in data.rglob("*") if path.is_file()) if data.is_dir() else [data]
+    return value_hash(["measured", *map(file_hash, files)])
 
 
 def job_of_entry(catalog: Catalog, entry: Entry) -> Job:

@@ -11,14 +11,23 @@ from msgspec import structs
 from zoo._base.errors import VerificationError, ZooError
 from zoo._base.events import progress
 from zoo._base.scratch import copy_folder
-from zoo._build.job import Job
+from zoo._build.job import Job, data_digest
 from zoo._build.verify import with_proof, without_proof
 from zoo._plugins.choice import Choice, choose
-from zoo._store.cases import Approximation, CaseInfo, approximate_cases, keep_cases, read_index
+from zoo._store.cases import (
+    Approximation,
+    CaseInfo,
+    approximate_cases,
+    carrying,
+    keep_cases,
+    read_index,
+)
 from zoo._store.record import Record
+from zoo._store.workspace import Workspace
 from zoo._types.model import (
     DEFAULT_BACKEND,
     REFERENCE_BACKEND,
+    Accuracy,
     Model,
     proving_backend,
 )
@@ -27,8 +36,8 @@ from zoo._verify.check import Outcome, check
 from zoo._verify.floors import floor_of
 from zoo._verify.variants import (
     ParentSamples,
+    measure,
     pinned,
-    run_samples,
     sample_parent,
     verdict_by_accuracy,
 )
@@ -42,6 +51,7 @@ _HALVES = ("float16", "bfloat16")
 class PrecisionCheck:
     """The last step of a build that rounds, or that names its backend or device."""
 
+    workspace: Workspace
     worker: Worker
     job: Job
     folder: Path
@@ -52,38 +62,37 @@ class PrecisionCheck:
     def of_variant(self, draft: Record, parent: Record) -> Record:
         """`parent` is what the passes of `draft` started from."""
         model, proof = draft.model, parent.model.verification
-        floor = self.job.least_cosine()
-        assert floor is not None
         try:
             samples = self._samples(parent)
         except ZooError as error:
-            if self.demanded:
+            if self.demanded or self._data:
                 raise
             return without_proof(draft, error)
         names = dict.fromkeys([DEFAULT_BACKEND, proving_backend(parent.model), REFERENCE_BACKEND])
         backends = self.demanded or [choose(BackendSpec, name) for name in names]
-        backend, outcome = self._measured(samples, model, backends, floor)
+        backend, outcome = self._measured(samples, model, backends)
         if outcome.accuracy is None:
             obstacle = outcome.as_error()
             obstacle.hint = f"`zoo coverage report {model.name}` names what is in the way"
             return without_proof(draft, obstacle)
-        limits = [self._in_true_halves(model, floor) if backend.spec.device == "cpu" else None]
+        limits = [self._in_true_halves(model) if backend.spec.device == "cpu" else None]
         cases = keep_cases(self.folder, lambda case: not case.transient)
-        rule = Approximation(floor=floor, samples=samples.description, errors=outcome.errors)
+        rule = carrying(outcome.accuracy)
+        rule = structs.replace(rule, samples=samples.description, errors=outcome.errors)
         approximate_cases(self.folder, rule)
         verdict = verdict_by_accuracy(outcome, cases)
         if proof.status == "unverified":
             verdict = structs.replace(verdict, hint=proof.hint)
             limits.insert(0, f"it is near its parent, which is unverified: {proof.detail}")
         detail = "; ".join(filter(None, [verdict.detail, *limits])) or None
-        verdict = structs.replace(verdict, detail=detail)
-        proven = with_proof(draft, verdict, str(self.folder), parent.evidence)
+        verdict = structs.replace(verdict, detail=detail, unchecked=proof.unchecked)
+        proven = with_proof(draft, verdict, str(self.folder), self._with_data(parent.evidence))
         return structs.replace(proven, trouble=parent.trouble)
 
     def of_exact(self, record: Record) -> Record:
         """A proven float32 build, on the backend or device that it is meant for."""
         model, proof = record.model, record.model.verification
-        if self.job.floor is None:
+        if self.job.backend is None:
             return self._on_the_device(record)
         parent = self.job.stored_parent or record
         backends = self.demanded or [choose(BackendSpec, proving_backend(model))]
@@ -93,15 +102,22 @@ class PrecisionCheck:
             there = check(self.worker, backends[0], model.graphs, folder, read_index(folder))
             if there.status == "mismatch":  # The backend rounds, and does not say so.
                 variant = self.of_variant(record, parent)
-                return structs.replace(variant, evidence=record.evidence)
+                return structs.replace(variant, evidence=self._with_data(record.evidence))
             if not there.matched:
                 raise there.as_error()
             proof = structs.replace(proof, backend=there.backend, max_error=there.max_error)
-        _, outcome = self._measured(self._samples(parent), model, backends, self.job.floor)
+        _, outcome = self._measured(self._samples(parent), model, backends)
         verdict = structs.replace(proof, accuracy=outcome.accuracy)
         if outcome.precision is not None and proof.status != "unverified":
             verdict = verdict_by_accuracy(outcome, read_index(self.folder))
-        return with_proof(record, verdict, record.cases, record.evidence)
+        return with_proof(record, verdict, record.cases, self._with_data(record.evidence))
+
+    @property
+    def _data(self) -> Path | None:
+        return self.workspace.data_for(self.job.entry)
+
+    def _with_data(self, evidence: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(sorted({*evidence, data_digest(self._data)})) if self._data else evidence
 
     def _on_the_device(self, record: Record) -> Record:
         model, proof = record.model, record.model.verification
@@ -125,26 +141,32 @@ class PrecisionCheck:
         raise outcomes[0].as_error()
 
     def _samples(self, parent: Record) -> ParentSamples:
-        """A parent that is itself a variant hands on the float32 values that it was held to."""
+        """Of a parent that is itself a variant, they are those of the model that it came from."""
+        name = self.job.parent or parent.model.name
+        while (rule := _rule_of_variant(parent)) is not None:
+            older = self.workspace.store.readable(parent.model.parent or "")
+            if older is None or older.recipe.files != parent.recipe.files or older == parent:
+                # Only the float32 values that it was held to are left.
+                return ParentSamples(
+                    copy_folder(str(parent.cases), self.folder), rule.samples, None
+                )
+            parent, name = older, older.model.name
+        model = pinned(structs.replace(parent.model, name=name), self.job.pins())
         own = Path(parent.cases) if parent.cases else None
-        first = next(iter(read_index(own)), None) if own else None
-        if own and first and first.approximation and first.origin == "parent":
-            return ParentSamples(copy_folder(own, self.folder), first.approximation.samples)
-        model = structs.replace(parent.model, name=self.job.parent or parent.model.name)
-        return sample_parent(self.worker, pinned(model, self.job.pins()), self.folder, own)
+        return sample_parent(self.worker, model, self.folder, own, self._data)
 
     def _measured(
         self,
         samples: ParentSamples,
         model: Model,
         backends: Sequence[Choice[BackendSpec]],
-        floor: float,
     ) -> tuple[Choice[BackendSpec], Outcome]:
         """On the first backend that runs it. Raises if it is not near enough."""
-        refusals = []
+        floors, refusals = self.job.floors(), []
+        assert floors is not None
         for backend in backends:
             progress(f"measuring {model.name} on {backend}")
-            outcome = run_samples(self.worker, samples, model.graphs, backend, floor)
+            outcome = measure(self.worker, samples, model, backend, floors)
             if outcome.matched:
                 return backend, outcome
             if outcome.status == "mismatch" or (outcome.loaded and not self.demanded):
@@ -154,7 +176,7 @@ class PrecisionCheck:
             raise refusals[0].as_error()
         return backends[0], refusals[0]
 
-    def _in_true_halves(self, model: Model, floor: float) -> str | None:
+    def _in_true_halves(self, model: Model) -> str | None:
         """A CPU runtime widens half precision unasked, which hides the overflows of a GPU.
 
         The evaluator rounds every tensor to its own type. Gives what the proof leaves out.
@@ -163,7 +185,7 @@ class PrecisionCheck:
         if not halves:
             return None
         progress(f"checking that {model.name} stays finite in {halves[0].precision}")
-        rule = Approximation(floor=floor, samples="")
+        rule = Approximation(floor=-1.0, samples="")
         cases = [
             structs.replace(case, approximation=rule, transient=True)
             for graph in halves
@@ -182,18 +204,35 @@ class PrecisionCheck:
         return VerificationError(
             f"{self.job.name} failed against its float32 parent on {outcome.backend}{how}: "
             f"{outcome.detail}",
-            "; ".join([*self._other_ways(), "--no-verify imports it unchecked"]),
+            "; ".join([*_by_the_figures(outcome.accuracy, self._data), *self._other_ways()]),
         )
 
     def _other_ways(self) -> list[str]:
         rounding = self.job.rounding()
         if not rounding:
-            return []
+            return ["--no-verify imports it unchecked"]
         spec = rounding[-1].spec
         others = [shlex.quote(f"{spec.name}:{options}") for options in spec.alternatives]
         ways = [f"try --pass {' or '.join(others)} in its place"] if others else []
         is_coarser = spec.floor < floor_of("float16")
-        return [*ways, *["--dtype float16 loses less"] * is_coarser]
+        return [
+            *ways,
+            *["--dtype float16 loses less"] * is_coarser,
+            "--no-verify imports it unchecked",
+        ]
+
+
+def _rule_of_variant(record: Record) -> Approximation | None:
+    first = next(iter(read_index(Path(record.cases))), None) if record.cases else None
+    return first.approximation if first and first.origin == "parent" else None
+
+
+def _by_the_figures(accuracy: Accuracy | None, data: Path | None) -> list[str]:
+    ways = [] if data else ["--data measures it on your own inputs"]
+    reached = accuracy and accuracy.measures.get(str(accuracy.measure))
+    if accuracy and reached and 0.01 <= reached < accuracy.floor:
+        ways.append(f"--floor {math.floor(reached * 100) / 100:g} accepts it as it is")
+    return ways
 
 
 def _most_telling(cases: Sequence[CaseInfo]) -> list[CaseInfo]:

@@ -11,7 +11,7 @@ from zoo._base.errors import (
     ZooError,
 )
 from zoo._base.events import note
-from zoo._build.job import Job
+from zoo._build.job import Job, data_digest
 from zoo._build.resolve import Order
 from zoo._build.transform import as_converted, draft_of
 from zoo._build.verify import verify, with_proof
@@ -45,7 +45,7 @@ def stored_build(store: Store, order: Order, *, any_revision: bool = False) -> R
 
 def reuse(workspace: Workspace, order: Order, stored: Record) -> Record | None:
     """The stored build under the job's name. None if its proof needs more than is at hand."""
-    if not _is_held_to_the_same(order, stored):
+    if not _is_held_to_the_same(order, stored) or _has_other_data(workspace, order, stored):
         return None
     store, evidence = workspace.store, order.evidence
     draft = draft_of(order, order.job.entry, as_converted(stored))
@@ -91,21 +91,34 @@ def _follows(record: Record, recipe: Recipe) -> bool:
 
 def _is_held_to_the_same(order: Order, stored: Record) -> bool:
     """One build may have met another floor, on another backend."""
-    model, floor, device = stored.model, order.job.least_cosine(), order.policy.device
+    model, floors, device = stored.model, order.job.floors(), order.policy.device
     accuracy = model.verification.accuracy
-    if model.backend != order.job.backend or (accuracy and floor not in (None, accuracy.floor)):
+    if model.backend != order.job.backend:
         return False
+    if accuracy and floors and accuracy.floor != floors.asked:
+        is_by_default = stored.entry.floor is None and floors.asked is None
+        if not is_by_default or (accuracy.measure == "cosine" and accuracy.floor != floors.cosine):
+            return False
     if device is None or not order.policy.verify:
         return True
     prover = discover().get(BackendSpec, name_of(proving_backend(model)))
     return prover is not None and prover.device == device
 
 
+def _has_other_data(workspace: Workspace, order: Order, stored: Record) -> bool:
+    data = workspace.data_for(order.job.entry)
+    if data is None or not data.exists() or not (order.job.floors() and order.policy.verify):
+        return False
+    return data_digest(data) not in stored.evidence
+
+
 def _is_settled(job: Job, stored: Record) -> bool:
-    """A measured variant stays unverified for as long as its parent does."""
+    """A measured variant stays unverified for as long as its parent does, or it has no data."""
     proof, parent = stored.model.verification, job.stored_parent
     if proof.status != "unverified" or proof.accuracy is None:
         return proof.status != "unverified"
+    if proof.accuracy.measure is None and proof.reference:
+        return True
     return parent is None or parent.model.verification.status == "unverified"
 
 

@@ -20,7 +20,16 @@ from zoo._cli.terminal import (
     width,
     wrapped,
 )
-from zoo._types.model import Accuracy, GraphInfo, TensorInfo, described, shown_cosine
+from zoo._types.model import (
+    Accuracy,
+    GraphInfo,
+    TensorInfo,
+    described,
+    shown_accuracy,
+    shown_agreement,
+    shown_figure,
+    shown_measure,
+)
 
 _WIDE_ENOUGH_FOR_TASKS = 110
 
@@ -47,7 +56,9 @@ def _status(model: Listing) -> str:
     if model.outdated:
         return "out of date"
     if model.status == "approximate" and model.accuracy:
-        return f"approximate {shown_cosine(model.accuracy.cosine)[:6]}"
+        name = str(model.accuracy.measure)
+        figure = model.accuracy.measures.get(name, model.accuracy.cosine)
+        return f"approximate {shown_figure(name, figure)[:6]}"
     return model.status or "-"
 
 
@@ -177,10 +188,14 @@ def _proof(verification: Verification) -> list[tuple[str, str]]:
 
 
 def _figures(accuracy: Accuracy) -> list[tuple[str, str]]:
-    figures = f"cosine {shown_cosine(accuracy.cosine)} (floor {accuracy.floor:g})"
-    if accuracy.agreement is not None:
-        figures += f", the same best answer in {accuracy.agreement:.1%} of rows"
-    return [("accuracy", figures), ("samples", accuracy.samples)]
+    if accuracy.measure is None:
+        return []
+    rows = [("accuracy", f"{shown_accuracy(accuracy)}; the floor is {accuracy.floor:g}")]
+    others = (name for name in accuracy.measures if name != accuracy.measure)
+    rows += [("accuracy", shown_measure(accuracy, name)) for name in others]
+    if accuracy.items:
+        rows.append(("accuracy", shown_agreement(accuracy)))
+    return [*rows, ("samples", accuracy.samples)]
 
 
 def _history(model: Model) -> list[tuple[str, str]]:

@@ -8,25 +8,25 @@ import click
 
 from zoo import TuneResult, TuneTrial
 from zoo._catalog.notation import parse_dim
-from zoo._cli.invocation import Invocation, command, once_each
+from zoo._cli.invocation import Invocation, command, data_option, once_each
 from zoo._cli.models import first_run
 from zoo._cli.progress import showing_progress
 from zoo._cli.terminal import fields, plain, show, show_json, styled, wrapped
-from zoo._types.model import TUNING_FLOOR, shown_cosine
+from zoo._types.model import shown_accuracy, shown_figure, shown_name
 
 _AS_IT_IS = "as it is"
 _WIDEST_FORM = 38
 _WORTH_A_FOOTNOTE = 0.02
 _LONGEST_DETAIL = 160
 _WORTH_A_LOWER_FLOOR = 0.9
-_LOWEST_FLOOR_TO_SUGGEST = 0.95
+_LOWEST_FLOOR_TO_SUGGEST = 0.9
 
 
 @command(
     "tune",
     "zoo tune bert-base-cased",
     "zoo tune bert-base-cased --dim batch=8 --dim sequence=64",
-    "zoo tune bert-base-cased --backend onnxruntime --floor 0.995",
+    "zoo tune bert-base-cased --backend onnxruntime --data texts.txt --floor 0.95",
     workers=True,
 )
 @click.argument("name")
@@ -47,25 +47,28 @@ _LOWEST_FLOOR_TO_SUGGEST = 0.95
 @click.option(
     "--floor",
     type=float,
-    default=TUNING_FLOOR,
-    metavar="COSINE",
-    help=f"The least cosine to NAME's outputs, up to 1. [default: {TUNING_FLOOR}]",
+    metavar="X",
+    help="The share of NAME's answers to keep, or with no task the cosine. "
+    "[default: 0.99, or cosine 0.999]",
 )
+@data_option
 def tune(
     invocation: Invocation,
     name: str,
     backends: tuple[str, ...],
     dims: tuple[str, ...],
-    floor: float,
+    floor: float | None,
+    data: str | None,
 ) -> None:
     """Find a model's fastest form that is still right.
 
     It tries fusions, precisions and backends, and stores the winner as NAME:tuned, which then
-    runs on that backend. NAME is unchanged.
+    runs on that backend. NAME is unchanged. A lower precision needs real inputs to be judged
+    on: the task's samples, a bundle, or --data.
     """
     sizes = once_each(map(parse_dim, dims))
     with showing_progress():
-        result = invocation.zoo.tune(name, backends=backends, dims=sizes, floor=floor)
+        result = invocation.zoo.tune(name, backends=backends, dims=sizes, floor=floor, data=data)
     if invocation.json:
         show_json(result)
     else:
@@ -85,7 +88,7 @@ def tuning_lines(result: TuneResult) -> list[str]:
         lines += ["", *wrapped(f"on {backend}")]
         for trial in (trial for trial in ran if trial.backend == backend):
             mark = "*" if _winner_then(trial, trials[0]) else " "
-            lines += _trial_lines(trial, _form(trial, fusions), room, mark)
+            lines += _trial_lines(trial, _form(trial, fusions), room, mark, result.measure)
     if then := next(filter(None, (_winner_then(trial, trials[0]) for trial in ran)), None):
         lines += ["", *wrapped(f"* from the short trials, in which the winner took {_shown(then)}")]
     if others := _not_run([trial for trial in trials if trial not in ran]):
@@ -113,10 +116,18 @@ def _verdict(result: TuneResult) -> list[tuple[str, str]]:
         ("at", sizes),
         ("backend", winner.backend),
         ("passes", " + ".join(winner.passes) or "none"),
-        ("cosine", f"{_cosine(winner)} against {parent}; the floor is {result.floor:g}"),
+        *_accuracy(result),
         ("why", verification.detail if verification.status == "unverified" else None),
     ]
     return [(label, text) for label, text in rows if text]
+
+
+def _accuracy(result: TuneResult) -> list[tuple[str, str]]:
+    accuracy = result.model.verification.accuracy
+    if accuracy is None or accuracy.measure is None:
+        return [("accuracy", "in full precision; --data lets it try lower ones")]
+    figure = f"{shown_accuracy(accuracy)}; the floor is {result.floor:g}"
+    return [("accuracy", figure), ("samples", accuracy.samples)]
 
 
 def _winner_then(trial: TuneTrial, winner: TuneTrial) -> float | None:
@@ -127,14 +138,19 @@ def _winner_then(trial: TuneTrial, winner: TuneTrial) -> float | None:
     return then if abs(then / winner.median_ms - 1) > _WORTH_A_FOOTNOTE else None
 
 
-def _trial_lines(trial: TuneTrial, form: str, room: int, mark: str) -> list[str]:
+def _trial_lines(
+    trial: TuneTrial, form: str, room: int, mark: str, measure: str | None
+) -> list[str]:
     above = wrapped(form, "  ") if len(form) > room else []
     label = f"{'' if above else plain(form):{room}}  {_time(trial):>9}{mark} "
-    return [*above, *wrapped(_reason(trial), "  ", label)]
+    return [*above, *wrapped(_reason(trial, measure), "  ", label)]
 
 
-def _reason(trial: TuneTrial) -> str:
-    inexact = f", cosine {_cosine(trial)}" if _cosine(trial) != "1" and trial.cosine else ""
+def _reason(trial: TuneTrial, measure: str | None = None) -> str:
+    figure = ""
+    if measure and trial.measured is not None:
+        figure = f"{shown_name(measure)} {shown_figure(measure, trial.measured)}"
+    inexact = figure and f", {figure}"
     if trial.outcome == "won":
         return f"won{inexact}"
     if trial.outcome == "within_noise":
@@ -145,7 +161,7 @@ def _reason(trial: TuneTrial) -> str:
         return f"{trial.slowdown:.1f} times as slow{inexact}"
     detail = textwrap.shorten(trial.detail or "", _LONGEST_DETAIL, placeholder=" ...")
     if trial.outcome == "below_floor":
-        return f"below the floor: {detail or f'cosine {_cosine(trial)}'}"
+        return f"below the floor: {detail or figure}"
     word = {"unsupported": "refused" if trial.backend else "failed"}.get(trial.outcome)
     return detail if trial.outcome == "skipped" else f"{word or trial.outcome}: {detail}"
 
@@ -165,11 +181,11 @@ def _not_run(trials: Sequence[TuneTrial]) -> list[str]:
 
 def _lower_floor(result: TuneResult, fusions: Mapping[str, int]) -> list[str]:
     for trial in result.trials:
-        cosine, slowdown = trial.cosine or 0, trial.slowdown or 1
-        near = _LOWEST_FLOOR_TO_SUGGEST < cosine < result.floor
+        reached, slowdown = trial.measured or 0, trial.slowdown or 1
+        near = _LOWEST_FLOOR_TO_SUGGEST < reached < result.floor
         if trial.outcome == "below_floor" and near and slowdown < _WORTH_A_LOWER_FLOOR:
-            steps = 10 ** max(3, math.ceil(-math.log10(1 - cosine)))
-            floor = math.floor(cosine * steps) / steps
+            steps = 10 ** max(3, math.ceil(-math.log10(1 - reached)))
+            floor = math.floor(reached * steps) / steps
             return wrapped(
                 f"--floor {floor:g} admits {_form(trial, fusions)} on {trial.backend}, "
                 f"about {1 / slowdown:.1f} times as fast again",
@@ -202,8 +218,3 @@ def _time(trial: TuneTrial) -> str:
 
 def _shown(time: float) -> str:
     return f"{time:.3g} ms" if time < 999.5 else f"{time / 1000:.3g} s"
-
-
-def _cosine(trial: TuneTrial) -> str:
-    cosine = trial.cosine or 0.0
-    return "1" if cosine > 1 - 1e-6 and trial.outcome != "below_floor" else shown_cosine(cosine)

@@ -14,7 +14,7 @@ from zoo._base.documents import FORMAT, read_document, write_document
 from zoo._base.hashes import file_hash, value_hash
 from zoo._catalog.entry import Expectation
 from zoo._catalog.lock import LockedValues, Sample
-from zoo._types.model import Accuracy
+from zoo._types.model import Accuracy, least_cosine
 
 ValueKind = Literal["tensor", "sequence", "map", "absent"]
 Origin = Literal["original", "bundle", "lock", "published", "evaluator", "backend", "parent"]
@@ -31,7 +31,9 @@ class Approximation(Struct, frozen=True, kw_only=True):
     errors: dict[str, float] = {}
     """Each output's relative error at the import. No correct runtime is far above it."""
     carried: Accuracy | None = None
-    """The figures against the parent, where the expected values are the variant's own."""
+    """The import's figures against the parent, which the cases cannot give again."""
+    yields: bool = False
+    """Real items decide on the variant, so the floor comes down to what the cases reach."""
 
 
 class CaseInfo(Struct, frozen=True, kw_only=True):
@@ -108,8 +110,8 @@ def keep_cases(folder: Path, wanted: Callable[[CaseInfo], bool]) -> list[CaseInf
 
 
 def carrying(accuracy: Accuracy) -> Approximation:
-    """For cases that expect a variant's own outputs, which another runtime rounds otherwise."""
-    return Approximation(floor=accuracy.floor, samples=accuracy.samples, carried=accuracy)
+    """For the cases of a variant that has these figures."""
+    return Approximation(floor=least_cosine(accuracy), samples=accuracy.samples, carried=accuracy)
 
 
 def judge_alike(folder: Path, others: Path) -> None:

@@ -92,7 +92,7 @@ class Stopwatch:
         floors = [expected.floor] if expected.floor is not None else []
         floors += [floor_of(precision)] if precision and is_coarse(precision) else []
         if floors and has_whole:
-            flaw = tally.accuracy(min(floors), "").flaw
+            flaw = tally.flaw(min(floors))
             return Deviation(max_error, cosine, flaw, approximate=True)
         return Deviation(max_error, cosine, worst(comparisons).difference)
 

@@ -13,7 +13,6 @@ VerificationStatus = Literal["verified", "partial", "approximate", "unverified",
 DEFAULT_BACKEND = "onnxruntime"
 REFERENCE_BACKEND = "reference"
 DEFAULT_TIMEOUT = 600.0
-TUNING_FLOOR = 0.999
 
 
 class TensorInfo(Struct, frozen=True):
@@ -173,6 +172,42 @@ def shown_cosine(cosine: float) -> str:
     """Rounded down, so that it never seems to reach a floor that it misses."""
     digits = 4 if cosine < 0.999 else 6
     return f"{int(cosine * 10**digits) / 10**digits:.{digits}f}"
+
+
+def least_cosine(accuracy: Accuracy) -> float:
+    return accuracy.floor if accuracy.cosine_floor is None else accuracy.cosine_floor
+
+
+def shown_name(measure: str) -> str:
+    return measure.replace("_at_", "@").replace("_", " ").replace("kl ", "KL ")
+
+
+def shown_figure(measure: str, value: float) -> str:
+    """A share is rounded down, as a cosine is."""
+    if measure == "cosine":
+        return shown_cosine(value)
+    return f"{value:.2g}" if 0 < abs(value) < 0.01 else f"{int(value * 1000 + 1e-6) / 1000:.3f}"
+
+
+def shown_measure(figures: Agreement, measure: str | None = None) -> str:
+    """`same class 0.781 (0.688 to 0.852)`. By default the one that has the floor."""
+    name = measure or figures.measure or ""
+    words = f"{shown_name(name)} {shown_figure(name, figures.measures[name])}"
+    low, high = (shown_figure(name, end) for end in figures.intervals[name])
+    return words if low == high else f"{words} ({low} to {high})"
+
+
+def shown_agreement(figures: Agreement) -> str:
+    assert figures.agreement is not None and figures.interval is not None
+    same, (low, high) = round(figures.agreement * figures.items), figures.interval
+    return f"the same answer for {same:,} of {figures.items:,} ({low:.1%} to {high:.1%})"
+
+
+def shown_accuracy(accuracy: Accuracy) -> str:
+    """The leading figure. Earlier releases had only a cosine."""
+    if accuracy.measure in accuracy.measures:
+        return shown_measure(accuracy)
+    return f"cosine {shown_cosine(accuracy.cosine)}"
 
 
 def check_dim_names(dims: Iterable[str], symbolic: set[str]) -> None:

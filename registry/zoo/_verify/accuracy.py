@@ -1,7 +1,10 @@
-"""The cosine of outputs against the parent's, and the faults that a cosine does not show."""
+"""The cosine of outputs against the parent's, and the faults that a cosine does not show.
+
+It judges graphs with no task, and runtimes on a variant's cases. A task has its own measure.
+"""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,6 +22,8 @@ _LEAST_NORM = 1e-6
 # Each is a multiple of the relative error that the floor stands for.
 _GAIN, _BULK, _ROW, _SPREAD = 1.0, 2.0, 3.0, 5.0
 _UNRELATED = 0.7
+_LEAST_GUARDED = 0.9
+"""Under a lower floor the outputs are known to be far off, and only the cosine counts."""
 
 
 def cosine(expected: Mapping[str, Any], actual: Mapping[str, Any]) -> float:
@@ -32,7 +37,17 @@ def flaw_of(expected: Mapping[str, Any], actual: Mapping[str, Any], floor: float
     """Why one sample is not near enough, if it is not."""
     tally = Tally()
     tally.add(expected, actual)
-    return tally.accuracy(floor, "").flaw
+    return tally.flaw(floor)
+
+
+def error_of(floor: float) -> float:
+    """The relative error that a cosine stands for."""
+    return max(math.sqrt(2 * (1 - floor)), 1e-3)
+
+
+def differing_labels(other: int, count: int, floor: float) -> bool:
+    """Whether that many are too many. A tie may fall either way, once."""
+    return floor >= _LEAST_GUARDED and other > max(min(_BULK * error_of(floor), 0.3) * count, 1)
 
 
 @dataclass(frozen=True)
@@ -79,8 +94,8 @@ class _Output:
     row_norms: list[float] = field(default_factory=list)
     row_errors: list[float] = field(default_factory=list)
 
-    def add(self, wanted: Array, got: Array) -> None:
-        if wanted.size > _FEW_VALUES:
+    def add(self, wanted: Array, got: Array, joined: bool) -> None:
+        if wanted.size > _FEW_VALUES and not joined:
             self.large.append(_Sums.of(wanted, got))
         else:
             self.small += _Sums.of(wanted, got)
@@ -113,15 +128,16 @@ class _Output:
 
 
 class Tally:
-    """Gathers the figures of one sample after another."""
+    """Gathers the figures of one sample after another. `joined`, an output has one cosine."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, joined: bool = False) -> None:
+        self._joined = joined
         self.max_error = 0.0
         self.broken: str | None = None
         """What leaves nothing to measure: a NaN, or another shape."""
         self._reals: dict[str, _Output] = defaultdict(_Output)
-        self._labels: dict[str, list[bool]] = defaultdict(list)
-        self._best: list[bool] = []
+        self._labels: Counter[str] = Counter()
+        self._other_labels: Counter[str] = Counter()
 
     def add(
         self, expected: Mapping[str, Any], actual: Mapping[str, Any], *, finite_only: bool = False
@@ -136,7 +152,8 @@ class Tally:
                         if wanted.size and not finite_only:
                             self._add_reals(name, wanted, got)
                     elif wanted.size and not finite_only:
-                        self._labels[name] += (wanted == got).ravel().tolist()
+                        self._labels[name] += wanted.size
+                        self._other_labels[name] += int(np.sum(wanted != got))
         except _Broken as broken:
             self.broken = self.broken or str(broken)
 
@@ -149,7 +166,7 @@ class Tally:
             (part.cosine, name)
             for name, output in (results or self._reals).items()
             for part in output.parts
-        ] or [(float(np.mean(alike)), name) for name, alike in self._labels.items()]
+        ] or [(1 - self._other_labels[name] / count, name) for name, count in self._labels.items()]
         return min(cosines, default=(1.0, ""))
 
     def errors(self) -> dict[str, float]:
@@ -157,36 +174,31 @@ class Tally:
         return {name: output.bulk.error for name, output in self._reals.items()}
 
     def accuracy(self, floor: float, samples: str) -> Accuracy:
-        choices = [same for alike in self._labels.values() for same in alike] or self._best
         return Accuracy(
             cosine=self.lowest()[0],
             floor=floor,
             max_error=math.inf if self.broken else self.max_error,
-            agreement=float(np.mean(choices)) if choices and not self.broken else None,
             samples=samples,
-            flaw=self.broken or self._flaw(floor),
+            flaw=self.flaw(floor),
         )
 
-    def _flaw(self, floor: float) -> str | None:
+    def flaw(self, floor: float) -> str | None:
+        if self.broken:
+            return self.broken
         lowest, name = self.lowest()
         if lowest < floor:
             return f"{name} has cosine {shown_cosine(lowest)}, below the floor of {floor:g}"
-        allowed = max(math.sqrt(2 * (1 - floor)), 1e-3)
-        for name, output in self._reals.items():
-            if flaw := output.flaw(allowed):
+        for name, output in self._reals.items() if floor >= _LEAST_GUARDED else ():
+            if flaw := output.flaw(error_of(floor)):
                 return f"{name} {flaw}"
-        for name, alike in self._labels.items():
-            # A tie may fall either way, once.
-            if (other := alike.count(False)) > max(min(_BULK * allowed, 0.3) * len(alike), 1):
-                return f"{name} differs in {other:,} of {len(alike):,} values"
+        for name, count in self._labels.items():
+            if differing_labels(other := self._other_labels[name], count, floor):
+                return f"{name} differs in {other:,} of {count:,} values"
         return None
 
     def _add_reals(self, name: str, wanted: Array, got: Array) -> None:
-        self._reals[name].add(wanted, got)
+        self._reals[name].add(wanted, got, self._joined)
         self.max_error = max(self.max_error, float(np.abs(got - wanted).max()))
-        is_scores = any(word in name.lower() for word in ("logit", "prob", "score"))
-        if is_scores and wanted.ndim and wanted.shape[-1] > 1:
-            self._best += np.ravel(wanted.argmax(axis=-1) == got.argmax(axis=-1)).tolist()
 
 
 class _Broken(Exception):

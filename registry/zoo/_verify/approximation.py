@@ -10,6 +10,7 @@ from zoo._verify.floors import floor_of
 
 # Quantising activations turns any rounding into noise as large as the quantisation's own.
 _NOISE_FACTOR, _ROUNDING = 2.0, 0.02
+_LOWER_FLOORS = (0.99, 0.97, 0.9, 0.8, 0.5, 0.0)
 
 
 def rounding_explains(expected: Values, outputs: Values, precision: str | None) -> bool:
@@ -36,7 +37,8 @@ class VariantCases:
         """The figures of a variant's cases, once all have run."""
         if (limits := self._approximation) is None:
             return None
-        accuracy = self.tally.accuracy(limits.floor, limits.samples)
+        floor = self._within_reach(limits.floor) if limits.yields else limits.floor
+        accuracy = replace(self.tally.accuracy(floor, limits.samples), cosine_floor=floor)
         flaw = accuracy.flaw + self._where if accuracy.flaw else self._excess(limits)
         return replace(accuracy, flaw=flaw) if flaw else limits.carried or accuracy
 
@@ -56,6 +58,13 @@ class VariantCases:
         if was_whole and tally.broken:
             near, self._where = -2.0, f", {case.where}"
         self._cosines.append((near, info))
+
+    def _within_reach(self, floor: float) -> float:
+        """That floor if it holds, or else one that leaves another runtime room to round."""
+        if self.tally.broken or not self.tally.flaw(floor):
+            return floor
+        lower = (each for each in _LOWER_FLOORS if each < floor)
+        return next((each for each in lower if not self.tally.flaw((1 + each) / 2)), -1.0)
 
     def _excess(self, limits: Approximation) -> str | None:
         """A model well above its floor leaves room for a fault, which this takes away."""

@@ -1,6 +1,8 @@
-"""Sample inputs for every graph, saved with the float32 outputs. Runs in a worker."""
+"""A few inputs for each graph with the float32 outputs: a variant's cases. Runs in a worker."""
 
 import copy
+import heapq
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -15,17 +17,19 @@ from zoo._plugins.choice import Choice
 from zoo._plugins.discovery import discover
 from zoo._plugins.tasks import make_task, task_spec
 from zoo._runtime.backend import LoadedGraph, Runtime, cause_of
+from zoo._runtime.data import Datum, read_data
 from zoo._runtime.inputs import bind
-from zoo._store.cases import read_index
+from zoo._store.cases import InputsFrom, read_index
 from zoo._types.kv_cache import is_cache
 from zoo._types.model import GraphInfo, Model
 from zoo._types.specs import BackendSpec, TaskSpec
-from zoo._types.tasks import TaskContext
+from zoo._types.tasks import Item, Task, TaskContext
 from zoo._verify.case_files import add_case, case_inputs
 from zoo._verify.inputs import draw, with_own_past
 from zoo._verify.references import computed_cases
 
 _CALLS_KEPT = 2
+_ITEMS_KEPT = 4
 _MOST_GIVEN = 8
 # A small output needs more samples than the three usual ones to give steady figures.
 _ENOUGH_VALUES, _MOST_FURTHER = 256, 24
@@ -37,6 +41,7 @@ def add_samples(
     folder: Path,
     reference: str | None,
     own: Path | None,
+    data: Path | None = None,
 ) -> str:
     """Gives what the samples are. `own` holds the model's cases, which may have real inputs."""
     runtime = Runtime(backend)
@@ -47,7 +52,7 @@ def add_samples(
             raise ZooError(cause_of(error)) from error
         sampler = _Sampler(model, loaded, folder, reference, runtime.label)
         with listening(lambda event: None):  # A text that is cut to fit is no news here.
-            return sampler.run(own)
+            return sampler.run(own, data)
 
 
 class _Sampler:
@@ -64,9 +69,9 @@ class _Sampler:
         self._graphs = {graph.name: graph for graph in model.graphs}
         self._covered: set[str] = set()
 
-    def run(self, own: Path | None) -> str:
+    def run(self, own: Path | None, data: Path | None) -> str:
         kinds = []
-        for spec in _tasks_with_samples(self._model):
+        for spec in tasks_with_samples(self._model):
             with suppress(ZooError):
                 what = self._real(spec)
                 if self._covered:
@@ -77,7 +82,21 @@ class _Sampler:
                 kinds += ["its bundle's inputs"] * self._given(graph, own)
                 self._seeded(graph)
                 kinds.append("seeded inputs")
+        if data is not None and self._rows(data):
+            kinds.append("rows of your data")
         return " and ".join(dict.fromkeys(kinds))
+
+    def _rows(self, data: Path) -> bool:
+        """The first, and the one with the largest value, which is the first to overflow."""
+        graph, rows = self._model.graphs[0], []
+        with suppress(ZooError):
+            given = itertools.takewhile(lambda row: row.inputs, read_data(data))
+            first = list(itertools.islice(given, _ITEMS_KEPT))
+            for row in [*first, *heapq.nlargest(1, given, key=_magnitude)]:
+                rows.append(bind(graph, as_taken(graph, row.inputs or {})))
+        for inputs in sorted(rows, key=lambda inputs: _magnitude(Datum("", inputs=inputs))):
+            self._add(graph, inputs, "data")
+        return bool(rows)
 
     def _real(self, spec: TaskSpec) -> str:
         """Keep what the task feeds each graph: for a decoder, the prompt and a step after it."""
@@ -88,16 +107,16 @@ class _Sampler:
             outputs = self._run(graph, inputs := bind(info, inputs))
             calls.append(graph)
             if calls.count(graph) <= _CALLS_KEPT:
-                self._save(info, inputs, outputs)
+                self._save(info, inputs, outputs, "samples")
             return outputs
 
         context = TaskContext(model=structs.replace(self._model, task=spec.name), run=run, step=run)
         samples = make_task(spec, {}).samples(context)
         for batch in samples.batches:
-            self._add(self._graphs[batch.graph], batch.inputs, finite_only=batch.degenerate)
+            self._add(self._graphs[batch.graph], batch.inputs, "samples", batch.degenerate)
         batched = {id(item) for batch in samples.batches for item in batch.stands_for}
         task = make_task(spec, samples.settings)
-        for item in (item for item in samples.items if id(item) not in batched):
+        for item in (item for item in samples.items[:_ITEMS_KEPT] if id(item) not in batched):
             calls.clear()
             with suppress(ZooError):
                 task.answer(context, item)
@@ -110,7 +129,7 @@ class _Sampler:
         for case in cases[:_MOST_GIVEN]:
             inputs = case_inputs(own, case)
             if all(_fits(info.shape, inputs[info.name]) for info in graph.inputs):
-                self._add(graph, inputs)
+                self._add(graph, inputs, case.inputs_from)
         return graph.name in self._covered
 
     def _seeded(self, graph: GraphInfo) -> None:
@@ -123,10 +142,16 @@ class _Sampler:
             for inputs in _like(graph, [case.inputs for case in cases]):
                 self._add(graph, with_own_past(graph, inputs, session))
 
-    def _add(self, graph: GraphInfo, inputs: Mapping[str, Any], finite_only: bool = False) -> None:
+    def _add(
+        self,
+        graph: GraphInfo,
+        inputs: Mapping[str, Any],
+        source: InputsFrom = "made-up",
+        finite_only: bool = False,
+    ) -> None:
         """Inputs that the parent refuses are passed over."""
         with suppress(ZooError):
-            self._save(graph, inputs, self._run(graph.name, inputs), finite_only)
+            self._save(graph, inputs, self._run(graph.name, inputs), source, finite_only)
 
     def _run(self, graph: str, inputs: Mapping[str, Any]) -> dict[str, Any]:
         try:
@@ -139,6 +164,7 @@ class _Sampler:
         graph: GraphInfo,
         inputs: Mapping[str, Any],
         outputs: Mapping[str, Any],
+        source: InputsFrom,
         finite_only: bool = False,
     ) -> None:
         add_case(
@@ -147,6 +173,7 @@ class _Sampler:
             inputs,
             {info.name: outputs[info.name] for info in graph.outputs},
             origin="parent",
+            inputs_from=source,
             reference=self._reference,
             computed_by=self._label,
             transient=finite_only,
@@ -155,7 +182,7 @@ class _Sampler:
             self._covered.add(graph.name)
 
 
-def _tasks_with_samples(model: Model) -> list[TaskSpec]:
+def tasks_with_samples(model: Model) -> list[TaskSpec]:
     """A model whose task no plugin answers, such as segmentation, still has its preprocessing.
 
     It borrows from the first task for each kind of input.
@@ -173,23 +200,57 @@ def _tasks_with_samples(model: Model) -> list[TaskSpec]:
 
 def text_sample(model: Model) -> tuple[Sequence[str], dict[str, Any]] | None:
     """Texts that suit the task, and the graph's inputs for them. None if it reads anything else."""
-
-    class Fed(BaseException):
-        """Stops the task at its first run."""
-
-    def run(graph: str, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
-        raise Fed({name: np.asarray(value) for name, value in inputs.items() if not is_cache(name)})
-
     if (spec := task_spec(model.task)) and spec.takes == ("text",):
-        context = TaskContext(model=model, run=run, step=run)
+        context = feeding(model)
         with suppress(ZooError), listening(lambda event: None):
             task = make_task(spec, {})
             for item in task.samples(context).items[:1]:
-                try:
-                    task.answer(context, item)
-                except Fed as fed:
-                    return item.texts, fed.args[0]
+                fed = first_feed(task, context, item)[1]
+                return item.texts, {n: np.asarray(v) for n, v in fed.items() if not is_cache(n)}
     return None
+
+
+class _Fed(BaseException):
+    """Stops a task at its first run."""
+
+
+def feeding(model: Model) -> TaskContext:
+    """For `first_feed`. It needs no graph to be loaded."""
+
+    def run(graph: str, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
+        raise _Fed(graph, inputs)
+
+    return TaskContext(model=model, run=run, step=run)
+
+
+def first_feed(task: Task, context: TaskContext, item: Item) -> tuple[str, Mapping[str, Any]]:
+    """The graph that the task runs first for an item, and its inputs."""
+    try:
+        task.answer(context, item)
+    except _Fed as fed:
+        return fed.args[0], fed.args[1]
+    raise ZooError("the task runs no graph for it")
+
+
+def as_taken(graph: GraphInfo, row: Mapping[str, Any]) -> dict[str, Any]:
+    """A lone row fills a batch of a fixed size. Doubles, which numpy saves unasked, are rounded."""
+    taken = dict(row)
+    for info in graph.inputs:
+        if not isinstance(value := row.get(info.name), np.ndarray):
+            continue
+        if value.dtype == np.float64 and info.dtype.startswith("float"):
+            value = value.astype(info.dtype)
+        size = info.shape[0] if info.shape and len(info.shape) == value.ndim else None
+        taken[info.name] = (
+            value.repeat(size, 0) if isinstance(size, int) and len(value) == 1 else value
+        )
+    return taken
+
+
+def _magnitude(row: Datum) -> float:
+    arrays = (np.asarray(each) for each in (row.inputs or {}).values())
+    reals = (each[np.isfinite(each)] for each in arrays if each.dtype.kind == "f")
+    return max((float(np.abs(each).max(initial=0)) for each in reals), default=0.0)
 
 
 def _fits(shape: Sequence[int | str | None] | None, value: Any) -> bool:

@@ -259,4 +259,7 @@ def _verified(reference: str | None, outcome: Outcome, cases: int) -> Verificati
     proof = Verification("verified", reference, outcome.backend, cases, outcome.max_error)
     if outcome.accuracy is None:
         return proof
+    if outcome.accuracy.measure is None:
+        detail = "its precision was lowered, and no real input has measured what that costs"
+        return structs.replace(proof, status="unverified", detail=detail, accuracy=outcome.accuracy)
     return structs.replace(proof, status="approximate", accuracy=outcome.accuracy)

@@ -33,7 +33,7 @@ class TextGeneration(Writing):
 
     def answer(self, context: TaskContext, item: Item) -> str:
         writer, model = self.writer(context), text_model(context)
-        row = _prompt(model, item.texts[0])
+        row = prompt_row(model, item.texts[0])
         if has_encoder(model.model):
             return writer.answer(model.arrays(row), source=row.ids)
         model.check(row)
@@ -58,7 +58,7 @@ class ImageToText(Writing):
         return replace(photographs(), settings=FEW_TOKENS)
 
 
-def _prompt(model: TextModel, text: str) -> Row:
+def prompt_row(model: TextModel, text: str) -> Row:
     if not text:
         raise UsageError("the text is empty", "give some words with `--text`")
     if has_encoder(model.model):

@@ -19,7 +19,7 @@ from zoo._store.workspace import Workspace
 from zoo._timing.race import Expected
 from zoo._timing.sizes import shapes_for
 from zoo._timing.stopwatch import HostSession, seeded_inputs
-from zoo._types.model import GraphInfo, Model, proving_backend
+from zoo._types.model import GraphInfo, Model, least_cosine, proving_backend
 from zoo._types.specs import BackendSpec, PassSpec
 from zoo._verify.case_files import case_inputs
 from zoo._verify.inputs import with_own_past
@@ -100,7 +100,7 @@ class References:
 
 def _floor_of(model: Model) -> float | None:
     if (accuracy := model.verification.accuracy) is not None:
-        return accuracy.floor
+        return least_cosine(accuracy)
     # One that was imported unverified has no figures.
     applied = {name_of(text) for text in model.passes}
     rounding = (spec for spec in discover().specs(PassSpec) if spec.kind == "precision")

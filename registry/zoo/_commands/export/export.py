@@ -41,7 +41,7 @@ from zoo._types.model import (
     GraphInfo,
     check_dim_names,
     proving_backend,
-    shown_cosine,
+    shown_accuracy,
 )
 from zoo._types.results import ExportResult
 from zoo._types.specs import BackendSpec, ExporterSpec, PassSpec
@@ -200,10 +200,10 @@ class _Export:
         cases, accuracy = read_index(self.cases), self.model.verification.accuracy
         if accuracy is None or not any(case.approximation for case in cases):
             return
+        cost = f"{shown_accuracy(accuracy)} against its float32 parent on {accuracy.samples}"
         note(
-            f"its precision is lowered: cosine {shown_cosine(accuracy.cosine)} to its float32 "
-            f"parent on {accuracy.samples}. io.npz has its own outputs, which another runtime "
-            "or processor gives only roughly"
+            f"its precision is lowered: {cost if accuracy.measure else 'no real input measured it'}"
+            ". io.npz has its own outputs, which another runtime or processor gives only roughly"
         )
         if all(graph.path.endswith(".onnx") for graph in graphs):
             arguments = (self.backend, graphs, self.cases)

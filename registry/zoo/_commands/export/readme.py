@@ -7,7 +7,7 @@ from typing import Any
 
 from zoo._base.addresses import masked, scrubbed
 from zoo._base.wording import code, fenced, table, text
-from zoo._types.model import GraphInfo, Model, described
+from zoo._types.model import GraphInfo, Model, described, shown_accuracy
 from zoo._types.results import ExportResult
 
 Sample = tuple[Sequence[str], Mapping[str, Any]]
@@ -63,8 +63,11 @@ def _proof(result: ExportResult, model: Model) -> str:
     if result.reference is None:
         proof = f"{ran} and matched the model that they were made from, which is unverified."
     elif model.verification.status == "approximate" and model.verification.accuracy:
-        floor = model.verification.accuracy.floor
-        proof = f"{ran}. The model holds cosine {floor:g} against {text(result.reference)}."
+        accuracy = model.verification.accuracy
+        figure = text(f"{shown_accuracy(accuracy)} on {accuracy.samples}")
+        proof = f"{ran}. The model has {figure}, against {text(result.reference)}."
+    elif model.verification.accuracy and model.verification.status == "unverified":
+        proof = f"{ran}. Their precision is lowered, and no real input has measured the cost."
     else:
         proof = f"{ran} and matched {text(result.reference)}."
     if bundles := [code(name) for name in result.files if name.endswith("io.npz")]:

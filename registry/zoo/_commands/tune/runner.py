@@ -8,6 +8,8 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
+from msgspec import structs
+
 from zoo._base.errors import Unavailable, VerificationError, ZooError
 from zoo._base.events import Event, collected_notes, current_listener, listening, progress, warn
 from zoo._commands.tune.trials import Trial
@@ -20,7 +22,8 @@ from zoo._timing.schedule import Schedule
 from zoo._types.model import DEFAULT_TIMEOUT, GraphInfo
 from zoo._types.results import Status, TuneOutcome
 from zoo._types.specs import BackendSpec, PassSpec
-from zoo._verify.variants import run_samples, sample_parent
+from zoo._verify.floors import Floors
+from zoo._verify.variants import run_items, run_samples, sample_parent
 from zoo._worker.worker import Worker, WorkerDied
 
 Passes = tuple[str, ...]
@@ -29,6 +32,8 @@ Graphs = tuple[GraphInfo, ...]
 _SHORT_TRIAL = Schedule(rounds=3, turn=0.1, warm_up=0.5)
 _FINAL_RACE = Schedule(rounds=16, turn=0.1, warm_up=1.5, budget=5.0)
 _STEADY = 1.3
+_EXACT = 1 - 1e-6
+ROUNDS_UNMEASURED = "it lowers the precision, and without --data nothing real can measure that"
 _PATIENCE_SECONDS, _PATIENCE_TRIALS = 60, 20
 
 
@@ -100,16 +105,20 @@ class TrialRunner:
         worker: Worker,
         parent: Record,
         dims: Mapping[str, int],
-        floor: float,
+        floors: Floors,
         folder: Path,
     ) -> None:
-        self._workspace, self._worker, self._dims, self._floor = workspace, worker, dims, floor
+        self._workspace, self._worker, self._dims = workspace, worker, dims
+        self._parent, self._floors = parent.model, floors
         self._forms = Forms(worker, parent.model.graphs, folder)
         self._done: dict[tuple[Passes, str], Trial] = {}
         self.unbuilt: dict[Passes, Trial] = {}
         cases = Path(parent.cases) if parent.cases else None
+        data = workspace.data_for(parent.entry)
         with worker:
-            self._samples = sample_parent(worker, parent.model, folder / "samples", cases)
+            self._samples = sample_parent(worker, parent.model, folder / "samples", cases, data)
+        self.may_round = self._samples.observed is not None
+        """Only real items can tell what a lower precision costs."""
 
     def baseline(self, backend: str) -> Trial:
         """The parent's own trial, which also shows how long a candidate is worth waiting for."""
@@ -165,19 +174,26 @@ class TrialRunner:
             if trial.seconds > bar:
                 return replace(trial, fault="slower")
             with self._worker as worker:
-                outcome = run_samples(
-                    worker, self._samples, contender.graphs, contender.backend, self._floor
-                )
+                return self._measured(worker, trial, contender)
         except ZooError as error:
             return failed(trial, error)
-        if (accuracy := outcome.accuracy) is None:
-            return _with_status(trial, outcome.status, outcome.detail)
-        trial = replace(trial, cosine=accuracy.cosine)
-        if accuracy.flaw is None:
-            return _with_status(trial, outcome.status, outcome.detail)
-        # A flaw may also be a NaN, or one that a cosine cannot see, such as a wrong scale.
-        detail = None if 0 < accuracy.cosine < self._floor else accuracy.flaw
-        return replace(trial, fault="below_floor", detail=detail)
+
+    def _measured(self, worker: Worker, trial: Trial, contender: Contender) -> Trial:
+        samples, backend, floors = self._samples, contender.backend, self._floors
+        outcome = run_samples(worker, samples, contender.graphs, backend, floors)
+        if outcome.accuracy is not None:
+            trial = replace(trial, cosine=outcome.accuracy.cosine)
+        # A backend may round without saying so.
+        if outcome.matched and (trial.lossy or (trial.cosine or 0) < _EXACT):
+            if not self.may_round:
+                return replace(trial, fault="skipped", detail=ROUNDS_UNMEASURED)
+            model = structs.replace(self._parent, graphs=tuple(contender.graphs))
+            outcome = run_items(worker, samples, model, backend, floors, outcome)
+            trial = replace(trial, accuracy=outcome.accuracy)
+        # A flaw may also be a NaN, or a wrong scale that a cosine cannot see.
+        if trial.accuracy and (trial.measured or 1) < trial.accuracy.floor and not outcome.matched:
+            return replace(trial, fault="below_floor")
+        return _with_status(trial, outcome.status, outcome.detail)
 
     def _contender(self, trial: Trial) -> Contender:
         backend = choose(BackendSpec, str(trial.backend))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from zoo._plugins.choice import name_of
 from zoo._timing.race import Timing, within_noise
-from zoo._types.model import DEFAULT_BACKEND
+from zoo._types.model import DEFAULT_BACKEND, Accuracy
 from zoo._types.results import TuneOutcome, TuneTrial
 
 _FASTEST_FINALISTS = 2
@@ -22,6 +22,8 @@ class Trial:
     """None where the last pass gave no form to run."""
     timing: Timing | None = None
     cosine: float | None = None
+    accuracy: Accuracy | None = None
+    """On the real items, for one that is not exact."""
     lossy: bool = False
     """A pass or the backend lowers the precision."""
     fault: TuneOutcome | None = None
@@ -35,6 +37,11 @@ class Trial:
     @property
     def holds(self) -> bool:
         return self.fault is None
+
+    @property
+    def measured(self) -> float | None:
+        """Its figure of the measure that has the floor."""
+        return self.accuracy and self.accuracy.measures.get(str(self.accuracy.measure))
 
     @property
     def seconds(self) -> float:
@@ -108,5 +115,6 @@ def _row(trial: Trial, winner: Trial, tied: Tie) -> TuneTrial:
         median_ms=1000 * trial.seconds if timed else None,
         slowdown=trial.seconds / winner.seconds if timed else None,
         cosine=trial.cosine,
+        measured=trial.measured,
         detail=trial.detail,
     )

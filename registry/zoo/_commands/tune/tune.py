@@ -13,7 +13,7 @@ from zoo._build.build import build
 from zoo._build.job import Policy, job_of_record
 from zoo._catalog.notation import check_name
 from zoo._commands.tune.candidates import backends_to_try, passes_of
-from zoo._commands.tune.runner import TrialRunner, failed
+from zoo._commands.tune.runner import ROUNDS_UNMEASURED, TrialRunner, failed
 from zoo._commands.tune.search import search
 from zoo._commands.tune.trials import Trial, finalists, preferred, standings, tied_in_a_race
 from zoo._plugins.choice import name_of
@@ -21,8 +21,9 @@ from zoo._store.integrity import intact_model
 from zoo._store.record import Record
 from zoo._store.workspace import Workspace
 from zoo._timing.sizes import check_dims, named_sizes, shapes_for
-from zoo._types.model import DEFAULT_BACKEND, Model
+from zoo._types.model import DEFAULT_BACKEND, Model, shown_accuracy
 from zoo._types.results import TuneResult
+from zoo._verify.floors import TUNING, check_floor
 
 
 def tune_model(
@@ -30,28 +31,29 @@ def tune_model(
     record: Record,
     named: Sequence[str],
     dims: Mapping[str, int],
-    floor: float,
+    floor: float | None,
 ) -> TuneResult:
-    if isinstance(floor, bool) or not isinstance(floor, int | float) or not 0 < floor <= 1:
-        raise UsageError(
-            f"the floor is {floor!r}", "give a cosine above 0 and at most 1, such as 0.995"
-        )
+    check_floor(floor)
     parent = parent_to_tune(workspace, record)
     graphs = parent.model.graphs
+    floor = floor or parent.entry.floor
     check_dims([graphs], dims)
     with workspace.store.staging() as folder, workspace.worker() as worker:
         with collected_notes():  # What a backend says of its options is in their rows.
             backends, left_out = backends_to_try(worker, named)
         worker.close()
-        runner = TrialRunner(workspace, worker, parent, dims, floor, folder)
+        runner = TrialRunner(workspace, worker, parent, dims, replace(TUNING, asked=floor), folder)
         # `--backend onnxruntime:threads=1` is fairly compared only with the parent on one thread.
         usual = next((b for b in backends if name_of(b) == DEFAULT_BACKEND), None)
         baseline = runner.baseline(usual or DEFAULT_BACKEND)
-        tried = search(
-            runner, backends, passes_of("fuse"), passes_of("precision"), named=bool(named)
-        )
+        precisions = passes_of("precision")
+        if not runner.may_round:
+            skipped = Trial((), None, fault="skipped", detail=ROUNDS_UNMEASURED)
+            left_out += [replace(skipped, passes=(variants[0],)) for variants in precisions]
+            precisions = []
+        tried = search(runner, backends, passes_of("fuse"), precisions, named=bool(named))
         if not (best := finalists(tried)):
-            raise _no_winner(parent.model, tried, floor)
+            raise _no_winner(parent.model, tried)
         if baseline.holds and baseline not in best:
             best.append(baseline)
         runner.keep_only([trial.passes for trial in best])
@@ -62,9 +64,11 @@ def tune_model(
         raced = [_for_comparison(t, winner) if t.key == baseline.key else t for t in raced]
     rows = standings(winner, raced, [*tried, *runner.unbuilt.values(), *left_out])
     sizes = map(named_sizes, graphs, shapes_for(graphs, dims))
+    accuracy = model.verification.accuracy
     return TuneResult(
         model=model,
-        floor=floor,
+        floor=accuracy.floor if accuracy else floor or TUNING.cosine,
+        measure=accuracy and accuracy.measure,
         dims={dim: size for each in sizes for dim, size in each.items()},
         baseline=next(row for row in rows if (row.passes, row.backend) == baseline.key),
         trials=tuple(rows),
@@ -76,7 +80,7 @@ def _store_the_best(
     parent: Record,
     raced: Sequence[Trial],
     backends: Sequence[str],
-    floor: float,
+    floor: float | None,
 ) -> tuple[Model, Trial, list[Trial]]:
     """The import checks the winner on more inputs. Should it fail there, the next one wins."""
     standing, errors = list(raced), []
@@ -89,7 +93,7 @@ def _store_the_best(
             standing[standing.index(winner)] = failed(winner, error)
     if errors:
         raise errors[0]
-    raise _no_winner(parent.model, [t for t in standing if t.backend in backends], floor)
+    raise _no_winner(parent.model, [t for t in standing if t.backend in backends])
 
 
 def _for_comparison(baseline: Trial, winner: Trial) -> Trial:
@@ -98,12 +102,13 @@ def _for_comparison(baseline: Trial, winner: Trial) -> Trial:
     return replace(baseline, fault="skipped", detail="it is faster, but was not named")
 
 
-def _no_winner(parent: Model, trials: Sequence[Trial], floor: float) -> ZooError:
-    if near := [t for t in trials if t.fault == "below_floor" and t.detail is None]:
-        nearest = max(near, key=lambda trial: trial.cosine or -math.inf)
+def _no_winner(parent: Model, trials: Sequence[Trial]) -> ZooError:
+    near = [t for t in trials if t.fault == "below_floor" and t.detail is None]
+    nearest = max(near, key=lambda trial: trial.measured or -math.inf, default=None)
+    if nearest and nearest.accuracy:
         return VerificationError(
-            f"no form of {parent.name} holds cosine {floor:g}: "
-            f"the nearest is {nearest}, at {nearest.cosine:.8g}",
+            f"no form of {parent.name} holds the floor of {nearest.accuracy.floor:g}: "
+            f"the nearest is {nearest}, with {shown_accuracy(nearest.accuracy)}",
             "give a lower --floor, or name another backend",
         )
     simplest = min(len(trial.passes) for trial in trials)
@@ -127,7 +132,7 @@ def parent_to_tune(workspace: Workspace, record: Record) -> Record:
             )
         note(f"{model.name} is tuned already, so this starts again from {model.parent}")
         record, model = parent, parent.model
-    if model.verification.status == "approximate":
+    if model.verification.status == "approximate" or job_of_record(record).rounding():
         raise UsageError(
             f"{model.name} is approximate already, and the losses of a tuning would add to its own",
             f"run `zoo tune {model.parent or 'NAME'}` on the model in full precision; "
@@ -143,7 +148,7 @@ def parent_to_tune(workspace: Workspace, record: Record) -> Record:
     return record
 
 
-def store_tuned(workspace: Workspace, parent: Record, winner: Trial, floor: float) -> Model:
+def store_tuned(workspace: Workspace, parent: Record, winner: Trial, floor: float | None) -> Model:
     """As any variant is imported, so that it has a recipe and a proof like any other."""
     job = job_of_record(parent)
     bundle = job.entry.bundle

@@ -1,6 +1,7 @@
 """Tuning with a third party's passes and backends. Everything is real but the times."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -116,10 +117,17 @@ def zoo(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def tuned(zoo):
+def rows(tmp_path_factory):
+    path = tmp_path_factory.mktemp("data") / "rows.npz"
+    np.savez(path, x=np.random.default_rng(2).normal(size=(20, 32)))
+    return path
+
+
+@pytest.fixture(scope="module")
+def tuned(zoo, rows):
     parent = zoo.model("m")
     away = Path(parent.source).rename(f"{parent.source}.away")  # What is stored is enough.
-    result = zoo.tune("m", dims={"batch": 4})
+    result = zoo.tune("m", dims={"batch": 4}, data=rows)
     away.rename(parent.source)
     assert zoo.model("m") == parent
     return result
@@ -180,15 +188,15 @@ def test_the_text_gives_the_verdict_the_reasons_and_the_next_command(
     assert lines[-1].startswith("next: zoo run m:tuned")
     assert max(map(len, lines)) <= 80
     text = " ".join(" ".join(lines).split())
-    for words in ("2.67 times as fast", "33% slower", "below the floor: cosine 0.98", "SIGABRT"):
+    for words in ("2.67 times as fast", "33% slower", "below the floor: cosine 0.99", "SIGABRT"):
         assert words in text
-    assert "--floor 0.98" in text
+    assert "--floor 0.99" in text
 
 
 def test_each_row_says_which_fusions_it_has_on_one_line(zoo, tuned, monkeypatch, capsys):
     every = ("fuse-qkv", "fuse-bias-gelu", "fuse-skip-layer-norm", "fuse-attention")
     forms = [every[::3], every, (*every, "int8:scale=tensor"), every[1:2]]
-    slower = structs.replace(tuned.trials[0], outcome="slower", slowdown=1.25, cosine=0.999912)
+    slower = structs.replace(tuned.trials[0], outcome="slower", slowdown=1.25, measured=0.999912)
     trials = (tuned.trials[0], *(structs.replace(slower, passes=form) for form in forms))
     monkeypatch.setenv("COLUMNS", "80")
     monkeypatch.setattr(Zoo, "tune", lambda *_, **__: structs.replace(tuned, trials=trials))
@@ -279,9 +287,20 @@ def test_tuning_again_starts_from_the_parent_and_replaces(zoo, tuned, without_pa
     assert [row.name for row in zoo.list_models() if row.imported] == ["m", "m:tuned"]
 
 
-def test_a_backend_that_rounds_unannounced_gives_an_approximate_model_at_each_import(zoo, tuned):
-    stored = store_tuned(*zoo._find("m"), Trial((), "swift:fault=skew"), 0.9995)
-    for model in (stored, zoo.import_model("m:tuned", force=True)):
+def test_without_real_inputs_the_precision_is_not_lowered(zoo, tuned):
+    result = zoo.tune("m", backends=["swift", "swift:fault=skew"])
+    model, rows = result.model, {(row.passes, row.backend): row for row in result.trials}
+    assert (model.passes, model.backend, model.verification.status) == ((), "swift", "verified")
+    for key in ((("coarse",), None), ((), "swift:fault=skew")):
+        assert (rows[key].outcome, "--data" in rows[key].detail) == ("skipped", True)
+
+
+def test_a_backend_that_rounds_unannounced_is_approximate_at_each_import(zoo, tuned, rows):
+    workspace, parent = zoo._find("m")
+    stored = store_tuned(
+        replace(workspace, data=rows), parent, Trial((), "swift:fault=skew"), 0.9995
+    )
+    for model in (stored, zoo.import_model("m:tuned", force=True, data=rows)):
         proof = model.verification
         assert (proof.status, proof.accuracy.floor) == ("approximate", 0.9995)
         assert (model.backend, proof.max_error) == ("swift:fault=skew", pytest.approx(0.05, 0.01))

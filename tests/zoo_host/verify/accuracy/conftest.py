@@ -33,9 +33,16 @@ def mlp(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def filled_store(mlp, tmp_path_factory):
+def rows(tmp_path_factory):
+    path = tmp_path_factory.mktemp("data") / "rows.npz"
+    np.savez(path, x=np.random.default_rng(5).uniform(-1, 1, (50, 64)).astype(np.float32))
+    return path
+
+
+@pytest.fixture(scope="session")
+def filled_store(mlp, rows, tmp_path_factory):
     home = tmp_path_factory.mktemp("filled")
-    Zoo(home=home).import_model(mlp, dtype="int8")
+    Zoo(home=home).import_model(mlp, dtype="int8", data=rows)
     return home
 
 

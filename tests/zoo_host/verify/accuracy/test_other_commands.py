@@ -13,8 +13,8 @@ def test_a_variant_outlives_its_parent_and_a_wrong_runtime_fails_it(zoo):
     assert (proof.status, proof.accuracy.cosine > 0.99) == ("failed", True)
 
 
-def test_a_backend_that_rounds_is_approximate_and_the_store_keeps_its_proof(zoo):
-    proof = zoo.verify("mlp", backend="rounder:precision=bfloat16").verification
+def test_a_backend_that_rounds_is_approximate_and_the_store_keeps_its_proof(zoo, rows):
+    proof = zoo.verify("mlp", backend="rounder:precision=bfloat16", data=rows).verification
     assert (proof.status, proof.accuracy.floor) == ("approximate", 0.995)
     # Eight bits of mantissa leave a relative error near 2 ** -9.
     assert 1e-7 < 1 - proof.accuracy.cosine < 1e-5
