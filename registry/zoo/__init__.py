@@ -2,6 +2,7 @@
 
 from zoo._api import Zoo
 from zoo._base.errors import Unavailable, UsageError, VerificationError, ZooError
+from zoo._report.comparison import CompareResult
 from zoo._report.report import (
     CoverageReport,
     ModelCoverage,
@@ -42,6 +43,7 @@ __all__ = [
     "BackendInfo",
     "BatchResult",
     "Benchmark",
+    "CompareResult",
     "CoverageReport",
     "Diff",
     "DiffNode",

@@ -16,6 +16,7 @@ from zoo._store.workspace import Workspace
 from zoo._types.model import DEFAULT_TIMEOUT, Model
 
 if TYPE_CHECKING:
+    from zoo._report.comparison import CompareResult
     from zoo._report.report import CoverageReport
     from zoo._runtime.session import Session
     from zoo._store.record import Record
@@ -292,6 +293,27 @@ class Zoo:
 
         with _given(self._workspace(), data) as workspace:
             return diff_model(workspace, _text(model), backend, against, _path(repro), include_data)
+
+    def compare(
+        self,
+        model: ModelLike,
+        other: ModelLike | None = None,
+        *,
+        backend: str | None = None,
+        data: Data | None = None,
+        floor: float | None = None,
+        **settings: Any,
+    ) -> CompareResult:
+        """How far `other`, or else the model on `backend`, gives the model's answers.
+
+        Below `floor`, the result has a `flaw`. Further keywords are the task's settings.
+        """
+        from zoo._commands.compare import compare_models
+
+        workspace, record = self._find(model)
+        second = None if other is None else self._find(other)[1]
+        with _given(workspace, data) as workspace:
+            return compare_models(workspace, record, second, backend, floor, settings)
 
     def export(
         self,

@@ -1,7 +1,6 @@
 """`zoo coverage`: its commands, where a report goes, and what it is compared with."""
 
 import sys
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,8 +9,8 @@ from pathlib import Path
 import click
 from msgspec import structs
 
-from zoo import CoverageReport, UsageError, ZooError
-from zoo._base.documents import replace_file
+from zoo import CoverageReport, UsageError
+from zoo._cli.files import require_writable, write_output
 from zoo._cli.invocation import ExitCode, Invocation, command, side_by_side_options
 from zoo._cli.progress import showing_progress
 from zoo._cli.terminal import show, show_json, tell
@@ -85,7 +84,7 @@ def plan_delivery(
     if file is not None:
         from zoo._base.outputs import check_not_an_input, check_replaceable
 
-        _require_writable(file)
+        require_writable(file)
         check_not_an_input(file, (Path(text).expanduser() for text in inputs))
         if force and file.is_file():
             from zoo._store.source_files import source_files
@@ -119,7 +118,7 @@ def deliver(
 
     spared = delivery.file_is_baseline and report.problems != measured.problems
     if delivery.file is not None and not spared:
-        _write(delivery.file, document())
+        write_output(delivery.file, document())
     if delivery.json or (delivery.file is None and delivery.form == "json"):
         show_json(report)
     elif spared or (delivery.file is None and delivery.form == "table"):
@@ -138,41 +137,6 @@ def _is_only_a_report(file: Path) -> bool:
     from zoo._report.json_file import holds_only_a_report
 
     return file.is_file() and holds_only_a_report(file)
-
-
-def _require_writable(file: Path) -> None:
-    if file.is_dir():
-        raise UsageError(f"{file} is a folder", f"name a file, such as {file / 'report.html'}")
-    if not _is_stream(file):
-        nearest = next(folder for folder in file.resolve().parents if folder.exists())
-        try:
-            tempfile.TemporaryFile(dir=nearest).close()
-        except OSError as error:
-            raise _unwritable(file, error) from error
-
-
-def _write(file: Path, content: bytes) -> None:
-    from zoo._base.outputs import remember_output
-
-    try:
-        if _is_stream(file):
-            file.write_bytes(content)
-        else:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            replace_file(file, content)
-            remember_output(default_home(), file)
-    except OSError as error:
-        raise _unwritable(file, error) from error
-    tell("note", f"wrote {file}")
-
-
-def _is_stream(file: Path) -> bool:
-    """A pipe or a device, which must not be replaced by a file."""
-    return file.exists() and not file.is_file()
-
-
-def _unwritable(file: Path, error: OSError) -> ZooError:
-    return ZooError(f"cannot write {file}: {error.strerror}", "give -o another path")
 
 
 @command(

@@ -15,7 +15,7 @@ import click
 from zoo import UsageError, ZooError
 from zoo._base.addresses import watch_for
 from zoo._base.errors import BUG_HINT, error_fields, from_os_error, print_traceback
-from zoo._cli import bench, coverage, diff, export, imports, models, plugins, tune
+from zoo._cli import bench, compare, coverage, diff, export, imports, models, plugins, tune
 from zoo._cli.invocation import ExitCode, common_options, exit_code, tell_error
 from zoo._cli.run import run as run_command
 from zoo._cli.terminal import show_json
@@ -48,6 +48,7 @@ class _Commands(click.Group):
         models.verify,
         coverage.coverage,
         diff.diff,
+        compare.compare,
         export.export,
         bench.bench,
         tune.tune,

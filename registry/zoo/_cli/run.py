@@ -84,7 +84,7 @@ def run(invocation: Invocation, name: str, settings: Sequence[str], **options: A
     # Several texts that are written one after the other would run together.
     streams = not invocation.json and all(len(options[kind]) < 2 for kind in _INPUTS)
     options |= {key: list(options[key]) or None for key in (*_INPUTS, "text_pair", "labels")}
-    for key, value in map(_setting, settings):
+    for key, value in map(parse_setting, settings):
         if options.get(key) is not None:
             raise UsageError(f"{key} is set twice", 'a list is JSON: --set \'KEY=["a", "b"]\'')
         options[key] = value
@@ -142,7 +142,7 @@ def _run_data(invocation: Invocation, name: str, options: dict[str, Any]) -> Exi
     return ExitCode.NOT_DONE if result.failed else ExitCode.DONE
 
 
-def _setting(text: str) -> tuple[str, Any]:
+def parse_setting(text: str) -> tuple[str, Any]:
     """Only a JSON list or object is parsed here. The type of any other value is the task's."""
     key, equals, value = text.partition("=")
     if not equals or not key.isidentifier():

@@ -106,6 +106,17 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]], shrink: int = 0)
     return [click.style(first, bold=True), *rest]
 
 
+def cut(line: str) -> str:
+    """As much of its start as fits the terminal."""
+    room = width()
+    if _cell_count(line) <= room:
+        return line
+    kept = line[: room - 3]
+    while _cell_count(kept) > room - 3:
+        kept = kept[:-1]
+    return f"{kept}..."
+
+
 def size(count: int) -> str:
     for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if count >= scale:

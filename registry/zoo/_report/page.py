@@ -30,6 +30,29 @@ def report_page(report: CoverageReport, *, passing: bool) -> str:
     models, operators = model_rows(report), operator_rows(report)
     rows = [*models, *operators]
     present = {cell.status for row in rows for cell in row.cells}
+    return (
+        templates()
+        .get_template("page.html.jinja")
+        .render(
+            report=report,
+            ids=ids,
+            tests=tests,
+            models=models,
+            operators=operators,
+            tallies=_tallies(models or operators, ids),
+            totals=totals(report) if tests else [],
+            totals_legend=totals_legend(report),
+            statuses=[status for status in STATUSES if status in present],
+            failures_first=tests and not passing and present != {"ok"},
+            details=_details(rows, ids),
+            many=MANY_MODELS,
+            counted=counted,
+        )
+    )
+
+
+def templates() -> jinja2.Environment:
+    """They escape every value, and spell out its control characters."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -39,27 +62,13 @@ def report_page(report: CoverageReport, *, passing: bool) -> str:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    return environment.get_template("page.html.jinja").render(
-        report=report,
-        ids=ids,
-        tests=tests,
-        models=models,
-        operators=operators,
-        tallies=_tallies(models or operators, ids),
-        totals=totals(report) if tests else [],
-        totals_legend=totals_legend(report),
-        statuses=[status for status in STATUSES if status in present],
-        failures_first=tests and not passing and present != {"ok"},
-        details=_details(rows, ids),
-        many=MANY_MODELS,
-        counted=counted,
-    )
+    return environment
 
 
-def framed(page: str) -> str:
+def framed(page: str, title: str = "Coverage report") -> str:
     """The page apart from a notebook's styles, and with no way into the notebook."""
     return (
-        '<iframe title="Coverage report" sandbox="allow-scripts" allow="clipboard-write" '
+        f'<iframe title="{title}" sandbox="allow-scripts" allow="clipboard-write" '
         f'style="width:100%;height:640px;border:0;resize:vertical" srcdoc="{html.escape(page)}">'
         "</iframe>"
     )

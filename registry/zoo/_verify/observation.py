@@ -169,6 +169,7 @@ def _of_task(
     data: Path | None,
     asked: Mapping[str, Any],
 ) -> Observed | None:
+    make_task(spec, asked)  # A wrong setting is no fault of an item.
     own = measure_of(spec).settings
     if data is not None:
         settings = {**(own or {}), **asked}
