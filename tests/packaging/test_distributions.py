@@ -29,7 +29,7 @@ def test_the_wheel_holds_the_packages_with_their_data_and_the_catalogue(wheel, s
         held = {name for name in archive.namelist() if ".dist-info/" not in name}
     catalogue = {f"zoo/_catalog/builtin/{name}" for name in CATALOGUE}
     assert held == {name.partition("/")[2] for name in source_files} | catalogue
-    assert {"zoo/py.typed", "zoo_plugins/tasks/pictures/photographs/cat.jpg"} <= held
+    assert {"zoo/py.typed", "zoo_plugins/tasks/samples/photographs/cat.jpg"} <= held
 
 
 def test_the_sdist_holds_what_builds_the_wheel_and_no_more(sdist, source_files):

@@ -72,7 +72,9 @@ class Samples:
     """Those to answer them with, such as a limit that keeps the answers short."""
     batches: Sequence[Batch] = ()
     hard: Sequence[Item] = ()
-    """A few that try the preprocessing: other scripts, odd spacing, too long an input."""
+    """A few that try the preprocessing: other scripts, odd spacing, odd pictures."""
+    too_long: Sequence[Item] = ()
+    """Texts past the model's length. Only what they feed the graph is held to the original."""
 
     @property
     def for_proof(self) -> Sequence[Item]:

@@ -6,6 +6,7 @@ from zoo.plugin import Item, Samples, TaskContext, UsageError
 from zoo_plugins.tasks.distances import word_error_rate
 from zoo_plugins.tasks.generation.chat import chat_prompt
 from zoo_plugins.tasks.generation.writer import Writer, has_encoder
+from zoo_plugins.tasks.samples.media import photographs
 from zoo_plugins.tasks.text.model import TextModel, text_model
 from zoo_plugins.tasks.text.samples import FEW_TOKENS, prompt_samples
 from zoo_plugins.tasks.tokenization.tokenizer import Row
@@ -40,7 +41,7 @@ class TextGeneration(Writing):
         return writer.carry_on(row.ids)
 
     def samples(self, context: TaskContext) -> Samples:
-        return prompt_samples(text_model(context))
+        return prompt_samples(text_model(context), has_encoder=has_encoder(context.model))
 
 
 class ImageToText(Writing):
@@ -53,8 +54,6 @@ class ImageToText(Writing):
         return writer.answer(picture_inputs(context.model, writer.graph("encoder"), item.images[0]))
 
     def samples(self, context: TaskContext) -> Samples:
-        from zoo_plugins.tasks.pictures.tasks import photographs
-
         return replace(photographs(), settings=FEW_TOKENS)
 
 

@@ -1,6 +1,5 @@
 """The tasks that score a picture: its classes, its vectors, and the objects in it."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from zoo_plugins.tasks.media import best_classes
 from zoo_plugins.tasks.pictures.inputs import run_on_picture
 from zoo_plugins.tasks.pictures.reading import read_picture
 from zoo_plugins.tasks.pictures.settings import picture_settings
+from zoo_plugins.tasks.samples.media import photographs
 from zoo_plugins.tasks.scores import Best, Floats, Prediction, best_first, sigmoid, softmax
 from zoo_plugins.tasks.stored_model import INPUTS_HINT, class_names
 
@@ -100,9 +100,3 @@ class ObjectDetection:
 def _scores(logits: Floats, processor: str) -> Floats:
     # Under a softmax, no query has two classes above the threshold.
     return softmax(logits)[:, :-1] if processor in _WITH_NO_OBJECT_CLASS else sigmoid(logits)
-
-
-def photographs() -> Samples:
-    paths = sorted(Path(__file__).with_name("photographs").glob("*.jpg"))
-    items = [Item(images=(path,)) for path in paths]
-    return Samples(items=items, description=f"{len(items)} photographs")

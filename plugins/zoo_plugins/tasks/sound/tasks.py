@@ -11,6 +11,7 @@ from zoo_plugins.tasks.generation import whisper
 from zoo_plugins.tasks.generation.tasks import Writing
 from zoo_plugins.tasks.generation.writer import Writer
 from zoo_plugins.tasks.media import Outputs, best_classes
+from zoo_plugins.tasks.samples.media import speech
 from zoo_plugins.tasks.scores import Best, Prediction
 from zoo_plugins.tasks.sound import ctc
 from zoo_plugins.tasks.sound.extractors import extractor_of
@@ -28,9 +29,6 @@ from zoo_plugins.tasks.text.samples import FEW_TOKENS
 # More than a window, since many clips last a moment over 30 s.
 _WHOLE_SECONDS = 60
 
-_FORMANTS = ((730, 1090, 2440), (270, 2290, 3010), (300, 870, 2240), (530, 1840, 2480))
-_SYLLABLE_SECONDS = 0.25
-
 
 class AudioClassification(Best):
     def answer(self, context: TaskContext, item: Item) -> list[Prediction]:
@@ -39,7 +37,7 @@ class AudioClassification(Best):
         return best_classes(outputs, self.top_k)
 
     def samples(self, context: TaskContext) -> Samples:
-        return _voices(context.model)
+        return speech()
 
     def distance(self, expected: list[Prediction], found: list[Prediction]) -> float:
         return best_differs(expected, found)
@@ -72,7 +70,7 @@ class SpeechRecognition(Writing):
         return ctc.transcribe(model, context.run, item.sounds[0])
 
     def samples(self, context: TaskContext) -> Samples:
-        return replace(_voices(context.model), settings=FEW_TOKENS)
+        return replace(speech(), settings=FEW_TOKENS)
 
 
 def transcribe(writer: Writer, audio: object) -> str:
@@ -88,27 +86,3 @@ def transcribe(writer: Writer, audio: object) -> str:
             "split it at its pauses, or use Whisper or a CTC model, which hear any length",
         )
     return writer.answer(sound_inputs(model, encoder, samples))
-
-
-def _voices(model: Model) -> Samples:
-    rate = extractor_of(model).sampling_rate
-    items = [Item(sounds=((_vowels(rate, *voice), rate),)) for voice in ((6, 120), (11, 210))]
-    return Samples(items=items, description=f"{len(items)} synthetic vowel sounds")
-
-
-def _vowels(rate: int, syllables: int, pitch: float) -> Waveform:
-    random = np.random.default_rng(syllables)
-    time = np.arange(round(rate * _SYLLABLE_SECONDS)) / rate
-    parts = []
-    for _ in range(syllables):
-        base = pitch * random.uniform(0.85, 1.2)
-        harmonics = np.arange(base, min(4000, rate / 2), base)[:, None]
-        formants = np.array(_FORMANTS[random.integers(len(_FORMANTS))])
-        weights = (
-            (1 / (1 + ((harmonics - formants) / 90) ** 2)).sum(axis=1) * base / harmonics[:, 0]
-        )
-        voice = weights @ np.sin(2 * np.pi * harmonics * time * (1 - 0.2 * time))
-        parts.append(voice * np.hanning(len(time)))
-    sound = np.concatenate(parts)
-    sound = 0.3 * sound / np.abs(sound).max() + random.normal(0, 0.003, len(sound))
-    return np.asarray(sound, np.float32)

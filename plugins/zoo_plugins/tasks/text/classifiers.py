@@ -1,13 +1,14 @@
 """The tasks that score a whole text or pair: classes, the user's own labels, and relevance."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
 from zoo.plugin import Item, Model, Samples, TaskContext, UsageError
 from zoo_plugins.tasks.distances import best_differs
+from zoo_plugins.tasks.samples.texts import ODD_TEXTS, PAIRS, SENTENCES
 from zoo_plugins.tasks.scores import (
     Best,
     Floats,
@@ -19,7 +20,7 @@ from zoo_plugins.tasks.scores import (
 )
 from zoo_plugins.tasks.stored_model import entailment_class
 from zoo_plugins.tasks.text.model import TextModel, text_model
-from zoo_plugins.tasks.text.samples import PAIRS, SENTENCES, text_samples
+from zoo_plugins.tasks.text.samples import overlong, sentence_samples, text_samples
 from zoo_plugins.tasks.text.sentence_modules import LISTING, activation
 from zoo_plugins.tasks.text.sentence_settings import unsupported
 from zoo_plugins.tasks.tokenization.tokenizer import Row
@@ -72,7 +73,7 @@ class TextClassification(Best):
         return [{"label": names[at], "score": float(scores[at])} for at in best]
 
     def samples(self, context: TaskContext) -> Samples:
-        return text_samples(text_model(context), [(text,) for text in SENTENCES])
+        return sentence_samples(text_model(context), [(SENTENCES[4], SENTENCES[1])])
 
     def distance(self, expected: list[Prediction], found: list[Prediction]) -> float:
         return best_differs(expected, found)
@@ -80,7 +81,11 @@ class TextClassification(Best):
 
 class ZeroShotClassification(TextClassification):
     def samples(self, context: TaskContext) -> Samples:
-        return text_samples(text_model(context), PAIRS)
+        model = text_model(context)
+        if entailment_class(model.model) is None:
+            return super().samples(context)
+        samples = sentence_samples(model)
+        return replace(samples, settings={"labels": ["travel", "science", "a complaint"]})
 
 
 class TextRanking:
@@ -106,9 +111,15 @@ class TextRanking:
 
     def samples(self, context: TaskContext) -> Samples:
         model = text_model(context)
-        # A lone passage is always the best one, so all but the first get a rival.
-        texts = [PAIRS[0], *((*pair, before[1]) for before, pair in pairwise(PAIRS))]
-        return text_samples(model, texts, [model.row(*pair) for pair in PAIRS])
+        # A lone passage is always the best one, so each gets a rival.
+        texts = [(*pair, rival) for (_, rival), pair in pairwise((PAIRS[-1], *PAIRS))]
+        return text_samples(
+            model,
+            texts,
+            hard=[texts[0], (*ODD_TEXTS, SENTENCES[5])],
+            too_long=[(PAIRS[0][0], text) for text in overlong(model)],
+            row=lambda query, passage, _: model.row(query, passage),
+        )
 
     def distance(self, expected: list[Prediction], found: list[Prediction]) -> float:
         return best_differs(expected, found, ("index",))

@@ -7,10 +7,11 @@ import numpy as np
 
 from zoo.plugin import Item, Model, Samples, TaskContext
 from zoo_plugins.tasks.distances import best_differs, cosine_distance
+from zoo_plugins.tasks.samples.texts import PAIRS, SENTENCES
 from zoo_plugins.tasks.scores import Floats, ranked_texts
 from zoo_plugins.tasks.text.classifiers import Groups, query_with_the_rest
 from zoo_plugins.tasks.text.model import TextModel, text_model
-from zoo_plugins.tasks.text.samples import SENTENCES, text_samples
+from zoo_plugins.tasks.text.samples import sentence_samples
 from zoo_plugins.tasks.text.sentence_modules import LISTING, excludes_prompt
 from zoo_plugins.tasks.text.sentence_settings import Role, unsupported
 
@@ -24,7 +25,7 @@ class FeatureExtraction:
         return _features(text_model(context), item.texts[0]).tolist()
 
     def samples(self, context: TaskContext) -> Samples:
-        return text_samples(text_model(context), [(text,) for text in SENTENCES])
+        return sentence_samples(text_model(context))
 
     def distance(self, expected: Any, found: Any) -> float:
         return cosine_distance(expected, found)
@@ -44,6 +45,10 @@ class SentenceSimilarity(FeatureExtraction):
         query = _features(model, first, "query")
         documents = np.stack([_features(model, text, "document") for text in others])
         return ranked_texts(others, _similarities(model.sentence.similarity, query, documents))
+
+    def samples(self, context: TaskContext) -> Samples:
+        # A query and its documents have prompts of their own.
+        return sentence_samples(text_model(context), [(*PAIRS[0], SENTENCES[1])])
 
     def distance(self, expected: Any, found: Any) -> float:
         if isinstance(expected[0], dict):

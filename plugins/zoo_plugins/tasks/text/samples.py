@@ -1,77 +1,88 @@
-"""Texts that models are measured on, alone and in padded batches."""
+"""The sample texts as items of a task, and in padded batches."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 from msgspec import structs
 
 from zoo.plugin import Batch, Item, Samples, kv_cache
+from zoo_plugins.tasks.samples.texts import ODD_TEXTS, PASSAGES, SENTENCES, text_of
 from zoo_plugins.tasks.text import graph as text_graph
 from zoo_plugins.tasks.text.model import TextModel
 from zoo_plugins.tasks.tokenization.tokenizer import Row
 
-SENTENCES = (
-    "Thank you very much.",
-    "The film was a delight from beginning to end.",
-    "Our train left Lisbon forty minutes late, and nobody told us why.",
-    "Water boils at 100 degrees Celsius at sea level, and at about 70 on Mount Everest.",
-    "I would not stay at this hotel again: the room was dirty and the staff were rude.",
-    "Marie Curie, who was born in Warsaw in 1867, won two Nobel Prizes.",
-    "Could you send me the report before Friday?",
-    "Le marché ouvre à huit heures, même en hiver.",
-    "The city council met on Tuesday to discuss the new bridge. Engineers said that the old one, "
-    "built in 1932, could no longer carry heavy traffic, and that repairs would cost more than a "
-    "replacement. Shop owners on both banks of the river fear that two years of work will keep "
-    "their customers away, so the mayor promised a free ferry.",
-)
+_GROUPS = ((0,), (1, 2, 3), (4, 5, 6, 7))
+"""The first texts also run in these groups. All but the longest of a batch are padded."""
+_BATCHED = sum(map(len, _GROUPS))
+_PROMPTS = 24
+_MOST_WORDS = 9_000
 
-PAIRS = (
-    ("Who wrote the letter?", "The letter was written by Anna, my oldest friend."),
-    ("When did the train leave?", SENTENCES[2]),
-    ("Where was Marie Curie born?", SENTENCES[5]),
-    ("At what temperature does water boil?", SENTENCES[3]),
-    ("Did the guest like the hotel?", SENTENCES[4]),
-    ("How do bees make honey?", SENTENCES[1]),
-    ("A man is playing a guitar on the street.", "Someone is making music."),
-    ("The shop is closed on Sundays.", "The shop is open every day."),
-    ("What did the mayor promise?", SENTENCES[8]),
-)
-
-_GROUPS = ((0,), (1, 2, 3), (4, 5, 6, 7), (8,))
-"""Which of them go together. All but the longest of a batch are padded."""
-_PROMPTS = (SENTENCES[5], "The best way to learn a new language is to")
-
-FEW_TOKENS = {"max_new_tokens": 2}
-"""Enough for a decoder to read its prompt, and take a step with its cache."""
+HARD_TEXTS = (SENTENCES[5], *ODD_TEXTS)
+FEW_TOKENS = {"max_new_tokens": 6}
+"""Enough for a decoder to read its prompt, and take some steps with its cache."""
 
 Inputs = dict[str, np.ndarray]
+Texts = Sequence[Sequence[str]]
+
+
+def sentence_samples(model: TextModel, also_hard: Texts = ()) -> Samples:
+    """For a task whose item is any one text."""
+    hard = [*_alone(HARD_TEXTS), *also_hard]
+    return text_samples(model, _alone(SENTENCES), hard, _alone(overlong(model)))
 
 
 def text_samples(
-    model: TextModel, texts: Sequence[Sequence[str]], rows: Sequence[Row] | None = None
+    model: TextModel,
+    texts: Texts,
+    hard: Texts,
+    too_long: Texts,
+    row: Callable[..., Row] | None = None,
 ) -> Samples:
-    """`texts` has those of each item, one for each of `SENTENCES`."""
-    items = [Item(texts=tuple(each)) for each in texts]
-    fed = list(_batches(model, rows or [model.row(*each) for each in texts], _GROUPS))
-    batches = [Batch(graph=model.graph.name, inputs=each, stands_for=items) for each in fed]
+    """Each has the texts of one item after another. `row` makes the tokens of such texts."""
+    items = _items(texts)
+    fed = list(_batches(model, [(row or model.row)(*each) for each in texts[:_BATCHED]], _GROUPS))
+    name, batched = model.graph.name, items[:_BATCHED]
     return Samples(
         items=items,
-        description=f"{len(items)} texts{_padding_in_words(model, fed)}",
-        batches=[*batches, *_blinded(model, fed[min(1, len(fed) - 1)], None)],
+        description=f"{len(items)} texts",
+        batches=[
+            *(Batch(graph=name, inputs=each, stands_for=batched) for each in fed),
+            *_blinded(model, fed[min(1, len(fed) - 1)], None),
+        ],
+        hard=_items(hard),
+        too_long=_items(too_long),
     )
 
 
-def prompt_samples(model: TextModel) -> Samples:
-    # A decoder's logits and cache for the longest text would fill the store.
-    fed = list(_batches(model, [model.row(text) for text in SENTENCES], _GROUPS[1:2]))
+def prompt_samples(model: TextModel, *, has_encoder: bool) -> Samples:
+    """An encoder reads whole passages, and a decoder carries their beginnings on."""
+    fed = list(_batches(model, [model.row(text) for text in SENTENCES[:_BATCHED]], _GROUPS[1:2]))
     batches = [Batch(graph=model.graph.name, inputs=each) for each in fed]
+    passages = PASSAGES if has_encoder else [" ".join(text.split()[:-12]) for text in PASSAGES]
+    questions = [text for text in SENTENCES if text.endswith("?")]
     return Samples(
-        items=[Item(texts=(prompt,)) for prompt in _PROMPTS],
-        description=f"prompts and steps of generation{_padding_in_words(model, fed)}",
+        items=_items(_alone([*questions[:2], *passages, *questions[2:]][:_PROMPTS])),
+        description=f"{_PROMPTS} prompts",
         settings=FEW_TOKENS,
         batches=[*batches, *_blinded(model, fed[min(1, len(fed) - 1)], 2)],
+        hard=_items(_alone(HARD_TEXTS)),
+        too_long=_items(_alone(overlong(model))) if has_encoder else (),
     )
+
+
+def overlong(model: TextModel) -> list[str]:
+    """A text with more words than the model has room for tokens, unless it takes a whole book."""
+    room = model.room()
+    return [text_of(room + 8)] if room and room < _MOST_WORDS else []
+
+
+def _alone(texts: Sequence[str]) -> Texts:
+    return [(text,) for text in texts]
+
+
+def _items(texts: Texts) -> list[Item]:
+    return [Item(texts=tuple(each)) for each in texts]
 
 
 def _batches(
@@ -104,9 +115,3 @@ def _blinded(model: TextModel, batch: Inputs, tokens: int | None) -> Iterator[Ba
         values = batch[mask.name].copy()
         values[-1, :tokens] = 0
         yield Batch(graph=model.graph.name, inputs=batch | {mask.name: values}, degenerate=True)
-
-
-def _padding_in_words(model: TextModel, batches: Sequence[Inputs]) -> str:
-    mask = text_graph.input_roles(model.graph).get("mask")
-    is_padded = mask and not all(batch[mask.name].all() for batch in batches)
-    return ", with padded rows" if is_padded else ""

@@ -9,10 +9,11 @@ import numpy as np
 
 from zoo.plugin import Item, Model, Samples, TaskContext, UsageError, ZooError
 from zoo_plugins.tasks.distances import best_differs, unmatched_share
+from zoo_plugins.tasks.samples.texts import ODD_TEXTS, PAIRS, SENTENCES
 from zoo_plugins.tasks.scores import Best, Floats, Prediction, best_first, softmax
 from zoo_plugins.tasks.text.classifiers import Groups
 from zoo_plugins.tasks.text.model import TextModel, text_model
-from zoo_plugins.tasks.text.samples import PAIRS, SENTENCES, text_samples
+from zoo_plugins.tasks.text.samples import overlong, sentence_samples, text_samples
 from zoo_plugins.tasks.tokenization.tokenizer import Row
 from zoo_plugins.tasks.tokenization.words import Word, find_words
 
@@ -57,9 +58,13 @@ class FillMask(Best):
 
     def samples(self, context: TaskContext) -> Samples:
         model = text_model(context)
-        texts = [_WITH_A_BLANK, *map(_blanked, SENTENCES[1:])]
-        rows = [_rows_with_masks(model, text)[0][0] for text in texts]
-        return text_samples(model, [(text,) for text in texts], rows)
+        return text_samples(
+            model,
+            [(_WITH_A_BLANK,), *((_blanked(text),) for text in SENTENCES[1:])],
+            hard=[(_WITH_A_BLANK,), *((f"{text} {_ANY_MASK}!",) for text in ODD_TEXTS)],
+            too_long=[(f"{_ANY_MASK} {text}",) for text in overlong(model)],
+            row=lambda text: _rows_with_masks(model, text)[0][0],
+        )
 
     def distance(self, expected: Any, found: Any) -> float:
         """The share of the blanks that get another word."""
@@ -139,7 +144,7 @@ class TokenClassification:
         ]
 
     def samples(self, context: TaskContext) -> Samples:
-        return text_samples(text_model(context), [(text,) for text in SENTENCES])
+        return sentence_samples(text_model(context))
 
     def distance(self, expected: list[Prediction], found: list[Prediction]) -> float:
         keys = ("label", "start", "end")
@@ -209,7 +214,7 @@ class QuestionAnswering(Best):
         ]
 
     def samples(self, context: TaskContext) -> Samples:
-        return text_samples(text_model(context), PAIRS)
+        return text_samples(text_model(context), PAIRS, [PAIRS[0], ODD_TEXTS], too_long=())
 
     def distance(self, expected: list[Prediction], found: list[Prediction]) -> float:
         return best_differs(expected, found, ("start", "end"))

@@ -1,0 +1,1 @@
+"""Real inputs that models are proved and measured on. Each folder's README has its credits."""
