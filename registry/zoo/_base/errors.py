@@ -64,13 +64,25 @@ class Unrepeatable(ZooError):
     """A graph draws random numbers, so no runtime can say what it should give."""
 
 
+class UnusableData(ZooError):
+    """Not one item of the user's data suits the model."""
+
+
 BUG_HINT = "if the input is sound, this is a bug: ZOO_DEBUG=1 shows where"
 SPACE_HINT = "free some space (`zoo remove --unused`), or point ZOO_HOME or TMPDIR at a larger disk"
 
 
 def portable(error: ZooError) -> ZooError:
     """The error as one of the classes above, which any process can unpickle."""
-    kinds = (UsageError, VerificationError, Broken, Unavailable, Unrepeatable, ZooError)
+    kinds = (
+        UsageError,
+        VerificationError,
+        Broken,
+        Unavailable,
+        Unrepeatable,
+        UnusableData,
+        ZooError,
+    )
     kind = next(kind for kind in kinds if isinstance(error, kind))
     return kind(error.message, error.hint, trouble=error.trouble)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from zoo._base.errors import Unavailable, ZooError
+from zoo._base.errors import Unavailable, UnusableData, ZooError
 from zoo._base.events import collected_notes, note, progress
 from zoo._base.hashes import value_hash
 from zoo._build.tokenizer import SuppliedTokenizer
@@ -31,6 +31,7 @@ from zoo._types.backends import Session
 from zoo._types.importers import Graph
 from zoo._types.model import GraphInfo
 from zoo._verify.bundle_files import is_unproven
+from zoo._verify.case_sets import Wanted
 from zoo._worker.worker import Held, Worker
 
 
@@ -164,25 +165,27 @@ class Reader:
             },
         )
 
-    def add_original(self, cases: Path, graphs: Sequence[GraphInfo], pins: dict[str, int]) -> None:
+    def add_original(self, cases: Path, graphs: Sequence[GraphInfo], wanted: Wanted) -> None:
         from zoo._verify.references import add_computed
 
-        for graph in graphs:
-            session, name = self._original(graph.name)
-            progress(f"running {self._entry.name} in {name}")
-            witnesses = self._witnesses.get(graph.name, ())
-            try:
-                add_computed(
-                    cases,
-                    graph,
-                    pins,
-                    session,
-                    origin="original",
-                    reference=name,
-                    witnesses=witnesses,
-                )
-            except ZooError as error:
-                raise ZooError(f"{name} cannot run it: {error.message}") from error
+        originals = {graph.name: self._original(graph.name) for graph in graphs}
+        sessions = {graph: session for graph, (session, _) in originals.items()}
+        _, name = originals[graphs[0].name]
+        progress(f"running {self._entry.name} in {name}")
+        try:
+            add_computed(
+                cases,
+                graphs,
+                sessions,
+                wanted,
+                origin="original",
+                reference=name,
+                witnesses=self._witnesses,
+            )
+        except UnusableData:
+            raise
+        except ZooError as error:
+            raise ZooError(f"{name} cannot run it: {error.message}") from error
 
     def has_original(self) -> bool:
         return hasattr(self._accepted.importer, "original")

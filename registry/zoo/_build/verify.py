@@ -15,6 +15,7 @@ from zoo._store.cases import Evidence, keep_cases
 from zoo._store.record import Record
 from zoo._store.workspace import Workspace
 from zoo._types.model import GraphInfo, Verification
+from zoo._verify.case_sets import Wanted
 from zoo._worker.worker import Held
 
 
@@ -28,7 +29,7 @@ def verify(workspace: Workspace, order: Order, draft: Record, start: Record, cas
         reading = f"reading {order.job.entry.source}"
         evidence = replace(evidence, bundle=evidence.bundle or reader.call(reading, Reader.bundle))
         if not cases.exists() and reader.call(reading, Reader.has_original):
-            add_original = partial(_add_original, reader, cases, start.model.graphs, sizes)
+            add_original = partial(_add_original, reader, cases, start.model.graphs)
     conversion = Conversion(
         name=order.job.name,
         graphs=draft.model.graphs,
@@ -37,6 +38,8 @@ def verify(workspace: Workspace, order: Order, draft: Record, start: Record, cas
         pins=sizes,
         evidence=evidence,
         already_onnx=draft.already_onnx,
+        model=draft.model,
+        data=workspace.data_for(order.job.entry),
         add_original=add_original,
     )
     with workspace.worker() as worker:
@@ -75,8 +78,8 @@ def _inherit_cases(start: Record, evidence: Evidence, cases: Path) -> None:
 
 
 def _add_original(
-    reader: Held[Reader], cases: Path, graphs: Sequence[GraphInfo], sizes: dict[str, int]
+    reader: Held[Reader], cases: Path, graphs: Sequence[GraphInfo], wanted: Wanted
 ) -> None:
     """The last thing asked of the reader, whose end frees the original's memory."""
     with reader.worker:
-        reader.call("running the original", Reader.add_original, cases, graphs, sizes)
+        reader.call("running the original", Reader.add_original, cases, graphs, wanted)

@@ -11,7 +11,7 @@ from msgspec import structs
 
 from zoo import CoverageReport, UsageError
 from zoo._cli.files import require_writable, write_output
-from zoo._cli.invocation import ExitCode, Invocation, command, side_by_side_options
+from zoo._cli.invocation import ExitCode, Invocation, command, data_option, side_by_side_options
 from zoo._cli.progress import showing_progress
 from zoo._cli.terminal import show, show_json, tell
 from zoo._store.store import Store, default_home
@@ -204,10 +204,12 @@ def _report_options(function: Callable[..., ExitCode]) -> Callable[..., ExitCode
     workers=True,
 )
 @click.argument("models", nargs=-1, metavar="[NAME|FILE...]")
+@data_option
 @_report_options
 def report(
     invocation: Invocation,
     models: tuple[str, ...],
+    data: str | None,
     backends: tuple[str, ...],
     jobs: int | None,
     cluster: str | None,
@@ -229,6 +231,7 @@ def report(
             jobs=jobs,
             cluster=cluster,
             cache=cache and delivery.baseline is None,
+            data=data,
         )
     is_empty = delivery.baseline is not None and not measured.models
     if is_empty and any(model.in_project for model in invocation.zoo.list_models()):

@@ -6,7 +6,7 @@ import click
 
 from zoo import ExportResult
 from zoo._catalog.notation import parse_dim_range
-from zoo._cli.invocation import Invocation, command, once_each
+from zoo._cli.invocation import Invocation, command, data_option, once_each
 from zoo._cli.progress import showing_progress
 from zoo._cli.terminal import fields, plain, show, show_json
 
@@ -37,7 +37,8 @@ from zoo._cli.terminal import fields, plain, show, show_json
 @click.option(
     "--no-verify", "verify", flag_value=False, default=True, help="Do not run the written files."
 )
-@click.option("--include-data", is_flag=True, help="Put rows of the model's bundle in io.npz.")
+@data_option
+@click.option("--include-data", is_flag=True, help="Put rows of the data or bundle in io.npz.")
 @click.option("--force", is_flag=True, help="Overwrite files that zoo did not leave as they are.")
 def export(
     invocation: Invocation, name: str, folder: str, dims: tuple[str, ...], **options: Any

@@ -12,7 +12,7 @@ from msgspec import structs
 from zoo._base.errors import ZooError
 from zoo._base.events import progress
 from zoo._plugins.choice import Choice
-from zoo._probes.probe import Inventory, Probe, attempt
+from zoo._probes.probe import RANDOM, Inventory, Probe, attempt
 from zoo._report.report import BLOCKING, OperatorResult
 from zoo._store.cases import CaseInfo
 from zoo._types.model import DEFAULT_BACKEND, REFERENCE_BACKEND, GraphInfo
@@ -46,6 +46,8 @@ def unproven_nodes(inventory: Inventory, whole: Outcome) -> list[int]:
         for number, node in enumerate(inventory.nodes)
         if clear and node.certain and number not in doubtful
     }
+    # The run was compared with fixed noise in their place.
+    proven -= {n for n, op in enumerate(inventory.operators) if op.op_type.startswith(RANDOM)}
     return [n for n, node in enumerate(inventory.nodes) if node.operator not in proven]
 
 

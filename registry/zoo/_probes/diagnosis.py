@@ -1,5 +1,6 @@
 """One subject on each backend: the whole model, then its blockers, then a fix."""
 
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property
@@ -10,7 +11,7 @@ from msgspec import Struct, structs
 
 from zoo._base.errors import ZooError
 from zoo._base.events import progress
-from zoo._plugins.choice import Choice
+from zoo._plugins.choice import Choice, choose
 from zoo._probes.blockers import BlockerSearch, Probes, operator_results, unjudged, unproven_nodes
 from zoo._probes.cache import InstalledBackend, ResultCache
 from zoo._probes.fixes import Fix, NoFix, Refused, find_fix
@@ -25,13 +26,18 @@ from zoo._report.report import (
 )
 from zoo._store.cases import read_index, references_of
 from zoo._store.workspace import Workspace
-from zoo._types.model import REFERENCE_BACKEND, GraphInfo
+from zoo._types.model import DEFAULT_BACKEND, REFERENCE_BACKEND, GraphInfo
 from zoo._types.results import Status
 from zoo._types.specs import BackendSpec
-from zoo._verify.check import Outcome
+from zoo._verify.case_sets import unchecked_outputs
+from zoo._verify.check import Outcome, check
 from zoo._worker.worker import Worker
 
 _LONGEST_PROBE = 60.0
+_REFUSALS = tuple(status for status in BLOCKING if status != "fallback")
+# Where a comparison, a guard or a runtime quotes a value.
+_VALUE = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[-+]?\d[\d.]*(?:e[-+]?\d+)?"""
+_QUOTED_VALUE = re.compile(rf"(\] is |, not |\bholds |\bidx=|\bindex |^\S+ is )(?:{_VALUE})")
 
 
 class Finding(Struct, frozen=True):
@@ -68,9 +74,12 @@ class Diagnosis:
             result = ModelResult("unavailable", detail, info.hint)
             return Finding(result, (OperatorResult("unavailable"),) * len(self._operators), None)
         key = [self._key, backend.key]
-        finding = self._cache.get(key, Finding) if backend.is_cached else None
+        is_cached = backend.is_cached and not self._subject.is_private
+        finding = self._cache.get(key, Finding) if is_cached else None
         if finding is None:
             finding = self._measure(backend)
+            if any(case.inputs_from == "data" for case in read_index(self._whole.cases)):
+                finding = _without_values(finding)
             if finding.is_lasting:
                 self._cache.put(key, finding)
         return finding
@@ -97,7 +106,12 @@ class Diagnosis:
     def _measure(self, installed: InstalledBackend) -> Finding:
         subject, backend, probe = self._subject, installed.choice, self._whole
         progress(f"running {subject.name} on {backend}")
-        whole = attempt(self._worker, backend, probe)
+        as_it_is = self._as_it_is(backend)
+        is_proven = as_it_is is not None and as_it_is.status == "ok"
+        whole = as_it_is if as_it_is and is_proven else attempt(self._worker, backend, probe)
+        if self._lacks_valid_inputs(whole):
+            operators = (OperatorResult("unknown"),) * len(self._operators)
+            return Finding(ModelResult("unknown", whole.detail), operators, None, is_lasting=False)
         if not whole.matched and whole.status != "unavailable":
             for graph in subject.graphs:  # A trace is due, and brings the inventory with it.
                 self._probes_of(graph, whole)
@@ -117,10 +131,10 @@ class Diagnosis:
             found = find_fix(
                 self._worker,
                 backend,
+                subject,
                 probe,
                 blockers,
                 self._folder / "fixes",
-                keep_opset=subject.keep_opset,
                 unseen=whole.status == "ok",
                 refused=refused,
             )
@@ -130,16 +144,28 @@ class Diagnosis:
                 troubles.add(found.trouble)
             else:
                 fix = found
-        elif result.status == "ok" and (as_it_is := self._unrepaired(backend)):
-            mended = f"{as_it_is.detail} (`zoo import` mends {'; '.join(subject.repairs)})"
-            result, fix = ModelResult(as_it_is.status, mended), Fix()
+        elif result.status in ("ok", "unknown") and as_it_is and as_it_is.status in _REFUSALS:
+            mended = "; ".join(subject.repairs) or "the sizes that it leaves unnamed"
+            detail = f"{as_it_is.detail} (`zoo import` mends {mended})"
+            fix = Fix() if result.status == "ok" else None
+            result = ModelResult(as_it_is.status, detail)
             troubles.add(as_it_is.trouble)
 
         cases = read_index(probe.cases)
+        if result.status == "ok" and (names := unchecked_outputs(subject.graphs, cases)):
+            result = ModelResult("unknown", f"nothing here computes its output {', '.join(names)}")
         reference = references_of(cases) or next((case.computed_by for case in cases), None)
         statuses = [result.status, *(each.status for each in results)]
         is_lasting = not any(troubles) and all(map(installed.may_keep, statuses))
+        is_lasting = is_lasting and not subject.is_private
         return Finding(result, tuple(results), reference, fix, is_lasting)
+
+    def _lacks_valid_inputs(self, whole: Outcome) -> bool:
+        """Probes would only blame a node for the input, unless the reference lacks an operator."""
+        if whole.status != "unknown" or whole.case is None or not whole.case.doubted:
+            return False
+        default = choose(BackendSpec, DEFAULT_BACKEND)
+        return check(self._worker, default, self._subject.graphs, self._folder, []).loaded
 
     def _probed(
         self, backend: Choice[BackendSpec], graph: GraphInfo, inventory: Inventory, whole: Outcome
@@ -195,14 +221,12 @@ class Diagnosis:
         found = {result.status for result in results if inner.intersection(result.nodes)}
         return next((s for s in BLOCKING if s in found and s != "unsupported"), "ok")
 
-    def _unrepaired(self, backend: Choice[BackendSpec]) -> Outcome | None:
-        """The failure of a file as it is, which an import would mend."""
-        file = self._subject.file
-        if not (file and self._subject.repairs) or backend.spec.name == REFERENCE_BACKEND:
+    def _as_it_is(self, backend: Choice[BackendSpec]) -> Outcome | None:
+        """The outcome on the user's own file. `graphs` have been through an import."""
+        if (file := self._subject.file) is None or backend.spec.name == REFERENCE_BACKEND:
             return None
         graph = structs.replace(self._subject.graphs[0], path=str(file))
-        outcome = attempt(self._worker, backend, structs.replace(self._whole, graphs=(graph,)))
-        return None if outcome.matched else outcome
+        return attempt(self._worker, backend, structs.replace(self._whole, graphs=(graph,)))
 
     def _probes_of(self, graph: GraphInfo, whole: Outcome) -> Probes | ZooError:
         own = [case for case in read_index(self._whole.cases) if case.graph == graph.name]
@@ -239,6 +263,19 @@ class Diagnosis:
     @property
     def _operators(self) -> list[OperatorCoverage]:
         return [operator for inventory in self._inventories for operator in inventory.operators]
+
+
+def _without_values(finding: Finding) -> Finding:
+    """A report is passed around, and the values in a failure may be the user's own."""
+
+    def masked(detail: str | None) -> str | None:
+        return detail and _QUOTED_VALUE.sub(r"\1…", detail)
+
+    return structs.replace(
+        finding,
+        result=structs.replace(finding.result, detail=masked(finding.result.detail)),
+        operators=tuple(structs.replace(op, detail=masked(op.detail)) for op in finding.operators),
+    )
 
 
 def _titles(operators: Sequence[OperatorCoverage]) -> str:

@@ -10,22 +10,24 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from zoo._base.errors import Trouble, ZooError
-from zoo._base.events import progress
+from zoo._base.events import listening, progress
 from zoo._base.hashes import value_hash
 from zoo._plugins.choice import Choice, name_of
+from zoo._probes.pins import sizes_to_pin
 from zoo._probes.probe import Probe, attempt
+from zoo._probes.subject import Subject
 from zoo._report.report import OperatorCoverage
 from zoo._store.cases import read_index, references_of
 from zoo._types.model import DEFAULT_BACKEND, REFERENCE_BACKEND, GraphInfo
 from zoo._types.specs import BackendSpec
-from zoo._verify.check import Outcome, check, make_cases
+from zoo._verify.case_sets import Wanted, make_cases
+from zoo._verify.check import Outcome, check
 from zoo._worker.worker import Worker
 
 _MOST_COVERS = 8
-_USUAL_LENGTH = 128
 
 
 class Fix(Struct, frozen=True):
@@ -92,11 +94,11 @@ class NoFix:
 def find_fix(
     worker: Worker,
     backend: Choice[BackendSpec],
+    subject: Subject,
     whole: Probe,
     blockers: Sequence[OperatorCoverage],
     folder: Path,
     *,
-    keep_opset: bool = False,
     unseen: bool = False,
     refused: Refused | None = None,
 ) -> Fix | NoFix:
@@ -105,8 +107,8 @@ def find_fix(
     if not cases or not all(case.outputs or case.samples for case in cases):
         return NoFix("nothing here computes what the model should give, so no fix can be checked")
     progress(f"looking for passes that make it run on {backend}")
-    search = _Search(worker, backend, whole, blockers, folder, unseen)
-    farthest = Reach.FOLDING_AND_PINS if keep_opset else Reach.OPSETS
+    search = _Search(worker, backend, subject, whole, blockers, folder, unseen)
+    farthest = Reach.FOLDING_AND_PINS if subject.keep_opset else Reach.OPSETS
     try:
         if refused is not None and not search.can_load(refused, farthest):
             # No form of that node will do, so there is no fix unless a step takes it away.
@@ -122,7 +124,7 @@ def find_fix(
     except ZooError as error:
         return NoFix(error.message, error.trouble)
     fix = search.first_that_works(_candidates(prospects))
-    return fix or NoFix(_what_is_missing(prospects, blockers), search.trouble)
+    return fix or NoFix(search.objection or _what_is_missing(prospects, blockers), search.trouble)
 
 
 class _Search:
@@ -130,6 +132,7 @@ class _Search:
         self,
         worker: Worker,
         backend: Choice[BackendSpec],
+        subject: Subject,
         whole: Probe,
         blockers: Sequence[OperatorCoverage],
         folder: Path,
@@ -138,10 +141,14 @@ class _Search:
         self._worker, self._backend, self._whole = worker, backend, whole
         self._blockers, self._folder, self._unseen = blockers, folder, unseen
         self._tried: dict[str, bool] = {}
+        self._model, self._data = structs.replace(subject.model, graphs=whole.graphs), subject.data
+        self._sizes = sizes_to_pin(self._model, read_index(whole.cases))
         self.trouble: Trouble | None = None
+        self.objection: str | None = None
+        """Why the first candidate that ran right is of no use."""
 
     def prospects(self, reach: Reach) -> Prospects:
-        return self._prospects(self._whole.graphs, _usual_sizes(self._whole), reach)
+        return self._prospects(self._whole.graphs, self._sizes.trial, reach)
 
     def can_load(self, refused: Refused, reach: Reach) -> bool:
         """Whether the backend takes the node alone after some candidate, which costs little."""
@@ -157,8 +164,30 @@ class _Search:
         for steps in candidates:
             is_enough = not self._unseen or len(_removed(steps)) == len(self._blockers)
             if is_enough and self._works(_joined(steps)):
-                return _joined(steps) if self._unseen else self._pruned(steps)
+                fix = _joined(steps) if self._unseen else self._pruned(steps)
+                if (objection := self._objection_to(fix)) is None:
+                    return fix
+                self.objection = self.objection or objection
+                return None  # Pins come last, and no later candidate has fewer.
         return None
+
+    def _objection_to(self, fix: Fix) -> str | None:
+        """A model that runs right at pinned sizes may no longer take what it is meant for."""
+        if not fix.dims:
+            return None
+        from zoo._probes.task_trial import try_task
+
+        harm, answered = None, False
+        if self._model.task and (graphs := self._rewritten(self._whole.graphs, fix)):
+            progress(f"trying {self._model.task} with pinned sizes")
+            pinned = structs.replace(self._model, graphs=graphs)
+            try:
+                answered = self._worker.call(
+                    "trying the task", try_task, self._model, pinned, self._data, self._backend
+                )
+            except ZooError as error:
+                harm, self.trouble = error.message, self.trouble or error.trouble
+        return self._sizes.objection(fix.dims, answered=answered, harm=harm)
 
     def _pruned(self, steps: Steps) -> Fix:
         """Without each step, and each pinned size, that it works as well without."""
@@ -167,7 +196,8 @@ class _Search:
             if self._works(_joined(fewer)):
                 steps = fewer
         fix = _joined(steps)
-        for dim in reversed(list(fix.dims)):
+        # A batch is the least to give up, so it is the last to be set free.
+        for dim in sorted(list(fix.dims)[::-1], key=self._sizes.certain.__contains__):
             freer = Fix(fix.passes, {d: n for d, n in fix.dims.items() if d != dim})
             if self._works(freer):
                 fix = freer
@@ -218,17 +248,19 @@ class _Search:
         """From the graph as it is, on a runtime other than the one that is tried."""
         whole, folder = self._whole, self._folder / f"pinned-{value_hash(pins)}"
         others = [n for n in (DEFAULT_BACKEND, REFERENCE_BACKEND) if n != self._backend.spec.name]
-        if not read_index(folder):
-            with suppress(ZooError):
-                make_cases(
-                    self._worker,
-                    others,
-                    whole.graphs,
-                    folder,
-                    pins=pins,
-                    reference=references_of(read_index(whole.cases)),
-                    judged_like=whole.cases,
-                )
+        # Data of other sizes is what `_objection_to` is about.
+        for data in dict.fromkeys([self._data, None]):
+            if not read_index(folder):
+                with suppress(ZooError), listening(lambda event: None):
+                    make_cases(
+                        self._worker,
+                        others,
+                        whole.graphs,
+                        folder,
+                        Wanted(model=self._model, data=data, pins=pins, thorough=True),
+                        reference=references_of(read_index(whole.cases)),
+                        judged_like=whole.cases,
+                    )
         return folder
 
 
@@ -271,18 +303,6 @@ def _joined(steps: Steps) -> Fix:
     passes = dict.fromkeys(text for step in steps for text in step.fix.passes)
     dims = {dim: size for step in steps for dim, size in step.fix.dims.items()}
     return Fix(tuple(passes), dims)
-
-
-def _usual_sizes(whole: Probe) -> dict[str, int]:
-    """What to pin, should nothing else help: a case's sizes, and a useful length for text."""
-    sizes: dict[str, int] = {}
-    for case in reversed(read_index(whole.cases)):
-        sizes |= case.dims
-    for graph in whole.graphs:
-        sizes |= {dim: min(r.high, _USUAL_LENGTH) for dim, r in graph.dims.items() if r.high}
-    shapes = (info.shape or () for graph in whole.graphs for info in graph.inputs)
-    symbolic = {dim for shape in shapes for dim in shape}
-    return {dim: 1 if "batch" in dim else n for dim, n in sizes.items() if dim in symbolic}
 
 
 def _what_is_missing(prospects: Prospects, blockers: Sequence[OperatorCoverage]) -> str:

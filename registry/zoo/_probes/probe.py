@@ -9,8 +9,12 @@ from zoo._report.report import OperatorCoverage
 from zoo._store.cases import CaseInfo, read_index
 from zoo._types.model import DEFAULT_BACKEND, REFERENCE_BACKEND, GraphInfo
 from zoo._types.specs import BackendSpec
+from zoo._verify.case_sets import DATA_HINT
 from zoo._verify.check import Outcome, check
 from zoo._worker.worker import Worker
+
+RANDOM = ("Random", "Bernoulli", "Multinomial")
+"""How the names of the operators start that draw random numbers."""
 
 
 class Probe(Struct, frozen=True):
@@ -24,6 +28,10 @@ def attempt(worker: Worker, backend: Choice[BackendSpec], probe: Probe) -> Outco
     """Run a probe. It is `ok` only on the word of something other than the backend itself."""
     cases = read_index(probe.cases)
     outcome = check(worker, backend, probe.graphs, probe.cases, cases)
+    if (case := outcome.case) and case.doubted and outcome.status in ("unsupported", "mismatch"):
+        if case.inputs_from == "data":
+            return _unknown(outcome, f"it loads, and nothing here runs the data: {outcome.detail}")
+        return _unknown(outcome, f"no valid input was found, so {DATA_HINT}; {outcome.detail}")
     if outcome.status == "unsupported" and outcome.loaded and not probe.trustworthy:
         return _unknown(outcome, f"it loads, and refuses the made-up inputs {outcome.detail}")
     if not outcome.matched:
@@ -33,6 +41,8 @@ def attempt(worker: Worker, backend: Choice[BackendSpec], probe: Probe) -> Outco
         return _unknown(
             outcome, f"it {verb}, but nothing else here can compute what it should give"
         )
+    if all(case.doubted for case in cases):
+        return _unknown(outcome, f"no valid input was found, so {DATA_HINT}")
     if all(case.is_word_of(backend.spec.name) for case in cases):
         return _seconded(worker, backend, probe, cases, outcome)
     return outcome

@@ -1,10 +1,13 @@
 """What a report is about: stored models and ONNX files, each with cases to run."""
 
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from zoo._base.errors import ZooError
+from msgspec import structs
+
+from zoo._base.errors import UnusableData, ZooError
 from zoo._base.events import progress
 from zoo._base.hashes import file_hash, value_hash
 from zoo._probes.probe import Probe
@@ -13,8 +16,8 @@ from zoo._store.integrity import digest_of, intact_model
 from zoo._store.names import current_model, stored_model
 from zoo._store.record import Record
 from zoo._store.workspace import Workspace
-from zoo._types.model import DEFAULT_BACKEND, REFERENCE_BACKEND, GraphInfo
-from zoo._verify.check import make_cases
+from zoo._types.model import DEFAULT_BACKEND, REFERENCE_BACKEND, GraphInfo, Model, Verification
+from zoo._verify.case_sets import Wanted, cases_with_data, data_of, make_cases, with_every_output
 from zoo._worker.worker import Worker
 
 
@@ -23,36 +26,47 @@ class Subject:
     name: str
     digest: str
     graphs: tuple[GraphInfo, ...]
+    model: Model
+    """With the task and the preprocessing files that turn real items into inputs."""
     cases: Path | None = None
     """A stored model's, if it is verified."""
     bundle: tuple[Path, ...] = ()
+    data: Path | None = None
     file: Path | None = None
-    """The ONNX file, for one that is not imported."""
+    """The ONNX file, for one that is not imported. Backends are judged on it as it is."""
+    originals: Mapping[Path, str] = field(default_factory=dict)
+    """That file and its weights, with their hashes."""
     repairs: tuple[str, ...] = ()
     """What an import mends in that file. `graphs` have it mended."""
-    originals: tuple[Path, ...] = ()
-    """That file and its weights, where there are repairs and it is therefore run as it is."""
     keep_opset: bool = False
     """The user chose the opset, so no fix may change it."""
+    is_private: bool = False
+    """It is run on the command's data, so no result is cached."""
 
     def key(self) -> str:
         """Changes with the graph and with what it is compared with."""
-        cases = self.cases and self.cases.name
-        return value_hash(
-            [self.digest, cases, [file_hash(p) for p in self.bundle], self.repairs, self.keep_opset]
-        )
+        cases, bundle = self.cases and self.cases.name, [file_hash(path) for path in self.bundle]
+        originals = list(self.originals.values())
+        return value_hash([self.digest, cases, bundle, originals, self.model.task, self.keep_opset])
 
 
-def stored_subject(record: Record) -> Subject:
-    model = intact_model(record)
-    cases = Path(record.cases) if record.cases else None
-    return Subject(name=model.name, digest=model.digest, graphs=model.graphs, cases=cases)
+def stored_subject(workspace: Workspace, record: Record) -> Subject:
+    model, data = intact_model(record), data_of(workspace, record)
+    return Subject(
+        name=model.name,
+        digest=model.digest,
+        graphs=model.graphs,
+        model=model,
+        cases=Path(record.cases) if record.cases else None,
+        data=data,
+        is_private=data is not None,
+    )
 
 
 def subject_for(workspace: Workspace, reference: str, folder: Path) -> Subject:
     if means_a_file(workspace, reference):
         return _file_subject(workspace, reference, folder)
-    return stored_subject(current_model(workspace, reference))
+    return stored_subject(workspace, current_model(workspace, reference))
 
 
 def means_a_file(workspace: Workspace, reference: str) -> bool:
@@ -71,24 +85,30 @@ def means_a_file(workspace: Workspace, reference: str) -> bool:
 
 def whole_probe(worker: Worker, subject: Subject, folder: Path) -> Probe:
     """The subject with the best cases that can be had."""
-    if subject.cases is not None:
-        return Probe(subject.graphs, subject.cases)
     from zoo._verify.references import add_evidence, add_inputs_only
 
+    graphs, known = subject.graphs, subject.cases
+    model = structs.replace(subject.model, graphs=graphs)
     folder.mkdir(parents=True)
-    if subject.bundle:
+    if known is None and subject.bundle:
+        (bundled := folder.with_name(f"{folder.name}-bundle")).mkdir()
         evidence = Evidence(bundle=subject.bundle)
-        worker.call("reading the bundle", add_evidence, folder, subject.graphs, evidence)
-        if read_index(folder):
-            return Probe(subject.graphs, folder)
+        worker.call("reading the bundle", add_evidence, bundled, graphs, evidence)
+        known = bundled if read_index(bundled) else None
+    if known is not None:
+        known = cases_with_data(worker, model, known, subject.data, folder) or known
+        return Probe(graphs, with_every_output(worker, graphs, known, folder))
     progress(f"computing what {subject.name} should give")
-    with suppress(ZooError):
+    try:
         backends = [REFERENCE_BACKEND, DEFAULT_BACKEND]
-        make_cases(worker, backends, subject.graphs, folder, evaluator_vouches=True)
-        return Probe(subject.graphs, folder)
-    with suppress(ZooError):
-        worker.call("making cases", add_inputs_only, folder, subject.graphs)
-    return Probe(subject.graphs, folder, trustworthy=False)
+        wanted = Wanted(model=model, data=subject.data, thorough=True)
+        make_cases(worker, backends, graphs, folder, wanted, evaluator_vouches=True)
+    except UnusableData:
+        raise
+    except ZooError:
+        with suppress(ZooError):
+            worker.call("making cases", add_inputs_only, folder, model, subject.data)
+    return Probe(graphs, folder)
 
 
 def _file_subject(workspace: Workspace, reference: str, folder: Path) -> Subject:
@@ -102,19 +122,31 @@ def _file_subject(workspace: Workspace, reference: str, folder: Path) -> Subject
         reader = read_source(worker, entry, locate(str(path), Path.cwd()), None)
         built = reader.call(f"converting {reference}", Reader.convert, folder)
         doing = f"reading {reference}"
-        names = (
-            reader.call(doing, Reader.resolve).model_files if built.repairs or path.is_dir() else ()
+        resolved, digest = reader.call(doing, Reader.resolve), digest_of(built.contents)
+        root, _ = reader.call(doing, Reader.fetched, resolved.model_files, False)
+        model = Model(
+            name=reference,
+            source=reference,
+            revision=resolved.revision,
+            importer=resolved.importer,
+            task=resolved.task,
+            verification=Verification("unverified"),
+            graphs=built.graphs,
+            path=str(folder),
+            digest=digest,
+            size=0,
+            labels=built.labels,
         )
-        originals: tuple[Path, ...] = ()
-        if built.repairs:
-            root, _ = reader.call(doing, Reader.fetched, names, False)
-            originals = tuple(root / name for name in names)
         return Subject(
             name=reference,
-            digest=digest_of(built.contents),
+            digest=digest,
             graphs=built.graphs,
+            model=model,
             bundle=reader.call(doing, Reader.bundle),
-            file=path if path.is_file() else path / names[0],
+            data=workspace.data,
+            # The two graphs of an export have been through an import already.
+            file=root / resolved.model_files[0] if len(built.graphs) == 1 else None,
+            originals={root / name: sha for name, sha in resolved.model_hashes().items()},
             repairs=built.repairs,
-            originals=originals,
+            is_private=workspace.data is not None,
         )

@@ -11,12 +11,12 @@ import onnx_ir as ir
 from zoo._base.scratch import scratch_folder
 from zoo._graph.cuts import cut, free_values, supply
 from zoo._graph.files import load_graph, save_graph
+from zoo._probes.probe import RANDOM
 from zoo._probes.sites import Body, Site, survey
 from zoo._probes.value_types import name_of_type
 from zoo._runtime.backend import Runtime
 from zoo._types.model import TensorInfo
 
-_RANDOM = ("Random", "Bernoulli", "Multinomial")
 # Larger constants are fed as inputs, which saves writing them to disk.
 _LARGEST_EMBEDDED = 1024
 # A run that fails is halved again and again, which must not cost the whole graph each time.
@@ -114,7 +114,7 @@ class Trace:
             return False
         for node in nodes:
             read = [self.values.get(v) or Traced(None, static=True) for v in free_values([node])]
-            random = node.op_type.startswith(_RANDOM)
+            random = node.op_type.startswith(RANDOM)
             static = node.op_type in ("Shape", "Size") or all(traced.static for traced in read)
             sized = node.op_type in ("Shape", "Size") or any(traced.sized for traced in read)
             for value in filter(results.__contains__, node.outputs):

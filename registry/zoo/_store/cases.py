@@ -58,6 +58,12 @@ class CaseInfo(Struct, frozen=True, kw_only=True):
     transient: bool = False
     """Too large to keep: it is dropped once the import is checked."""
     approximation: Approximation | None = None
+    extreme: bool = False
+    """It has ties and large values, which say nothing about a backend that rounds."""
+    doubted: bool = False
+    """No valid inputs were found, so a backend that fails on these is not at fault."""
+    fixed_noise: bool = False
+    """The graph draws random numbers, and the outputs are those of its twin that does not."""
 
     @property
     def is_the_users(self) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from zoo._base.errors import UsageError
 from zoo._catalog.notation import suggestion
 from zoo._types.model import DimRange, GraphInfo
+from zoo._verify.formulas import is_formula
 from zoo._verify.sizes import Role, Shapes, Sizes, dim_roles, input_shapes
 
 _SEQUENCE = 128
@@ -59,6 +60,10 @@ def shapes_for(graphs: Sequence[GraphInfo], dims: Mapping[str, int]) -> list[Sha
             for dim, role in roles.items()
             if role in wanted
         }
+        if any(role == "total" and is_formula(dim) for dim, role in roles.items()):
+            # A whole prompt, though the mask is called `past + 1`.
+            prompts = (dim for dim, role in roles.items() if role == "length")
+            pins |= {dim: _clipped(length, graph.dims.get(dim, DimRange())) for dim in prompts}
         shapes.append(input_shapes(graph, sizes, pins | dict(dims)))
         defaults["batch"] = wanted["batch"]
         if len(shapes) == 1:

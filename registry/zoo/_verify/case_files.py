@@ -66,6 +66,9 @@ def add_case(
     computed_by: str | None = None,
     transient: bool = False,
     approximation: Approximation | None = None,
+    extreme: bool = False,
+    doubted: bool = False,
+    fixed_noise: bool = False,
 ) -> None:
     names = (f"{graph.name}/test_data_set_{number}" for number in itertools.count())
     name = next(name for name in names if not (folder / name).exists())
@@ -86,6 +89,9 @@ def add_case(
         precision=None if origin == "original" else graph.precision,
         transient=transient,
         approximation=approximation,
+        extreme=extreme,
+        doubted=doubted,
+        fixed_noise=fixed_noise,
     )
     write_index(folder, [*read_index(folder), case])
 

@@ -1,15 +1,15 @@
 """Having a worker make cases, and run them on a backend. It imports neither numpy nor onnx."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
-from zoo._base.errors import Trouble, Unavailable, Unrepeatable, ZooError
-from zoo._plugins.choice import Choice, choose
+from zoo._base.errors import Trouble, Unavailable, ZooError
+from zoo._plugins.choice import Choice
 from zoo._runtime.availability import describe_backend
-from zoo._store.cases import CaseInfo, judge_alike, keep_cases, read_index
-from zoo._types.model import REFERENCE_BACKEND, Accuracy, GraphInfo
+from zoo._store.cases import CaseInfo
+from zoo._types.model import Accuracy, GraphInfo
 from zoo._types.results import Status
 from zoo._types.specs import BackendSpec
 from zoo._worker.worker import Worker, WorkerDied
@@ -88,48 +88,3 @@ def check(
                 trouble=outcome.trouble,
             )
     return outcome
-
-
-def make_cases(
-    worker: Worker,
-    backends: Iterable[str],
-    graphs: Sequence[GraphInfo],
-    folder: Path,
-    *,
-    pins: Mapping[str, int] | None = None,
-    reference: str | None = None,
-    evaluator_vouches: bool = False,
-    judged_like: Path | None = None,
-) -> list[str]:
-    """Add cases from the first backend that can run the graphs, or raise the last one's error.
-
-    `reference` is what the graphs have been checked against. With `evaluator_vouches`, the
-    evaluator's values are a reference themselves. Gives the lowerings that loading the graphs took.
-    """
-    from zoo._verify.references import add_from_backend
-
-    earlier, failure = read_index(folder), ZooError("no backend is at hand")
-    for name in dict.fromkeys(backends):
-        vouches = evaluator_vouches and name == REFERENCE_BACKEND
-        try:
-            lowerings = worker.call(
-                "making cases",
-                add_from_backend,
-                folder,
-                graphs,
-                pins or {},
-                choose(BackendSpec, name),
-                "evaluator" if vouches else "backend",
-                reference,
-            )
-        except ZooError as error:
-            failure = error
-            if read_index(folder) != earlier:
-                keep_cases(folder, earlier.__contains__)
-            if isinstance(error, Unrepeatable):
-                break
-        else:
-            if judged_like is not None:
-                judge_alike(folder, judged_like)
-            return lowerings
-    raise failure

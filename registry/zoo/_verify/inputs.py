@@ -12,12 +12,15 @@ from zoo._base.errors import ZooError
 from zoo._types.backends import Session
 from zoo._types.model import GraphInfo, TensorInfo, ValueRange
 from zoo._verify.case_files import dim_sizes
-from zoo._verify.sizes import USUAL, Shapes, dim_roles, input_shapes
+from zoo._verify.sizes import USUAL, Shapes, dim_roles, input_shapes, sizes_in
 from zoo._verify.tolerance import Array
 
 _MAX_ELEMENTS = 2**28
 _MOST_AXES = 32
 _CONTAINER = re.compile(r"(seq|optional|map)\((.*)\)")
+
+_SAMPLE_RATE = re.compile(r"sr|sampl(e|ing)_?rate", re.IGNORECASE)
+_LENGTHS = re.compile(r"(^|_)len(gth)?s?$", re.IGNORECASE)
 
 _LONGEST_PROMPT = 1024
 
@@ -42,11 +45,37 @@ def draw(graph: GraphInfo, shapes: Shapes, seed: int, *, positive: bool = False)
     inputs = {}
     for info in graph.inputs:
         shape, valid = shapes[info.name], value_range(graph, info)
-        # A lone number is a setting, such as a temperature or a count.
-        if info.name not in graph.values and (positive or info.shape in ((), (1,))):
-            valid = ValueRange(0.1, 1) if "float" in info.dtype else ValueRange(1, 1)
+        if info.name not in graph.values:
+            if is_setting(info) and _SAMPLE_RATE.fullmatch(info.name):
+                valid = ValueRange(16_000, 16_000)
+            elif is_length(info) and (length := _row_length(graph, shapes)):
+                valid = ValueRange(length, length)
+            elif positive or is_setting(info):
+                valid = ValueRange(0.1, 1) if "float" in info.dtype else ValueRange(1, 1)
         inputs[info.name] = _value(random, info.dtype, shape, valid, seed)
     return inputs
+
+
+def shapes_of(inputs: Mapping[str, Any]) -> Shapes:
+    return {name: value.shape for name, value in inputs.items() if isinstance(value, np.ndarray)}
+
+
+def is_setting(info: TensorInfo) -> bool:
+    """A lone number, such as a temperature or a count."""
+    return info.shape in ((), (1,))
+
+
+def is_length(info: TensorInfo) -> bool:
+    """It tells how much of each row of another input is no padding."""
+    is_vector = info.shape is not None and len(info.shape) == 1
+    return is_vector and info.dtype in ("int32", "int64") and bool(_LENGTHS.search(info.name))
+
+
+def _row_length(graph: GraphInfo, shapes: Shapes) -> int | None:
+    """The shortest free axis that is no batch, which is a valid length for any of them."""
+    roles = dim_roles(graph)
+    sizes = sizes_in(graph, shapes).items()
+    return min((size for dim, size in sizes if roles[dim] not in ("batch", "past")), default=None)
 
 
 def _check_size(shapes: Shapes) -> None:

@@ -19,12 +19,13 @@ from zoo._types.backends import Session
 from zoo._types.model import GraphInfo
 from zoo._types.specs import BackendSpec
 from zoo._verify.approximation import VariantCases, rounding_explains
-from zoo._verify.branches import twin_giving
 from zoo._verify.case_files import Case as Case
 from zoo._verify.case_files import Values, complete_case
 from zoo._verify.check import Outcome
 from zoo._verify.floors import is_coarse
+from zoo._verify.noise import load_for
 from zoo._verify.tolerance import Comparison, compare, compare_sample, worst
+from zoo._verify.twins import twin_giving
 
 Rule = Callable[[Case, Values], Comparison]
 """How far a session's outputs are from what a case expects, and whether that is too far."""
@@ -81,11 +82,11 @@ def judge_backend(
     rule, max_error = _stored_rule(cases, variant, precision), 0.0
     elsewhere: list[tuple[str, str, str]] = []
     for graph in graphs:
-        own = [case for case in cases if case.graph == graph.name]
+        own = [c for c in cases if c.graph == graph.name and not (precision and c.extreme)]
         with ExitStack() as stack:
             path = _with_inner_values(graph, own, stack)
             try:
-                loaded = stack.enter_context(runtime.load(path))
+                loaded = stack.enter_context(load_for(runtime, path, own))
             except (Unavailable, UsageError):
                 raise
             except Exception as error:

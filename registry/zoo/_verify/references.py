@@ -1,32 +1,35 @@
 """Making cases from each kind of reference. Runs in a worker."""
 
-import copy
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
-from zoo._base.errors import Unrepeatable, ZooError
+from zoo._base.errors import ZooError
 from zoo._base.events import note
 from zoo._catalog.entry import Expectation
 from zoo._catalog.lock import Sample
-from zoo._plugins.choice import Choice
+from zoo._plugins.choice import Choice, choose
 from zoo._runtime.backend import Runtime, cause_of
 from zoo._runtime.inputs import bind
-from zoo._store.cases import Evidence, Origin, carrying
+from zoo._store.cases import Evidence, Origin, carrying, read_index
 from zoo._types.backends import Session
-from zoo._types.model import GraphInfo
+from zoo._types.model import DEFAULT_BACKEND, REFERENCE_BACKEND, GraphInfo, Model
 from zoo._types.specs import BackendSpec
-from zoo._verify.branches import branching_inputs
 from zoo._verify.bundle_files import accuracy_in
 from zoo._verify.bundles import read_bundles
-from zoo._verify.case_files import add_case, dim_sizes
-from zoo._verify.inputs import draw, drawn_inputs, with_own_past
+from zoo._verify.case_files import add_case, case_inputs
+from zoo._verify.case_search import CaseSearch
+from zoo._verify.case_sets import Wanted, with_pins
+from zoo._verify.inputs import drawn_inputs
 from zoo._verify.locked_values import locked_inputs
-from zoo._verify.sizes import FALLBACKS, USUAL, Shapes, far_shapes, first_step, input_shapes
-from zoo._verify.tolerance import compare
+from zoo._verify.noise import with_fixed_noise
+from zoo._verify.real_inputs import Fed, real_inputs
 
 
 def add_evidence(folder: Path, graphs: Sequence[GraphInfo], evidence: Evidence) -> None:
@@ -78,66 +81,137 @@ def add_evidence(folder: Path, graphs: Sequence[GraphInfo], evidence: Evidence) 
 
 def add_computed(
     folder: Path,
-    graph: GraphInfo,
-    pins: Mapping[str, int],
-    session: Session,
+    graphs: Sequence[GraphInfo],
+    sessions: Mapping[str, Session],
+    wanted: Wanted,
     *,
     origin: Origin,
     reference: str | None,
     computed_by: str | None = None,
-    witnesses: Sequence[dict[str, Any]] = (),
+    witnesses: Mapping[str, Sequence[dict[str, Any]]] | None = None,
+    noisy: Collection[str] = (),
 ) -> None:
-    """Cases from a running reference. Made-up inputs that it refuses are passed over."""
-    cases = computed_cases(graph, pins, session, origin == "original", witnesses)
-    for inputs, outputs, transient in cases:
-        add_case(
-            folder,
-            graph,
-            inputs,
-            outputs,
-            origin=origin,
-            reference=reference,
-            computed_by=computed_by,
-            transient=transient,
-        )
+    """Cases from a running reference: real inputs first, then made-up ones that it accepts."""
+    real: list[Fed] = []
+    if wanted.model is not None:
+        model = with_pins(wanted.model, wanted.pins)
+        real = real_inputs(model, wanted.data, lambda name, inputs: sessions[name].run(inputs))
+    for graph in graphs:
+        # The evaluator is lenient: it pads 7 samples by 128, which the specification forbids.
+        with _loaded_by_default(graph, if_wanted=origin == "evaluator" and wanted.strict) as gate:
+            search = CaseSearch(graph, sessions[graph.name], origin == "original", gate)
+            cases = search.real([fed for fed in real if fed.graph.name == graph.name])
+            if wanted.made_up:
+                given = (witnesses or {}).get(graph.name, ())
+                cases = chain(cases, search.made_up(wanted.pins, given, wanted.thorough))
+            for case in cases:
+                add_case(
+                    folder,
+                    graph,
+                    case.inputs,
+                    case.outputs,
+                    origin=origin,
+                    reference=reference,
+                    inputs_from=case.source,
+                    computed_by=computed_by,
+                    transient=case.transient,
+                    extreme=case.extreme,
+                    doubted=case.doubted,
+                    fixed_noise=graph.name in noisy,
+                )
 
 
 def add_from_backend(
     folder: Path,
     graphs: Sequence[GraphInfo],
-    pins: Mapping[str, int],
+    wanted: Wanted,
     backend: Choice[BackendSpec],
     origin: Origin,
     reference: str | None,
 ) -> list[str]:
     """Cases from a backend that runs `graphs`. Gives the lowerings that it took to load them."""
-    lowerings = []
     runtime = Runtime(backend)
-    if origin == "evaluator":
-        reference = runtime.as_reference
-    for graph in graphs:
+    with ExitStack() as stack:
         try:
-            loaded = runtime.load(Path(graph.path))
+            paths = (stack.enter_context(with_fixed_noise(Path(graph.path))) for graph in graphs)
+            steady = [replace(g, path=str(path)) for g, path in zip(graphs, paths, strict=True)]
+            loaded = {g.name: stack.enter_context(runtime.load(Path(g.path))) for g in steady}
         except Exception as error:
             raise ZooError(cause_of(error)) from error
-        with loaded:
-            lowerings += loaded.lowerings
-            add_computed(
-                folder,
-                graph,
-                pins,
-                loaded,
-                origin=origin,
-                reference=reference,
-                computed_by=runtime.label,
-            )
-    return lowerings
+        if noisy := [graph.name for graph in steady if graph not in graphs]:
+            note("it draws random numbers, and both sides were given the same ones")
+        add_computed(
+            folder,
+            steady,
+            loaded,
+            wanted,
+            origin=origin,
+            reference=runtime.as_reference if origin == "evaluator" else reference,
+            computed_by=runtime.label,
+            noisy=noisy,
+        )
+        return [lowering for each in loaded.values() for lowering in each.lowerings]
 
 
-def add_inputs_only(folder: Path, graphs: Sequence[GraphInfo]) -> None:
-    """Cases that expect nothing, which can still show that a backend refuses or crashes."""
+def add_missing_outputs(folder: Path, graphs: Sequence[GraphInfo], names: Collection[str]) -> None:
+    """Each bundle's inputs again, with what the evaluator gives for the outputs that it lacks."""
+    runtime = Runtime(choose(BackendSpec, REFERENCE_BACKEND))
     for graph in graphs:
-        add_case(folder, graph, next(drawn_inputs(graph, {})), {}, origin="backend", reference=None)
+        missing = [info.name for info in graph.outputs if info.name in names]
+        cases = [case for case in read_index(folder) if case.graph == graph.name]
+        if not missing:
+            continue
+        try:
+            with with_fixed_noise(Path(graph.path)) as path, runtime.load(path) as loaded:
+                for case in cases:
+                    outputs = loaded.run(inputs := case_inputs(folder, case))
+                    add_case(
+                        folder,
+                        graph,
+                        inputs,
+                        {name: outputs[name] for name in missing},
+                        origin="evaluator",
+                        reference=runtime.as_reference,
+                        inputs_from="data" if case.is_the_users else case.inputs_from,
+                        computed_by=runtime.label,
+                        fixed_noise=path != Path(graph.path),
+                    )
+        except OSError:
+            raise
+        except Exception as error:
+            raise ZooError(cause_of(error)) from error
+
+
+def add_inputs_only(folder: Path, model: Model, data: Path | None) -> None:
+    """Cases that expect nothing, which can still show that a backend refuses or crashes."""
+
+    def run(graph: str, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
+        raise ZooError("nothing here runs it")
+
+    real = real_inputs(model, data, run)
+    for graph in model.graphs:
+        fed = next((fed for fed in real if fed.graph.name == graph.name), None)
+        add_case(
+            folder,
+            graph,
+            fed.inputs if fed else next(drawn_inputs(graph, {})),
+            {},
+            origin="backend",
+            reference=None,
+            inputs_from=fed.source if fed else "made-up",
+            doubted=True,
+        )
+
+
+@contextmanager
+def _loaded_by_default(graph: GraphInfo, *, if_wanted: bool) -> Iterator[Session | None]:
+    with ExitStack() as stack:
+        loaded = None
+        if if_wanted:
+            with suppress(Exception):
+                runtime = Runtime(choose(BackendSpec, DEFAULT_BACKEND))
+                loaded = stack.enter_context(runtime.load(Path(graph.path)))
+        yield loaded
 
 
 def _published(
@@ -163,127 +237,3 @@ def _published(
         tolerance=expectation.tolerance,
     )
     return bound, {expectation.output: sample}
-
-
-class Computed(NamedTuple):
-    inputs: dict[str, Any]
-    outputs: dict[str, Any]
-    transient: bool = False
-
-
-def computed_cases(
-    graph: GraphInfo,
-    pins: Mapping[str, int],
-    session: Session,
-    is_original: bool,
-    witnesses: Sequence[dict[str, Any]] = (),
-) -> Iterator[Computed]:
-    """Raises if the reference takes none. A note tells of a dimension that took only one size."""
-    search = _Search(graph, session, is_original)
-    for seed, sizes in enumerate(USUAL):
-        if case := search.drawn(input_shapes(graph, sizes, pins), seed):
-            yield case
-    for series in FALLBACKS:
-        for seed, sizes in enumerate(series):
-            shapes = input_shapes(graph, sizes, pins)
-            if len(search.taken) >= len(USUAL) or shapes in search.refused:
-                break
-            if shapes not in search.taken:
-                if (case := search.drawn(shapes, seed)) is None:
-                    break
-                yield case
-    further = [case for inputs in witnesses if (case := search.given(inputs))]
-    if not search.taken and not further:
-        raise ZooError(search.refusals[0].cause)
-    yield from (case._replace(transient=bool(search.taken)) for case in further)
-    if is_original:
-        if (prompts := first_step(graph, pins)) and (case := search.drawn(prompts, seed=3)):
-            yield case
-        for inputs in branching_inputs(graph, pins):
-            if case := search.given(inputs):
-                yield case
-        for shapes in far_shapes(graph, pins):
-            if case := search.given(draw(graph, shapes, seed=99, positive=search.positive)):
-                yield case._replace(transient=True)
-    search.note_fixed_dims()
-
-
-class _Refusal(NamedTuple):
-    dims: dict[str, int]
-    cause: str
-
-
-class _Search:
-    def __init__(self, graph: GraphInfo, session: Session, is_original: bool) -> None:
-        self.graph, self.session, self.is_original = graph, session, is_original
-        self.taken: list[Shapes] = []
-        self.refused: list[Shapes] = []
-        self.refusals: list[_Refusal] = []
-        self.sizes: dict[str, set[int]] = {}
-        self.positive = False
-
-    def drawn(self, shapes: Shapes, seed: int) -> Computed | None:
-        case = self.given(draw(self.graph, shapes, seed, positive=self.positive))
-        is_first = not self.taken and not self.refused
-        if not self.positive and (is_first if case is None else _has_nan(case.outputs)):
-            # The values may be at fault, not the shapes: a logarithm needs positive ones.
-            other = self.given(draw(self.graph, shapes, seed, positive=True))
-            if other is not None and (case is None or not _has_nan(other.outputs)):
-                case, self.positive = other, True
-        (self.refused if case is None else self.taken).append(shapes)
-        return case
-
-    def given(self, inputs: dict[str, Any]) -> Computed | None:
-        dims = dim_sizes(self.graph, inputs)
-        if self.is_original:
-            inputs = with_own_past(self.graph, inputs, self.session)
-        try:
-            computed = self._run(inputs)
-        except Exception as error:
-            self.refusals.append(_Refusal(dims, cause_of(error)))
-            return None
-        names = [output.name for output in self.graph.outputs]
-        if missing := [name for name in names if name not in computed]:
-            raise ZooError(f"it gives no {missing[0]}")
-        outputs = {name: computed[name] for name in names}
-        if not _says_something(outputs):
-            self.refusals.append(_Refusal(dims, "made-up inputs give only NaN or empty outputs"))
-            return None
-        if not self.is_original and not self.taken:
-            again = self._run(inputs)
-            if any(compare(name, value, again[name]).difference for name, value in outputs.items()):
-                raise Unrepeatable("the graph draws random numbers, so no two runs agree")
-        for dim, size in dims.items():
-            self.sizes.setdefault(dim, set()).add(size)
-        return Computed(inputs, outputs)
-
-    def note_fixed_dims(self) -> None:
-        lone = {dim: min(sizes) for dim, sizes in self.sizes.items() if len(sizes) == 1}
-        against = [r for r in self.refusals if any(r.dims.get(d, n) != n for d, n in lone.items())]
-        if against:
-            fixed = {d: n for d, n in lone.items() if any(r.dims.get(d, n) != n for r in against)}
-            note(
-                f"of the sizes tried, it runs only with {_listed(fixed)}, which may be fixed "
-                f"inside the graph; at {_listed(against[0].dims)}: {against[0].cause}"
-            )
-
-    def _run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        # A runtime may write into its inputs, or use its output buffers again.
-        return copy.deepcopy(dict(self.session.run(copy.deepcopy(inputs))))
-
-
-def _has_nan(outputs: Mapping[str, Any]) -> bool:
-    arrays = (value for value in outputs.values() if isinstance(value, np.ndarray))
-    return any(np.isnan(value).any() for value in arrays if value.dtype.kind == "f")
-
-
-def _says_something(outputs: Mapping[str, Any]) -> bool:
-    tensors = [value for value in outputs.values() if isinstance(value, np.ndarray)]
-    if len(tensors) == len(outputs) and not any(value.size for value in tensors):
-        return False
-    floats = [value for value in tensors if value.size and value.dtype.kind == "f"]
-    return not any(np.isnan(value).all() for value in floats)
-
-
-def _listed(dims: Mapping[str, int]) -> str:
-    return ", ".join(f"{dim}={size}" for dim, size in dims.items())

@@ -25,8 +25,8 @@ from zoo._types.model import GraphInfo, Model
 from zoo._types.specs import BackendSpec, TaskSpec
 from zoo._types.tasks import Item, Task, TaskContext
 from zoo._verify.case_files import add_case, case_inputs
+from zoo._verify.case_search import computed_cases
 from zoo._verify.inputs import draw, with_own_past
-from zoo._verify.references import computed_cases
 
 _CALLS_KEPT = 2
 _ITEMS_KEPT = 4

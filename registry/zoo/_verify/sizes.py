@@ -8,6 +8,7 @@ from typing import Literal
 
 from zoo._base.events import note
 from zoo._types.model import DimRange, GraphInfo, TensorInfo
+from zoo._verify.formulas import is_formula, with_formulas
 
 Shapes = dict[str, tuple[int, ...]]
 Role = Literal[
@@ -72,6 +73,8 @@ FALLBACKS = (
     (Sizes(1, 13, 9, 96), Sizes(1, 29, 5, 128)),
     # Strided layers that need a long signal, or a head made for one size of picture.
     (Sizes(1, 1024, 4, 224), Sizes(2, 1280, 4, 224), Sizes(3, 1536, 4, 224)),
+    # A window of sound, or a second of it.
+    *((Sizes(1, n, 4, 320), Sizes(2, n, 4, 320)) for n in (512, 256, 16_000)),
     (Sizes(1, 1, 1, 1, 1, alike=True),),
 )
 
@@ -89,13 +92,13 @@ def dim_roles(graph: GraphInfo) -> dict[str, Role]:
 def input_shapes(graph: GraphInfo, sizes: Sizes, pins: Mapping[str, int]) -> Shapes:
     roles = dim_roles(graph)
     by_role = _fitted(graph, roles, sizes, pins)
+    free = {dim: _clamped(by_role[role], graph.dims.get(dim)) for dim, role in roles.items()}
+    named = _tied(roles, free, pins)
 
     def size_of(info: TensorInfo, axis: int, dim: int | str | None) -> int:
-        if isinstance(dim, int):
-            return dim
         if dim is None:
             return by_role[_role(graph, info, axis)]
-        return pins.get(dim, _clamped(by_role[roles[dim]], graph.dims.get(dim)))
+        return dim if isinstance(dim, int) else named[dim]
 
     return {
         info.name: (by_role["batch"], by_role["length"])
@@ -103,6 +106,23 @@ def input_shapes(graph: GraphInfo, sizes: Sizes, pins: Mapping[str, int]) -> Sha
         else tuple(size_of(info, axis, dim) for axis, dim in enumerate(info.shape))
         for info in graph.inputs
     }
+
+
+def _tied(
+    roles: Mapping[str, Role], free: Mapping[str, int], pins: Mapping[str, int]
+) -> dict[str, int]:
+    """The sizes, with each that is named by a formula worked out from the others."""
+    sizes = with_formulas(free, pins)
+    parts = {role: dim for dim, role in roles.items()}
+    if {"past", "length", "total"} <= parts.keys() and sizes[parts["total"]] != free[
+        parts["total"]
+    ]:
+        past, length, total = parts["past"], parts["length"], parts["total"]
+        if length not in pins and sizes[total] > sizes[past] and is_formula(total):
+            sizes[length] = sizes[total] - sizes[past]  # `past + 1` leaves room for one token.
+        elif total not in pins and is_formula(total):
+            sizes[total] = sizes[past] + sizes[length]  # optimum says so for any number of tokens.
+    return sizes
 
 
 def _fitted(
@@ -165,12 +185,17 @@ def _spans_the_past(graph: GraphInfo, info: TensorInfo, axis: int) -> bool:
 
 
 def longest(graph: GraphInfo) -> int:
-    """The length of a long row, which is less where each token has a huge output."""
+    """The length of a long row."""
+    return min(_LONGEST, most_tokens(graph))
+
+
+def most_tokens(graph: GraphInfo) -> int:
+    """How many a case can afford, where each has a huge output."""
     widths = [
         math.prod(dim for dim in output.shape or () if isinstance(dim, int))
         for output in graph.outputs
     ]
-    return max(1, min(_LONGEST, _LONG_CASE_ELEMENTS // max(1, sum(widths))))
+    return max(1, _LONG_CASE_ELEMENTS // max(1, sum(widths)))
 
 
 def first_step(graph: GraphInfo, pins: Mapping[str, int]) -> Shapes | None:

@@ -7,14 +7,15 @@ from pathlib import Path
 
 from msgspec import structs
 
-from zoo._base.errors import VerificationError, ZooError
+from zoo._base.errors import UnusableData, VerificationError, ZooError
 from zoo._base.events import collected_notes, note, progress
 from zoo._plugins.choice import Choice, choose
 from zoo._runtime.availability import all_backends
 from zoo._store.cases import CaseInfo, Evidence, keep_cases, read_index, references_of
-from zoo._types.model import DEFAULT_BACKEND, REFERENCE_BACKEND, GraphInfo, Verification
+from zoo._types.model import DEFAULT_BACKEND, REFERENCE_BACKEND, GraphInfo, Model, Verification
 from zoo._types.specs import BackendSpec
-from zoo._verify.check import Outcome, check, make_cases
+from zoo._verify.case_sets import DATA_HINT, Wanted, make_cases, unchecked_outputs
+from zoo._verify.check import Outcome, check
 from zoo._worker.worker import Worker, WorkerDied
 
 _FEW_SHAPES = ("bundle", "published")
@@ -34,8 +35,15 @@ class Conversion:
     pins: Mapping[str, int] = field(default_factory=dict)
     evidence: Evidence = field(default_factory=Evidence)
     already_onnx: bool = False
-    add_original: Callable[[], None] | None = None
+    model: Model | None = None
+    """The draft, whose task turns real items into inputs."""
+    data: Path | None = None
+    add_original: Callable[[Wanted], None] | None = None
     """Adds cases from the source's own framework, or raises a `ZooError` that says why not."""
+
+    @property
+    def wanted(self) -> Wanted:
+        return Wanted(model=self.model, data=self.data, pins=self.pins, thorough=True)
 
 
 def verdict_on(worker: Worker, conversion: Conversion) -> Verification | ZooError:
@@ -96,13 +104,19 @@ class _Proof:
             )
         if conversion.add_original is not None:
             try:
-                conversion.add_original()
+                conversion.add_original(conversion.wanted)
+            except UnusableData:
+                raise
             except ZooError as error:
                 hint = error.hint or _BUNDLE_HINT
                 self.obstacle = ZooError(error.message, hint, trouble=error.trouble)
         cases = read_index(conversion.cases)
         if {case.graph for case in cases} == {graph.name for graph in conversion.graphs}:
-            verdict = self._against_references(cases)
+            # The evaluator says nothing about a conversion, since it runs the converted graph.
+            with_data = self._with_data(cases)
+            proving = with_data if conversion.already_onnx else cases
+            verdict = self._against_references(with_data)
+            verdict = verdict and _without(verdict, unchecked_outputs(conversion.graphs, proving))
             is_exact = verdict is not None and verdict.accuracy is None
             if is_exact and all(case.origin in _FEW_SHAPES for case in cases):
                 self._check_drawn_shapes()
@@ -110,12 +124,41 @@ class _Proof:
             keep_cases(conversion.cases, lambda _: False)
             verdict = self._against_the_evaluator() if conversion.already_onnx else None
         if verdict is not None:
+            verdict = self._with_untaken_branches(verdict)
             keep_cases(conversion.cases, lambda c: c.fits(conversion.pins) and not c.transient)
             return verdict
         if self.rewritten:
             self._check_drawn_shapes()
         keep_cases(conversion.cases, lambda _: False)
         return self.obstacle
+
+    def _with_data(self, cases: list[CaseInfo]) -> list[CaseInfo]:
+        """Where the original has not run the user's data, the evaluator does."""
+        conversion = self.conversion
+        is_missing = conversion.data and not any(case.inputs_from == "data" for case in cases)
+        if not is_missing or any(case.approximation for case in cases):
+            return cases
+        if self._add_cases(REFERENCE_BACKEND, replace(conversion.wanted, made_up=False)) is None:
+            note(f"the data was not checked: {self.obstacle.message}")
+        elif not conversion.already_onnx:
+            note(
+                "the original did not run the data, so that checks the graph and not its conversion"
+            )
+        return read_index(conversion.cases)
+
+    def _with_untaken_branches(self, verdict: Verification) -> Verification:
+        from zoo._verify.branches import untaken_branches
+
+        conversion = self.conversion
+        # A pin only takes branches away, and a case that does not fit it has checked the base.
+        cases = read_index(conversion.cases)
+        graphs = conversion.base if conversion.pins else conversion.graphs
+        untaken = self.worker.call(
+            "following the branches", untaken_branches, graphs, conversion.cases, cases
+        )
+        if untaken:
+            note(f"no input was compared on {_few(untaken)}")
+        return structs.replace(verdict, unchecked=(*verdict.unchecked, *untaken))
 
     def _against_references(self, cases: list[CaseInfo]) -> Verification | None:
         conversion = self.conversion
@@ -125,7 +168,8 @@ class _Proof:
             # The proof passes through the graph as it was before its sizes were pinned.
             if self._passing(conversion.base, unfit, reference) is None:
                 return None
-            if unfit == cases and self._add_cases(DEFAULT_BACKEND, reference) is None:
+            wanted = conversion.wanted
+            if unfit == cases and self._add_cases(DEFAULT_BACKEND, wanted, reference) is None:
                 return None
         fitting = [case for case in read_index(conversion.cases) if case.fits(conversion.pins)]
         outcome = self._passing(conversion.graphs, fitting, reference)
@@ -146,15 +190,16 @@ class _Proof:
     def _against_the_evaluator(self) -> Verification | None:
         conversion = self.conversion
         progress(f"running {conversion.name} in the ONNX reference evaluator")
-        lowerings = self._add_cases(REFERENCE_BACKEND)
+        lowerings = self._add_cases(REFERENCE_BACKEND, conversion.wanted)
         if lowerings is None:
             return None
         cases = read_index(conversion.cases)
         reference = references_of(cases)
         outcome = self._check(self.default, conversion.graphs, cases)
-        if outcome.loaded and outcome.status == "unsupported":
-            cases = self._runnable(cases)
-            outcome = self._check(self.default, conversion.graphs, cases)
+        if outcome.case is not None and outcome.case.doubted:
+            refusal = f"no valid input was found: {outcome.backend} fails {outcome.detail}"
+            self.obstacle = ZooError(refusal, DATA_HINT)
+            return None
         if not outcome.loaded:
             other = self._on_other_backends(conversion.graphs, cases, outcome)
             return _verified(reference, other, len(cases)) if other else None
@@ -198,7 +243,8 @@ class _Proof:
         aside = _Proof(self.worker, replace(conversion, cases=conversion.cases.with_name("drawn")))
         aside.conversion.cases.mkdir()
         try:
-            if aside._add_cases(DEFAULT_BACKEND) is None:
+            wanted = conversion.wanted if self.rewritten else Wanted(pins=conversion.pins)
+            if aside._add_cases(DEFAULT_BACKEND, wanted) is None:
                 note(f"only the reference's own inputs were checked: {aside.obstacle.message}")
             elif self.rewritten:
                 outcome = aside._check(
@@ -209,20 +255,9 @@ class _Proof:
         finally:
             shutil.rmtree(aside.conversion.cases)
 
-    def _runnable(self, cases: list[CaseInfo]) -> list[CaseInfo]:
-        """The evaluator is lenient: it takes some made-up inputs that a graph is not meant for."""
-        while len(cases) > 1:
-            outcome = self._check(self.default, self.conversion.base, cases)
-            refused = outcome.case
-            if outcome.status != "unsupported" or refused is None:
-                break
-            if sum(case.graph == refused.graph for case in cases) == 1:
-                break
-            note(f"{outcome.backend} refuses made-up inputs {outcome.detail}")
-            cases = keep_cases(self.conversion.cases, refused.__ne__)
-        return cases
-
-    def _add_cases(self, backend: str, reference: str | None = None) -> list[str] | None:
+    def _add_cases(
+        self, backend: str, wanted: Wanted, reference: str | None = None
+    ) -> list[str] | None:
         """Run the base graphs. Gives the lowerings that this took, or None if it did not work."""
         conversion = self.conversion
         try:
@@ -231,16 +266,19 @@ class _Proof:
                 [backend],
                 conversion.base,
                 conversion.cases,
-                pins=conversion.pins,
+                wanted,
                 reference=reference,
                 evaluator_vouches=True,
             )
+        except UnusableData:
+            raise
         except ZooError as error:
             who = "the ONNX reference evaluator" if backend == REFERENCE_BACKEND else backend
             cause = error.cause if isinstance(error, WorkerDied) else error.message
+            advice = "" if wanted.data else f"{DATA_HINT}, or "
             self.obstacle = ZooError(
                 f"{who} gives no values to check: {cause}",
-                f"{self._coverage_hint()}; or {_BUNDLE_HINT}",
+                f"{self._coverage_hint()}; or {advice}{_BUNDLE_HINT}",
                 trouble=error.trouble,
             )
             return None
@@ -252,6 +290,20 @@ class _Proof:
 
     def _coverage_hint(self) -> str:
         return f"`zoo coverage report {self.conversion.name}` names what is in the way"
+
+
+def _without(verdict: Verification, outputs: list[str]) -> Verification:
+    """The verdict on a model of which these outputs were never compared."""
+    if not outputs:
+        return verdict
+    note(f"no reference gives the output{'s' * (len(outputs) > 1)} {_few(outputs)}")
+    status = "partial" if verdict.status == "verified" else verdict.status
+    hint = "give --bundle an io.npz that has every output, under its name"
+    return structs.replace(verdict, status=status, unchecked=tuple(outputs), hint=hint)
+
+
+def _few(names: list[str]) -> str:
+    return ", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)
 
 
 def _verified(reference: str | None, outcome: Outcome, cases: int) -> Verification:

@@ -25,7 +25,7 @@ from zoo._jobs.station import Station
 from zoo._jobs.team import Task, Team, team_for
 from zoo._probes.cache import InstalledBackend, ResultCache
 from zoo._probes.diagnosis import Diagnosis
-from zoo._probes.subject import Subject, means_a_file, stored_subject, subject_for
+from zoo._probes.subject import Subject, means_a_file, stored_subject, subject_for, whole_probe
 from zoo._report.report import (
     CoverageReport,
     ModelCoverage,
@@ -95,7 +95,7 @@ def _subjects(
     def subject(name: str, number: int, station: Station) -> Subject:
         if record := wanted[name]:
             require_current(station.workspace, record)
-            return stored_subject(record)
+            return stored_subject(station.workspace, record)
         return subject_for(station.workspace, name, folder / f"file-{number}")
 
     return team.run([Task(name, partial(subject, name, n)) for n, name in enumerate(wanted)])
@@ -137,11 +137,13 @@ def _part_of_a_row(subject: Subject, group: Sequence[Column], station: Station) 
     def key(place: str) -> object:
         return ["cluster", subject.name, subject.key(), [column.stamps[place] for column in group]]
 
-    if all(column.is_cached or not column.info.available for column in group):
+    is_cached = all(column.is_cached or not column.info.available for column in group)
+    if is_cached and not subject.is_private:
         for place in list(places_of(group) or [station.place]):
             if known := cache.get(key(place), ModelCoverage):
                 return known
-    sent = _sent(station, subject)
+    with scratch_folder() as folder:
+        sent = _sent(station, _with_its_data_as_cases(station, subject, folder / "cases"))
     progress(f"running {subject.name} on {station.place}")
     part, is_lasting = station.call(_diagnose, sent, backends)
     if is_lasting:
@@ -194,15 +196,26 @@ def _joined_row(
     )
 
 
+def _with_its_data_as_cases(station: Station, subject: Subject, folder: Path) -> Subject:
+    """Items may name files anywhere on this machine, so what travels is the graph's inputs."""
+    if subject.data is None:
+        return subject
+    with station.workspace.worker() as worker:
+        return replace(subject, cases=whole_probe(worker, subject, folder).cases, data=None)
+
+
 def _sent(station: Station, subject: Subject) -> Subject:
-    originals = _sent_files(station, subject.originals)
+    originals = _sent_files(station, list(subject.originals) if subject.file else ())
+    there = station.send(Path(subject.graphs[0].path).parent)
+    graphs = graphs_in(there, subject.graphs)
     return replace(
         subject,
-        graphs=graphs_in(station.send(Path(subject.graphs[0].path).parent), subject.graphs),
+        graphs=graphs,
+        model=structs.replace(subject.model, path=str(there), graphs=graphs),
         cases=subject.cases and station.send(subject.cases),
         bundle=_sent_files(station, subject.bundle),
         file=originals[0] if originals else None,
-        originals=originals,
+        originals=dict(zip(originals, subject.originals.values(), strict=False)),
     )
 
 

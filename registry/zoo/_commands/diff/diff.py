@@ -55,7 +55,9 @@ def diff_model(
             warn(f"no node is at fault, so nothing was written to {repro}")
             return diff
         # A repro goes to strangers, so the same fault is looked for on made-up inputs.
-        made_up = whole_probe(runner, replace(subject, cases=None, bundle=()), folder / "made-up")
+        made_up = whole_probe(
+            runner, replace(subject, cases=None, bundle=(), data=None), folder / "made-up"
+        )
         with suppress(ZooError):
             if (public := search(made_up, folder / "again", repro)).repro is not None:
                 return structs.replace(public, runs=diff.runs + public.runs)

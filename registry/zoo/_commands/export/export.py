@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from zoo._base.errors import UsageError, VerificationError, ZooError
+from zoo._base.errors import UnusableData, UsageError, VerificationError, ZooError
 from zoo._base.events import collected_notes, note, progress
 from zoo._base.outputs import deliver, workroom
 from zoo._base.scratch import copy_folder
@@ -18,6 +18,7 @@ from zoo._build.job import Policy
 from zoo._catalog.notation import parse_dim_range
 from zoo._commands.export.files import (
     as_written,
+    drop_outputs,
     evaluate,
     own_results,
     write_companions,
@@ -45,7 +46,8 @@ from zoo._types.model import (
 )
 from zoo._types.results import ExportResult
 from zoo._types.specs import BackendSpec, ExporterSpec, PassSpec
-from zoo._verify.check import check, make_cases
+from zoo._verify.case_sets import Wanted, cases_with_data, data_of, make_cases
+from zoo._verify.check import check
 from zoo._worker.worker import Worker
 
 CONSERVATIVE_OPSET = 17
@@ -83,7 +85,8 @@ def export_model(
             if exporter.spec.fixed_sizes:
                 dims = bounded_dims(model, dims)
             record = structs.replace(record, model=model)
-            export = _Export(worker, record, room, exporter, dims, backend, options.verify)
+            data = data_of(workspace, record) if options.verify else None
+            export = _Export(worker, record, room, exporter, dims, backend, options.verify, data)
             if backend is not None:
                 fix = fix_for(workspace, worker, record, backend, export.asked(passes), room)
                 passes += fix.passes
@@ -93,6 +96,7 @@ def export_model(
             if not options.include_data:
                 export.leave_out_the_users_rows(graphs)
             export.expect_its_own_results(graphs)
+            export.leave_out_what_proves_nothing()
             written = tuple(
                 worker.call("reading the export", as_written, exporter, graph) for graph in graphs
             )
@@ -116,7 +120,7 @@ def _stored_or_file(workspace: Workspace, reference: str, room: Path) -> Record:
     """An ONNX file goes through a store of its own, which the export takes away with it."""
     if not means_a_file(workspace, reference):
         return current_model(workspace, reference)
-    passing = replace(workspace, store=Store(room / "store"))
+    passing = replace(workspace, store=Store(room / "store"), data=None)
     job = job_for(passing, str(Path(reference).expanduser().absolute()), {"importer": "onnx"})
     return build(passing, job, Policy())
 
@@ -138,10 +142,12 @@ class _Export:
         dims: Mapping[str, DimRange],
         backend: Choice[BackendSpec] | None,
         verify: bool,
+        data: Path | None,
     ) -> None:
         self.worker, self.record, self.model, self.room = worker, record, record.model, room
         self.exporter, self.dims, self.verify = exporter, dict(dims), verify
         self.cases, self.folder = room / "cases", room / "export"
+        self.data = data
         self.demanded = backend is not None
         self.backend = backend or choose(BackendSpec, proving_backend(self.model))
         if not exporter.spec.fixed_sizes:
@@ -195,6 +201,15 @@ class _Export:
             f"the rows that it was checked on are left out, and {shipped}; --include-data adds them"
         )
 
+    def leave_out_what_proves_nothing(self) -> None:
+        """An import of the folder would take all that io.npz has for the original's word."""
+        if any(case.fixed_noise for case in read_index(self.cases)):
+            keep_cases(self.cases, lambda case: not case.fixed_noise)
+            note("it was checked with fixed random numbers, whose results no io.npz can hold")
+        if unchecked := self.model.verification.unchecked:
+            note(f"nothing compared these with the original: {', '.join(unchecked)}")
+            self.worker.call("writing the folder", drop_outputs, self.cases, unchecked)
+
     def expect_its_own_results(self, graphs: tuple[GraphInfo, ...]) -> None:
         """A variant was checked by its parent's outputs, and a reader compares with its own."""
         cases, accuracy = read_index(self.cases), self.model.verification.accuracy
@@ -210,15 +225,30 @@ class _Export:
             self.worker.call("running the export", own_results, *arguments)
 
     def _gather_cases(self) -> None:
-        """The stored cases of the right sizes, or else the stored graph's own results."""
+        """The data's, and the stored cases of the right sizes or else the graph's own results."""
         shutil.rmtree(self.cases, ignore_errors=True)
-        if (stored := self.record.cases) is None:
-            self.cases.mkdir()
-        elif keep_cases(copy_folder(stored, self.cases), self._fits):
-            return
-        if self.verify:
+        self.cases.mkdir()
+        stored = self.record.cases
+        kept = keep_cases(copy_folder(stored, self.cases), self._fits) if stored else []
+        if self.verify and {case.graph for case in kept} != {g.name for g in self.model.graphs}:
+            keep_cases(self.cases, lambda _: False)
             sizes = {dim: size.high or size.low for dim, size in self.dims.items()}
             self._compute_cases(sizes, self.model.verification.reference if stored else None)
+        self._add_the_data()
+
+    def _add_the_data(self) -> None:
+        """Data that the pinned sizes do not take is refused, since the export is meant for it."""
+        if self.data is None:
+            return
+        pins = {dim: size.low for dim, size in self.dims.items() if size.low == size.high}
+        others = self.cases.rename(self.room / "other-cases")
+        cases_with_data(self.worker, self.model, others, self.data, self.cases, pins)
+        shutil.rmtree(others)
+        if unfit := next((case for case in read_index(self.cases) if not self._fits(case)), None):
+            sizes = ", ".join(f"{dim}={n}" for dim, n in unfit.dims.items() if dim in self.dims)
+            raise UnusableData(
+                f"the data has {sizes}, which the export would refuse", "change --dim"
+            )
 
     def _cases_at_both_ends(self) -> None:
         """The stored graph's results at the least and the largest sizes. No array is empty."""
@@ -231,6 +261,7 @@ class _Export:
         self._compute_cases(largest, reference)
         if least != largest and all(least[dim] or not size for dim, size in largest.items()):
             self._compute_cases(least, reference)
+        self._add_the_data()
 
     def _compute_cases(self, sizes: Mapping[str, int], reference: str | None) -> None:
         names = [proving_backend(self.model), REFERENCE_BACKEND]
@@ -243,7 +274,7 @@ class _Export:
                 names,
                 self.model.graphs,
                 self.cases,
-                pins=sizes,
+                Wanted(pins=sizes),
                 reference=reference,
                 judged_like=stored,
             )

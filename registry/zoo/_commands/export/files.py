@@ -26,7 +26,7 @@ from zoo._types.model import DimRange, GraphInfo, Model, TensorInfo
 from zoo._types.results import ExportResult
 from zoo._types.specs import BackendSpec, ExporterSpec, PassSpec
 from zoo._verify.accuracy import flaw_of
-from zoo._verify.case_files import add_case, complete_case, write_case
+from zoo._verify.case_files import add_case, case_outputs, complete_case, write_case
 from zoo._verify.judge import Case, Rule, noise_among, outputs_on, run_cases
 from zoo._verify.samples import text_sample
 from zoo._verify.tolerance import Comparison
@@ -89,7 +89,8 @@ def write_companions(
     for graph in graphs:
         own = [case for case in read_index(cases) if case.graph == graph.name]
         name = "io.npz" if len(graphs) == 1 else f"{graph.name}.io.npz"
-        if own:
+        # The user's own rows are among them only if they were asked for.
+        if own := [case for case in own if case.is_the_users] or [c for c in own if not c.extreme]:
             case = max(own, key=_rows) if written == graphs else max(own[::-1], key=_extent)
             figures = model.verification.accuracy if case.approximation else None
             write_case(folder / name, cases, case, proven=bool(case.reference), figures=figures)
@@ -160,6 +161,7 @@ def evaluate(
                 kept,
                 origin=case.info.origin,
                 reference=case.info.reference,
+                inputs_from=case.info.inputs_from,
                 approximation=case.info.approximation,
             )
     shutil.rmtree(cases)
@@ -189,6 +191,13 @@ def own_results(backend: Choice[BackendSpec], graphs: Sequence[GraphInfo], cases
     for _, result in outputs_on(runtime, graphs, cases):
         own = {name: result.outputs[name] for name in result.case.expected}
         complete_case(cases, result.case.info, own, runtime.label)
+
+
+def drop_outputs(cases: Path, names: Sequence[str]) -> None:
+    for case in read_index(cases):
+        kept = {name: v for name, v in case_outputs(cases, case).items() if name not in names}
+        if len(kept) < len(case.outputs):
+            complete_case(cases, case, kept, case.computed_by or "")
 
 
 def as_written(exporter: Choice[ExporterSpec], graph: GraphInfo) -> GraphInfo:

@@ -70,6 +70,8 @@ def _proof(result: ExportResult, model: Model) -> str:
         proof = f"{ran}. Their precision is lowered, and no real input has measured the cost."
     else:
         proof = f"{ran} and matched {text(result.reference)}."
+    if model.verification.unchecked:
+        proof += f" That reference leaves out {text(', '.join(model.verification.unchecked))}."
     if bundles := [code(name) for name in result.files if name.endswith("io.npz")]:
         holders = bundles[0] if len(bundles) == 1 else f"Each of {' and '.join(bundles)}"
         proof += (

@@ -1,6 +1,6 @@
 """`--for BACKEND`: the passes that an export needs, as the coverage report finds them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from zoo._base.errors import Unavailable, ZooError
@@ -37,14 +37,15 @@ def fix_for(
     installed = installed_backend(worker, ResultCache(workspace.store), backend)
     if not installed.info.available:
         raise Unavailable(f"{backend} is unavailable: {installed.info.detail}", installed.info.hint)
-    subject = _as_asked(worker, record, asked, room) if asked.rewrite else stored_subject(record)
+    subject = stored_subject(workspace, record)
+    subject = _as_asked(worker, subject, asked, room) if asked.rewrite else subject
     with Diagnosis(workspace, worker, subject, room / "search") as diagnosis:
         finding = diagnosis.on(installed)
     name = record.model.name
     if finding.result.status == "unknown":
         raise ZooError(
             f"{name} cannot be checked on {backend}: {finding.result.detail}",
-            "import it with --bundle, or export it without --for",
+            "give --data, import it with --bundle, or export it without --for",
         )
     if finding.result.status == "fallback" and (finding.fix is None or finding.fix.dims):
         # It is right as it is, which is not worth giving up its free sizes for.
@@ -59,14 +60,14 @@ def fix_for(
     return finding.fix or Fix()
 
 
-def _as_asked(worker: Worker, record: Record, asked: Asked, room: Path) -> Subject:
+def _as_asked(worker: Worker, stored: Subject, asked: Asked, room: Path) -> Subject:
     from zoo._probes.rewrites import apply_fix
 
-    model = record.model
-    return Subject(
-        name=model.name,
-        digest=value_hash([stored_subject(record).key(), asked.rewrite]),
-        graphs=worker.call("rewriting it", apply_fix, model.graphs, asked.rewrite, room / "asked"),
-        cases=asked.cases if read_index(asked.cases) else None,
+    has_cases = bool(read_index(asked.cases))
+    return replace(
+        stored,
+        digest=value_hash([stored.key(), asked.rewrite]),
+        graphs=worker.call("rewriting it", apply_fix, stored.graphs, asked.rewrite, room / "asked"),
+        cases=asked.cases if has_cases else None,
         keep_opset=bool(asked.rewrite.passes),
     )
