@@ -29,7 +29,7 @@ from zoo._store.workspace import Workspace
 from zoo._types.model import DEFAULT_BACKEND, REFERENCE_BACKEND, GraphInfo
 from zoo._types.results import Status
 from zoo._types.specs import BackendSpec
-from zoo._verify.case_sets import unchecked_outputs
+from zoo._verify.case_sets import DATA_HINT, unchecked_outputs
 from zoo._verify.check import Outcome, check
 from zoo._worker.worker import Worker
 
@@ -207,7 +207,10 @@ class Diagnosis:
         titles = _titles(blockers)
         if whole.status == "ok":
             detail = f"in a branch that no case takes, {titles} would fail"
-            return ModelResult(self._status_of_branches(results), detail)
+            status = self._status_of_branches(results)
+            if status == "ok" and self._has_an_impassable_branch():
+                return ModelResult("unknown", f"{detail}; {DATA_HINT} that take it")
+            return ModelResult(status, detail)
         if whole.status == "unknown" and whole.case:
             # The probes show that it was not the made-up inputs that it refused.
             first = next(result for result in results if result.status in BLOCKING)
@@ -220,6 +223,16 @@ class Diagnosis:
         inner = {node.name for node in nodes if node.parent is not None}
         found = {result.status for result in results if inner.intersection(result.nodes)}
         return next((s for s in BLOCKING if s in found and s != "unsupported"), "ok")
+
+    def _has_an_impassable_branch(self) -> bool:
+        """Inputs were made up for every branch, and none got through one of them."""
+        from zoo._verify.branches import untaken_branches
+
+        probe, cases = self._whole, read_index(self._whole.cases)
+        if not any(case.origin in ("evaluator", "original") and not case.is_real for case in cases):
+            return False
+        doing = "following the branches"
+        return bool(self._worker.call(doing, untaken_branches, probe.graphs, probe.cases, cases))
 
     def _as_it_is(self, backend: Choice[BackendSpec]) -> Outcome | None:
         """The outcome on the user's own file. `graphs` have been through an import."""

@@ -197,7 +197,8 @@ class _Search:
                 steps = fewer
         fix = _joined(steps)
         # A batch is the least to give up, so it is the last to be set free.
-        for dim in sorted(list(fix.dims)[::-1], key=self._sizes.certain.__contains__):
+        certain_first = sorted(fix.dims, key=lambda dim: dim not in self._sizes.certain)
+        for dim in reversed(certain_first):
             freer = Fix(fix.passes, {d: n for d, n in fix.dims.items() if d != dim})
             if self._works(freer):
                 fix = freer

@@ -58,13 +58,13 @@ def imported(tmp_path, text, **flags):
 def test_ordinary_graphs_are_verified_on_several_shapes(tmp_path, kind):
     verification = imported(tmp_path, GRAPHS[kind]).verification
     assert (verification.status, verification.detail) == ("verified", None)
-    assert verification.cases == 3
+    assert verification.cases == (3 if kind in ("strings", "no inputs") else 5)
 
 
 def test_dimensions_that_are_named_apart_follow_a_pinned_one(tmp_path):
     text = "g (float[?, ?] x, float[?, ?] mask) => (float[?, ?] y) { y = Mul (x, mask) }"
     verification = imported(tmp_path, text, dims={"x_dim1": 10}).verification
-    assert (verification.status, verification.cases) == ("verified", 3)
+    assert (verification.status, verification.cases) == ("verified", 5)
 
 
 @pytest.mark.parametrize("bundle", [False, True])
@@ -82,13 +82,13 @@ def test_a_size_that_is_fixed_behind_its_name_is_told(tmp_path, bundle):
     ("node", "cause"),
     [
         ("acme.Unheard (x)", "Unheard"),
-        ("RandomNormalLike (x)", "random"),
-        ("RandomUniformLike <seed = 3.0> (x)", "does not agree|random"),
+        ("Dropout (x, ratio, training)", "does not agree|random"),
         ("Reshape (x, s)", "eshape"),
     ],
 )
 def test_a_graph_that_no_reference_can_vouch_for_is_unverified(tmp_path, node, cause):
-    text = f"g (float[n, 4] x) => (float[?, ?] y) <int64[2] s = {{11, 11}}> {{ y = {node} }}"
+    constants = "<int64[2] s = {11, 11}, float ratio = {0.5}, bool training = {1}>"
+    text = f"g (float[n, 4] x) => (float[?, ?] y) {constants} {{ y = {node} }}"
     model = imported(tmp_path, text)
     assert model.verification.status == "unverified"
     assert any(words in model.verification.detail for words in cause.split("|"))

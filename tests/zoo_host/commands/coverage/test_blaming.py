@@ -106,10 +106,10 @@ def test_types_tell_operators_apart(tmp_path):
 
 
 @pytest.mark.parametrize("backend", ["onnxruntime", "reference"])
-def test_nothing_is_ok_without_a_reference(tmp_path, backend):
+def test_random_numbers_are_not_judged_and_all_around_them_is(tmp_path, backend):
     text = "g (float[4] x) => (float[4] y) { r = RandomNormalLike (x)  y = Add (x, r) }"
     model, statuses = measure(tmp_path, text, backend)
-    assert model.results[backend].status == "unknown"
+    assert model.results[backend].status == "ok"
     assert statuses == {"RandomNormalLike": "unknown", "Add": "ok"}
 
 
