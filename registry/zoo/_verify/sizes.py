@@ -17,6 +17,7 @@ Role = Literal[
 
 _MADE_UP_NAME = re.compile(r".*_(dim|dynamic_axes_)\d+_*")
 _CACHE = re.compile(r"past|cache", re.IGNORECASE)
+_STATE = re.compile(r"(?<!hidden_)state|^(initial_)?[hc]_?(\d|in)?$", re.IGNORECASE)
 _ROLES_BY_NAME: dict[Role, str] = {
     "batch": r"batch",
     "total": r"total|past.*\+|\+.*past",
@@ -166,7 +167,8 @@ def _role(graph: GraphInfo, info: TensorInfo, axis: int) -> Role:
             return "samples" if name == "samples" else "frames"
     if _CACHE.search(info.name) and len(shape) >= 3:
         return "batch" if axis == 0 or (axis == free[0] and len(free) > 1) else "past"
-    if axis == 0:
+    # A recurrent state has its layers first.
+    if axis == 0 or (_STATE.search(info.name) and len(shape) == 3 and free == [1]):
         return "batch"
     if len(shape) < 4:
         return "length"
