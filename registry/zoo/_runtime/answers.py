@@ -153,15 +153,17 @@ class _Asker:
         check_settings(settings)
         self._model, self._spec = model, task_spec(model.task)
         self._settings = {key: value for key, value in settings.items() if value is not None}
-        self._task = make_task(self._spec, self._settings) if self._spec else None
-        self._known = (settings_of(self._spec) or ()) if self._spec else ()
+        self._known: Sequence[str] = ()
+        if self._spec:
+            with listening(lambda _: None):
+                make_task(self._spec, self._settings)
+            self._known = settings_of(self._spec) or ()
 
     def asked(self, datum: Datum) -> tuple[Task, Item]:
+        """Items are under way together, so each has a task of its own to keep its state in."""
         own = {key: value for key, value in datum.extras.items() if key in self._known}
         request = make_request(self._model, **own, **self._arguments(datum))
-        task = self._task
-        if request.settings or task is None:
-            task = make_task(request.task, {**self._settings, **request.settings})
+        task = make_task(request.task, {**self._settings, **request.settings})
         if len(items := items_in(self._model, task, request)) != 1:
             raise UsageError(f"it holds {len(items)} items", "give each a line of its own")
         return task, items[0]

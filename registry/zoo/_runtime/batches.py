@@ -4,6 +4,8 @@ Whether it does is measured. A graph may mix its rows, as one with a scale for e
 read its padding, as FNet does. So the first batches of each kind are held against a row alone.
 """
 
+import itertools
+import operator
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from zoo._base.errors import ZooError
 from zoo._types.kv_cache import carried
 from zoo._types.model import DimRange, GraphInfo
 from zoo._types.tasks import Run
@@ -69,7 +70,10 @@ class Batcher:
         self._most_rows = min(
             (self._allowed(dim).high or np.inf for dim in first_axes.values()), default=np.inf
         )
-        self._has_cache = bool(carried(graph))
+        self._carried = carried(graph)
+        self._has_cache = bool(self._carried)
+        self._steady: dict[str, tuple[Sequence[np.ndarray], Any]] = {}
+        """What an encoder gave, as rows and joined. Copying it would be most of each step."""
         self._proofs: dict[Hashable, _Proof] = defaultdict(_Proof)
         self._output_share: dict[Hashable, float] = {}
 
@@ -90,6 +94,10 @@ class Batcher:
                 del waiting[: len(batch)]
                 for at, call in enumerate(batch):
                     yield call, rows[at] if rows else self._alone(kind, call)
+
+    def release(self) -> None:
+        """Lets go of the arrays of items that are answered."""
+        self._steady.clear()
 
     def _allowed(self, dim: object) -> DimRange:
         return self._graph.dims.get(dim, DimRange()) if isinstance(dim, str) else DimRange()
@@ -154,30 +162,41 @@ class Batcher:
 
     def _together(self, kind: Hashable, batch: list[Call], axes: Axes) -> list[Outputs] | None:
         """None if each has to run alone this time, or if such batches are refuted from now on."""
-        proof, first, last = self._proofs[kind, axes], batch[0], batch[-1]
-        is_new = _length(last) not in proof.lengths and len(proof.lengths) < _LENGTHS_TO_CHECK
-        is_due = (is_new if axes else not proof.lengths) or self._passes_a_limit(proof, first)
-        alone = self._alone(kind, last) if is_due else None
+        proof, first = self._proofs[kind, axes], batch[0]
+        alone: dict[int, Outputs] = {}
+        for at in self._witnesses(proof, batch, is_padded=bool(axes)):
+            if isinstance(outputs := self._alone(kind, batch[at]), Exception):
+                return None
+            alone[at] = outputs
         outputs = Call(first.run, first.graph, self._joined(batch)).alone()
-        if isinstance(alone, Exception):
-            return None
         if isinstance(outputs, Exception):
-            # One bad row fails its batch, and proves nothing against batches.
-            proof.is_refuted = not isinstance(outputs, ZooError) or not proof.lengths
+            # Once batches have worked, it is one bad row that fails them.
+            proof.is_refuted = not proof.lengths
             return None
+        growing = _grown(alone[len(batch) - 1], outputs) if alone else proof.growing
         if any(getattr(value, "shape", ())[:1] != (len(batch),) for value in outputs.values()):
             proof.is_refuted = True
             return None
-        paddings = [_padding(call, first, axes) for call in batch]
-        growing = proof.growing if alone is None else _grown(alone, outputs)
+        paddings = (_padding(call, first, axes) for call in batch)
         rows = [self._row(outputs, at, growing, padding) for at, padding in enumerate(paddings)]
-        if alone is not None:
-            if not all(self._is_same(alone[name], rows[-1][name]) for name in alone):
-                proof.is_refuted = True
-                return None
-            proof.lengths.add(_length(last))
+        if not all(self._is_same(own[k], rows[at][k]) for at, own in alone.items() for k in own):
+            proof.is_refuted = True
+            return None
+        if len(alone) > 1 or (alone and proof.lengths):  # Equal rows cannot show that rows mix.
+            proof.lengths |= {_length(batch[at]) for at in alone}
             proof.longest, proof.growing = max(proof.longest, _length(first)), growing
         return rows
+
+    def _witnesses(self, proof: _Proof, batch: list[Call], *, is_padded: bool) -> list[int]:
+        """The rows to run alone as well: the one with the most padding, and at first another."""
+        last = len(batch) - 1
+        if not proof.lengths:
+            others = (at for at in reversed(range(last)) if _differ(batch[at], batch[last]))
+            return [last, *itertools.islice(others, 1)]
+        is_new = (
+            _length(batch[last]) not in proof.lengths and len(proof.lengths) < _LENGTHS_TO_CHECK
+        )
+        return [last] if (is_padded and is_new) or self._passes_a_limit(proof, batch[0]) else []
 
     def _passes_a_limit(self, proof: _Proof, first: Call) -> bool:
         """Some models read long input in another way."""
@@ -190,13 +209,22 @@ class Batcher:
             if name not in self._stacked or not longest.ndim:
                 continue
             rows = [call.inputs[name] for call in batch]
-            if rows[-1].shape == longest.shape:
-                inputs[name] = np.concatenate(rows)
-                continue
-            inputs[name] = joined = np.zeros((len(rows), *longest.shape[1:]), longest.dtype)
-            for at, row in enumerate(rows):
-                joined[(at, *map(self._part, row.shape[1:], longest.shape[1:]))] = row[0]
+            before, joined = self._steady.get(name, ((), None))
+            if len(before) != len(rows) or any(map(operator.is_not, before, rows)):
+                joined = self._stack(rows)
+            if self._has_cache and name not in self._carried and longest.ndim > 2:
+                self._steady[name] = rows, joined
+            inputs[name] = joined
         return inputs
+
+    def _stack(self, rows: list[np.ndarray]) -> np.ndarray:
+        shape = rows[0].shape[1:]
+        if rows[-1].shape == rows[0].shape:
+            return np.concatenate(rows)
+        joined = np.zeros((len(rows), *shape), rows[0].dtype)
+        for at, row in enumerate(rows):
+            joined[(at, *map(self._part, row.shape[1:], shape))] = row[0]
+        return joined
 
     def _row(self, outputs: Outputs, at: int, growing: Axes, padding: int) -> Outputs:
         row = {}
@@ -220,6 +248,10 @@ class Batcher:
         # Logits that are masked, with -1e9 or so, must not excuse the others.
         largest = np.abs(alone).max(initial=0, where=np.abs(alone) < 1e4)
         return np.allclose(found, alone, self._rounding, self._rounding * largest, equal_nan=True)
+
+
+def _differ(call: Call, other: Call) -> bool:
+    return not all(np.array_equal(value, other.inputs[name]) for name, value in call.inputs.items())
 
 
 def _size(call: Call) -> int:
@@ -257,6 +289,8 @@ def _grown(alone: Outputs, batched: Outputs) -> Axes:
     return frozenset(
         (name, axis)
         for name, value in batched.items()
-        for axis, (own, size) in enumerate(zip(np.shape(alone[name]), value.shape, strict=False))
+        for axis, (own, size) in enumerate(
+            zip(*(getattr(v, "shape", ()) for v in (alone[name], value)), strict=False)
+        )
         if axis and own != size
     )

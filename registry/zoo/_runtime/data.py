@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,7 +16,7 @@ from zoo._base.events import listening, note
 from zoo._base.scratch import scratch_folder
 from zoo._runtime.datum import ARGUMENTS, SPOOL_SUFFIX, Datum, bad, read_spool, write_spool
 from zoo._runtime.request import OWN_FILES
-from zoo._runtime.tables import Line, flaw_in, lines_of, rows_of
+from zoo._runtime.tables import Line, flaw_in, lines_of, looks_like_a_name, rows_of
 
 __all__ = ["Datum", "Source", "count_of", "read_data", "spooled"]
 
@@ -29,6 +30,7 @@ _PICTURES = "avif bmp gif heic heif jfif jp2 jpe jpeg jpg pbm pgm png pnm ppm tg
 _SOUNDS = "aac aif aifc aiff amr au caf flac m4a mp3 mp4 oga ogg opus w64 wav wave webm wma"
 _KINDS = {f".{suffix}": "image" for suffix in _PICTURES.split()}
 _KINDS |= {f".{suffix}": "audio" for suffix in _SOUNDS.split()}
+_NO_INPUTS = ("id", "idx", "index", "label", "labels", "unnamed:_0")
 _WORTH_COUNTING = 16 << 20
 _LITTER = ("thumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r")
 
@@ -156,7 +158,9 @@ def _of_text(lines: Iterable[Line], name: str, folder: Path) -> Iterator[Datum]:
 
 def _of_json_lines(lines: Iterable[Line], name: str, folder: Path) -> Iterator[Datum]:
     hint = 'write one object on each line, such as {"text": "Some words."}'
-    for datum in _of_text(lines, name, folder):
+    for at, datum in enumerate(_of_text(lines, name, folder)):
+        if not at and datum.arguments.get("text", "").strip() in ("[", "{"):
+            raise ZooError(f"{name} is one JSON value over many lines, not JSON Lines", hint)
         if datum.fault:
             yield datum
             continue
@@ -174,16 +178,18 @@ def _of_json_lines(lines: Iterable[Line], name: str, folder: Path) -> Iterator[D
 
 
 def _of_table(lines: Iterable[Line], name: str, folder: Path, delimiter: str) -> Iterator[Datum]:
-    rows = rows_of(lines, delimiter)
+    rows = rows_of(lines, delimiter, lambda cell: _key(cell) in ARGUMENTS)
     if (header := next(rows, None)) is None:
         return
     if flaw := header.flaw or flaw_in("".join(header.cells)):
         raise ZooError(f"{name}, line {header.number}: {flaw}", _AS_UTF8)
-    columns = _columns(header.cells, name)
-    if len(columns) == 1 and not re.fullmatch(r"[\w#-]+( [\w#-]+)?", header.cells[0].strip()):
-        yield Datum(f"{name}, line {header.number}", {"text": header.cells[0]}, folder=folder)
-    elif _key(header.cells[columns.index("text")] if "text" in columns else "text") != "text":
-        note(f"the column {header.cells[columns.index('text')].strip()} of {name} is the text")
+    if header.number > 1:
+        note(f"{name} is read from line {header.number} on")
+    if len(header.cells) == 1 and not looks_like_a_name(header.cells[0]):
+        note(f"the first row of {name} is no name of a column, so it is read as an item")
+        columns, rows = ["text"], chain([header], rows)
+    else:
+        columns = _columns(header.cells, name)
     for number, cells, flaw in rows:
         place = f"{name}, line {number}"
         if flaw or any(cell.strip() for cell in cells[len(columns) :]):
@@ -193,6 +199,9 @@ def _of_table(lines: Iterable[Line], name: str, folder: Path, delimiter: str) ->
         fields = {key: cell for key, cell in zip(columns, cells, strict=False) if cell.strip()}
         if flaw := flaw_in("".join(fields.get(key, "") for key in ARGUMENTS)):
             yield bad(place, flaw, _AS_UTF8)
+        elif not any(key in fields for key in ARGUMENTS):
+            empty = next(key for key in columns if key in ARGUMENTS)
+            yield bad(place, f"its {empty} is empty", "fill the cell, or remove the row")
         else:
             yield _of_fields(place, fields, folder)
 
@@ -204,10 +213,13 @@ def _columns(header: list[str], name: str) -> list[str]:
             raise ZooError(f"{name} has two columns called {key}", "rename one of them")
     if any(key in ARGUMENTS for key in columns):
         return columns
-    named = [cell.strip() for cell in header if cell.strip()]
-    if len(named) > 1:
-        raise ZooError(f"{name} has no column to read; it has {', '.join(named)[:200]}", _COLUMNS)
-    return ["text" if cell.strip() else "" for cell in header]
+    named = [at for at, key in enumerate(columns) if key]
+    wanted = named if len(named) == 1 else [at for at in named if columns[at] not in _NO_INPUTS]
+    if len(wanted) != 1:
+        names = ", ".join(header[at].strip() for at in named)
+        raise ZooError(f"{name} has no column to read; it has {names[:200]}", _COLUMNS)
+    note(f"the column {header[wanted[0]].strip()} of {name} is the text")
+    return ["text" if at in wanted else key for at, key in enumerate(columns)]
 
 
 def _key(name: object) -> str:
@@ -220,6 +232,9 @@ def _of_fields(place: str, given: Mapping[Any, Any], folder: Path) -> Datum:
     if not arguments:
         has = f"only {', '.join(fields)[:200]}" if fields else "nothing"
         return bad(place, f"it has {has}", "give it a text, an image or an audio, by that name")
+    labels = fields.get("labels")  # In many data sets it is the right answer, and no setting.
+    if not isinstance(labels, list | tuple) or not all(isinstance(each, str) for each in labels):
+        fields.pop("labels", None)
     for kind in ("image", "audio"):
         medium = arguments.get(kind)
         if isinstance(medium, str | os.PathLike):
@@ -251,17 +266,7 @@ def _files_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
 
 
 def _of_arrays(path: Path) -> Iterator[Datum]:
-    """An array without axes, such as a sample rate, belongs to every row."""
-    from zoo._base.npz import read_npz
+    from zoo._base.npz import npz_rows
 
-    arrays = read_npz(path)
-    counts = {name: len(array) for name, array in arrays.items() if array.ndim}
-    if len({*counts.values()}) > 1:
-        told = ", ".join(f"{name} has {count}" for name, count in counts.items())
-        raise ZooError(
-            f"the arrays of {path.name} differ in their number of rows: {told}",
-            "give each array a first axis with one row for each item",
-        )
-    for row in range(max(counts.values(), default=int(bool(arrays)))):
-        inputs = {name: a[row : row + 1] if a.ndim else a for name, a in arrays.items()}
-        yield Datum(f"{path.name}, row {row + 1}", inputs=inputs)
+    for number, inputs in enumerate(npz_rows(path), 1):
+        yield Datum(f"{path.name}, row {number}", inputs=inputs)

@@ -72,6 +72,8 @@ def in_lockstep(
                         work, work.throw if isinstance(outputs, Exception) else work.switch, outputs
                     )
                     on_step()
+        for batcher in batchers.values():
+            batcher.release()
 
     try:
         held = 0

@@ -4,8 +4,9 @@ import codecs
 import csv
 import io
 import itertools
+import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO, NamedTuple
 
 LONGEST_LINE = 1 << 24
@@ -16,6 +17,7 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
+_MOST_TITLES = 12
 _NO_DELIMITER = "\x1f"
 
 
@@ -63,17 +65,34 @@ def flaw_in(text: str) -> str | None:
     return None
 
 
-def rows_of(lines: Iterable[Line], usual: str) -> Iterator[Row]:
-    """The rows that hold anything. The first line tells the delimiter, `usual` if it can."""
+def rows_of(lines: Iterable[Line], usual: str, is_name: Callable[[str], bool]) -> Iterator[Row]:
+    """The rows that hold anything, from the header on. That tells the delimiter, `usual` if it can.
+
+    `is_name` knows a column by its name, and so the header among the titles above it.
+    """
     lines = itertools.dropwhile(lambda line: not line.text.strip(), lines)
-    if (first := next(lines, None)) is None:
+    if not (start := list(itertools.islice(lines, _MOST_TITLES))):
         return
-    declared = first.text.rstrip("\n").removeprefix("sep=")  # Excel's
-    if first.text.startswith("sep=") and len(declared) == 1:
-        rows = _split(lines, declared)
-    else:
-        rows = _split(itertools.chain([first], lines), _delimiter(first.text, usual))
+    at = next((at for at in range(len(start)) if _is_header(start, at, usual, is_name)), 0)
+    at = max(at, int(re.fullmatch(r"sep=.\n", start[0].text) is not None and len(start) > 1))
+    delimiter = _delimiter(header := start[at].text, usual)
+    rows = _split(itertools.chain(start[at:], lines), delimiter, f"{delimiter} " in header)
     yield from (row for row in rows if row.flaw or any(cell.strip() for cell in row.cells))
+
+
+def _is_header(lines: list[Line], at: int, usual: str, is_name: Callable[[str], bool]) -> bool:
+    """In a single column, a name may as well be a word of the data, unless it is set apart."""
+    cells = lines[at].text.split(_delimiter(lines[at].text, usual))
+    is_apart = not at or not lines[at - 1].text.strip() or lines[at - 1].text.startswith("#")
+    return any(map(is_name, cells)) and (is_apart or (len(cells) > 1 and _are_names(cells)))
+
+
+def _are_names(cells: list[str]) -> bool:
+    return all(not cell.strip() or looks_like_a_name(cell) for cell in cells)
+
+
+def looks_like_a_name(cell: str) -> bool:
+    return re.fullmatch(r"[\w#:-]+( [\w#-]+)?", cell.strip().strip('"')) is not None
 
 
 def _delimiter(header: str, usual: str) -> str:
@@ -82,7 +101,7 @@ def _delimiter(header: str, usual: str) -> str:
     return most if most in unquoted else _NO_DELIMITER
 
 
-def _split(lines: Iterator[Line], delimiter: str) -> Iterator[Row]:
+def _split(lines: Iterator[Line], delimiter: str, is_spaced: bool) -> Iterator[Row]:
     """A quote that is never closed spoils its own line. Those that it swallowed are read again."""
     taken: list[Line] = []
     again: deque[Line] = deque()
@@ -95,7 +114,9 @@ def _split(lines: Iterator[Line], delimiter: str) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
     while True:
         try:
-            for cells in csv.reader(feed(), delimiter=delimiter, strict=True):
+            for cells in csv.reader(
+                feed(), delimiter=delimiter, skipinitialspace=is_spaced, strict=True
+            ):
                 yield Row(taken[0].number, cells)
                 taken.clear()
             return
