@@ -1,5 +1,6 @@
 """The sizes that a fix may pin. One that was made up never ends up in a model."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -28,8 +29,8 @@ class SizesToPin:
             return None
         flags = " ".join(f"--dim {dim}=SIZE" for dim in doubtful)
         ask = f"choose with `zoo export --for` and {flags}"
-        if varying := next((dim for dim in doubtful if self.seen.get(dim)), None):
-            least, *_, most = self.seen[varying]
+        if varying := next((dim for dim in doubtful if len(self.seen.get(dim, ())) > 1), None):
+            least, most = self.seen[varying][0], self.seen[varying][-1]
             return f"it runs with {varying} fixed, but real inputs have {least} to {most}: {ask}"
         return (
             f"it runs with {', '.join(doubtful)} fixed, and a size that is made up would make it "
@@ -50,17 +51,17 @@ def sizes_to_pin(model: Model, cases: Sequence[CaseInfo]) -> SizesToPin:
             seen[dim] = sorted({case.dims[dim] for case in real if dim in case.dims})
             every = [case.dims[dim] for case in own if dim in case.dims and not case.extreme]
             valid = graph.dims.get(dim, DimRange())
-            is_tied = len(every) >= len(USUAL) and len(set(every)) == 1
-            if role == "batch" and not is_tied:
+            is_one = set(every) == {1} and (len(every) >= len(USUAL) or bool(seen[dim]))
+            if role == "batch" or is_one:
                 chosen[dim] = max(1, valid.low)
                 certain.add(dim)
-            elif role in LENGTHS and model.task and valid.high and not is_tied:
+            elif role in LENGTHS and model.task and (valid.high or seen[dim]):
                 # The task pads its texts, and other texts will be longer than these.
                 users = [c.dims[dim] for c in real if c.is_the_users and dim in c.dims]
-                chosen[dim] = min(valid.high, max([_USUAL_LENGTH, valid.low, *users]))
-            elif seen[dim] or is_tied:
-                chosen[dim] = max(seen[dim] or every)
-                if len(seen[dim]) <= 1:
+                chosen[dim] = min(valid.high or sys.maxsize, max(_USUAL_LENGTH, valid.low, *users))
+            elif seen[dim]:
+                chosen[dim] = max(seen[dim])
+                if len(seen[dim]) == 1:
                     certain.add(dim)
             elif every and role not in ("past", "total"):
                 chosen[dim] = every[0]

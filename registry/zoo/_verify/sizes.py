@@ -72,10 +72,11 @@ FALLBACKS = (
     (Sizes(1, 1, 4, 64), Sizes(3, 1, 9, 96), Sizes(2, 1, 5, 128)),
     # A batch that is fixed behind its name.
     (Sizes(1, 13, 9, 96), Sizes(1, 29, 5, 128)),
+    # A window of sound, or a picture as low as a line of text.
+    (Sizes(1, 512, 4, 48), Sizes(3, 512, 4, 48), Sizes(2, 576, 4, 32)),
     # Strided layers that need a long signal, or a head made for one size of picture.
     (Sizes(1, 1024, 4, 224), Sizes(2, 1280, 4, 224), Sizes(3, 1536, 4, 224)),
-    # A window of sound, or a second of it.
-    *((Sizes(1, n, 4, 320), Sizes(2, n, 4, 320)) for n in (512, 256, 16_000)),
+    *((Sizes(1, n, 4, 320), Sizes(2, n, 4, 320)) for n in (256, 16_000)),
     (Sizes(1, 1, 1, 1, 1, alike=True),),
 )
 
