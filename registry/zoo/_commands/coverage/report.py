@@ -59,7 +59,7 @@ def measure(
             promises = {name: promises[name] for name in wanted if name in promises}
         # With only one, the failure is all that there is to tell.
         alone = references is not None and len(wanted) == 1
-        subjects = _subjects(team, wanted, folder)
+        subjects = _subjects(team, wanted, workspace.data, folder)
         if alone and isinstance(subjects[0], ZooError):
             raise subjects[0]
         promised = [text for texts in promises.values() for text in texts]
@@ -90,13 +90,14 @@ def _looked_up(workspace: Workspace, reference: str) -> tuple[str, Record | None
 
 
 def _subjects(
-    team: Team, wanted: Mapping[str, Record | None], folder: Path
+    team: Team, wanted: Mapping[str, Record | None], data: Path | None, folder: Path
 ) -> list[Subject | ZooError]:
     def subject(name: str, number: int, station: Station) -> Subject:
+        workspace = replace(station.workspace, data=data)
         if record := wanted[name]:
-            require_current(station.workspace, record)
-            return stored_subject(station.workspace, record)
-        return subject_for(station.workspace, name, folder / f"file-{number}")
+            require_current(workspace, record)
+            return stored_subject(workspace, record)
+        return subject_for(workspace, name, folder / f"file-{number}")
 
     return team.run([Task(name, partial(subject, name, n)) for n, name in enumerate(wanted)])
 
