@@ -110,7 +110,9 @@ def _on_its_cases(
             proof = Verification("verified")  # Only the backend that it was tuned for rounds.
         elif outcome.accuracy is not None:
             is_as_imported = proof.status == "unverified" or outcome.backend == proof.backend
-            detail = proof.detail if is_as_imported else outcome.detail
+            theirs = f"the figures are those of the import, on {proof.backend}"
+            there = [outcome.detail, theirs if outcome.accuracy.items else None]
+            detail = proof.detail if is_as_imported else "; ".join(filter(None, there)) or None
             proof = structs.replace(proof, accuracy=outcome.accuracy, detail=detail)
         return structs.replace(
             proof,

@@ -183,7 +183,7 @@ def shown_name(measure: str) -> str:
 
 
 def shown_figure(measure: str, value: float) -> str:
-    """A share is rounded down, as a cosine is."""
+    """Rounded down, as a cosine is."""
     if measure == "cosine":
         return shown_cosine(value)
     return f"{value:.2g}" if 0 < abs(value) < 0.01 else f"{int(value * 1000 + 1e-6) / 1000:.3f}"

@@ -1,7 +1,7 @@
 """How far a model agrees with what another was seen to answer. Runs in a worker."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,6 @@ import numpy as np
 from msgspec import structs
 
 from zoo._base.errors import ZooError
-from zoo._base.events import progress
 from zoo._base.wording import counted
 from zoo._plugins.choice import Choice
 from zoo._plugins.tasks import task_spec
@@ -29,6 +28,7 @@ from zoo._verify.observation import (
     only_progress,
     outputs_of,
     predictor_on,
+    with_progress,
 )
 from zoo._verify.rows import Rows
 
@@ -67,10 +67,8 @@ def _by_answers(
     observed: Observed, spec: TaskSpec, predictor: Predictor, floors: Floors | None
 ) -> Judged:
     own = task_spec(predictor.context.model.task) or spec
-    theirs = list(
-        _counting(observed, answers_seen(predictor, own, observed.read(), observed.settings))
-    )
-    ours = list(_counting(observed, observed.read()))
+    theirs = list(answers_seen(predictor, own, observed.read(), observed.settings))
+    ours = list(observed.read())
     faults = [each.fault for each in theirs if each.fault]
     answered = [at for at, each in enumerate(theirs) if not each.fault]
     flaw = faults and f"{counted(len(faults), 'item')} got no answer: {faults[0].message}"
@@ -99,7 +97,7 @@ def _by_answers(
 def _by_outputs(observed: Observed, predictor: Predictor, floors: Floors | None) -> Judged:
     floor = floors and floors.of(has_task=False)
     rows = Rows(floor)
-    for seen in _counting(observed, observed.read()):
+    for seen in with_progress(observed.read(), "running the graph"):
         found = outputs_of(predictor.context, seen.datum, str(seen.graph))
         if found.fault is not None:
             raise found.fault
@@ -123,12 +121,6 @@ def _by_outputs(observed: Observed, predictor: Predictor, floors: Floors | None)
         flaw=rows.flaw(),
     )
     return Judged(figures, floor, rows.tally.max_error)
-
-
-def _counting(observed: Observed, stream: Iterable[Seen]) -> Iterator[Seen]:
-    for done, seen in enumerate(stream, 1):
-        progress("comparing answers", done, observed.count)
-        yield seen
 
 
 def _figures(

@@ -2,6 +2,7 @@
 
 import itertools
 import pickle
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ import numpy as np
 from msgspec import structs
 
 from zoo._base.errors import Unavailable, ZooError
-from zoo._base.events import Event, current_listener, listening, progress, warn
+from zoo._base.events import Event, current_listener, emit, listening, warn
 from zoo._base.wording import counted
 from zoo._plugins.choice import Choice
 from zoo._plugins.tasks import make_task, task_spec
@@ -30,6 +31,7 @@ from zoo._verify.case_files import case_inputs
 from zoo._verify.samples import as_taken, feeding, first_feed, tasks_with_samples
 
 _MOST_LINES, _BEST_SHOWN, _LONGEST_LINE = 12, 3, 2000
+_SECONDS_BETWEEN_SIGNS = 0.5
 
 
 @dataclass(frozen=True)
@@ -162,6 +164,15 @@ def only_progress() -> AbstractContextManager[None]:
     return listening(passed_on)
 
 
+def with_progress(stream: Iterable[Seen], step: str) -> Iterator[Seen]:
+    last_sign = time.monotonic()
+    for done, seen in enumerate(stream):
+        if time.monotonic() - last_sign > _SECONDS_BETWEEN_SIGNS:
+            emit(Event("progress", step, done, unit="items"))
+            last_sign = time.monotonic()
+        yield seen
+
+
 def _of_task(
     predictor: Predictor,
     spec: TaskSpec,
@@ -235,13 +246,12 @@ def _kept(
     """What the first model has no answer to is left out. Raises if that is everything."""
     count, refused, first = 0, 0, None
     with path.open("wb") as file, only_progress():
-        for seen in stream:
+        for seen in stream if task else with_progress(stream, "running the graph"):
             if seen.fault is None:
                 pickle.dump(seen, file)
                 count += 1
             else:
                 refused, first = refused + 1, first or seen.fault
-            progress("answering real items", count + refused)
     if not count:
         raise first or ZooError("there is no item")
     if first is not None and is_the_users:
