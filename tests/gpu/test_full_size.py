@@ -38,7 +38,7 @@ def test_a_repeated_shape_gives_each_call_its_own_answer(zoo, seeded, backend):
 def test_float16_stays_finite_and_close_with_a_padded_row(zoo, seeded, backend, device):
     where = "cpu" if backend == "onnxruntime-webgpu" else device
     half = zoo.import_model(seeded.model, dtype="float16", device=where)
-    assert half.verification.status == "approximate"
+    assert half.verification.accuracy.cosine > 0.999
     inputs = seeded.inputs(seed=0)
     with zoo.session(half, backend=backend) as session:
         answer = session.run(inputs)["logits"]

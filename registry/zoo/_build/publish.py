@@ -17,6 +17,7 @@ from zoo._build.transform import as_converted, draft_of
 from zoo._build.verify import verify, with_proof
 from zoo._plugins.choice import name_of
 from zoo._plugins.discovery import discover
+from zoo._plugins.tasks import task_spec
 from zoo._store.integrity import changed_file
 from zoo._store.ownership import entry_behind
 from zoo._store.record import Recipe, Record
@@ -95,6 +96,9 @@ def _is_held_to_the_same(order: Order, stored: Record) -> bool:
     accuracy = model.verification.accuracy
     if model.backend != order.job.backend:
         return False
+    has_only_a_cosine = accuracy and accuracy.measure and not accuracy.items
+    if has_only_a_cosine and order.job.rounding() and not model.backend and task_spec(model.task):
+        return False  # An earlier release measured it.
     if accuracy and floors and accuracy.floor != floors.asked:
         is_by_default = stored.entry.floor is None and floors.asked is None
         if not is_by_default or (accuracy.measure == "cosine" and accuracy.floor != floors.cosine):

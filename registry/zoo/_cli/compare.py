@@ -24,7 +24,7 @@ _ITEMS_SHOWN, _LINES_SHOWN = 5, 3
 @command(
     "compare",
     "zoo compare resnet-50 resnet-50:int8 --data photos/ -o compare.html",
-    "zoo compare all-MiniLM-L6-v2 --backend openvino --data texts.txt --floor 0.99",
+    "zoo compare my-model --backend openvino --data rows.npz --floor 0.99",
     workers=True,
 )
 @click.argument("name")

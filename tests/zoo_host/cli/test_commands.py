@@ -32,6 +32,7 @@ WORKING = {
     "coverage operators": ("Det --backend onnxruntime", "operators"),
     "coverage merge": ("saved.json", "backends"),
     "diff": ("difference --backend onnxruntime", "diverged"),
+    "compare": ("difference --backend reference --data in.npz", "agreement"),
     "export": ("difference -o out", "files"),
     "tune": ("difference --backend onnxruntime", "trials"),
     "bench": ("difference", "results"),

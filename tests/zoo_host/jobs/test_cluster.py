@@ -133,7 +133,7 @@ def imports_come_back_as_local_ones(cluster):
     twice, wrong, half = zoo.import_models(cluster=cluster.address).values()
     assert isinstance(wrong, VerificationError), wrong
     assert not isinstance(half, ZooError), half
-    assert (half.parent, half.verification.status) == ("wide", "approximate")
+    assert half.parent == "wide" and half.verification.accuracy.cosine > 0.999
     stored = onnx.load(zoo.model("wide").graphs[0].path).graph.initializer[0]
     np.testing.assert_array_equal(onnx.numpy_helper.to_array(stored), weights)
     assert factor_of(twice) == 2

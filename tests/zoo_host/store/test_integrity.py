@@ -32,7 +32,7 @@ def weights(original, own_store, tmp_path):
 
 
 def test_a_variant_is_made_from_weights_with_hard_links(weights):
-    assert Zoo().import_model("net", dtype="float16").verification.status == "approximate"
+    assert Zoo().import_model("net", dtype="float16").verification.accuracy.cosine > 0.999
     assert weights.read_bytes() == WEIGHTS.tobytes()
 
 

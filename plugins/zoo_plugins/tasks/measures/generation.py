@@ -16,8 +16,8 @@ from zoo_plugins.tasks.generation.writer import Writer, has_encoder
 from zoo_plugins.tasks.measures.words import Words
 from zoo_plugins.tasks.text.model import text_model
 
-_LIKELIEST = 256
-"""The tokens whose chances are kept. All the others count as one."""
+_LIKELIEST, _DRAWN = 128, 64
+"""The tokens whose chances are kept: the likeliest, and some that stand for all the rest."""
 _MOST_PLACES = 96
 
 
@@ -27,7 +27,7 @@ class _Lead:
 
     text: str
     tokens: list[int]
-    likeliest: np.ndarray
+    kept: np.ndarray
     chances: np.ndarray
     best: np.ndarray
     vocabulary: int
@@ -52,14 +52,12 @@ class NextTokens(Measure):
         chances /= chances.sum(axis=1, keepdims=True)
         vocabulary, best = chances.shape[1], chances.argmax(axis=1)
         if lead is None:
-            kept = min(_LIKELIEST, vocabulary)
-            likeliest = np.argpartition(chances, -kept)[:, -kept:].astype(np.int32)
-            theirs = np.take_along_axis(chances, likeliest, 1)
-            return _Lead(answer, tokens, likeliest, theirs, best, vocabulary)
+            kept = np.stack([_telling_tokens(row) for row in chances])
+            theirs = np.take_along_axis(chances, kept, 1)
+            return _Lead(answer, tokens, kept, theirs, best, vocabulary)
         if (tokens, vocabulary) != (lead.tokens, lead.vocabulary):
             return _Following(answer)
-        p, q = map(_with_the_rest, (lead.chances, np.take_along_axis(chances, lead.likeliest, 1)))
-        divergence = max(float((p * np.log(p / q)).sum(axis=1).mean()), 0.0)
+        divergence = _divergence(lead.chances, np.take_along_axis(chances, lead.kept, 1))
         return _Following(answer, len(best), float((best == lead.best).mean()), divergence)
 
     def compare(self, expected: Sequence[_Lead], found: Sequence[_Following]) -> Findings:
@@ -76,12 +74,24 @@ class NextTokens(Measure):
         return Findings(figures=figures, same=same, distances=words.distances, leeway=2)
 
 
-def _with_the_rest(chances: np.ndarray) -> np.ndarray:
-    kept = chances.astype(np.float64)
-    # Below this, the rest is the rounding of a sum in float32.
-    rest = (1 - kept.sum(axis=1, keepdims=True)).clip(1e-6)
-    whole = np.hstack([kept.clip(1e-30), rest])
-    return np.asarray(whole / whole.sum(axis=1, keepdims=True))
+def _telling_tokens(chances: np.ndarray) -> np.ndarray:
+    """The rest is drawn at even steps of its chances, so each stands for an equal share of it."""
+    count = min(_LIKELIEST, len(chances))
+    likeliest = np.argpartition(chances, -count)[-count:]
+    rest = chances.astype(np.float64)
+    rest[likeliest] = 0
+    reached = rest.cumsum()
+    drawn = np.searchsorted(reached, (np.arange(_DRAWN) + 0.5) / _DRAWN * reached[-1])
+    return np.concatenate([likeliest, drawn]).astype(np.int32)
+
+
+def _divergence(ours: np.ndarray, theirs: np.ndarray) -> float:
+    """The mean KL, as Σ p (q/p - 1 - log q/p), whose terms are never negative."""
+    p, q = (each.astype(np.float64).clip(1e-30) for each in (ours, theirs))
+    terms = q / p - 1 - np.log(q / p)
+    rest = (1 - p[:, :-_DRAWN].sum(axis=1)).clip(0)
+    likeliest = (p * terms)[:, :-_DRAWN].sum(axis=1)
+    return float((likeliest + rest * terms[:, -_DRAWN:].mean(axis=1)).mean())
 
 
 def _read(context: TaskContext, prompt: str, text: str) -> tuple[list[int], np.ndarray]:
