@@ -1,5 +1,6 @@
 """The answers to many items, in their order. A bad item loses none of the others."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from zoo._base.errors import Unavailable, UsageError, ZooError
+from zoo._base.errors import BUG_HINT, Unavailable, UsageError, ZooError, print_traceback
 from zoo._base.events import Event, current_listener, emit, listening, warn
 from zoo._plugins.tasks import make_task, settings_of, task_spec
 from zoo._runtime.cuts import Cut, collected_cuts
@@ -124,16 +125,15 @@ def answer_window(
             emit(Event("progress", "", len(answers), unit="items"))
             last_sign = monotonic()
 
+    order = list(range(len(data)))
+    most_open = None
     if batch_size == 1:
-        for at in range(len(data)):
-            answer(at)
-            show_progress()
-    else:
-        order = sorted(range(len(data)), key=lambda at: _bytes_in(data[at].arguments))
-        # Each keeps a cache for as long as it writes.
-        most_open = (batch_size or _DECODERS_AT_ONCE) if _decodes(model) else None
-        works = (partial(answer, at) for at in order)
-        in_lockstep(works, predictor.batchers, batch_size, most_open, show_progress)
+        most_open = 1
+    elif _decodes(model):  # Each item keeps a cache for as long as it writes.
+        most_open = batch_size or _DECODERS_AT_ONCE
+        order.sort(key=lambda at: _bytes_in(data[at].arguments))
+    works = (partial(answer, at) for at in order)
+    in_lockstep(works, predictor.batchers, batch_size, most_open, show_progress)
     return [answers[at] for at in range(len(data))]
 
 
@@ -143,7 +143,8 @@ def check_batch_size(batch_size: int | None) -> None:
 
 
 def placed(datum: Datum, error: ZooError) -> ZooError:
-    return ZooError(f"{datum.place}: {error.message}", error.hint)
+    kind = Unavailable if isinstance(error, Unavailable) else ZooError
+    return kind(f"{datum.place}: {error.message}", error.hint)
 
 
 class _Asker:
@@ -194,10 +195,13 @@ def _answered(predictor: Predictor, asker: _Asker, datum: Datum) -> Answered:
             else:
                 task, item = asker.asked(datum)
                 answer = predictor.answer_item(task, item)
-        except Unavailable:
-            raise
         except ZooError as error:
             return Answered(datum, item, None, placed(datum, error))
+        except Exception as error:  # A task that trips over one item may well answer the others.
+            if os.environ.get("ZOO_DEBUG"):
+                print_traceback()
+            fault = ZooError(f"{type(error).__name__}: {error}", BUG_HINT)
+            return Answered(datum, item, None, placed(datum, fault))
     return Answered(datum, item, answer, None, cuts, events)
 
 

@@ -85,6 +85,9 @@ class Samples:
 class Task(Protocol):
     """Made anew for each call, with the user's settings as keyword arguments.
 
+    It is written for one item. Of many, the host joins the calls of `context.run` into batches, so
+    other items are answered while one waits there.
+
     It may also have `group(model, texts, pairs) -> Sequence[Sequence[str]] | None`, if it reads
     several of one call's texts together. That gives the texts of each item, or None for the usual:
     an item for each text, with its pair.

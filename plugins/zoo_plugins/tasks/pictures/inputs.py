@@ -36,7 +36,9 @@ def run_on_picture(model: Model, run: Run, picture: Image.Image) -> Outputs:
     graph = main_graph(model)
     layout = _layout(model, graph)
     batch = layout.leading[0] if layout.leading else 1
-    return Outputs(model, run(graph.name, _inputs(model, layout, picture)), batch)
+    inputs = _inputs(model, layout, picture)
+    del picture  # It may be large, and the run may wait for other pictures to join its batch.
+    return Outputs(model, run(graph.name, inputs), batch)
 
 
 def _inputs(model: Model, layout: _Layout, picture: Image.Image) -> dict[str, np.ndarray]:

@@ -84,31 +84,37 @@ def first_position(config: Mapping[str, Any]) -> int:
     return (padding if isinstance(padding, int) else 1) + 1
 
 
-def misreads_segments(graph: GraphInfo, config: Mapping[str, Any]) -> bool:
-    """XLM has no table of segments, and looks their ids up among the words."""
-    return config.get("model_type") in _WITHOUT_SEGMENTS and "segments" in input_roles(graph)
+class Feed:
+    """Makes a graph's inputs of a row. What the graph takes is worked out once, for all rows."""
 
+    def __init__(self, graph: GraphInfo, config: Mapping[str, Any]) -> None:
+        self.roles = input_roles(graph)
+        self.shortest = sizes(graph, 1).low
+        # XLM has no table of segments, and looks their ids up among the words.
+        self.misreads_segments = (
+            config.get("model_type") in _WITHOUT_SEGMENTS and "segments" in self.roles
+        )
+        self._batch = sizes(graph, 0).low
+        self._first = first_position(config)
+        segments = table_size(graph, "segments", config.get("type_vocab_size"))
+        self._has_segments = segments not in (0, 1)
 
-def arrays_for(
-    row: Row, graph: GraphInfo, config: Mapping[str, Any], padding: int
-) -> dict[str, np.ndarray]:
-    """The graph's inputs for one row, padded and repeated up to the least sizes that it takes."""
-    length, first = len(row.ids), first_position(config)
-    missing = max(sizes(graph, 1).low - length, 0)
-    has_segments = table_size(graph, "segments", config.get("type_vocab_size")) not in (0, 1)
-    contents = {
-        "ids": row.ids + [padding] * missing,
-        "mask": [1] * length + [0] * missing,
-        "segments": (row.segments if has_segments else [0] * length) + [0] * missing,
-        "positions": [*range(first, first + length), *[max(first - 1, 0)] * missing],
-        "length": length,
-        "serial": 0,
-    }
-    batch = sizes(graph, 0).low
-    return {
-        tensor.name: np.array([contents[role]] * batch).astype(tensor.dtype)
-        for role, tensor in input_roles(graph).items()
-    }
+    def arrays(self, row: Row, padding: int) -> dict[str, np.ndarray]:
+        """Padded and repeated up to the least sizes that the graph takes."""
+        length, first = len(row.ids), self._first
+        missing = max(self.shortest - length, 0)
+        contents = {
+            "ids": row.ids + [padding] * missing,
+            "mask": [1] * length + [0] * missing,
+            "segments": (row.segments if self._has_segments else [0] * length) + [0] * missing,
+            "positions": [*range(first, first + length), *[max(first - 1, 0)] * missing],
+            "length": length,
+            "serial": 0,
+        }
+        return {
+            tensor.name: np.array([contents[role]] * self._batch).astype(tensor.dtype, copy=False)
+            for role, tensor in self.roles.items()
+        }
 
 
 def _text_inputs(graph: GraphInfo) -> list[TensorInfo]:

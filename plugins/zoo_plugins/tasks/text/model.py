@@ -41,12 +41,25 @@ class TextModel:
     def embed(self) -> Embedder:
         return embedder(self.modules)
 
-    def room(self, texts: int = 1, limit: int | None = None) -> int | None:
-        """How many tokens one text or two may have, or None. `limit` replaces the tokenizer's."""
+    @cached_property
+    def vocabulary_size(self) -> int | None:
+        return text_graph.table_size(self.graph, "ids", self.config.get("vocab_size"))
+
+    @cached_property
+    def _feed(self) -> text_graph.Feed:
+        return text_graph.Feed(self.graph, self.config)
+
+    @cached_property
+    def _graph_limits(self) -> list[int | None]:
         positions = self.config.get("max_position_embeddings")
-        limits = [text_graph.sizes(self.graph, 1).high, limit or self.tokenizer.max_length]
+        limits = [text_graph.sizes(self.graph, 1).high]
         if isinstance(positions, int) and positions > 0:
             limits.append(positions - text_graph.first_position(self.config))
+        return limits
+
+    def room(self, texts: int = 1, limit: int | None = None) -> int | None:
+        """How many tokens one text or two may have, or None. `limit` replaces the tokenizer's."""
+        limits = [*self._graph_limits, limit or self.tokenizer.max_length]
         if not any(limits):
             return None
         longest = min(filter(None, limits))
@@ -86,7 +99,7 @@ class TextModel:
     def check(self, row: Row) -> None:
         if not row.ids:
             raise UsageError("the text is empty", "give some words with `--text`")
-        size = self.vocabulary_size()
+        size = self.vocabulary_size
         if size and max(row.ids) >= size:
             raise ZooError(
                 f"the tokenizer gives the id {max(row.ids)}, but {self.model.name} has only "
@@ -97,13 +110,10 @@ class TextModel:
     def arrays(self, row: Row) -> dict[str, np.ndarray]:
         """The graph's inputs for a row."""
         self.check(row)
-        size, padding = self.vocabulary_size(), self.tokenizer.special_id("pad_token")
+        size, padding = self.vocabulary_size, self.tokenizer.special_id("pad_token")
         if padding is None or (size and padding >= size):
             padding = 0  # The mask hides it.
-        return text_graph.arrays_for(row, self.graph, self.config, padding)
-
-    def vocabulary_size(self) -> int | None:
-        return text_graph.table_size(self.graph, "ids", self.config.get("vocab_size"))
+        return self._feed.arrays(row, padding)
 
     def run(self, row: Row) -> dict[str, Floats]:
         """The row's floating-point outputs, without the batch axis. Padding is still in them."""
@@ -147,15 +157,15 @@ class TextModel:
 
     def _refuse_misread_inputs(self, row: Row) -> None:
         hint = f"import the checkpoint that it was exported from, or {INPUTS_HINT}"
-        least = text_graph.sizes(self.graph, 1).low
-        has_mask = {"mask", "length"} & text_graph.input_roles(self.graph).keys()
+        least = self._feed.shortest
+        has_mask = {"mask", "length"} & self._feed.roles.keys()
         if len(row.ids) < least and not has_mask:
             raise ZooError(
                 f"the graph takes {least} tokens and no attention mask, so it would read the "
                 f"padding after these {len(row.ids)} as text",
                 hint,
             )
-        if text_graph.misreads_segments(self.graph, self.config):
+        if self._feed.misreads_segments:
             raise ZooError(
                 "the graph demands token_type_ids, which this model adds to its words, so its "
                 "answer would not be the original's",

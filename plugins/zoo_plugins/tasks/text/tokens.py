@@ -42,7 +42,7 @@ class FillMask(Best):
         for row, places in _rows_with_masks(model, text):
             what = "a score for every word at every token"
             logits = model.output(model.run(row), ("logits", "prediction_logits"), 2, what)
-            words = model.vocabulary_size() or max(row.ids) + 1
+            words = model.vocabulary_size or max(row.ids) + 1
             if logits.shape[1] < words or len(logits) < len(row.ids):
                 raise model.lacks(what)
             for scores in softmax(logits[places]):
