@@ -85,6 +85,7 @@ def write_files(request):
         "model.onnx": plain_graph,
         "entry.onnx": plain_graph,
         "io.npz": bundle,
+        "sentences.txt": lambda path: path.write_text("The cat sat.\nMy dog runs in the city.\n"),
         "fused/model.onnx": from_corpus("onnx/ort_fused_attention/model.onnx"),
         "app/SleepCalculator.mlmodel": from_corpus("coreml/sleep/SleepCalculator.mlmodel"),
         "silero_vad.jit": silero,

@@ -16,9 +16,10 @@ from msgspec import structs
 from zoo import BatchResult, RunResult, UsageError, ZooError
 from zoo._base.errors import error_fields
 from zoo._base.events import Event, current_listener, listening
+from zoo._base.wording import harmless_json
 from zoo._cli.invocation import ExitCode, Invocation, command, data_option
 from zoo._cli.progress import showing_progress
-from zoo._cli.terminal import harmless_json, plain, show, show_json, tell, width
+from zoo._cli.terminal import plain, show, show_json, tell, width
 from zoo._plugins.tasks import task_spec
 from zoo._runtime.request import RESERVED
 from zoo._types.specs import TaskSpec

@@ -5,6 +5,7 @@ import pkgutil
 import typing
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, Generic
 
 import msgspec
@@ -67,11 +68,19 @@ def check_requirements(spec: Spec) -> None:
         raise missing
 
 
+@cache
+def _class_signature(target: Any) -> inspect.Signature:
+    """Reading it takes longer than tokenising a sentence, and each item has its own task."""
+    return inspect.signature(target)
+
+
 def _typed_options(
     name: str, target: Callable[..., Any], options: Mapping[str, Any]
 ) -> dict[str, Any]:
     try:
-        parameters = inspect.signature(target).parameters.values()
+        parameters = (_class_signature if inspect.isclass(target) else inspect.signature)(
+            target
+        ).parameters.values()
     except ValueError:  # A compiled class may not tell its parameters.
         return {key: _convert(value, Any) for key, value in options.items()}
     named = {p.name: p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}

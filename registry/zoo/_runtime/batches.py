@@ -223,7 +223,7 @@ class Batcher:
             return np.concatenate(rows)
         joined = np.zeros((len(rows), *shape), rows[0].dtype)
         for at, row in enumerate(rows):
-            joined[(at, *map(self._part, row.shape[1:], shape))] = row[0]
+            joined[at][tuple(map(self._part, row.shape[1:], shape))] = row[0]
         return joined
 
     def _row(self, outputs: Outputs, at: int, growing: Axes, padding: int) -> Outputs:

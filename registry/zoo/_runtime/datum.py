@@ -51,7 +51,7 @@ def bad(place: str, flaw: str, hint: str | None) -> Datum:
 
 def plain_extras(datum: Datum) -> dict[str, Any]:
     """Those that may be a setting. What else an item carries along may be unable to travel."""
-    plain = str | numbers.Real | list | tuple
+    plain = (str, numbers.Real, list, tuple)
     return {key: value for key, value in datum.extras.items() if isinstance(value, plain)}
 
 
