@@ -32,7 +32,7 @@ class Sample(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Positions in the flattened tensor."""
     values: tuple[float | int | bool | str, ...]
     scale: float = 0.0
-    """The scale of the whole tensor, which sets the tolerance."""
+    """Not read. Older locks have it, and stores know those by a hash of their values."""
     corner: bool = False
     """`shape` is that of the tensor's leading corner, since the whole one was not published."""
     tolerance: float | None = None

@@ -51,10 +51,6 @@ class CaseInfo(Struct, frozen=True, kw_only=True):
     """The backend that gave the whole outputs, where the reference gave a sample or none."""
     dims: dict[str, int] = {}
     """The sizes of the symbolic dimensions."""
-    scales: dict[str, float] = {}
-    """The scale of each small output, which the other cases' tolerance draws on."""
-    precision: str | None = None
-    """A reduced one that the expected values went through, whatever their own type."""
     transient: bool = False
     """Too large to keep: it is dropped once the import is checked."""
     approximation: Approximation | None = None

@@ -23,7 +23,7 @@ from zoo._types.model import GraphInfo
 from zoo._verify.accuracy import Tally
 from zoo._verify.floors import floor_of, is_coarse
 from zoo._verify.inputs import draw
-from zoo._verify.judge import Case, Result, float_noise, noise_among, run_cases
+from zoo._verify.judge import Case, Result, float_noise, run_cases
 from zoo._verify.sizes import Shapes
 from zoo._verify.tolerance import worst
 
@@ -102,11 +102,11 @@ class Stopwatch:
             session = self._sessions[graph.name]
             if (folder := expected.cases) is None:
                 case = Case(self._inputs[graph.name], wanted[graph.name])
-                yield from run_cases(session, [case], float_noise({}, graph.precision))
+                yield from run_cases(session, [case], float_noise(Path(graph.path)))
             else:
                 own = self._usable_cases(folder, graph)
                 cases = (Case.read(folder, info) for info in own)
-                yield from run_cases(session, cases, noise_among(own))
+                yield from run_cases(session, cases, float_noise(Path(graph.path)))
 
     def _usable_cases(self, folder: Path, graph: GraphInfo) -> list[CaseInfo]:
         outputs, backend = {info.name for info in graph.outputs}, self._contender.backend.spec.name

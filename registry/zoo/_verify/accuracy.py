@@ -13,7 +13,7 @@ import numpy as np
 
 from zoo._types.kv_cache import as_input
 from zoo._types.model import Accuracy, shown_cosine
-from zoo._verify.tolerance import Array, scale_of
+from zoo._verify.tolerance import Array
 
 # Two logits point the same way or the opposite one, so small outputs are joined over the samples.
 _FEW_VALUES = 64
@@ -99,7 +99,7 @@ class _Output:
             self.large.append(_Sums.of(wanted, got))
         else:
             self.small += _Sums.of(wanted, got)
-        if limit := 2 * scale_of(wanted):
+        if limit := 2 * _bulk_size(wanted):
             wanted, got = wanted.clip(-limit, limit), got.clip(-limit, limit)
         self.bulk += _Sums.of(wanted, got)
         rows = len(wanted) if wanted.ndim > 1 else 1
@@ -242,3 +242,11 @@ def _finite(name: str, wanted: Array, got: Array) -> tuple[Array, Array]:
     if not (got[infinite] * np.sign(wanted[infinite]) >= _MASKED).all():
         raise _Broken(f"{name} lacks an infinity that it should have")
     return np.where(usable, wanted, 0), np.where(usable, got, 0)
+
+
+def _bulk_size(values: Array) -> float:
+    """The largest of the values, unless that stands far above the rest."""
+    sizes = np.abs(values[values != 0])
+    if sizes.size == 0 or (values.min() >= 0 and values.max() <= 1):
+        return float(sizes.max(initial=0)) * 2.5  # Among probabilities none is huge.
+    return float(min(sizes.max(), 8 * np.quantile(sizes, 0.5, method="lower")))

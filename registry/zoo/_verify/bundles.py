@@ -35,7 +35,24 @@ class _Value:
     """Its number in a data set. The order within an .npz says nothing."""
 
 
-def read_bundles(files: Sequence[Path], graph: GraphInfo) -> Iterator[BundleCase]:
+def read_bundles(files: Sequence[Path], graph: GraphInfo) -> list[BundleCase]:
+    cases = list(_cases_in(files, graph))
+    if cases and not any(_says_something(v) for case in cases for v in case.outputs.values()):
+        raise ZooError(
+            f"{cases[0].name} proves nothing: its outputs are empty or all NaN",
+            "give --bundle one whose inputs the original has an answer for, or use --no-verify",
+        )
+    return cases
+
+
+def _says_something(value: Any) -> bool:
+    if isinstance(value, list | dict):
+        return any(map(_says_something, value.values() if isinstance(value, dict) else value))
+    array = np.asarray(value)
+    return value is not None and bool((array == array).any())  # Only a NaN is unlike itself.
+
+
+def _cases_in(files: Sequence[Path], graph: GraphInfo) -> Iterator[BundleCase]:
     for path in files:
         if path.suffix != ".pb" and (case := _read_npz(path, graph)):
             yield case

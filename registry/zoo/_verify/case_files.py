@@ -27,7 +27,6 @@ from zoo._store.cases import (
 )
 from zoo._types.model import Accuracy, GraphInfo
 from zoo._verify.bundle_files import UNPROVEN, approximate_comment
-from zoo._verify.tolerance import scales_of_small
 
 Values = Mapping[str, Any]
 
@@ -84,9 +83,6 @@ def add_case(
         samples=dict(samples or {}),
         computed_by=computed_by,
         dims=dim_sizes(graph, inputs),
-        scales=scales_of_small(outputs, samples or {}),
-        # A conversion must not loosen its own check by casting.
-        precision=None if origin == "original" else graph.precision,
         transient=transient,
         approximation=approximation,
         extreme=extreme,

@@ -1,10 +1,9 @@
 """The one loop that runs cases and judges them, and the rules of stored cases. Runs in a worker."""
 
 import copy
-import statistics
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +12,7 @@ import onnx
 
 from zoo._base.errors import Unavailable, UsageError, ZooError, trouble_in
 from zoo._plugins.choice import Choice
-from zoo._runtime.backend import Runtime, cause_of, strays_in_words
+from zoo._runtime.backend import LoadedGraph, Runtime, cause_of, strays_in_words
 from zoo._store.cases import CaseInfo, read_index
 from zoo._types.backends import Session
 from zoo._types.model import GraphInfo
@@ -24,8 +23,11 @@ from zoo._verify.case_files import Values, complete_case
 from zoo._verify.check import Outcome
 from zoo._verify.floors import is_coarse
 from zoo._verify.noise import load_for
+from zoo._verify.sensitivity import Sensitivity, gross_difference
 from zoo._verify.tolerance import Comparison, compare, compare_sample, worst
 from zoo._verify.twins import twin_giving
+
+_MOST_WAITING_BYTES = 2**27
 
 Rule = Callable[[Case, Values], Comparison]
 """How far a session's outputs are from what a case expects, and whether that is too far."""
@@ -79,7 +81,7 @@ def judge_backend(
     precision = runtime.precision if is_coarse(runtime.precision) else None
     outcome = partial(Outcome, backend=runtime.label, precision=precision, loaded=True)
     variant = VariantCases(precision)
-    rule, max_error = _stored_rule(cases, variant, precision), 0.0
+    rule, max_error = _stored_rule(variant, precision), 0.0
     elsewhere: list[tuple[str, str, str]] = []
     for graph in graphs:
         own = [c for c in cases if c.graph == graph.name and not (precision and c.extreme)]
@@ -94,8 +96,10 @@ def judge_backend(
                 return outcome(
                     status="unsupported", detail=why, loaded=False, trouble=trouble_in(why)
                 )
+            results = run_cases(loaded, _with_a_repeat(folder, own), rule)
+            release = partial(_release, loaded, graph.name, elsewhere)
             try:
-                for result in run_cases(loaded, _with_a_repeat(folder, own), rule):
+                for result in _settled(results, path, release):
                     case, found = result.case, result.comparison
                     if found.difference is not None:
                         return outcome(
@@ -118,7 +122,6 @@ def judge_backend(
                     case=refusal.case.info,
                     trouble=refusal.trouble,
                 )
-            elsewhere += [(graph.name, *stray) for stray in loaded.strays().items()]
     if (accuracy := variant.accuracy()) is not None:
         outcome = partial(outcome, accuracy=accuracy, errors=variant.tally.errors())
         max_error = max(max_error, variant.tally.max_error)
@@ -136,57 +139,79 @@ def judge_backend(
     return outcome(status="fallback" if elsewhere else "ok", max_error=max_error)
 
 
-def float_noise(scales: Mapping[str, float], precision: str | None = None) -> Rule:
-    """The rule for exact values.
+def float_noise(graph: Path, precision: str | None = None) -> Rule:
+    """The rule for exact values, which may differ by what rounding does to them in `graph`.
 
-    A lone logit near zero has the noise of its usual size, which `scales` gives. `precision` is a
-    coarser one that the outputs went through, in place of the case's own.
+    `precision` is a coarser one that the outputs went through.
     """
-
-    def rule(case: Case, outputs: Values) -> Comparison:
-        samples, coarse = case.info.samples, precision or case.info.precision
-        if missing := [name for name in (*case.expected, *samples) if name not in outputs]:
-            return Comparison(np.inf, f"the output {missing[0]} is missing")
-        whole = [
-            compare(name, value, outputs[name], scales.get(name, 0.0), coarse)
-            for name, value in case.expected.items()
-        ]
-        sampled = [
-            compare_sample(name, sample, outputs[name], scales.get(name, 0.0), coarse)
-            for name, sample in samples.items()
-        ]
-        return worst(whole + sampled)
-
-    return rule
+    sensitivity = Sensitivity(graph)
+    return lambda case, outputs: _settle(sensitivity, case, _compared(case, outputs, precision))
 
 
-def noise_among(peers: Sequence[CaseInfo], precision: str | None = None) -> Rule:
-    """`float_noise` for stored cases, with the scales that those of the same graph show."""
-
-    def rule(case: Case, outputs: Values) -> Comparison:
-        own = [peer.scales for peer in peers if peer.graph == case.info.graph]
-        usual = {
-            name: statistics.median_high(scales[name] for scales in own if name in scales)
-            for name in case.info.scales
-        }
-        return float_noise(usual, precision)(case, outputs)
-
-    return rule
+def _compared(case: Case, outputs: Values, precision: str | None) -> Comparison:
+    samples = case.info.samples
+    if missing := [name for name in (*case.expected, *samples) if name not in outputs]:
+        return Comparison(np.inf, f"the output {missing[0]} is missing")
+    return worst(
+        [compare(name, value, outputs[name], precision) for name, value in case.expected.items()]
+        + [compare_sample(name, each, outputs[name], precision) for name, each in samples.items()]
+    )
 
 
-def _stored_rule(cases: Sequence[CaseInfo], variant: VariantCases, precision: str | None) -> Rule:
-    """Exact cases are held to float noise, each alone. Those of a variant are only counted."""
-    exact = noise_among(cases, precision)
+def _settle(sensitivity: Sensitivity, case: Case, found: Comparison) -> Comparison:
+    # A conversion must not loosen its own check by casting.
+    return sensitivity.settle(case.inputs, found, may_narrow=case.info.origin != "original")
+
+
+def _stored_rule(variant: VariantCases, precision: str | None) -> Rule:
+    """Exact cases are compared each alone, and may leave doubts. A variant's are only counted."""
 
     def rule(case: Case, outputs: Values) -> Comparison:
         if case.info.approximation is not None:
             variant.count(case, outputs)
             return Comparison()
-        found = exact(case, outputs)
-        is_excused = found.difference and rounding_explains(case.expected, outputs, precision)
-        return Comparison(found.max_error) if is_excused else found
+        found = _compared(case, outputs, precision)
+        is_open = found.difference or found.doubts
+        if is_open and rounding_explains(case.expected, outputs, precision):
+            return Comparison(found.max_error)
+        return gross_difference(found) or found
 
     return rule
+
+
+def _settled(
+    results: Iterator[Result], graph: Path, release: Callable[[], None]
+) -> Iterator[Result]:
+    """Doubts wait until `release` has freed the backend's weights, which their twin needs too."""
+    sensitivity, size = Sensitivity(graph), 0
+    waiting: list[Result] = []
+
+    def settle_all() -> Iterator[Result]:
+        while waiting:
+            each = waiting.pop(0)
+            yield replace(each, comparison=_settle(sensitivity, each.case, each.comparison))
+
+    try:
+        for result in results:
+            if not result.comparison.doubts:
+                yield result
+                continue
+            # A runtime may use its output buffers again.
+            waiting.append(replace(result, outputs=copy.deepcopy(dict(result.outputs))))
+            size += sum(getattr(value, "nbytes", 0) for value in result.outputs.values())
+            if size > _MOST_WAITING_BYTES:
+                yield from settle_all()
+                size = 0
+    except Refusal:
+        yield from settle_all()
+        raise
+    release()
+    yield from settle_all()
+
+
+def _release(loaded: LoadedGraph, graph: str, elsewhere: list[tuple[str, str, str]]) -> None:
+    elsewhere += [(graph, *stray) for stray in loaded.strays().items()]
+    loaded.close()
 
 
 def _started(backend: Choice[BackendSpec]) -> Runtime:

@@ -34,7 +34,6 @@ from zoo._verify.sizes import (
     longest,
     sizes_in,
 )
-from zoo._verify.tolerance import scales_of_small
 
 # Up to this many times the tolerance, a difference that other values do not repeat is noise.
 _NOISE = 5
@@ -83,7 +82,7 @@ class _RangeSearch:
         self._traced = {dim: size for dim, size in traced_at.items() if dim in self._roles}
         pasts = [size for dim, size in self._traced.items() if self._roles[dim] == "past"]
         self._sizes = dataclasses.replace(USUAL[0], past=pasts[0]) if pasts else USUAL[0]
-        self._scales: dict[str, float] = {}
+        self._rule = float_noise(Path(graph.path))
         self._tried: dict[tuple[tuple[str, int], ...], _Fit] = {}
         self._held: dict[tuple[str, int], Shapes] = {}
 
@@ -236,11 +235,8 @@ class _RangeSearch:
             expected = {info.name: computed[info.name] for info in self._graph.outputs}
         except Exception:
             return None
-        self._scales = self._scales or scales_of_small(expected, {})
         try:
-            (result,) = run_cases(
-                self._converted, [Case(inputs, expected)], float_noise(self._scales)
-            )
+            (result,) = run_cases(self._converted, [Case(inputs, expected)], self._rule)
         except Refusal:
             return float("inf")
         return result.comparison.excess if result.comparison.difference else 0.0

@@ -1,8 +1,8 @@
-"""Whether two values are the same but for float noise, and if not, where they part."""
+"""Comparing values: what is plainly the same, what plainly differs, and what is in doubt."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,16 +11,28 @@ from zoo._catalog.lock import Sample
 
 Array = np.ndarray[Any, Any]
 
-# The error allowed, as a share of the tensor's scale, for each precision.
-_NOISE = {"float64": 1e-6, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2, "int8": 0.1}
-_COARSEST_NOISE = 0.15
-# A deep model amplifies rounding on some inputs, and the tail of that noise may cross the limit.
-_TAIL_SHARE, _TAIL_FACTOR, _BODY_TO_TAIL = 0.01, 5.0, 10
-# So few values have no telling median. Among them, one of the size of a logit is never "huge".
-_FEW_VALUES, _ORDINARY_SIZE = 64, 10.0
-# A probability carries the noise of its logit, times at most this slope.
-_STEEPEST_SIGMOID = 0.25
-_SAMPLE_SIZE = 40
+ROUNDING = {
+    "float64": 2.0**-24,
+    "float32": 2.0**-18,
+    "float16": 2.0**-9,
+    "bfloat16": 2.0**-7,
+    "int8": 2.0**-6,
+    "float8": 2.0**-5,
+}
+"""How far, as a share of its result, one operator may be off. A sum rounds many times over, and
+a float64 graph still has float32 attributes."""
+MARGIN = 4
+"""An element may be off by this many times what rounding does to it."""
+
+_OTHER_NAMES = {"fp16": "float16", "tf32": "float16", "bf16": "bfloat16"}
+# A deep float32 network gathers this many times one operator's rounding.
+_DEPTH = 16
+_SAMPLE_SIZE, _MOST_SORTED = 40, 100_000
+_FEWEST_IN_A_SLICE, _MOST_COLUMNS = 4, 64
+_SHARE_OF_PUBLISHED = 0.1
+
+Keys = tuple[Any, ...]
+"""An output's name, and the way from there through sequences and maps to a tensor."""
 
 
 @dataclass(frozen=True)
@@ -30,52 +42,128 @@ class Comparison:
     """The output, the place and the size of the worst difference, when one is too large."""
     excess: float = math.inf
     """How many times what is allowed that difference is."""
+    doubts: tuple["Doubt", ...] = ()
+    """What only `Sensitivity` can settle. Until then, `difference` rests on an estimate."""
+
+
+@dataclass(frozen=True)
+class _Tensor:
+    keys: Keys
+    shape: tuple[int, ...]
+    map_keys: Keys = ()
+    """Where the elements are the values of a map."""
+
+    def place(self, index: int) -> str:
+        if self.map_keys:
+            return _named((*self.keys, self.map_keys[index]))
+        at = [int(i) for i in np.unravel_index(index, self.shape)] if self.shape else ""
+        return f"{_named(self.keys)}{at}"
+
+    def found_in(self, outputs: Mapping[str, Any]) -> Array | None:
+        value: Any = outputs
+        try:
+            for key in self.keys:
+                value = value[key]
+            array = _plain([value[key] for key in self.map_keys] if self.map_keys else value)
+        except (LookupError, TypeError):
+            return None
+        return array.ravel() if array.size == math.prod(self.shape) else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Doubt:
+    """The elements of one tensor that are off by more than is granted without measuring."""
+
+    tensor: _Tensor
+    compared: int
+    """How many elements were compared in all."""
+    indices: Array
+    wanted: Array
+    got: Array
+    error: Array
+    granted: Array
+    usual: float
+    """The size of the tensor's ordinary elements."""
+    precision: str | None
+    """One coarser than float32 that the values went through."""
+
+    @property
+    def is_float(self) -> bool:
+        return _is_float(self.wanted)
+
+    def found_in(self, outputs: Mapping[str, Any]) -> Array | None:
+        """The same elements among other outputs."""
+        flat = self.tensor.found_in(outputs)
+        return None if flat is None else flat[self.indices]
+
+    def verdict(self, allowed: Array) -> Comparison:
+        outside = np.flatnonzero(self.error > allowed)
+        if outside.size == 0:
+            return Comparison(float(self.error.max()) * self.is_float)
+        at = int(outside[np.argmax(self.error[outside])])
+        place, error = self.tensor.place(int(self.indices[at])), float(self.error[at])
+        if "U" in (self.wanted.dtype.kind, self.got.dtype.kind):
+            return Comparison(
+                0.0, f"{place} is {str(self.got[at])!r}, not {str(self.wanted[at])!r}"
+            )
+        count = f"{outside.size:,} of {self.compared:,} values differ"
+        return Comparison(
+            error,
+            f"{place} is {_shown(self.got[at])}, not {_shown(self.wanted[at])}: off by {error:.3g} "
+            f"where {allowed[at]:.2g} is allowed ({count})",
+            error / float(allowed[at]) if allowed[at] else math.inf,
+        )
 
 
 def worst(comparisons: list[Comparison]) -> Comparison:
+    """With the doubts of them all, unless one differs beyond doubt."""
     failed = [comparison for comparison in comparisons if comparison.difference]
-    return max(failed or comparisons, key=lambda c: c.max_error, default=Comparison())
+    if certain := [comparison for comparison in failed if not comparison.doubts]:
+        return max(certain, key=lambda c: c.max_error)
+    found = max(failed or comparisons, key=lambda c: c.max_error, default=Comparison())
+    return replace(found, doubts=tuple(doubt for c in comparisons for doubt in c.doubts))
 
 
-def compare(
-    name: str, expected: Any, actual: Any, least_scale: float = 0.0, precision: str | None = None
-) -> Comparison:
+def coarsest(*precisions: str | None) -> str | None:
+    names = [_OTHER_NAMES.get(name, name) for name in precisions if name]
+    known = (n if n in ROUNDING else "float8" if n.startswith("float") else "int8" for n in names)
+    return max(known, key=ROUNDING.__getitem__, default=None)
+
+
+def compare(name: str, expected: Any, actual: Any, precision: str | None = None) -> Comparison:
     """Compare tensors, or the lists and dicts of ONNX's sequences and maps.
 
-    `least_scale` is for a tensor so small that all its values may be near zero by chance.
     `precision` is a type coarser than their own that the values went through.
     """
+    return _compare((name,), expected, actual, precision)
+
+
+def _compare(keys: Keys, expected: Any, actual: Any, precision: str | None) -> Comparison:
+    name = _named(keys)
     if expected is None or actual is None:
         return Comparison() if expected is actual else _unlike(name, expected, actual)
     if isinstance(expected, list):
         if not isinstance(actual, list | tuple) or len(actual) != len(expected):
             return _unlike(name, expected, actual)
         pairs = enumerate(zip(expected, actual, strict=True))
-        return worst([compare(f"{name}[{index}]", *pair, 0.0, precision) for index, pair in pairs])
+        return worst([_compare((*keys, index), *pair, precision) for index, pair in pairs])
     if isinstance(expected, Mapping):
         if not isinstance(actual, Mapping) or set(actual) != set(expected):
             return _unlike(name, expected, actual)
-        keys = list(expected)
-        wanted, got = (_plain([values[key] for key in keys]) for values in (expected, actual))
+        wanted, got = (_plain([values[key] for key in expected]) for values in (expected, actual))
         # Runtimes hand a map's float32 values over as Python floats.
-        noise = _NOISE["float32"] if _is_float(wanted) else 0.0
-        return _compare_flat(wanted, got, noise, scale_of(wanted), lambda i: f"{name}[{keys[i]!r}]")
+        tensor = _Tensor(keys, wanted.shape, tuple(expected))
+        return _compare_elements(tensor, wanted, got, coarsest(precision, "float32"))
     if isinstance(actual, Mapping):
         return _unlike(name, expected, actual)
     wanted, got = _plain(expected), _plain(actual)
     if wanted.shape != got.shape:
         return _other_shape(name, wanted.shape, got.shape)
-    return _compare_flat(
-        wanted.ravel(),
-        got.ravel(),
-        max(_noise_of(wanted, precision), _noise_of(got)) if _is_float(wanted) else 0.0,
-        max(scale_of(wanted), _scale_of_few(wanted), least_scale),
-        lambda index: _place(name, index, wanted.shape),
-    )
+    return _compare_elements(_Tensor(keys, wanted.shape), wanted, got, precision)
 
 
 def compare_sample(
-    name: str, sample: Sample, actual: Any, least_scale: float = 0.0, precision: str | None = None
+    name: str, sample: Sample, actual: Any, precision: str | None = None
 ) -> Comparison:
     got = _plain(actual)
     wanted = np.array([float(v) for v in sample.values] if _is_real(got) else sample.values)
@@ -86,21 +174,136 @@ def compare_sample(
             got = got[tuple(slice(size) for size in shape)]
     if got.shape != shape:
         return _other_shape(name, shape, np.shape(actual))
+    tensor = _Tensor((name,), shape)
     if _is_real(got):
         for kind, index in _not_finite(got.ravel()).items():
             if kind not in map(str, sample.values):
                 return Comparison(
-                    np.inf, f"{_place(name, index, shape)} is {kind}, and the reference has none"
+                    np.inf, f"{tensor.place(index)} is {kind}, and the reference has none"
                 )
-    is_whole = wanted.size == got.size
-    return _compare_flat(
-        wanted,
-        got.ravel()[list(sample.indices)],
-        _noise_of(got, precision),
-        max(sample.scale, _scale_of_few(wanted) if is_whole else 0.0, least_scale),
-        lambda index: _place(name, sample.indices[index], shape),
-        sample.tolerance,
+        precision = coarsest(precision, got.dtype.name)
+    indices = np.array(sample.indices, np.intp)
+    return _compare_elements(tensor, wanted, got, precision, indices, sample.tolerance)
+
+
+def _compare_elements(
+    tensor: _Tensor,
+    wanted: Array,
+    whole: Array,
+    precision: str | None,
+    indices: Array | None = None,
+    published: float | None = None,
+) -> Comparison:
+    """`wanted` is all of `whole`, or its elements at `indices`. `published` is a tolerance."""
+    if wanted.size == 0:
+        return Comparison()
+    wanted, got = wanted.ravel(), whole.ravel() if indices is None else whole.ravel()[indices]
+    types = [array.real.dtype.name for array in (wanted, got) if _is_float(array)]
+    precision = coarsest(precision, *types) if _is_float(wanted) else None
+    error, sizes = _errors_and_sizes(wanted, got)
+    share = MARGIN * ROUNDING[precision] if precision else 0.0
+    granted = sizes * share
+    if published is not None:
+        # A tolerance as large as the values would pass anything.
+        granted[:] = min(published, _SHARE_OF_PUBLISHED * sizes.max() or published)
+    max_error = float(error.max())
+    if not (error > granted).any():
+        return Comparison(max_error)
+
+    # Masks and padding come out bit for bit, and say nothing about the rest.
+    above, below = _usual_sizes(wanted, error > 0)
+    deep_share = share * _DEPTH if precision == "float32" else share
+    if published is None and share and min(above, below):
+        # Among values of both signs a small one is a sum that happened to cancel, with the noise
+        # of its neighbours. This spares a large network the measuring.
+        around = _smallest_slices(sizes.reshape(whole.shape) if indices is None else _sizes(whole))
+        near = np.minimum(
+            around.ravel() if indices is None else around.ravel()[indices], min(above, below)
+        )
+        np.maximum(granted, deep_share * near, out=granted)
+    at = np.flatnonzero(error > granted)
+    if at.size == 0:
+        return Comparison(max_error)
+
+    usual = min(above, below) or max(above, below)
+    doubt = Doubt(
+        tensor=tensor,
+        compared=wanted.size,
+        indices=at if indices is None else indices[at],
+        wanted=wanted[at],
+        got=got[at],
+        error=error[at],
+        granted=granted[at],
+        usual=_median(sizes[error > 0]),
+        precision=precision if precision not in ("float32", "float64") else None,
     )
+    if published is not None or max_error == np.inf:
+        return doubt.verdict(doubt.granted)
+    estimate = doubt.verdict(np.maximum(doubt.granted, deep_share * np.maximum(sizes[at], usual)))
+    return replace(
+        estimate,
+        max_error=estimate.max_error if estimate.difference else max_error,
+        doubts=(doubt,),
+    )
+
+
+def _errors_and_sizes(wanted: Array, got: Array) -> tuple[Array, Array]:
+    """A NaN or infinity has no size, and is either the same or infinitely far off."""
+    kinds = {wanted.dtype.kind, got.dtype.kind}
+    if "U" in kinds:
+        return (wanted.astype(str) != got.astype(str)).astype(float), np.zeros(wanted.shape)
+    small = max(wanted.itemsize, got.itemsize) <= 4 and not kinds & {"i", "u"}
+    wide: Any = np.complex128 if "c" in kinds else np.float32 if small else np.float64
+    left, right = wanted.astype(wide, copy=False), got.astype(wide, copy=False)
+    with np.errstate(all="ignore"):
+        error = np.abs(right - left)
+    if kinds <= {"i", "u"}:
+        error = np.maximum(error, wanted != got)  # Large integers lose their last digits as floats.
+    if (odd := ~np.isfinite(error)).any():
+        same = (left[odd] == right[odd]) | (np.isnan(left[odd]) & np.isnan(right[odd]))
+        error[odd] = np.where(same, 0, np.inf)
+    return error, _sizes(left)
+
+
+def _sizes(array: Array) -> Array:
+    sizes: Array = np.abs(array if array.itemsize >= 4 else array.astype(np.float32))
+    sizes = np.asarray(sizes)
+    sizes[~np.isfinite(sizes)] = 0
+    return sizes
+
+
+def _usual_sizes(wanted: Array, counts: Array) -> tuple[float, float]:
+    """Of the values above zero and of those below. Large ones cannot outvote a tenth of small."""
+    if not _is_float(wanted):
+        return 0.0, 0.0
+    values = _thinned(wanted)[_thinned(counts)].real.astype(np.float64)
+    sides = (side[np.isfinite(side) & (side > 0)] for side in (values, -values))
+    above, below = (
+        min(_median(s), 5 * float(np.quantile(s, 0.1))) if s.size else 0.0 for s in sides
+    )
+    return above, below
+
+
+def _smallest_slices(sizes: Array) -> Array:
+    """For each element, the mean size of its row, column or channel, whichever is least."""
+    least = np.full((1,) * sizes.ndim, np.inf, sizes.dtype)
+    for axis, length in enumerate(sizes.shape):
+        # One or two values tell nothing of a logit among thousands, but do of a table's column.
+        if length <= _MOST_COLUMNS or sizes.size >= _FEWEST_IN_A_SLICE * length:
+            others = tuple(other for other in range(sizes.ndim) if other != axis)
+            with np.errstate(over="ignore"):
+                least = np.minimum(least, sizes.mean(axis=others, keepdims=True))
+    return np.broadcast_to(least, sizes.shape)
+
+
+def _median(flat: Array) -> float:
+    return float(np.quantile(_thinned(flat), 0.5, method="lower")) if flat.size else 0.0
+
+
+def _thinned(flat: Array) -> Array:
+    if flat.size <= _MOST_SORTED:
+        return flat
+    return flat[(golden_fractions(_MOST_SORTED) * flat.size).astype(int)]
 
 
 def sample_of(tensor: Any) -> Sample:
@@ -120,106 +323,12 @@ def sample_of(tensor: Any) -> Sample:
         shape=array.shape,
         indices=(*usable.tolist(), *odd.values()),
         values=(*values, *odd),
-        scale=float(f"{scale_of(flat):.4g}"),
     )
 
 
 def golden_fractions(count: int) -> Array:
     """Points that cover [0, 1) evenly and never fall into step with a tensor's axes."""
     return np.arange(1, count + 1) * 0.6180339887498949 % 1.0
-
-
-def scale_of(expected: Array) -> float:
-    """The size of a tensor's values: its largest, unless that stands far above the rest."""
-    if not _is_float(expected):
-        return 0.0
-    flat = expected.ravel()
-    if flat.size > 100_000:
-        flat = flat[(golden_fractions(100_000) * flat.size).astype(int)]
-    flat = _sizes(flat) if flat.dtype.kind == "c" else flat.astype(np.float64)
-    flat = flat[np.isfinite(flat) & (flat != 0)]
-    if flat.size == 0:
-        return 0.0
-    sizes = np.abs(flat)
-    if flat.min() >= 0 and flat.max() <= 1:
-        # Probabilities: most are next to nothing, and none is huge.
-        return _STEEPEST_SIGMOID * _ORDINARY_SIZE * float(flat.max())
-    return float(min(sizes.max(), 8 * np.quantile(sizes, 0.5, method="lower")))
-
-
-def scales_of_small(values: Mapping[str, Any], samples: Mapping[str, Sample]) -> dict[str, float]:
-    """The scale of each tensor that is too small to be judged by its own values alone."""
-    tensors = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
-    return {name: scale_of(t) for name, t in tensors.items() if t.size <= _FEW_VALUES} | {
-        name: sample.scale
-        for name, sample in samples.items()
-        if math.prod(sample.shape) <= _FEW_VALUES
-    }
-
-
-def _scale_of_few(expected: Array) -> float:
-    if expected.size > _FEW_VALUES or not _is_float(expected):
-        return 0.0
-    sizes = _sizes(expected)
-    return min(_ORDINARY_SIZE, float(sizes[sizes <= 3 * _ORDINARY_SIZE].max(initial=0)))
-
-
-def _sizes(array: Array) -> Array:
-    sizes: Array = np.abs(array.astype(np.complex128))
-    return sizes
-
-
-def _compare_flat(
-    wanted: Array,
-    got: Array,
-    noise: float,
-    scale: float,
-    place: Callable[[int], str],
-    tolerance: float | None = None,
-) -> Comparison:
-    if wanted.size == 0:
-        return Comparison()
-    if "U" in (wanted.dtype.kind, got.dtype.kind):
-        wrong = np.flatnonzero(wanted.astype(str) != got.astype(str))
-        if wrong.size == 0:
-            return Comparison()
-        at = int(wrong[0])
-        return Comparison(0.0, f"{place(at)} is {str(got[at])!r}, not {str(wanted[at])!r}")
-    kinds = {wanted.dtype.kind, got.dtype.kind}
-    small = max(wanted.itemsize, got.itemsize) <= 4 and not kinds & {"i", "u"}
-    wide: Any = np.complex128 if "c" in kinds else np.float32 if small else np.float64
-    left, right = wanted.astype(wide, copy=False), got.astype(wide, copy=False)
-    with np.errstate(all="ignore"):
-        error = np.abs(right - left)
-        allowed = np.abs(left)
-        if tolerance is not None:
-            allowed[:] = tolerance
-        else:
-            # An all-zero reference has no scale, and rounding still leaves a trace.
-            np.multiply(np.maximum(allowed, scale or 0.1), noise, out=allowed)
-        if (odd := ~np.isfinite(error)).any():
-            same = (left[odd] == right[odd]) | (np.isnan(left[odd]) & np.isnan(right[odd]))
-            error[odd], allowed[odd] = np.where(same, 0, np.inf), 0
-        # Large integers lose their last digits as floats, so they are compared as they are.
-        outside = np.flatnonzero(wanted != got if kinds <= {"i", "u"} else error > allowed)
-    if outside.size == 0 or (tolerance is None and noise and _is_tail(error, allowed, outside)):
-        return Comparison(float(error.max()))
-    at = int(outside[np.argmax(error[outside])])
-    return Comparison(
-        float(error[at]),
-        f"{place(at)} is {_shown(got[at])}, not {_shown(wanted[at])}: off by {error[at]:.3g} "
-        f"where {allowed[at]:.2g} is allowed ({outside.size:,} of {wanted.size:,} values differ)",
-        float(error[at]) / float(allowed[at]) if allowed[at] else math.inf,
-    )
-
-
-def _is_tail(error: Array, allowed: Array, outside: Array) -> bool:
-    """Noise thins out towards its largest errors. A changed weight's stand alone."""
-    return bool(
-        outside.size <= _TAIL_SHARE * error.size
-        and (error[outside] <= _TAIL_FACTOR * allowed[outside]).all()
-        and np.count_nonzero(error > allowed / _TAIL_FACTOR) >= _BODY_TO_TAIL * outside.size
-    )
 
 
 def _plain(value: Any) -> Array:
@@ -244,14 +353,8 @@ def _not_finite(flat: Array) -> dict[str, int]:
     return {kind: int(found.argmax()) for kind, found in kinds.items() if found.any()}
 
 
-def _noise_of(array: Array, precision: str | None = None) -> float:
-    if not _is_float(array):
-        return 0.0
-    return max(_NOISE.get(array.real.dtype.name, _COARSEST_NOISE), _NOISE.get(precision or "", 0))
-
-
-def _place(name: str, index: int, shape: tuple[int, ...]) -> str:
-    return f"{name}{[int(i) for i in np.unravel_index(index, shape)]}" if shape else name
+def _named(keys: Keys) -> str:
+    return str(keys[0]) + "".join(f"[{key!r}]" for key in keys[1:])
 
 
 def _shown(value: Any) -> str:

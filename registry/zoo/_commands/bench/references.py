@@ -133,7 +133,7 @@ def save_baseline(
                 session = HostSession(loaded)
                 candidates = _candidates(graph, shapes, dims, original.cases, loaded)
                 case = _first_accepted(candidates, session)
-                (again,) = run_cases(session, [case], float_noise({}, graph.precision))
+                (again,) = run_cases(session, [case], float_noise(paths[graph.name]))
                 inputs[graph.name], outputs[graph.name] = case.inputs, copy.deepcopy(again.outputs)
                 repeatable &= not again.comparison.difference
     except Exception as error:

@@ -308,7 +308,7 @@ class _Export:
             raise self._unchecked("nothing here runs the model")
         progress("checking the export")
         if not all(graph.path.endswith(".onnx") for graph in graphs):
-            arguments = (self.exporter, graphs, self.cases)
+            arguments = (self.exporter, graphs, self.model.graphs, self.cases)
             name = self.worker.call("checking", evaluate, *arguments)
             if name is None:
                 raise self._unchecked(f"the {self.exporter} exporter cannot run what it writes")

@@ -26,8 +26,8 @@ from zoo._types.model import DimRange, GraphInfo, Model, TensorInfo
 from zoo._types.results import ExportResult
 from zoo._types.specs import BackendSpec, ExporterSpec, PassSpec
 from zoo._verify.accuracy import flaw_of
-from zoo._verify.case_files import add_case, case_outputs, complete_case, write_case
-from zoo._verify.judge import Case, Rule, noise_among, outputs_on, run_cases
+from zoo._verify.case_files import add_case, case_inputs, case_outputs, complete_case, write_case
+from zoo._verify.judge import Case, Rule, float_noise, outputs_on, run_cases
 from zoo._verify.samples import text_sample
 from zoo._verify.tolerance import Comparison
 
@@ -132,9 +132,15 @@ def _extent(case: CaseInfo) -> int:
 
 
 def evaluate(
-    exporter: Choice[ExporterSpec], graphs: Sequence[GraphInfo], cases: Path
+    exporter: Choice[ExporterSpec],
+    graphs: Sequence[GraphInfo],
+    sources: Sequence[GraphInfo],
+    cases: Path,
 ) -> str | None:
-    """Check files that are no ONNX. Gives what ran them. `cases` then has their names and types."""
+    """Check files that are no ONNX, made from `sources`. Gives what ran them.
+
+    `cases` then has their names and types.
+    """
     plugin = exporter.create()
     if not hasattr(plugin, "evaluate"):
         return None
@@ -144,7 +150,8 @@ def evaluate(
         name, precision = getattr(session, "name", name), getattr(session, "precision", None)
         coarse = None if precision == "float32" else precision
         own = [case for case in read_index(cases) if case.graph == graph.name]
-        rule = partial(_compared, noise_among(own, coarse))
+        source = next(Path(each.path) for each in sources if each.name == graph.name)
+        rule = partial(_compared, float_noise(source, coarse), cases)
         for result in run_cases(session, _fitted_cases(cases, own, signature), rule):
             if difference := result.comparison.difference:
                 raise VerificationError(
@@ -178,10 +185,11 @@ def _fitted_cases(
         yield Case(fitted_to(case.inputs, signature), fitted_to(case.expected, signature), info)
 
 
-def _compared(exact: Rule, case: Case, outputs: Mapping[str, Any]) -> Comparison:
+def _compared(exact: Rule, folder: Path, case: Case, outputs: Mapping[str, Any]) -> Comparison:
     """Each case of a variant has to reach the floor by itself."""
     if (approximation := case.info.approximation) is None:
-        return exact(case, outputs)
+        # Rounding is measured on the ONNX graph, which takes the inputs as they were.
+        return exact(replace(case, inputs=case_inputs(folder, case.info)), outputs)
     return Comparison(difference=flaw_of(case.expected, outputs, approximation.floor))
 
 
