@@ -86,10 +86,10 @@ class Reader:
                 source, snapshot, entry.file, entry.task, entry.inputs, entry.trust
             )
             self._accepted = find_importer(source.location.source, request, entry.importer)
-        taken = list(self._accepted.plan.files)
-        self._assets, self._bundle = files_beside(
-            snapshot, taken, tokenizer=tokenizer is None, task=self._accepted.plan.task
-        )
+            taken = list(self._accepted.plan.files)
+            self._assets, self._bundle = files_beside(
+                snapshot, taken, tokenizer=tokenizer is None, task=self._accepted.plan.task
+            )
         self._tokenizer = SuppliedTokenizer.at(tokenizer) if tokenizer else None
         self._witnesses: dict[str, list[dict[str, Any]]] = {}
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from zoo._base.errors import Unavailable, ZooError
+from zoo._base.events import note
 from zoo._base.hashes import file_hash
 from zoo._plugins.assets import TOKENIZER_FILES, has_tokenizer, preprocessing_files
 from zoo._plugins.choice import Choice, choose
@@ -134,8 +135,27 @@ def files_beside(
     assets = preprocessing_beside(snapshot, main, tokenizer=tokenizer, task=task)
     # The export of a model with several graphs has a bundle for each.
     own = [f"{name.removesuffix('.onnx')}.io.npz" for name in files if name.endswith(".onnx")]
-    shared = bundle_names(snapshot.files.__contains__, posixpath.dirname(main))
-    return assets, [name for name in own if name in snapshot.files] or shared
+    return assets, [name for name in own if name in snapshot.files] or _shared_bundle(
+        snapshot, files
+    )
+
+
+def _shared_bundle(snapshot: Snapshot, files: list[str]) -> list[str]:
+    """A folder's test data is of its only model, or else of the one that is called `model`."""
+    folder, name = posixpath.split(next(iter(files), ""))
+    stem, suffix = posixpath.splitext(name)
+    bundle = bundle_names(snapshot.files.__contains__, folder)
+    # Another .json file is mostly settings, and no model.
+    if not bundle or stem == "model" or suffix in ("", ".json"):
+        return bundle
+    for other in snapshot.files:
+        if other.endswith(suffix) and posixpath.dirname(other) == folder and other not in files:
+            note(
+                f"the test data beside {name} is left out, since it may be that of "
+                f"{posixpath.basename(other)}; give it with --bundle if it is this model's"
+            )
+            return []
+    return bundle
 
 
 def preprocessing_beside(

@@ -79,11 +79,17 @@ def add_jitter(model: ir.Model, precision: str | None) -> str:
     return coarsest(precision, *twin.precisions) or "float32"
 
 
+def seed_jitter(twin: ir.Model, seeds: random.Random) -> None:
+    for node in nodes_under(twin.graph):
+        if node.op_type == "RandomUniformLike":
+            node.attributes.add(ir.AttrFloat32("seed", seeds.randrange(1, 2**24)))
+
+
 class _Twin:
     def __init__(self, nodes: list[ir.Node], opset: int, precision: str | None) -> None:
         self.precisions: set[str] = set()
         self._opset, self._precision = opset, precision
-        self._op, self._placed, self._seeds = Builder("jitter"), set(nodes), random.Random(0)
+        self._op, self._placed = Builder("jitter"), set(nodes)
         self._before_steps, self._measured = _before_steps(nodes), _measured(nodes)
         self._constant: set[ir.Value] = set()
         self._noisy: set[ir.Value] = set()
@@ -167,8 +173,7 @@ class _Twin:
         return op.Add(x, noise) if x is value else op.Cast(op.Add(x, noise), to=dtype)
 
     def _drawn(self, like: ir.Value, size: float) -> ir.Value:
-        seed = float(self._seeds.randrange(1, 2**24))
-        return self._op.RandomUniformLike(like, low=-size, high=size, seed=seed)
+        return self._op.RandomUniformLike(like, low=-size, high=size)
 
     def _clipped(self, x: ir.Value, limit: float) -> ir.Value:
         if self._opset < 11:

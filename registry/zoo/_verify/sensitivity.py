@@ -3,6 +3,7 @@
 import copy
 import math
 import os
+import random
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -28,6 +29,7 @@ _GROSS = dict.fromkeys(("float64", "float32", "float16"), 0.05)
 _GROSS_IF_COARSER, _GROSS_SHARE = 0.5, 0.1
 _NEVER_GROSS = 1e-5
 _ONE_SWAP = 2
+_LARGE_BYTES = 2**25
 
 
 class Sensitivity:
@@ -48,6 +50,8 @@ class Sensitivity:
             return found
         if gross := gross_difference(found):
             return gross
+        if all(doubt.looks_like_noise for doubt in found.doubts) and self._is_large():
+            return replace(found, doubts=())
         precision = coarsest(*(doubt.precision for doubt in found.doubts))
         if self._twin is None or self._twin.asked != precision:
             self._twin = _LoadedTwin(self._path, precision)
@@ -61,6 +65,10 @@ class Sensitivity:
             return replace(found, doubts=())
         verdicts = [spread.doubt.verdict(spread.allowed()) for spread in spreads]
         return worst([Comparison(found.max_error), *verdicts])
+
+    def _is_large(self) -> bool:
+        files = (self._path, self._path.with_name(f"{self._path.name}.data"))
+        return sum(file.stat().st_size for file in files if file.exists()) > _LARGE_BYTES
 
 
 class _Spread:
@@ -138,7 +146,7 @@ class _LoadedTwin:
         self.asked, self.precision = asked, asked or "float32"
         self._path, self._runtimes = path, []
         self._loaded: LoadedGraph | None = None
-        self._files = ExitStack()
+        self._runtime, self._seeds, self._files = "", random.Random(0), ExitStack()
         with suppress(Exception):  # A graph that cannot have a twin is judged unmeasured.
             self._model = load_graph(path)
             self.precision = add_jitter(self._model, asked)
@@ -147,22 +155,27 @@ class _LoadedTwin:
     def runs(self, inputs: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
         """The noise is seeded, so the same cases in the same order are allowed the same."""
         while self._loaded is None and self._runtimes:
+            self._runtime = self._runtimes.pop(0)
             with suppress(Exception):
-                self._loaded = self._load(self._runtimes.pop(0))
+                self._loaded = self._load()
         for _ in range(_MOST_RUNS if self._loaded else 0):
             assert self._loaded is not None
             try:
+                if self._runtime == REFERENCE_BACKEND:  # It starts from the seed at every run.
+                    self._loaded = self._load()
                 outputs = self._loaded.run(copy.deepcopy(inputs))
             except Exception:
                 outputs = {}
             yield outputs
 
-    def _load(self, runtime: str) -> LoadedGraph:
+    def _load(self) -> LoadedGraph:
         import onnx
         import onnx_ir as ir
 
         from zoo._graph.files import save_graph
+        from zoo._verify.jitter import seed_jitter
 
+        seed_jitter(self._model, self._seeds)
         # Beside the original, so that both use one file of weights.
         twin = self._path.with_name(f".{os.getpid()}-jittered-{self._path.name}")
         try:
@@ -171,7 +184,7 @@ class _LoadedTwin:
             except OSError:
                 twin = self._files.enter_context(scratch_folder()) / "twin.onnx"
                 save_graph(self._model, twin)
-            return Runtime(choose(BackendSpec, runtime)).load(twin)
+            return Runtime(choose(BackendSpec, self._runtime)).load(twin)
         finally:
             with suppress(OSError):
                 twin.unlink()

@@ -28,7 +28,7 @@ _OTHER_NAMES = {"fp16": "float16", "tf32": "float16", "bf16": "bfloat16"}
 # A deep float32 network gathers this many times one operator's rounding.
 _DEPTH = 16
 _SAMPLE_SIZE, _MOST_SORTED = 40, 100_000
-_FEWEST_IN_A_SLICE, _MOST_COLUMNS = 4, 64
+_FEWEST_ROWS, _MOST_COLUMNS = 4, 64
 _SHARE_OF_PUBLISHED = 0.1
 
 Keys = tuple[Any, ...]
@@ -84,6 +84,8 @@ class Doubt:
     granted: Array
     usual: float
     """The size of the tensor's ordinary elements."""
+    looks_like_noise: bool
+    """They would have been granted, had there been further rows to tell their columns' sizes."""
     precision: str | None
     """One coarser than float32 that the values went through."""
 
@@ -213,14 +215,13 @@ def _compare_elements(
     # Masks and padding come out bit for bit, and say nothing about the rest.
     above, below = _usual_sizes(wanted, error > 0)
     deep_share = share * _DEPTH if precision == "float32" else share
-    if published is None and share and min(above, below):
+    signed = min(above, below) if published is None else 0.0
+    if signed:
         # Among values of both signs a small one is a sum that happened to cancel, with the noise
-        # of its neighbours. This spares a large network the measuring.
+        # of its neighbours. This spares most networks the measuring.
         around = _smallest_slices(sizes.reshape(whole.shape) if indices is None else _sizes(whole))
-        near = np.minimum(
-            around.ravel() if indices is None else around.ravel()[indices], min(above, below)
-        )
-        np.maximum(granted, deep_share * near, out=granted)
+        near = around.ravel() if indices is None else around.ravel()[indices]
+        np.maximum(granted, deep_share * np.minimum(near, signed), out=granted)
     at = np.flatnonzero(error > granted)
     if at.size == 0:
         return Comparison(max_error)
@@ -235,6 +236,7 @@ def _compare_elements(
         error=error[at],
         granted=granted[at],
         usual=_median(sizes[error > 0]),
+        looks_like_noise=_is_long_row(whole) and bool((error[at] <= deep_share * signed).all()),
         precision=precision if precision not in ("float32", "float64") else None,
     )
     if published is not None or max_error == np.inf:
@@ -287,13 +289,16 @@ def _usual_sizes(wanted: Array, counts: Array) -> tuple[float, float]:
 def _smallest_slices(sizes: Array) -> Array:
     """For each element, the mean size of its row, column or channel, whichever is least."""
     least = np.full((1,) * sizes.ndim, np.inf, sizes.dtype)
-    for axis, length in enumerate(sizes.shape):
-        # One or two values tell nothing of a logit among thousands, but do of a table's column.
-        if length <= _MOST_COLUMNS or sizes.size >= _FEWEST_IN_A_SLICE * length:
-            others = tuple(other for other in range(sizes.ndim) if other != axis)
-            with np.errstate(over="ignore"):
-                least = np.minimum(least, sizes.mean(axis=others, keepdims=True))
+    for axis in range(sizes.ndim):
+        others = tuple(other for other in range(sizes.ndim) if other != axis)
+        with np.errstate(over="ignore"):
+            least = np.minimum(least, sizes.mean(axis=others, keepdims=True))
     return np.broadcast_to(least, sizes.shape)
+
+
+def _is_long_row(array: Array) -> bool:
+    longest = max(array.shape, default=0)
+    return bool(longest > _MOST_COLUMNS and array.size < _FEWEST_ROWS * longest)
 
 
 def _median(flat: Array) -> float:

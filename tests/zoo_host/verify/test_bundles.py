@@ -118,12 +118,29 @@ def test_a_changed_stored_weight_fails_verify(tmp_path):
     assert "y[17]" in done.out + done.err
 
 
-def test_a_lone_logit_near_zero_has_the_tolerance_of_its_usual_size(tmp_path):
-    folder = folder_with(tmp_path, "g (float[1] x) => (float[1] y) { y = Identity (x) }")
-    for number, logit in enumerate(np.float32([[4.0], [0.001], [-3.0]])):
-        noisy = logit + np.float32(2e-6)
-        write_data_set(folder / f"test_data_set_{number}", [("x", logit)], [("y", noisy)])
-    assert Zoo().import_model(folder).verification.status == "verified"
+def test_a_lone_logit_near_zero_has_the_noise_of_its_terms(tmp_path):
+    text = "g (float[1, 2] x) => (float[1, 1] y) <float[2, 1] w = {1, -1}> { y = MatMul (x, w) }"
+    x = np.float32([[4.101, 4.1]])
+    noisy = x[:, :1] - x[:, 1:] + np.float32(2e-6)
+    assert (
+        Zoo().import_model(folder_with(tmp_path, text, x=x, y=noisy)).verification.status
+        == "verified"
+    )
+
+
+@pytest.mark.parametrize(("a", "b"), [(A * np.nan, B), (A[:0], B[:0])], ids=["nan", "empty"])
+def test_a_bundle_without_numbers_proves_nothing(tmp_path, a, b):
+    with pytest.raises(ZooError, match="proves nothing"):
+        Zoo().import_model(folder_with(tmp_path, a=a, b=b, y=a - b))
+
+
+def test_a_model_is_not_held_to_the_bundle_of_another_in_its_folder(tmp_path):
+    folder = folder_with(tmp_path, a=A, b=B, y=A - B)
+    other = save(parse(SUBTRACT.replace("Sub", "Add")), folder / "other.onnx")
+    done = zoo("import", other, "--json")
+    assert "evaluator" in done.json["models"][0]["verification"]["reference"]
+    assert "--bundle" in done.json["models"][0]["notes"][0]
+    assert "io.npz" in Zoo().import_model(folder / "model.onnx").verification.reference
 
 
 def test_a_pass_that_is_wrong_only_beyond_the_bundle_fails(tmp_path):

@@ -2,9 +2,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from zoo._catalog.lock import Sample
 from zoo._verify.tolerance import compare, compare_sample, sample_of
-
-NOISE = np.float32(0.645134 - 0.644549)
 
 
 def normal(*shape, size=1.0):
@@ -20,19 +19,20 @@ def differences(expected, actual):
 
 
 @pytest.mark.parametrize(
-    "logits",
-    [
-        [-0.645134, 10.0],
-        [-0.645134, 0.02, -0.1, 0.3, -9.5],
-        np.linspace(-10, 10, 500),
-        normal(2, 7, 3000, size=3),
-    ],
-    ids=["two", "five", "even", "normal"],
+    "logits", [normal(40, 10, size=3), normal(2, 7, 3000, size=3)], ids=["classes", "tokens"]
 )
-def test_float_noise_in_every_logit_is_accepted(logits):
+def test_the_noise_of_a_deep_network_leaves_nothing_to_measure(logits):
     logits = np.asarray(logits, np.float32)
-    assert differences(logits, logits + NOISE) == [None, None]
-    assert all(differences(logits, logits + 10 * NOISE))
+    found = compare("y", logits, logits + np.float32(1e-4))
+    assert (found.difference, found.doubts) == (None, ())
+    assert differences(logits, logits + np.float32(1e-4)) == [None, None]
+    assert all(differences(logits, logits + np.float32(5e-3)))
+
+
+def test_published_values_are_not_passed_by_a_tolerance_as_large_as_they():
+    sample = Sample(shape=(2,), indices=(0, 1), values=(1e-6, 4e-6), tolerance=1e-3)
+    assert compare_sample("y", sample, np.float32([9e-5, 36e-5])).difference
+    assert compare_sample("y", sample, np.float32([1.04e-6, 3.97e-6])).difference is None
 
 
 @pytest.mark.parametrize("count", [4, 40, 4000])
@@ -57,15 +57,6 @@ def test_a_difference_has_its_output_place_and_size():
     difference = compare("logits", expected, actual).difference
     assert difference.startswith("logits[1, 4, 77] is ")
     assert "off by 0.5 " in difference
-
-
-def test_the_tail_of_noise_passes_and_a_lone_error_of_that_size_does_not():
-    expected = np.full((4, 30000), 10, np.float32)
-    noise = normal(4, 30000, size=3e-4)
-    assert 1e-3 < np.abs(noise).max() < 2e-3
-    assert compare("y", expected, expected + noise).difference is None
-    lone = np.where(np.abs(noise) > 1e-3, noise, 0)
-    assert compare("y", expected, expected + lone).difference
 
 
 @pytest.mark.parametrize("odd", [np.nan, np.inf, -np.inf])
