@@ -15,7 +15,15 @@ from zoo._types import kv_cache
 from zoo._types.backends import Backend, Session
 from zoo._types.exporters import Exporter, ExportRequest
 from zoo._types.hooks import ZOO_API, hookimpl
-from zoo._types.importers import Conversion, Decline, Graph, Importer, ImportRequest, Plan
+from zoo._types.importers import (
+    Conversion,
+    Decline,
+    Graph,
+    Importer,
+    ImportRequest,
+    OriginalTask,
+    Plan,
+)
 from zoo._types.measures import Figure, Findings, Measure
 from zoo._types.model import DimRange, GraphInfo, Model, TensorInfo, ValueRange, described
 from zoo._types.sources import FileInfo, Location, Snapshot, Source
@@ -51,6 +59,7 @@ __all__ = [
     "Measure",
     "Model",
     "OnText",
+    "OriginalTask",
     "PassSpec",
     "Plan",
     "Run",

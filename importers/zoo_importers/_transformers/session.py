@@ -11,8 +11,8 @@ from zoo_importers._transformers.loading import reference_name, running_transfor
 class TransformersSession:
     """`forward` takes tensors as keyword arguments, and gives the outputs by name."""
 
-    def __init__(self, forward: Callable[..., Mapping[str, Any]]) -> None:
-        self.name = reference_name()
+    def __init__(self, forward: Callable[..., Mapping[str, Any]], model: Any) -> None:
+        self.name, self.model = reference_name(), model
         self._forward = forward
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:

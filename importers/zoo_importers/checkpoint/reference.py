@@ -43,7 +43,7 @@ def reference_session(snapshot: Snapshot, survey: Survey) -> TransformersSession
             outputs["sentence_embedding"] = embed(hidden, inputs["attention_mask"])
         return outputs
 
-    session = TransformersSession(forward)
+    session = TransformersSession(forward, loaded.model)
     # Some configs load and then fail, such as FlauBERT's pre-norm in transformers 5.27.
     session.run(
         {name: np.full((1, 1), name == "attention_mask", np.int64) for name in survey.inputs}

@@ -4,8 +4,18 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from zoo.plugin import Conversion, Decline, ImportRequest, Plan, Session, ZooError, progress
+from zoo.plugin import (
+    Conversion,
+    Decline,
+    ImportRequest,
+    OriginalTask,
+    Plan,
+    Session,
+    ZooError,
+    progress,
+)
 from zoo_importers._pretrained.documents import Declined
+from zoo_importers._transformers.answers.choice import original_task
 from zoo_importers._transformers.loading import reference_name, running_transformers
 from zoo_importers.transformers.survey import survey
 
@@ -43,6 +53,11 @@ class TransformersImporter:
             from zoo_importers.transformers.reference import reference_session
 
             return reference_session(subject, request.snapshot, graph)
+
+    def original_task(self, request: ImportRequest, plan: Plan) -> OriginalTask:
+        subject = self._loaded(request)
+        found = subject.survey
+        return original_task(request, plan, subject.model, found.listing, own_code=found.own_code)
 
     def _loaded(self, request: ImportRequest) -> Subject:
         if self._subject is None:

@@ -22,7 +22,7 @@ def reference_session(subject: Subject, snapshot: Snapshot, graph: str) -> Trans
             outputs["sentence_embedding"] = embed(hidden, inputs["attention_mask"])
         return outputs
 
-    return TransformersSession(forward)
+    return TransformersSession(forward, subject.model)
 
 
 def _encode(subject: Subject, inputs: calls.Tensors) -> calls.Tensors:

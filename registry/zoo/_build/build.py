@@ -106,6 +106,28 @@ def prove(workspace: Workspace, job: Job, record: Record) -> Record:
         return _made_and_published(workspace, order, make, worker)
 
 
+def prove_on_data(workspace: Workspace, job: Job, record: Record, folder: Path) -> Record:
+    """A proven model held to its original on the user's data. The store is left as it is.
+
+    Where the original cannot be had, the data checks only the graph.
+    """
+    resolved = resolved_of(record)
+    if job.source.location.remote:
+        job = replace(job, source=job.source.at(record.model.revision))
+    with workspace.worker("converting") as worker:
+        try:
+            order = resolve(workspace, job, Policy(), None, worker)
+        except ZooError:
+            order = None
+        if order and order.resolved.has_the_files_of(resolved) and not record.already_onnx:
+            afresh = structs.replace(record, cases=None)
+            tried = verify(workspace, order, record, afresh, folder / "afresh")
+            if tried.cases is not None:
+                return tried
+    order = order_of(workspace, job, Policy(), None, resolved)
+    return verify(workspace, order, record, record, folder / "cases")
+
+
 def prove_parent(workspace: Workspace, parent: Record) -> Record:
     """An unverified parent gets another try, since its variant can claim no more than it does."""
     if parent.model.verification.status != "unverified":

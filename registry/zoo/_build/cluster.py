@@ -12,7 +12,7 @@ from msgspec import structs
 
 from zoo._base.addresses import is_masked
 from zoo._base.errors import ZooError
-from zoo._base.events import progress
+from zoo._base.events import note, progress
 from zoo._build.build import make
 from zoo._build.convert import Reader, read_source
 from zoo._build.job import Job, Policy, on_its_device
@@ -31,9 +31,12 @@ from zoo._types.specs import ImporterSpec
 Send = Callable[[Path, Iterable[str] | None], Path]
 
 
-def make_on(station: Station, _: Workspace, order: Order, folder: Path) -> Record:
+def make_on(station: Station, workspace: Workspace, order: Order, folder: Path) -> Record:
     """An executor: `make` runs at the station, and its result comes back into the folder."""
     job, reader = order.job, order.reader
+    if workspace.data_for(job.entry) is not None:
+        note(f"{job.name} is imported on this machine, since its data is sent nowhere")
+        return make(workspace, order, folder)
     importer = order.resolved.importer if reader else None
     if lacking := station.call(_lacks, importer, _bare(job), order.policy):
         raise Unsuited(f"no worker can import {job.name}: {lacking.message}", lacking.hint)

@@ -24,12 +24,13 @@ from zoo._plugins.importers import (
 )
 from zoo._plugins.sources import Located
 from zoo._plugins.tasks import check_spelling, task_spec
+from zoo._store.cases import Answered
 from zoo._store.disk import flush_ahead
 from zoo._store.integrity import contents_of
 from zoo._store.record import StoredFile
 from zoo._types.backends import Session
 from zoo._types.importers import Graph
-from zoo._types.model import GraphInfo
+from zoo._types.model import GraphInfo, Model
 from zoo._verify.bundle_files import is_unproven
 from zoo._verify.case_sets import Wanted
 from zoo._worker.worker import Held, Worker
@@ -186,6 +187,23 @@ class Reader:
             raise
         except ZooError as error:
             raise ZooError(f"{name} cannot run it: {error.message}") from error
+
+    def answers(self, model: Model, data: Path | None) -> Answered:
+        """What the original answers to the task's samples and the user's items."""
+        from zoo._verify.answers import original_answers, questions
+
+        accepted = self._accepted
+        if (original_task := getattr(accepted.importer, "original_task", None)) is None:
+            raise ZooError("its original takes only arrays")
+        if self._tokenizer is not None:
+            raise ZooError("its tokenizer is from another source")
+        asked = questions(model, data)
+        return original_answers(original_task(accepted.request, accepted.plan), asked)
+
+    def may_answer(self) -> bool:
+        """Told before the wait for a conversion."""
+        is_whole = self._tokenizer is None and task_spec(self._accepted.plan.task) is not None
+        return is_whole and hasattr(self._accepted.importer, "original_task")
 
     def has_original(self) -> bool:
         return hasattr(self._accepted.importer, "original")

@@ -24,6 +24,7 @@ from zoo._store.names import entry_from, entry_named, stored_from
 from zoo._store.record import Record
 from zoo._store.workspace import Workspace
 from zoo._types.specs import ImporterSpec, PassSpec
+from zoo._verify.floors import check_floor
 
 _CHOOSE_OTHER_FILES = {"revision", "file", "task", "importer"}
 
@@ -36,6 +37,7 @@ def checked_flags(flags: Mapping[str, Any], policy: Policy, models: int) -> Flag
     """Raises for what is wrong whichever model it is applied to."""
     if policy.locked and not policy.verify:
         raise UsageError("--locked requires a verified import", "leave out --no-verify")
+    check_floor(flags.get("floor"))
     given = _given(flags)
     for flag in ("name", "revision", "file", "bundle"):
         if flag in given and models != 1:

@@ -79,7 +79,7 @@ def _rounds(text: str) -> bool:
 
 
 def data_digest(data: Path) -> str:
-    """A record keeps it with its evidence, to tell later what a variant was measured on."""
+    """A record keeps it with its evidence, to tell later what a model was proved or measured on."""
     files = sorted(path for path in data.rglob("*") if path.is_file()) if data.is_dir() else [data]
     return value_hash(["measured", *map(file_hash, files)])
 

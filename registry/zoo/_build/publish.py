@@ -111,7 +111,7 @@ def _is_held_to_the_same(order: Order, stored: Record) -> bool:
 
 def _has_other_data(workspace: Workspace, order: Order, stored: Record) -> bool:
     data = workspace.data_for(order.job.entry)
-    if data is None or not data.exists() or not (order.job.floors() and order.policy.verify):
+    if data is None or not data.exists() or not order.policy.verify:
         return False
     return data_digest(data) not in stored.evidence
 
@@ -141,7 +141,7 @@ def _require_a_fair_trial(store: Store, record: Record) -> None:
 
 def _require_proof(order: Order, record: Record) -> None:
     verification = record.model.verification
-    if order.policy.locked and verification.status == "unverified":
+    if order.policy.locked and verification.status in ("unverified", "partial"):
         raise VerificationError(
             f"{order.job.name} is not verified, which --locked requires: {verification.detail}",
             verification.hint,

@@ -7,7 +7,7 @@ from zoo._build import pins
 from zoo._build.convert import Reader, Resolved, read_source
 from zoo._build.job import Job, Policy, job_of_record
 from zoo._catalog.entry import Entry
-from zoo._catalog.lock import Pin, Requested, values_for
+from zoo._catalog.lock import Pin, Requested, answers_for, values_for
 from zoo._plugins.choice import Choice, choose, name_of
 from zoo._plugins.discovery import discover
 from zoo._plugins.importers import given_bundle
@@ -103,6 +103,11 @@ def order_of(
     else:
         locked = values_for(workspace.pins(), resolved.model_hashes(), resolved.task)
         evidence = Evidence(bundle=bundle, locked=locked, expect=job.entry.expect)
+    if not job.entry.tokenizer and not (job.stored_parent and job.stored_parent.cases):
+        pins_at_hand = [pin, *workspace.pins()] if pin else workspace.pins()
+        evidence = replace(
+            evidence, answers=answers_for(pins_at_hand, resolved.files, resolved.task)
+        )
     return Order(job=job, policy=policy, resolved=resolved, evidence=evidence)
 
 

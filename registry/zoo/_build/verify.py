@@ -1,20 +1,27 @@
 """Verifying: a draft is held to the original, and to whatever else knows its answers."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from msgspec import structs
 
-from zoo._base.errors import VerificationError, ZooError
+from zoo._base.errors import UnusableData, VerificationError, ZooError
 from zoo._base.scratch import copy_folder
+from zoo._build.answers import with_answers
 from zoo._build.convert import Reader
+from zoo._build.job import data_digest
 from zoo._build.resolve import Order
-from zoo._store.cases import Evidence, keep_cases
+from zoo._store.cases import (
+    ANSWERS_FILE,
+    Answered,
+    Evidence,
+    keep_cases,
+    read_answers,
+    write_answers,
+)
 from zoo._store.record import Record
 from zoo._store.workspace import Workspace
-from zoo._types.model import GraphInfo, Verification
+from zoo._types.model import Model, Verification
 from zoo._verify.case_sets import Wanted
 from zoo._worker.worker import Held
 
@@ -23,24 +30,24 @@ def verify(workspace: Workspace, order: Order, draft: Record, start: Record, cas
     """`start` is the draft before its pins and passes. Raises if the draft differs."""
     from zoo._verify.verdict import Conversion, verdict_on
 
-    evidence, add_original, sizes = order.evidence, None, order.job.pins()
+    evidence, original, data = order.evidence, None, workspace.data_for(order.job.entry)
     _inherit_cases(start, evidence, cases)
     if (reader := order.reader) is not None:
         reading = f"reading {order.job.entry.source}"
         evidence = replace(evidence, bundle=evidence.bundle or reader.call(reading, Reader.bundle))
         if not cases.exists() and reader.call(reading, Reader.has_original):
-            add_original = partial(_add_original, reader, cases, start.model.graphs)
+            original = _Original(reader, cases, start.model)
     conversion = Conversion(
         name=order.job.name,
         graphs=draft.model.graphs,
         base=start.model.graphs,
         cases=cases,
-        pins=sizes,
+        pins=order.job.pins(),
         evidence=evidence,
         already_onnx=draft.already_onnx,
         model=draft.model,
-        data=workspace.data_for(order.job.entry),
-        add_original=add_original,
+        data=data,
+        add_original=original and original.add_cases,
     )
     with workspace.worker() as worker:
         try:
@@ -50,9 +57,15 @@ def verify(workspace: Workspace, order: Order, draft: Record, start: Record, cas
             repairs = "; ".join(draft.model.repairs)
             hint = f"{error.hint} (it was repaired: {repairs})" if repairs else error.hint
             raise VerificationError(error.message, hint) from None
-    if isinstance(verification, ZooError):
-        return without_proof(draft, verification)
-    return with_proof(draft, verification, str(cases), tuple(sorted(order.evidence.digests())))
+        if isinstance(verification, ZooError):
+            return without_proof(draft, verification)
+        answers = _best_answers(original, evidence, cases, start.model)
+        model = structs.replace(draft.model, verification=verification)
+        verification = with_answers(worker, model, answers, data)
+    if verification.covers == "answers" and isinstance(answers, Answered) and answers.lasting:
+        write_answers(cases / ANSWERS_FILE, answers.lasting)
+    met = order.evidence.digests() | ({data_digest(data)} if data and data.exists() else set())
+    return with_proof(draft, verification, str(cases), tuple(sorted(met)))
 
 
 def with_proof(
@@ -77,9 +90,41 @@ def _inherit_cases(start: Record, evidence: Evidence, cases: Path) -> None:
         keep_cases(copy_folder(start.cases, cases), lambda case: not fresh.get(case.origin))
 
 
-def _add_original(
-    reader: Held[Reader], cases: Path, graphs: Sequence[GraphInfo], wanted: Wanted
-) -> None:
-    """The last thing asked of the reader, whose end frees the original's memory."""
-    with reader.worker:
-        reader.call("running the original", Reader.add_original, cases, graphs, wanted)
+@dataclass
+class _Original:
+    """The source in its own framework."""
+
+    reader: Held[Reader]
+    cases: Path
+    model: Model
+    answers: Answered | ZooError | None = None
+
+    def add_cases(self, wanted: Wanted) -> None:
+        """The last things asked of the reader, whose end frees the original's memory."""
+        reader, doing = self.reader, "running the original"
+        with reader.worker:
+            try:
+                reader.call(doing, Reader.add_original, self.cases, self.model.graphs, wanted)
+            except ZooError as error:
+                self.answers = error
+                raise
+            try:
+                self.answers = reader.call(doing, Reader.answers, self.model, wanted.data)
+            except UnusableData:
+                raise
+            except ZooError as error:
+                self.answers = error
+
+
+def _best_answers(
+    original: _Original | None, evidence: Evidence, cases: Path, start: Model
+) -> Answered | ZooError:
+    """From the original itself, or else as the lock or an earlier proof has kept them."""
+    if original and isinstance(original.answers, Answered):
+        return original.answers
+    kept = evidence.answers
+    kept = kept and structs.replace(kept, reference=f"zoo.lock ({kept.reference})")
+    if kept := kept or read_answers(cases / ANSWERS_FILE):
+        return Answered(kept, kept)
+    why = start.verification.uncovered or "no original is at hand that takes the same input"
+    return (original and original.answers) or ZooError(why)

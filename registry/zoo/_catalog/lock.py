@@ -61,6 +61,19 @@ class LockedValues(Struct, frozen=True, kw_only=True):
     cases: tuple[LockedCase, ...]
 
 
+class LockedAnswer(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    item: str
+    """The hash of one of the task's samples, with its settings."""
+    tokens: dict[str, tuple[int, ...]] = {}
+    answer: Any = None
+    """With each large array cut down to its `shape` and some `values`."""
+
+
+class LockedAnswers(Struct, frozen=True, kw_only=True):
+    reference: str
+    items: tuple[LockedAnswer, ...]
+
+
 class Requested(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The keys of an entry that decide which files are used. When they change, a pin is stale."""
 
@@ -84,6 +97,8 @@ class Pin(Struct, frozen=True, kw_only=True, omit_defaults=True):
     tokenizer_revision: str | None = None
     tokenizer_files: dict[str, str] = {}
     values: LockedValues | None = None
+    answers: LockedAnswers | None = None
+    """They hold only where all the files have the same hashes, the tokenizer's too."""
     importer_revision: int | None = None
     """The first release wrote none, and did not read all the settings of a sentence model."""
 
@@ -134,6 +149,11 @@ def values_for(pins: list[Pin], files: dict[str, str], task: str | None) -> Lock
         if pin.values is not None and pin.task == task and hashes == files:
             return pin.values
     return None
+
+
+def answers_for(pins: list[Pin], files: dict[str, str], task: str | None) -> LockedAnswers | None:
+    alike = (pin for pin in pins if (pin.files, pin.task) == (files, task))
+    return next((pin.answers for pin in alike if pin.answers), None)
 
 
 def read_lock(path: Path) -> dict[str, Pin]:

@@ -197,6 +197,13 @@ def _tolerance(node: Node, key: str) -> float:
     return float(tolerance)
 
 
+def _floor(node: Node, key: str) -> float:
+    floor = _number(node, key)
+    if isinstance(floor, bool) or not 0 < floor <= 1:
+        raise Mistake(node, f"{key} cannot be {node.value}", "write a share, such as 0.95")
+    return float(floor)
+
+
 def _expectations(node: Node, key: str) -> tuple[Expectation, ...]:
     readers: dict[str, Reader] = {
         "inputs": _tensors,
@@ -221,6 +228,8 @@ ENTRY_KEYS: dict[str, Reader] = {
     "inputs": _inputs,
     "passes": _plugins,
     "dtype": _precision,
+    "floor": _floor,
+    "data": one_line,
     "bundle": one_line,
     "tokenizer": one_line,
     "trust": _flag,

@@ -5,11 +5,13 @@ from typing import Any
 import click
 
 from zoo import LockResult, Model, UsageError, ZooError
+from zoo._base.wording import counted
 from zoo._catalog.notation import parse_dim
 from zoo._cli.invocation import (
     ExitCode,
     Invocation,
     command,
+    data_option,
     once_each,
     side_by_side_options,
     tell_error,
@@ -44,6 +46,10 @@ from zoo._cli.terminal import fields, plain, show
 )
 @click.option("--pass", "passes", multiple=True, metavar="P", help="Rewrite the graph by a pass.")
 @click.option("--dtype", metavar="float16|int8", help="Make a variant in lower precision.")
+@data_option
+@click.option(
+    "--floor", type=float, metavar="X", help="The share of its answers that a variant has to keep."
+)
 @click.option("--device", metavar="cuda", help="Verify it on the GPU. An error without one.")
 @click.option("--bundle", metavar="PATH", help="Verify against an io.npz or test_data_set_N.")
 @click.option(
@@ -117,7 +123,8 @@ def lock(invocation: Invocation, names: tuple[str, ...]) -> ExitCode:
 def _lock_lines(result: LockResult) -> list[str]:
     verb = "locked" if result.changed else "unchanged"
     values = f"from {result.reference}" if result.reference else f"none: {result.detail}"
+    answers = f"to {counted(result.answers, 'sample')}"
     return [
         f"{plain(result.name)}: {verb} at {plain(result.revision[:12])}",
-        *fields([("values", values)]),
+        *fields([("values", values), *[("answers", answers)] * bool(result.answers)]),
     ]

@@ -7,7 +7,7 @@ import click
 
 from zoo import Listing, Model, UsageError, Verification, VerificationError, Zoo
 from zoo._base.wording import counted
-from zoo._cli.invocation import ExitCode, Invocation, command
+from zoo._cli.invocation import ExitCode, Invocation, command, data_option
 from zoo._cli.terminal import (
     fields,
     plain,
@@ -77,24 +77,30 @@ def show_model(invocation: Invocation, name: str) -> None:
 @click.argument("names", nargs=-1, metavar="NAME...")
 @click.option("--all", "every", is_flag=True, help="The project's models, or else all.")
 @click.option("--backend", metavar="B", help="Run it on this backend, not the default.")
+@data_option
 def verify(
-    invocation: Invocation, names: tuple[str, ...], every: bool, backend: str | None
+    invocation: Invocation,
+    names: tuple[str, ...],
+    every: bool,
+    backend: str | None,
+    data: str | None,
 ) -> ExitCode:
     """Check imported models against their references again.
 
-    A model that is unverified gets another try at a proof. If it stays so, the exit code is 1.
+    A model that is unverified gets another try at a proof. If it stays so, or is only
+    partly proved, the exit code is 1.
     """
     if bool(names) == every:
         raise UsageError("name the models to verify, or give --all", "`zoo list` shows them")
     zoo = invocation.zoo
     results = invocation.for_each(
         names or _all_imported(zoo),
-        lambda name: zoo.verify(name, backend=backend),
+        lambda name: zoo.verify(name, backend=backend, data=data),
         lambda model: show(*verdict_lines(model)),
     )
     code = invocation.finish(results)
     models = [result for result in results.values() if isinstance(result, Model)]
-    failed = any(model.verification.status in ("failed", "unverified") for model in models)
+    failed = any(model.verification.status not in ("verified", "approximate") for model in models)
     return ExitCode.CHECK_FAILED if failed else code
 
 
@@ -177,6 +183,13 @@ def _proof(verification: Verification) -> list[tuple[str, str]]:
         rows.append(
             ("on", f"{verification.backend}, {counted(verification.cases, 'case')}{largest}")
         )
+    if verification.covers == "answers":
+        rows.append(
+            ("covers", f"the graph, and the answers to {counted(verification.items, 'item')}")
+        )
+    elif verification.status in ("verified", "partial"):
+        why = f", and not the answers: {verification.uncovered}" if verification.uncovered else ""
+        rows.append(("covers", f"the graph{why}"))
     if verification.accuracy:
         rows += _figures(verification.accuracy)
     if verification.detail:

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import structs
 
 from zoo._base.addresses import masked
-from zoo._base.errors import ZooError, from_os_error
+from zoo._base.errors import UsageError, ZooError, from_os_error
 from zoo._base.events import listening, note
 from zoo._build.build import Executor, make
 from zoo._build.flags import Flags, checked_flags, job_for
@@ -24,6 +24,7 @@ from zoo._catalog.sources import tokenizer_spelling, with_dtype
 from zoo._jobs.station import Station
 from zoo._jobs.team import Task, team_for
 from zoo._plugins.sources import canonical_source, locate
+from zoo._runtime.datum import SPOOL_SUFFIX
 from zoo._store.names import where_it_belongs
 from zoo._store.workspace import Workspace
 from zoo._types.model import Model
@@ -68,6 +69,9 @@ def import_unsaved(
     elif not save:
         workspace = where_it_belongs(workspace, reference)
     job = job_for(workspace, reference, flags)
+    _check_data_and_floor(workspace, job, flags, save)
+    if save and workspace.data is not None:
+        job = replace(job, entry=structs.replace(job.entry, data=str(workspace.data)))
     entry = entry_to_save(target, job, policy.force) if save else None
     if entry is not None:
         workspace = replace(workspace, project=target.including(entry))
@@ -87,6 +91,19 @@ def import_unsaved(
                 ) from error
         raise
     return Imported(model, target.path, entry)
+
+
+def _check_data_and_floor(workspace: Workspace, job: Job, flags: Flags, save: bool) -> None:
+    if "floor" in flags and job.floors() is None:
+        raise UsageError(
+            "--floor is for a model in lower precision, and this one has to match exactly",
+            "add --dtype, or leave out --floor",
+        )
+    data = workspace.data_for(job.entry)
+    if data is not None and job.listed and not data.exists():
+        raise ZooError(f"{job.name}'s data, {data}, does not exist", "mend `data` in zoo.yaml")
+    if save and data is not None and data.suffix == SPOOL_SUFFIX:
+        raise UsageError("--save needs the data as a file or folder", "give --data its path")
 
 
 def _check_no_entry_has_the_name(workspace: Workspace, job: Job) -> None:
@@ -179,7 +196,7 @@ def entry_to_save(target: Catalog, job: Job, force: bool) -> Entry:
         for key, located in (("source", job.source), ("tokenizer", job.tokenizer))
         if located and (address := located.location.address) and masked(address) != address
     }
-    for key in ("source", "tokenizer", "bundle"):
+    for key in ("source", "tokenizer", "bundle", "data"):
         value, written = getattr(entry, key), getattr(old, key, None)
         if written and value and _means(key, written, target) == _means(key, value, target):
             changes[key] = written

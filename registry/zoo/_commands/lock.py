@@ -1,6 +1,7 @@
 """`zoo lock`: resolve entries afresh, and keep what their originals compute."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import structs
@@ -8,13 +9,16 @@ from msgspec import structs
 from zoo._base.errors import Trouble, ZooError
 from zoo._base.events import progress
 from zoo._build.convert import Reader, read_source
-from zoo._build.job import job_of_entry
+from zoo._build.job import Policy, job_of_entry
+from zoo._build.resolve import Order
+from zoo._build.transform import draft_of
 from zoo._catalog.catalog import MANIFEST_NAME, Catalog
-from zoo._catalog.lock import LockedValues, Pin, read_lock, values_for, write_lock
+from zoo._catalog.lock import LockedValues, Pin, answers_for, read_lock, values_for, write_lock
 from zoo._catalog.notation import suggestion
 from zoo._catalog.save import turn_to_write
 from zoo._plugins.choice import choose
 from zoo._plugins.sources import canonical_source
+from zoo._store.cases import Evidence
 from zoo._store.names import entry_from
 from zoo._store.workspace import Workspace
 from zoo._types.model import GraphInfo
@@ -52,6 +56,7 @@ def lock_entries(workspace: Workspace, names: Sequence[str]) -> dict[str, LockRe
             changed=changed,
             reference=pin.values.reference if pin.values else None,
             detail=detail,
+            answers=len(pin.answers.items) if pin.answers else 0,
         )
     # Manifests under other names may share the lock, and a failed entry may be a renamed one.
     complete = not any(isinstance(result, ZooError) for result in results.values())
@@ -88,11 +93,14 @@ def _pin(workspace: Workspace, project: Catalog, name: str) -> tuple[Pin, str | 
         reader = read_source(worker, job.entry, job.source, job.tokenizer)
         resolved = reader.call(f"reading {job.entry.source}", Reader.resolve)
         own = [project.pins[name]] if name in project.pins else []
-        values = values_for([*own, *workspace.pins()], resolved.model_hashes(), resolved.task)
-        if values is None:
+        known = [*own, *workspace.pins()]
+        values = values_for(known, resolved.model_hashes(), resolved.task)
+        answers = None if job.tokenizer else answers_for(known, resolved.files, resolved.task)
+        may_answer = answers is None and reader.call("reading it", Reader.may_answer)
+        if values is None or may_answer:
             built = reader.call(f"converting {job.entry.source}", Reader.convert, staging)
             try:
-                values = (
+                values = values or (
                     _from_the_evaluator(worker, name, built.graphs)
                     if built.already_onnx
                     else reader.call("running the original", Reader.locked_values, built.graphs)
@@ -101,6 +109,11 @@ def _pin(workspace: Workspace, project: Catalog, name: str) -> tuple[Pin, str | 
                 if error.trouble is Trouble.FULL_DISK:
                     raise
                 detail = f"{error.message} ({error.hint})" if error.hint else error.message
+            if values and may_answer:
+                order = Order(job=job, policy=Policy(), resolved=resolved, evidence=Evidence())
+                model = draft_of(order, job.entry, built).model
+                with suppress(ZooError):  # The values still prove its graph.
+                    answers = reader.call("running it", Reader.answers, model, None).lasting
     pin = Pin(
         entry=job.requested,
         revision=resolved.revision,
@@ -111,6 +124,7 @@ def _pin(workspace: Workspace, project: Catalog, name: str) -> tuple[Pin, str | 
         tokenizer_revision=resolved.tokenizer_revision,
         tokenizer_files=resolved.tokenizer_files,
         values=values,
+        answers=answers,
         importer_revision=choose(ImporterSpec, resolved.importer).spec.revision,
     )
     return pin, detail

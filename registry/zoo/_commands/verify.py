@@ -6,14 +6,15 @@ from pathlib import Path
 
 from msgspec import structs
 
-from zoo._base.errors import Unavailable, UsageError, VerificationError, ZooError
+from zoo._base.errors import Unavailable, UnusableData, UsageError, VerificationError, ZooError
 from zoo._base.events import collected_notes, progress, warn
 from zoo._base.scratch import scratch_folder
-from zoo._build.build import prove
+from zoo._build.answers import with_answers
+from zoo._build.build import prove, prove_on_data
 from zoo._build.job import Job, job_of_entry, job_of_record
 from zoo._plugins.choice import Choice, choose
 from zoo._runtime.availability import backend_for, describe_backend, missing_backend
-from zoo._store.cases import read_index, references_of
+from zoo._store.cases import ANSWERS_FILE, Answered, read_answers, read_index, references_of
 from zoo._store.integrity import changed_file
 from zoo._store.ownership import is_import_of
 from zoo._store.record import Record
@@ -25,8 +26,6 @@ from zoo._verify.floors import floors_of
 from zoo._verify.variants import measure, sample_parent, verdict_by_accuracy
 from zoo._worker.worker import Worker
 
-_WRONG_REFERENCE = "check that the reference is of this very model"
-
 
 def verify_stored(workspace: Workspace, record: Record, backend: str | None) -> Model:
     """The model with this run's verdict. The store keeps only a proof that it lacked."""
@@ -36,21 +35,34 @@ def verify_stored(workspace: Workspace, record: Record, backend: str | None) -> 
     progress(f"hashing the files of {record.model.name}")
     if changed := changed_file(record, by_content=True):
         return _with(record, _of_changed(workspace, record, choice, changed))
+    job, before = _with_current_references(workspace, record), record
+    # A variant is measured anew on the data. An exact model's proof does not change by it.
+    is_exact = job.floors() is None and record.cases is not None
     try:
-        before = record
         with collected_notes():
-            record = prove(workspace, _with_current_references(workspace, record), record)
+            record = prove(replace(workspace, data=None) if is_exact else workspace, job, record)
     except VerificationError as error:
-        hint = error.hint if job_of_record(record).rounding() else _WRONG_REFERENCE
-        return _with(record, Verification("failed", detail=error.message, hint=hint))
-    except UsageError:
+        return _failed(record, error)
+    except (UsageError, UnusableData):
         raise
     except ZooError as error:
         if record.cases is None:
             return _with(record, Verification("unverified", detail=error.message, hint=error.hint))
-    if record.cases is None or (record.cases != before.cases and choice is None):
-        return record.model
-    return _with(record, _on_its_cases(workspace, record, choice))
+    with scratch_folder() as scratch:
+        try:
+            if is_exact and workspace.data is not None:
+                with collected_notes():
+                    record = prove_on_data(workspace, job, record, Path(scratch))
+            if record.cases is None or (record.cases != before.cases and choice is None):
+                return record.model
+            return _with(record, _on_its_cases(workspace, record, choice))
+        except VerificationError as error:
+            return _failed(record, error)
+
+
+def _failed(record: Record, error: VerificationError) -> Model:
+    hint = error.hint and error.hint.partition("; --no-verify")[0]
+    return _with(record, Verification("failed", detail=error.message, hint=hint))
 
 
 def _require_backend(workspace: Workspace, backend: Choice[BackendSpec]) -> None:
@@ -62,17 +74,18 @@ def _require_backend(workspace: Workspace, backend: Choice[BackendSpec]) -> None
 def _with_current_references(workspace: Workspace, record: Record) -> Job:
     """zoo.yaml may have gained a bundle or published values since the import."""
     job, project = job_of_record(record), workspace.project
-    bundle, expect = job.entry.bundle, job.entry.expect
+    bundle, expect, data = job.entry.bundle, job.entry.expect, job.entry.data
     if bundle and record.cases is not None and not Path(bundle).exists():
         bundle = None  # It lives on among the stored cases.
     entry = project.entries.get(record.model.name) if project else None
     if project and entry and is_import_of(record, entry, project):
         listed = job_of_entry(project, entry)
         bundle, expect = listed.entry.bundle or bundle, listed.entry.expect or expect
+        data = listed.entry.data
         if not listed.source.location.remote:  # The project may have moved.
             moved = structs.replace(job.entry, source=listed.entry.source)
             job = replace(job, entry=moved, source=listed.source)
-    return replace(job, entry=structs.replace(job.entry, bundle=bundle, expect=expect))
+    return replace(job, entry=structs.replace(job.entry, bundle=bundle, expect=expect, data=data))
 
 
 def _on_its_cases(
@@ -114,13 +127,20 @@ def _on_its_cases(
             there = [outcome.detail, theirs if outcome.accuracy.items else None]
             detail = proof.detail if is_as_imported else "; ".join(filter(None, there)) or None
             proof = structs.replace(proof, accuracy=outcome.accuracy, detail=detail)
-        return structs.replace(
+        proof = structs.replace(
             proof,
             reference=reference,
             backend=outcome.backend,
             cases=len(cases),
             max_error=outcome.max_error,
         )
+        if proof.covers != "answers":
+            return proof
+        kept = read_answers(folder / ANSWERS_FILE)
+        answers = Answered(kept, kept) if kept else ZooError("the original's depend on the day")
+        with workspace.worker() as worker:
+            proven = structs.replace(model, verification=proof)
+            return with_answers(worker, proven, answers, None, backend)
     if outcome.status == "mismatch":
         return Verification(
             "failed",

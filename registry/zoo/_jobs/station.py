@@ -35,7 +35,7 @@ class Station:
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = Workspace(
-            workspace.project, workspace.builtin, workspace.store, workspace.timeout
+            workspace.project, workspace.builtin, workspace.store, workspace.timeout, workspace.data
         )
 
     @cached_property

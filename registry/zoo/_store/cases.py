@@ -13,8 +13,10 @@ from msgspec.structs import replace
 from zoo._base.documents import FORMAT, read_document, write_document
 from zoo._base.hashes import file_hash, value_hash
 from zoo._catalog.entry import Expectation
-from zoo._catalog.lock import LockedValues, Sample
+from zoo._catalog.lock import LockedAnswers, LockedValues, Sample
 from zoo._types.model import Accuracy, least_cosine
+
+ANSWERS_FILE = "answers.json"
 
 ValueKind = Literal["tensor", "sequence", "map", "absent"]
 Origin = Literal["original", "bundle", "lock", "published", "evaluator", "backend", "parent"]
@@ -132,15 +134,45 @@ def references_of(cases: list[CaseInfo]) -> str | None:
 
 
 @dataclass(frozen=True)
+class Answered:
+    """What the original answers."""
+
+    whole: LockedAnswers
+    lasting: LockedAnswers | None
+    """What may be kept: nothing of the user's, and nothing that depends on the day."""
+
+
+class _Answers(Struct, kw_only=True):
+    format: int = FORMAT
+    answers: LockedAnswers
+
+
+def read_answers(path: Path) -> LockedAnswers | None:
+    if not path.exists():
+        return None
+    return read_document(path, _Answers, "import that model again with --force").answers
+
+
+def write_answers(path: Path, answers: LockedAnswers) -> None:
+    write_document(path, _Answers(answers=answers))
+
+
+@dataclass(frozen=True)
 class Evidence:
     bundle: tuple[Path, ...] = ()
     locked: LockedValues | None = None
     expect: tuple[Expectation, ...] = ()
+    answers: LockedAnswers | None = None
 
     def __bool__(self) -> bool:
         return bool(self.bundle or self.locked or self.expect)
 
     def digests(self) -> set[str]:
         """One for each piece, to tell later whether a stored model has met it."""
-        pieces = [[file_hash(path) for path in self.bundle], self.locked, *self.expect]
+        pieces = [
+            [file_hash(path) for path in self.bundle],
+            self.locked,
+            *self.expect,
+            self.answers,
+        ]
         return {value_hash(piece) for piece in pieces if piece}

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     import onnx_ir as ir
 
     from zoo._types.model import DimRange, TensorInfo, ValueRange
     from zoo._types.sources import Snapshot
+    from zoo._types.tasks import Item
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,13 +84,30 @@ class Conversion:
     """Nothing was converted, so the ONNX reference evaluator may vouch for the graphs."""
 
 
+class OriginalTask(Protocol):
+    """The source's own way from an item to its answer. It shares no code with zoo's task.
+
+    Either method raises a `ZooError` for an item that it has no word on. One whose answers depend
+    on the day sets `is_dated`, and they are then not kept.
+    """
+
+    name: str
+
+    def answer(self, item: Item, settings: Mapping[str, Any]) -> Any:
+        """In the form of the task's answer. Keys that a dict leaves out are not compared."""
+
+    def tokens(self, item: Item, settings: Mapping[str, Any]) -> Mapping[str, Sequence[int]]:
+        """The ids that its model is first fed, by input and without padding. Empty for no text."""
+
+
 class Importer(Protocol):
     """Turns one format into ONNX, in a worker.
 
     It may also have `original(request, plan, graph: str) -> Session`, which runs the source in
     its own framework with the input and output names of that graph. The session's `name`, such as
     "transformers 5.27.0", becomes the verdict's reference. Raise `Unavailable` where the framework
-    is not installed.
+    is not installed. With `original_task(request, plan) -> OriginalTask` as well, the proof covers
+    the answers.
     """
 
     def inspect(self, request: ImportRequest) -> Plan | Decline:

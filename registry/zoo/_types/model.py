@@ -126,6 +126,8 @@ class Verification(Struct, frozen=True):
     """`answers` where the proof reaches from the text, picture or sound to the answer."""
     items: int = 0
     """How many real items gave the original's answer."""
+    uncovered: str | None = None
+    """Why a model that has a task was proved only for its graph."""
     unchecked: tuple[str, ...] = ()
     """The outputs and branches that nothing compared. An output among them makes it `partial`."""
 

@@ -63,6 +63,8 @@ class LockResult(Struct, frozen=True, kw_only=True):
     """What computed the locked values."""
     detail: str | None = None
     """Why there are none."""
+    answers: int = 0
+    """How many of the task's samples it has the original's answer to."""
 
 
 class RunResult(Struct, frozen=True, kw_only=True):

@@ -33,7 +33,7 @@ def decoder_session(snapshot: Snapshot, survey: DecoderSurvey) -> TransformersSe
         )
         return {"logits": result.logits, **present_of(cache)}
 
-    return TransformersSession(forward)
+    return TransformersSession(forward, loaded.model)
 
 
 def _positions(mask: Any) -> Any:

@@ -1,0 +1,1 @@
+"""What transformers and sentence-transformers themselves answer, in the form of zoo's tasks."""

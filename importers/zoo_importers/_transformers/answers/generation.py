@@ -1,0 +1,84 @@
+"""What transformers' `generate` writes."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import transformers
+
+from zoo.plugin import Item
+from zoo_importers._transformers.answers.media import Hearing, Seeing
+from zoo_importers._transformers.answers.original import Original, Settings, require_clear
+
+
+class _Writing(Original):
+    @cached_property
+    def generation_config(self) -> Any:
+        """As `from_pretrained` finds it."""
+        read = transformers.GenerationConfig.from_pretrained
+        if (self.folder / "generation_config.json").exists():
+            config = read(self.folder)
+        else:
+            config = read(self.folder, config_file_name="config.json", _from_model_config=True)
+        if config.eos_token_id is None:
+            config.eos_token_id = self.tokenizer.eos_token_id
+        return config
+
+    def write(self, inputs: Mapping[str, Any], settings: Settings) -> str:
+        self.model.generation_config = self.generation_config
+        tokens = self.model.generate(
+            **inputs,
+            **{"do_sample": False, "num_beams": 1, **settings},
+            logits_processor=transformers.LogitsProcessorList([_no_ties]),
+            **({"tokenizer": self.tokenizer} if self.generation_config.stop_strings else {}),
+        )[0]
+        prompt = 0 if self.model.config.is_encoder_decoder else inputs["input_ids"].shape[1]
+        return str(self.tokenizer.decode(tokens[prompt:], skip_special_tokens=True))
+
+
+def _no_ties(_: Any, scores: Any) -> Any:
+    require_clear(scores)
+    return scores
+
+
+class Writing(_Writing):
+    @property
+    def is_dated(self) -> bool:
+        return "strftime_now" in str(self.tokenizer.chat_template)
+
+    def _inputs(self, item: Item, settings: Settings) -> Mapping[str, Any]:
+        text, tokenizer = item.texts[0], self.tokenizer
+        if self.model.config.is_encoder_decoder:
+            inputs = tokenizer(text, truncation=True, return_tensors="pt")
+        elif tokenizer.chat_template:
+            messages = [{"role": "user", "content": text}]
+            inputs = tokenizer.apply_chat_template(
+                messages, add_generation_prompt=True, return_tensors="pt", return_dict=True
+            )
+        else:
+            inputs = tokenizer(text, return_tensors="pt")
+        return {name: inputs[name] for name in ("input_ids", "attention_mask") if name in inputs}
+
+    def _answer(self, item: Item, settings: Settings) -> Any:
+        return self.write(self._inputs(item, settings), settings)
+
+
+class Caption(_Writing, Seeing):
+    def _answer(self, item: Item, settings: Settings) -> Any:
+        return self.write(self.processor(images=self.picture(item), return_tensors="pt"), settings)
+
+
+class Transcription(_Writing, Hearing):
+    def _answer(self, item: Item, settings: Settings) -> Any:
+        rate = self.extractor.sampling_rate
+        heard = self.extractor(self.sound(item), sampling_rate=rate, return_tensors="pt")
+        return self.write(heard, settings)
+
+
+TASKS: dict[str, type[Original]] = {
+    "text-generation": Writing,
+    "text2text-generation": Writing,
+    "translation": Writing,
+    "summarization": Writing,
+    "image-to-text": Caption,
+}
