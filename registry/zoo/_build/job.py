@@ -16,6 +16,8 @@ from zoo._store.workspace import Workspace
 from zoo._types.specs import BackendSpec, PassSpec
 from zoo._verify.floors import TUNING, Floors
 
+DATA_PREFIX = "data:"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Job(Sourced):
@@ -81,7 +83,7 @@ def _rounds(text: str) -> bool:
 def data_digest(data: Path) -> str:
     """A record keeps it with its evidence, to tell later what a model was proved or measured on."""
     files = sorted(path for path in data.rglob("*") if path.is_file()) if data.is_dir() else [data]
-    return value_hash(["measured", *map(file_hash, files)])
+    return DATA_PREFIX + value_hash([*map(file_hash, files)])
 
 
 def job_of_entry(catalog: Catalog, entry: Entry) -> Job:

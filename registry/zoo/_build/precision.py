@@ -11,7 +11,7 @@ from msgspec import structs
 from zoo._base.errors import VerificationError, ZooError
 from zoo._base.events import progress
 from zoo._base.scratch import copy_folder
-from zoo._build.job import Job, data_digest
+from zoo._build.job import DATA_PREFIX, Job, data_digest
 from zoo._build.verify import with_proof, without_proof
 from zoo._plugins.choice import Choice, choose
 from zoo._store.cases import (
@@ -117,7 +117,9 @@ class PrecisionCheck:
         return self.workspace.data_for(self.job.entry)
 
     def _with_data(self, evidence: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(sorted({*evidence, data_digest(self._data)})) if self._data else evidence
+        """The data that only its parent has met says nothing of it."""
+        kept = [each for each in evidence if not each.startswith(DATA_PREFIX)]
+        return tuple(sorted([*kept, data_digest(self._data)] if self._data else kept))
 
     def _on_the_device(self, record: Record) -> Record:
         model, proof = record.model, record.model.verification

@@ -18,7 +18,7 @@ from zoo._store.workspace import Workspace
 from zoo._types.model import Model
 from zoo._verify.agreement import hold_to
 from zoo._verify.floors import Floors, check_floor
-from zoo._verify.observation import observe
+from zoo._verify.observation import holds_arrays, observe
 
 
 def compare_models(
@@ -39,7 +39,7 @@ def compare_models(
     other = intact_model(other_record, cases=False) if other_record else model
     ours, theirs = backend_for(model), backend_for(other, backend)
     data = workspace.data_for(record.entry)
-    by_arrays = task_spec(model.task) is None or (data and data.suffix.lower() == ".npz")
+    by_arrays = task_spec(model.task) is None or (data and holds_arrays(data))
     (_check_graphs if by_arrays else _check_tasks)(model, other)
     cases = Path(record.cases) if record.cases else None
     with scratch_folder() as folder:

@@ -28,7 +28,8 @@ from zoo._types.model import Model
 from zoo._types.specs import BackendSpec, TaskSpec
 from zoo._types.tasks import Item, Task, TaskContext
 from zoo._verify.case_files import case_inputs
-from zoo._verify.samples import as_taken, feeding, first_feed, tasks_with_samples
+from zoo._verify.real_inputs import real_inputs
+from zoo._verify.samples import as_taken, feeding, first_feed, is_given, tasks_with_samples
 
 _MOST_LINES, _BEST_SHOWN, _LONGEST_LINE = 12, 3, 2000
 _SECONDS_BETWEEN_SIGNS = 0.5
@@ -71,15 +72,11 @@ def observe(
     cases: Path | None,
     settings: Mapping[str, Any],
 ) -> Observed | None:
-    """On the user's data, the task's samples, or the bundle among its `cases`. None for none."""
+    """On the user's data, the task's samples, or the real ones among its `cases`, if any."""
     with predictor_on(model, backend) as predictor:
         context, spec = predictor.context, task_spec(model.task)
-        if data is not None:
-            with listening(lambda event: None):
-                first = next((each for each in read_data(data) if not each.fault), None)
-            if first and first.inputs is not None:
-                rows = (outputs_of(context, row, model.graphs[0].name) for row in read_data(data))
-                return _kept(rows, path, "{rows} of your data", None, {}, is_the_users=True)
+        if data is not None and holds_arrays(data):
+            return _of_arrays(context, path, data)
         if spec is not None and (found := _of_task(predictor, spec, path, data, settings)):
             return found
         return _of_graphs(context, path, data, cases)
@@ -195,6 +192,23 @@ def _of_task(
     return None
 
 
+def holds_arrays(data: Path) -> bool:
+    return data.suffix.lower() == ".npz" and not data.is_dir()
+
+
+def _of_arrays(context: TaskContext, path: Path, data: Path) -> Observed:
+    """Row by row, or else as one call: a recurrent state has its rows on another axis."""
+    model = context.model
+    with suppress(ZooError):
+        rows = (outputs_of(context, row, model.graphs[0].name) for row in read_data(data))
+        return _kept(rows, path, "{rows} of your data", None, {}, is_the_users=True)
+    calls = (
+        outputs_of(context, Datum(fed.where, inputs=fed.inputs), fed.graph.name)
+        for fed in real_inputs(model, data, context.run)
+    )
+    return _kept(calls, path, "your data", None, {}, is_the_users=True)
+
+
 def _of_graphs(
     context: TaskContext, path: Path, data: Path | None, cases: Path | None
 ) -> Observed | None:
@@ -206,11 +220,13 @@ def _of_graphs(
         for datum in read_data(data):
             items_of(model, datum)  # It says why the model cannot take it.
     if cases is not None:
-        bundle = [case for case in read_index(cases) if case.origin == "bundle"]
-        rows = (Datum("the bundle", inputs=case_inputs(cases, case)) for case in bundle)
-        seen = map(outputs_of, itertools.repeat(context), rows, (case.graph for case in bundle))
+        real = [case for case in read_index(cases) if is_given(case)]
+        rows = (Datum(f"case {at}", inputs=case_inputs(cases, c)) for at, c in enumerate(real, 1))
+        seen = map(outputs_of, itertools.repeat(context), rows, (case.graph for case in real))
+        has_data = any(case.inputs_from == "data" for case in real)
+        what = "the data that it was imported with" if has_data else "its bundle's inputs"
         with suppress(ZooError):
-            return _kept(seen, path, "its bundle's inputs", None, {}, is_the_users=True)
+            return _kept(seen, path, what, None, {}, is_the_users=True)
     return None
 
 

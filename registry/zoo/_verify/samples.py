@@ -19,7 +19,7 @@ from zoo._plugins.tasks import make_task, task_spec
 from zoo._runtime.backend import LoadedGraph, Runtime, cause_of
 from zoo._runtime.data import Datum, read_data
 from zoo._runtime.inputs import bind
-from zoo._store.cases import InputsFrom, read_index
+from zoo._store.cases import CaseInfo, InputsFrom, read_index
 from zoo._types.kv_cache import is_cache
 from zoo._types.model import GraphInfo, Model
 from zoo._types.specs import BackendSpec, TaskSpec
@@ -125,7 +125,7 @@ class _Sampler:
     def _given(self, graph: GraphInfo, own: Path | None) -> bool:
         if own is None:
             return False
-        cases = [c for c in read_index(own) if c.graph == graph.name and c.origin == "bundle"]
+        cases = [c for c in read_index(own) if c.graph == graph.name and is_given(c)]
         for case in cases[:_MOST_GIVEN]:
             inputs = case_inputs(own, case)
             if all(_fits(info.shape, inputs[info.name]) for info in graph.inputs):
@@ -180,6 +180,11 @@ class _Sampler:
         )
         if not finite_only:
             self._covered.add(graph.name)
+
+
+def is_given(case: CaseInfo) -> bool:
+    """Whether its inputs came with the model, as a bundle or as the data of its import."""
+    return case.origin == "bundle" or case.inputs_from == "data"
 
 
 def tasks_with_samples(model: Model) -> list[TaskSpec]:

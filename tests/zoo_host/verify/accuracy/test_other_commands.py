@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from support.graphs import run
+from support.graphs import parse, run, save
+from zoo import Zoo
 
 
 def test_a_variant_outlives_its_parent_and_a_wrong_runtime_fails_it(zoo):
@@ -42,3 +43,14 @@ def test_an_export_holds_its_own_outputs_and_comes_back_approximate(zoo, tmp_pat
         "approximate",
         zoo.model("mlp:int8").verification.accuracy,
     )
+
+
+def test_arrays_that_are_no_rows_are_compared_as_one_call(tmp_path):
+    graph = "g (float[n, 4] x, float[2, n, 4] state) => (float[2, n, 4] y) { y = Add (x, state) }"
+    zoo = Zoo()
+    zoo.import_model(save(parse(graph), tmp_path / "sum.onnx"), verify=False)
+    zoo.import_model(save(parse(graph.replace("Add", "Sub")), tmp_path / "less.onnx"), verify=False)
+    x, state = np.ones((3, 4), np.float32), np.full((2, 3, 4), 2, np.float32)
+    np.savez(tmp_path / "call.npz", x=x, state=state)
+    result = zoo.compare("sum", "less", data=tmp_path / "call.npz")
+    assert (result.agreement, result.measures) == (0, {"cosine": -1})
