@@ -54,3 +54,9 @@ def test_arrays_that_are_no_rows_are_compared_as_one_call(tmp_path):
     np.savez(tmp_path / "call.npz", x=x, state=state)
     result = zoo.compare("sum", "less", data=tmp_path / "call.npz")
     assert (result.agreement, result.measures) == (0, {"cosine": -1})
+
+
+def test_rows_fill_a_batch_of_a_fixed_size(zoo, rows):
+    fixed = zoo.import_model("mlp", dims={"batch": 3}, name="three")
+    result = zoo.compare("mlp", fixed, data=rows)
+    assert (result.items, result.agreement) == (50, 1)

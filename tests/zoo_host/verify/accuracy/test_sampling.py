@@ -35,7 +35,7 @@ def text_graph(shape):
 def test_text_is_masked_padded_and_fitted_to_the_graph(tmp_path, shape):
     write_bert_tokenizer(tmp_path / "assets")
     what, samples = sampled(tmp_path, "fill-mask", text_graph(shape))
-    assert what == "9 texts, with padded rows"
+    assert what == "100 texts"
     rows = [row for s in samples for row in zip(s["input_ids"], s["attention_mask"], strict=True)]
     assert len({tuple(ids[mask == 1]) for ids, mask in rows}) == 9
     for ids, mask in rows:  # [PAD], [CLS], [SEP] and [MASK] are 0, 2, 3 and 4.
@@ -56,7 +56,7 @@ def test_photographs_go_through_the_processor_whatever_the_task(tmp_path):
     )
     graph = "g (float[n, 3, h, w] pixel_values) => (float[n, 3, h, w] y) { y = Neg (pixel_values) }"
     what, samples = sampled(tmp_path, "depth-estimation", graph)
-    assert (what, len(samples)) == ("4 photographs", 4)
+    assert (what, len(samples)) == ("49 photographs", 4)
     for pixels in (sample["pixel_values"] for sample in samples):
         assert pixels.shape == (1, 3, 48, 48)
         # Unlike noise, neighbours are alike.

@@ -118,9 +118,9 @@ def test_a_variant_never_replaces_its_parent(zoo, mlp):
 
 def test_pins_and_further_passes_are_held_to_float32(zoo, rows):
     further = zoo.import_model(
-        "mlp:int8", passes=["fold-constants"], dims={"batch": 2}, name="n", data=rows
+        "mlp:int8", passes=["fold-constants"], dims={"batch": 1}, name="n", data=rows
     )
-    assert (further.parent, further.graphs[0].inputs[0].shape) == ("mlp:int8", (2, 64))
+    assert (further.parent, further.graphs[0].inputs[0].shape) == ("mlp:int8", (1, 64))
     assert further.verification.accuracy.items == 50
     assert 0.99 < further.verification.accuracy.cosine < 0.999999
     assert zoo.model("mlp").graphs[0].inputs[0].shape == ("batch", 64)
