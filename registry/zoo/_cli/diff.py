@@ -6,7 +6,7 @@ import click
 
 from zoo import Diff
 from zoo._base.wording import counted
-from zoo._cli.invocation import ExitCode, Invocation, command
+from zoo._cli.invocation import ExitCode, Invocation, command, data_option
 from zoo._cli.progress import showing_progress
 from zoo._cli.terminal import fields, show, show_json, wrapped
 from zoo._types.model import described
@@ -19,11 +19,12 @@ _VERBS = {"crashed": "crashes", "timeout": "hangs", "unsupported": "is refused"}
 @click.option("--backend", required=True, metavar="B", help="The runtime to examine.")
 @click.option("--against", metavar="B", help="Compare with this backend, not the reference.")
 @click.option("--repro", metavar="DIR", help="Write the smallest graph that fails, with io.npz.")
-@click.option("--include-data", is_flag=True, help="Let the repro hold rows of the bundle.")
+@click.option("--include-data", is_flag=True, help="Let the repro hold values from your data.")
+@data_option
 def diff(invocation: Invocation, name: str, **options: Any) -> ExitCode:
     """Find the first node at which a backend goes wrong.
 
-    Float noise that only adds up is told apart from a fault, and exits with 0.
+    It fails where `zoo verify` and a coverage report do: beyond what rounding explains.
     """
     with showing_progress():
         found = invocation.zoo.diff(name, **options)
@@ -37,9 +38,7 @@ def diff(invocation: Invocation, name: str, **options: Any) -> ExitCode:
 def _verdict(found: Diff) -> str:
     subject = f"{found.name} on {found.backend}"
     if not found.diverged:
-        return f"{subject}: " + (
-            "no fault, only noise" if found.status == "mismatch" else "matches"
-        )
+        return f"{subject}: matches"
     place = f" at {found.node.name}" if found.node else ""
     return f"{subject}: {_VERBS.get(found.status, 'diverges')}{place}"
 

@@ -63,9 +63,9 @@ def outputs_on(
 ) -> Iterator[tuple[GraphInfo, Result]]:
     """What a runtime gives on each case of a folder, unjudged."""
     for graph in graphs:
-        cases = (Case.read(folder, c) for c in read_index(folder) if c.graph == graph.name)
-        with runtime.load(Path(graph.path)) as loaded:
-            for result in run_cases(loaded, cases, None):
+        own = [case for case in read_index(folder) if case.graph == graph.name]
+        with load_for(runtime, Path(graph.path), own) as loaded:
+            for result in run_cases(loaded, (Case.read(folder, info) for info in own), None):
                 yield graph, result
 
 

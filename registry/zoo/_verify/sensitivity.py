@@ -2,7 +2,6 @@
 
 import copy
 import math
-import os
 import random
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
@@ -17,7 +16,9 @@ from zoo._plugins.choice import choose
 from zoo._runtime.backend import LoadedGraph, Runtime
 from zoo._types.model import DEFAULT_BACKEND, REFERENCE_BACKEND
 from zoo._types.specs import BackendSpec
+from zoo._verify.noise import with_fixed_noise
 from zoo._verify.tolerance import MARGIN, Array, Comparison, Doubt, coarsest, worst
+from zoo._verify.twins import twin_giving
 
 _RUNTIMES = (f"{DEFAULT_BACKEND}:optimize=none", REFERENCE_BACKEND)
 # A run puts a value that is near a step on either side of it, so 1 in 2^12 stays on one.
@@ -148,7 +149,8 @@ class _LoadedTwin:
         self._loaded: LoadedGraph | None = None
         self._runtime, self._seeds, self._files = "", random.Random(0), ExitStack()
         with suppress(Exception):  # A graph that cannot have a twin is judged unmeasured.
-            self._model = load_graph(path)
+            with with_fixed_noise(path) as repeatable:
+                self._model = load_graph(repeatable)
             self.precision = add_jitter(self._model, asked)
             self._runtimes = list(_RUNTIMES)
 
@@ -169,22 +171,17 @@ class _LoadedTwin:
             yield outputs
 
     def _load(self) -> LoadedGraph:
-        import onnx
         import onnx_ir as ir
 
         from zoo._graph.files import save_graph
         from zoo._verify.jitter import seed_jitter
 
         seed_jitter(self._model, self._seeds)
-        # Beside the original, so that both use one file of weights.
-        twin = self._path.with_name(f".{os.getpid()}-jittered-{self._path.name}")
-        try:
+        runtime = Runtime(choose(BackendSpec, self._runtime))
+        with ExitStack() as stack:
             try:
-                onnx.save(ir.to_proto(self._model), twin, format="protobuf")
-            except OSError:
+                twin = stack.enter_context(twin_giving(ir.to_proto(self._model), self._path))
+            except OSError:  # Nothing can be written beside the weights, so they are copied.
                 twin = self._files.enter_context(scratch_folder()) / "twin.onnx"
                 save_graph(self._model, twin)
-            return Runtime(choose(BackendSpec, self._runtime)).load(twin)
-        finally:
-            with suppress(OSError):
-                twin.unlink()
+            return runtime.load(twin)

@@ -14,14 +14,14 @@ from zoo._base.scratch import scratch_folder
 from zoo._commands.diff.bisection import Bisection, Culprit
 from zoo._commands.diff.pieces import Pieces, recompute_cases, write_repro
 from zoo._plugins.choice import Choice, choose
-from zoo._probes.probe import Probe
-from zoo._probes.subject import subject_for, whole_probe
+from zoo._probes.probe import Probe, attempt
+from zoo._probes.subject import Subject, subject_for, whole_probe
 from zoo._store.cases import read_index, references_of
 from zoo._store.workspace import Workspace
 from zoo._types.model import DEFAULT_BACKEND, REFERENCE_BACKEND, GraphInfo
 from zoo._types.results import Diff
 from zoo._types.specs import BackendSpec
-from zoo._verify.check import check
+from zoo._verify.check import Outcome
 from zoo._worker.worker import Worker
 
 _REPRO_FILES = ("model.onnx", "io.npz", "README.md")
@@ -46,7 +46,7 @@ def diff_model(
         if repro is not None and subject.file is not None:
             check_not_an_input(repro / "model.onnx", [subject.file])
         whole = whole_probe(runner, subject, folder / "cases")
-        search = partial(_search, runner, tracer, subject.name, tested, other)
+        search = partial(_search, runner, tracer, subject, tested, other)
         is_private = not include_data and any(c.is_the_users for c in read_index(whole.cases))
         diff = search(whole, folder / "search", None if is_private else repro)
         if repro is None or diff.repro is not None:
@@ -62,8 +62,8 @@ def diff_model(
             if (public := search(made_up, folder / "again", repro)).repro is not None:
                 return structs.replace(public, runs=diff.runs + public.runs)
         warn(
-            f"only the rows of the bundle show this, so nothing was written to {repro}; "
-            "--include-data lets the repro hold values from them"
+            f"only your own data shows this, so nothing was written to {repro}; "
+            "--include-data lets the repro hold values from it"
         )
         return diff
 
@@ -71,26 +71,27 @@ def diff_model(
 def _search(
     runner: Worker,
     tracer: Worker,
-    name: str,
+    subject: Subject,
     tested: Choice[BackendSpec],
     other: Choice[BackendSpec] | None,
     whole: Probe,
     folder: Path,
     repro: Path | None,
 ) -> Diff:
+    name = subject.name
     folder.mkdir()
     witnesses = [str(other)] if other else _witnesses(tested)
     if other or all(case.is_word_of(tested.spec.name) for case in read_index(whole.cases)):
         whole = _recomputed(runner, choose(BackendSpec, witnesses[0]), whole, folder / "other")
     cases = read_index(whole.cases)
     progress(f"running {name} on {tested}")
-    outcome = check(runner, tested, whole.graphs, whole.cases, cases)
+    outcome, is_mended = _judged(runner, tested, subject, whole)
     if outcome.status == "unavailable":
         raise Unavailable(f"{tested} is unavailable: {outcome.detail}", outcome.hint)
-    if outcome.matched and not any(case.outputs or case.samples for case in cases):
+    if outcome.status == "unknown":
         raise ZooError(
-            f"{name} runs on {tested}, but nothing here computes what it should give",
-            "import it with --bundle, or name a backend with --against",
+            f"there is no verdict for {name} on {tested}: {outcome.detail}",
+            "give --data, import it with --bundle, or name a backend with --against",
         )
     diff = Diff(
         name=name,
@@ -100,9 +101,9 @@ def _search(
         status=outcome.status,
         detail=outcome.detail,
         max_error=outcome.max_error,
-        runs=1,
+        runs=1 if outcome.matched or subject.file is None else 2,
     )
-    if outcome.matched:
+    if outcome.matched or is_mended:
         return diff
     # A refusal to load names no case, and so no graph either.
     for graph in whole.graphs:
@@ -120,6 +121,22 @@ def _search(
             return _with_repro(runner, diff, culprit, repro) if repro and diff.node else diff
     detail = f"{outcome.detail}; every part of the graph agrees with {witnesses[0]}"
     return structs.replace(diff, detail=detail)
+
+
+def _judged(
+    runner: Worker, tested: Choice[BackendSpec], subject: Subject, whole: Probe
+) -> tuple[Outcome, bool]:
+    """What a coverage report finds, and whether that is a failure which an import mends."""
+    if subject.file is None or tested.spec.name == REFERENCE_BACKEND:
+        return attempt(runner, tested, whole), False
+    own = structs.replace(whole.graphs[0], path=str(subject.file))
+    as_it_is = attempt(runner, tested, structs.replace(whole, graphs=(own,)))
+    if as_it_is.status in ("ok", "fallback", "unavailable"):
+        return as_it_is, False
+    imported = attempt(runner, tested, whole)
+    if as_it_is.status == "unknown" or imported.status not in ("ok", "fallback", "unknown"):
+        return imported, False
+    return structs.replace(as_it_is, detail=f"{as_it_is.detail} (`zoo import` mends that)"), True
 
 
 def _has_symbolic_sizes(graph: GraphInfo) -> bool:
@@ -154,11 +171,11 @@ def _recomputed(worker: Worker, backend: Choice[BackendSpec], whole: Probe, fold
 
 def _explained(diff: Diff, culprit: Culprit, witness: str) -> Diff:
     if culprit.inherited:
-        noise = (
-            f"every node is right for its inputs, and float noise adds up: it passes the tolerance "
-            f"at {culprit.node.name}, and in the end {diff.detail}"
+        detail = (
+            f"no one node is at fault: small errors add up to more than rounding explains at "
+            f"{culprit.node.name}, and in the end {diff.detail}"
         )
-        return structs.replace(diff, diverged=False, detail=noise)
+        return structs.replace(diff, detail=detail)
     detail = culprit.outcome.detail
     if culprit.symbolic:
         detail = f"only with symbolic sizes: {detail}"

@@ -128,8 +128,19 @@ def recompute_cases(
     """The same inputs, with this backend's outputs as the ones to expect."""
     runtime = Runtime(backend)
     for graph, result in outputs_on(runtime, graphs, cases):
-        inputs = result.case.inputs
-        add_case(folder, graph, inputs, result.outputs, origin="backend", reference=runtime.label)
+        info = result.case.info
+        add_case(
+            folder,
+            graph,
+            result.case.inputs,
+            result.outputs,
+            origin="backend",
+            reference=runtime.label,
+            inputs_from=info.inputs_from,
+            extreme=info.extreme,
+            doubted=info.doubted,
+            fixed_noise=info.fixed_noise,
+        )
     judge_alike(folder, cases)
 
 

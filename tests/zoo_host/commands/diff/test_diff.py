@@ -42,10 +42,36 @@ def test_a_crash_or_refusal_is_traced_to_its_node(tmp_path, fault, status):
     assert (found.diverged, found.status, found.node.name) == (True, status, "n9")
 
 
-def test_noise_that_adds_up_is_no_fault(tmp_path):
+def test_small_errors_that_add_up_blame_no_node(tmp_path):
     found = Zoo().diff(chain(tmp_path, 100), backend="faulty:noise=0.00002")
-    assert (found.status, found.diverged, found.node) == ("mismatch", False, None)
-    assert "noise" in found.detail
+    assert (found.status, found.diverged, found.node) == ("mismatch", True, None)
+    assert "add up" in found.detail
+
+
+@pytest.mark.parametrize(
+    ("fault", "passes"), [("noise=0.000001", True), ("noise=0.00002", False), ("skew=n3", False)]
+)
+def test_coverage_verify_and_diff_agree(tmp_path, fault, passes):
+    path, backend = chain(tmp_path, 40), f"faulty:{fault}"
+    model = Zoo().import_model(path)
+    assert (Zoo().verify(model, backend=backend).verification.status == "verified") == passes
+    for subject in (model.name, str(path)):
+        (row,) = Zoo().coverage([subject], backends=[backend]).models
+        assert [result.status for result in row.results.values()] == [
+            "ok" if passes else "mismatch"
+        ]
+        assert Zoo().diff(subject, backend=backend).diverged != passes
+
+
+def test_the_user_s_data_shows_a_fault_that_stays_out_of_the_repro(tmp_path):
+    text = """g (float[N, 2] x) => (float[N, 2] y) <float far = {1e6}, float zero = {0}> {
+        past = Sub (x, far)  over = Max (past, zero)  [root] y = Sqrt (over) }"""
+    path, repro = save(parse(text), tmp_path / "m.onnx"), tmp_path / "bug"
+    np.savez(rows := tmp_path / "rows.npz", x=np.float32([[2e6, 3e6]]))
+    assert not Zoo().diff(path, backend="faulty:skew=root").diverged
+    flags = ("--backend=faulty:skew=root", "--data", rows, "--repro", repro)
+    assert "diverges at root" in zoo("diff", path, *flags, expect=1).out
+    assert not repro.exists()
 
 
 def test_a_fault_behind_noise_that_has_added_up_is_still_found(tmp_path):
@@ -58,7 +84,7 @@ def test_the_runs_grow_with_the_logarithm_of_the_nodes(tmp_path, monkeypatch, le
     monkeypatch.setenv("FAULTY_LOG", str(log := tmp_path / "loads"))
     found = Zoo().diff(chain(tmp_path, length, "Neg"), backend="faulty:skew=n11")
     assert found.node.name == "n11"
-    assert len(log.read_text().split()) == found.runs <= math.log2(length) + 3
+    assert len(log.read_text().split()) == found.runs <= math.log2(length) + 4
 
 
 def test_the_repro_is_one_node_that_still_fails(tmp_path):
