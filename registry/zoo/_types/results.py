@@ -119,7 +119,7 @@ class Diff(Struct, frozen=True, kw_only=True):
     backend: str
     against: str
     diverged: bool
-    """False if the backend matches, or if all that parts them is float noise adding up."""
+    """False if the backend matches."""
     status: Status
     """Of the node, or where there is none, of the whole model."""
     node: DiffNode | None = None
