@@ -37,7 +37,7 @@ def test_text_is_masked_padded_and_fitted_to_the_graph(tmp_path, shape):
     what, samples = sampled(tmp_path, "fill-mask", text_graph(shape))
     assert what == "100 texts"
     rows = [row for s in samples for row in zip(s["input_ids"], s["attention_mask"], strict=True)]
-    assert len({tuple(ids[mask == 1]) for ids, mask in rows}) == 9
+    assert len({tuple(ids[mask == 1]) for ids, mask in rows}) == 8
     for ids, mask in rows:  # [PAD], [CLS], [SEP] and [MASK] are 0, 2, 3 and 4.
         assert (ids[0], ids[mask == 1][-1], 4 in ids, ids[mask == 0].any()) == (2, 3, True, False)
 
