@@ -58,6 +58,9 @@ SAMPLES = {
         "g (float[2] w = {1, 2}, float[2] x) => (float[2] y) { y = Add (x, w) }"
     ),
     "ir-version": lambda: parse(RELU, ir_version=11),
+    "unname-derived-dims": lambda: parse(
+        "g (float[n] x) => (float[twice] y) { y = Concat <axis = 0> (x, x) }"
+    ),
     "inline-functions": lambda: parse(
         """g (float[2] x) => (float[2] y) { y = local.f (x) }
         <domain: "local", opset_import: ["": 17]> f (p) => (q) { q = Neg (p) }""",

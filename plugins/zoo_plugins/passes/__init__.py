@@ -35,6 +35,12 @@ def zoo_register_passes() -> Iterator[PassSpec]:
         kind="lower",
     )
     yield PassSpec(
+        name="unname-derived-dims",
+        target="zoo_plugins.passes.derived_dims:UnnameDerivedDims",
+        description="take the names from sizes that follow from the inputs' sizes",
+        kind="lower",
+    )
+    yield PassSpec(
         name="fold-constants",
         target="zoo_plugins.passes.fold_constants:FoldConstants",
         description="compute ahead of time what no input changes",

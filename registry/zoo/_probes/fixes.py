@@ -27,6 +27,7 @@ from zoo._verify.case_sets import Wanted, make_cases
 from zoo._verify.check import Outcome, check
 from zoo._worker.worker import Worker
 
+FOLDING = "fold-constants"
 _MOST_COVERS = 8
 
 
@@ -164,11 +165,11 @@ class _Search:
         for steps in candidates:
             is_enough = not self._unseen or len(_removed(steps)) == len(self._blockers)
             if is_enough and self._works(_joined(steps)):
-                fix = _joined(steps) if self._unseen else self._pruned(steps)
+                fix = _joined(steps) if self._unseen else self._pruned(_joined(steps))
                 if (objection := self._objection_to(fix)) is None:
                     return fix
-                self.objection = self.objection or objection
-                return None  # Pins come last, and no later candidate has fewer.
+                self.objection = objection
+                return None  # No later candidate needs fewer pins.
         return None
 
     def _objection_to(self, fix: Fix) -> str | None:
@@ -189,19 +190,18 @@ class _Search:
                 harm, self.trouble = error.message, self.trouble or error.trouble
         return self._sizes.objection(fix.dims, answered=answered, harm=harm)
 
-    def _pruned(self, steps: Steps) -> Fix:
-        """Without each step, and each pinned size, that it works as well without."""
-        for step in reversed(steps):
-            fewer = tuple(other for other in steps if other is not step)
-            if self._works(_joined(fewer)):
-                steps = fewer
-        fix = _joined(steps)
+    def _pruned(self, fix: Fix) -> Fix:
+        """Without each pinned size, and then each pass, that it works as well without."""
+        harmless = Fix(fix.passes, {d: n for d, n in fix.dims.items() if d in self._sizes.certain})
+        fix = harmless if self._works(harmless) else fix
         # A batch is the least to give up, so it is the last to be set free.
         certain_first = sorted(fix.dims, key=lambda dim: dim not in self._sizes.certain)
         for dim in reversed(certain_first):
             freer = Fix(fix.passes, {d: n for d, n in fix.dims.items() if d != dim})
-            if self._works(freer):
-                fix = freer
+            fix = freer if self._works(freer) else fix
+        for text in reversed(fix.passes):
+            fewer = Fix(tuple(other for other in fix.passes if other != text), fix.dims)
+            fix = fewer if self._works(fewer) else fix
         return fix
 
     def _works(self, fix: Fix) -> bool:
@@ -278,11 +278,15 @@ def _candidates(prospects: Prospects) -> Iterator[Steps]:
     with_one_more = [tuple(s for s in steps if s in start or s is extra) for extra in others]
     lowerings = tuple(step for step in steps if not _is_exclusive(step))
     with_all = [lowerings, *((*lowerings, step) for step in steps if _is_exclusive(step))]
-    # Pinned sizes narrow what the model can do, so they come last however few the passes.
-    ordered = sorted(
-        [*smallest, *with_one_more, *with_all],
-        key=lambda steps: (bool(_joined(steps).dims), len(_joined(steps))),
-    )
+    unfolded = tuple(step for step in lowerings if FOLDING not in step.fix.passes)
+    with_all += [(*unfolded, step) for step in steps if step.fix.dims]
+
+    def rank(steps: Steps) -> tuple[bool, int]:
+        """Pins narrow what the model can do, so they come last, and any pass may spare one."""
+        fix = _joined(steps)
+        return (True, -len(fix)) if fix.dims else (False, len(fix))
+
+    ordered = sorted([*smallest, *with_one_more, *with_all], key=rank)
     yield from (steps for steps in ordered if steps and _is_coherent(steps))
 
 

@@ -13,7 +13,7 @@ from zoo._graph.passes import finish, run_pass
 from zoo._graph.queries import all_nodes
 from zoo._plugins.choice import choose
 from zoo._plugins.discovery import discover
-from zoo._probes.fixes import Fix, Prospects, Reach, Step
+from zoo._probes.fixes import FOLDING, Fix, Prospects, Reach, Step
 from zoo._probes.sites import rare_collections, survey, type_names
 from zoo._report.report import OperatorCoverage
 from zoo._types.importers import Graph
@@ -21,7 +21,6 @@ from zoo._types.model import GraphInfo
 from zoo._types.specs import PassSpec
 
 _OLDER_OPSETS = (17, 13, 11)
-_FOLDING = "fold-constants"
 
 
 @rare_collections()
@@ -37,7 +36,7 @@ def prospects_of(
     every = frozenset(range(len(blockers)))
     steps, left = [], every
     with collected_notes() as notes:
-        for name in [_aimed(name, blockers) for name in lowerings if name != _FOLDING]:
+        for name in [_aimed(name, blockers) for name in lowerings if name != FOLDING]:
             alone = original.after(name)
             after = alone if latest is original else latest.after(name)
             removes = every - alone.present(blockers) if alone else frozenset()
@@ -139,11 +138,11 @@ def _other_opsets(form: _Form) -> list[str]:
 def _simplified(
     form: _Form, graphs: Sequence[GraphInfo], pins: Mapping[str, int]
 ) -> Iterator[tuple[Fix, _Form]]:
-    if folded := form.after(_FOLDING):
-        yield Fix((_FOLDING,)), folded
+    if folded := form.after(FOLDING):
+        yield Fix((FOLDING,)), folded
     if pins:
         copies = {g.name: Graph(model=m) for g, m in zip(graphs, form.copies(), strict=True)}
         pinned = _Form([graph.model for graph in finish(copies, pins, ()).values()])
         yield Fix((), dict(pins)), pinned
-        if folded := pinned.after(_FOLDING):
-            yield Fix((_FOLDING,), dict(pins)), folded
+        if folded := pinned.after(FOLDING):
+            yield Fix((FOLDING,), dict(pins)), folded

@@ -220,8 +220,10 @@ class CaseSearch:
     def _note_fixed_dims(self) -> None:
         first = self._sizes[0]
         lone = {d: n for d, n in first.items() if all(s.get(d, n) == n for s in self._sizes)}
-        against = [r for r in self._refusals if any(r.dims.get(d, n) != n for d, n in lone.items())]
-        if against:
+        taken = {pair for sizes in self._sizes for pair in sizes.items()}
+        # A refusal tells of a dimension only if the others had sizes that are known to work.
+        untaken = ((r, {d for d, _ in r.dims.items() - taken}) for r in self._refusals)
+        if against := [refusal for refusal, dims in untaken if dims and dims <= lone.keys()]:
             fixed = {d: n for d, n in lone.items() if any(r.dims.get(d, n) != n for r in against)}
             note(
                 f"of the sizes tried, it runs only with {_listed(fixed)}, which may be fixed "

@@ -82,10 +82,12 @@ def export_model(
         shapes = (info.shape or () for graph in model.graphs for info in graph.inputs)
         check_dim_names(dims, {dim for shape in shapes for dim in shape if isinstance(dim, str)})
         with collected_notes() as notes:
-            if exporter.spec.fixed_sizes:
-                dims = bounded_dims(model, dims)
-            record = structs.replace(record, model=model)
             data = data_of(workspace, record) if options.verify else None
+            if exporter.spec.fixed_sizes:
+                stored = Path(record.cases) if record.cases else None
+                real = cases_with_data(worker, model, stored, data, room / "real-cases")
+                dims = bounded_dims(model, dims, read_index(real) if real else [])
+            record = structs.replace(record, model=model)
             export = _Export(worker, record, room, exporter, dims, backend, options.verify, data)
             if backend is not None:
                 fix = fix_for(workspace, worker, record, backend, export.asked(passes), room)

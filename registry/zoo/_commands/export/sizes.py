@@ -1,14 +1,15 @@
 """Sizes for a format that wants every dimension fixed or bounded."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec import structs
 
 from zoo._base.errors import UsageError
 from zoo._base.events import note
+from zoo._store.cases import CaseInfo
 from zoo._types.model import DimRange, GraphInfo, Model, TensorInfo
-from zoo._verify.sizes import Role, dim_roles
+from zoo._verify.sizes import LENGTHS, Role, dim_roles
 
 _USUAL: dict[Role, int] = {
     "batch": 1,
@@ -34,8 +35,10 @@ def with_named_dims(model: Model) -> Model:
     return structs.replace(model, graphs=tuple(graphs))
 
 
-def bounded_dims(model: Model, asked: Mapping[str, DimRange]) -> dict[str, DimRange]:
-    """What was asked for, and one size for each other dimension. A note says which."""
+def bounded_dims(
+    model: Model, asked: Mapping[str, DimRange], cases: Sequence[CaseInfo]
+) -> dict[str, DimRange]:
+    """What was asked for, and sizes for each other dimension. A note says which."""
     dims = dict(asked)
     for graph in model.graphs:
         roles = dim_roles(graph)
@@ -46,12 +49,23 @@ def bounded_dims(model: Model, asked: Mapping[str, DimRange]) -> dict[str, DimRa
             given.setdefault("length", given["total"])
         for dim, role in roles.items():
             if role != "total":
-                dims.setdefault(dim, given.get(role) or _usual(model, graph, dim, role))
+                size = given.get(role) or _of_the_user(model, dim, role, cases)
+                dims.setdefault(dim, size or _usual(model, graph, dim, role))
         _add_totals(roles, dims, asked)
     listed = ", ".join(f"{dim}={_written(size)}" for dim, size in dims.items())
     if listed:
         note(f"its sizes are {listed}; --dim sets another size or a range")
     return dims
+
+
+def _of_the_user(model: Model, dim: str, role: Role, cases: Sequence[CaseInfo]) -> DimRange | None:
+    """What the data or a bundle has. A task pads its texts to one length."""
+    sizes = [case.dims[dim] for case in cases if case.is_the_users and dim in case.dims]
+    if not sizes or role in ("batch", "past"):
+        return None
+    if model.task and role in LENGTHS:
+        return DimRange(max(sizes), max(sizes)) if max(sizes) > _USUAL[role] else None
+    return DimRange(min(sizes), max(sizes))
 
 
 def _usual(model: Model, graph: GraphInfo, dim: str, role: Role) -> DimRange:
