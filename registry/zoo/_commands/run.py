@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 _SINGLE_INPUTS = ("text", "text_pair", "image", "audio", "inputs")
 _MOST_LISTED = 1000
-_MOST_DEATHS_IN_A_ROW = 3
+_MOST_DEATHS_AT_FIRST = 3
 
 
 def open_session(
@@ -177,6 +177,7 @@ class _IsolatedSession:
 
         self._worker = workspace.worker()
         self._doing = f"running {model.name} on {backend}"
+        self._has_answered = False
         self.close = weakref.finalize(self, self._worker.close)
         try:
             self._session = self._worker.hold(self._doing, LocalSession, model, backend, outdated)
@@ -205,10 +206,11 @@ class _IsolatedSession:
             part = parts.pop()
             try:
                 answers += self._answered(part, settings, batch_size)
-                deaths = 0
+                self._has_answered |= bool(part)
             except WorkerDied as death:
                 deaths += len(part) == 1
-                if not part or death.status == "timeout" or deaths > _MOST_DEATHS_IN_A_ROW:
+                is_hopeless = deaths > _MOST_DEATHS_AT_FIRST and not self._has_answered
+                if not part or is_hopeless or death.status == "timeout":
                     raise
                 if len(part) == 1:
                     answers.append(Answered(part[0], None, None, placed(part[0], death)))
