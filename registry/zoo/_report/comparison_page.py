@@ -13,6 +13,7 @@ from zoo._types.model import Agreement, DifferingItem, shown_figure, shown_name
 Marked = list[tuple[str, bool]]
 """The pieces of a line, each with whether the other side lacks it."""
 
+_SCORE = re.compile(r" \(\S+\)$")
 _PICTURE_SIDE = 480
 _LARGEST_SOUND = 4_000_000
 _SOUND_TYPES = {
@@ -40,27 +41,22 @@ def comparison_page(result: Agreement, first: str, second: str) -> str:
 
 
 def _answers(item: DifferingItem) -> tuple[list[Marked], list[Marked]]:
-    """A text has its changed words marked, and a list the lines that are new or out of place."""
     if len(item.expected) == len(item.found) == 1:
         ours, theirs = (re.findall(r"\s+|\S+", side[0]) for side in (item.expected, item.found))
-        first, second = _marked(ours, theirs, ours, theirs)
-        return [first], [second]
-    ours, theirs = (
-        [re.sub(r" \(\S+\)$", "", line) for line in side] for side in (item.expected, item.found)
-    )
-    first, second = _marked(item.expected, item.found, ours, theirs)
-    return [[piece] for piece in first], [[piece] for piece in second]
+        return [_changed_words(ours, theirs)], [_changed_words(theirs, ours)]
+    return _changed_lines(item.expected, item.found), _changed_lines(item.found, item.expected)
 
 
-def _marked(
-    first: Sequence[str], second: Sequence[str], ours: Sequence[str], theirs: Sequence[str]
-) -> tuple[Marked, Marked]:
+def _changed_words(ours: Sequence[str], theirs: Sequence[str]) -> Marked:
     blocks = difflib.SequenceMatcher(None, ours, theirs, autojunk=False).get_matching_blocks()
-    kept = [{b[side] + at for b in blocks for at in range(b.size)} for side in (0, 1)]
-    return (
-        [(piece, at not in kept[0]) for at, piece in enumerate(first)],
-        [(piece, at not in kept[1]) for at, piece in enumerate(second)],
-    )
+    kept = {block.a + at for block in blocks for at in range(block.size)}
+    return [(word, at not in kept) for at, word in enumerate(ours)]
+
+
+def _changed_lines(ours: Sequence[str], theirs: Sequence[str]) -> list[Marked]:
+    """Those that the other side lacks, whatever their score, and a first that it has later."""
+    own, others = ([_SCORE.sub("", line) for line in side] for side in (ours, theirs))
+    return [[(line, own[at] not in (others if at else others[:1]))] for at, line in enumerate(ours)]
 
 
 def _picture(path: str) -> str | None:

@@ -90,12 +90,12 @@ def _by_answers(
         return _differing(at, distances[at], ours[at], *lines)
 
     figures = _figures(findings, same, _worst(same, distances, shown), observed.description)
-    floor = floors and floors.of(has_task=True, leeway=findings.leeway)
+    floor = floors.of(has_task=True, leeway=findings.leeway) if floors else None
     return Judged(structs.replace(figures, flaw=flaw or None), floor)
 
 
 def _by_outputs(observed: Observed, predictor: Predictor, floors: Floors | None) -> Judged:
-    floor = floors and floors.of(has_task=False)
+    floor = floors.of(has_task=False) if floors else None
     rows = Rows(floor)
     for seen in with_progress(observed.read(), "running the graph"):
         found = outputs_of(predictor.context, seen.datum, str(seen.graph))

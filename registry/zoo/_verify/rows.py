@@ -106,15 +106,15 @@ class Rows:
             usable = np.isfinite(pair[0])
             wanted, got = (each[usable].astype(np.float64) for each in pair)
             self._sums[name].append((wanted @ wanted, got @ got, wanted @ got))
-            gap = np.linalg.norm(got - wanted) / max(np.linalg.norm(wanted), 1e-6)
-            error = max(error, min(float(gap), 1.0))
+            gap = float(np.linalg.norm(got - wanted)) / max(float(np.linalg.norm(wanted)), 1e-6)
+            error = max(error, min(gap, 1.0))
         chosen = {name: pair for name, pair in pairs.items() if pair[0].dtype.kind in "biuOSUT"}
         if chosen:
             self._kind = "same_label"
-        elif name := self._classes_in(reals):
+        elif scores := self._classes_in(reals):
             self._kind = "same_class"
-            wanted, got = (each.argmax(axis=-1) for each in reals[name])
-            chosen = {f"the best of {name}": (wanted, got)}
+            wanted, got = (each.argmax(axis=-1) for each in reals[scores])
+            chosen = {f"the best of {scores}": (wanted, got)}
         shown = [*chosen.items(), *reals.items()][:3]
         expected, found = (tuple(_line(n, pair[side]) for n, pair in shown) for side in (0, 1))
         choices = sum(wanted.size for wanted, _ in chosen.values())

@@ -19,6 +19,8 @@ from zoo_plugins.tasks.text.model import text_model
 _LIKELIEST, _DRAWN = 128, 64
 """The tokens whose chances are kept: the likeliest, and some that stand for all the rest."""
 _MOST_PLACES = 96
+_STEPS = 8
+"""The last tokens are read one by one, as they are written, which tries the cache too."""
 
 
 @dataclass(frozen=True)
@@ -120,11 +122,12 @@ def _read(context: TaskContext, prompt: str, text: str) -> tuple[list[int], np.n
 
     tokens = tokens[: decoder().limit()]
     wanted = max(min(wanted, len(tokens), _MOST_PLACES), 1)
-    decoder().scores(tokens)
-    if sum(map(len, steps)) >= len(tokens):
-        logits = np.concatenate(steps)[len(tokens) - wanted : len(tokens)]
-    else:  # The graph scores only its last token.
-        slow, ends = decoder(), range(len(tokens) - wanted + 1, len(tokens) + 1)
-        logits = np.stack([slow.scores(tokens[:end]) for end in ends])
+    start, first = len(tokens) - wanted, max(len(tokens) - _STEPS, 1)
+    (reader := decoder()).scores(tokens[:first])
+    at_once = list(np.concatenate(steps)[start:first])
+    if sum(map(len, steps)) < first:  # The graph scores only its last token.
+        reader, first, at_once = decoder(), start, []
+    ends = range(max(first, start) + 1, len(tokens) + 1)
+    logits = np.stack([*at_once, *(reader.scores(tokens[:end]) for end in ends)])
     model.finite(logits.max(axis=1))
     return tokens, logits

@@ -41,7 +41,7 @@ class Trial:
     @property
     def measured(self) -> float | None:
         """Its figure of the measure that has the floor."""
-        return self.accuracy and self.accuracy.measures.get(str(self.accuracy.measure))
+        return self.accuracy.measures.get(str(self.accuracy.measure)) if self.accuracy else None
 
     @property
     def seconds(self) -> float:

@@ -68,7 +68,7 @@ def tune_model(
     return TuneResult(
         model=model,
         floor=accuracy.floor if accuracy else floor or TUNING.cosine,
-        measure=accuracy and accuracy.measure,
+        measure=accuracy.measure if accuracy else None,
         dims={dim: size for each in sizes for dim, size in each.items()},
         baseline=next(row for row in rows if (row.passes, row.backend) == baseline.key),
         trials=tuple(rows),
