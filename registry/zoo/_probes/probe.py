@@ -43,7 +43,7 @@ def attempt(worker: Worker, backend: Choice[BackendSpec], probe: Probe) -> Outco
         )
     if all(case.doubted for case in cases):
         return _unknown(outcome, f"no valid input was found, so {DATA_HINT}")
-    if all(case.is_word_of(backend.spec.name) for case in cases):
+    if any(case.is_word_of(backend.spec.name) for case in cases):
         return _seconded(worker, backend, probe, cases, outcome)
     return outcome
 

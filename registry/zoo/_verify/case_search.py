@@ -98,7 +98,7 @@ class CaseSearch:
             yield replace(case, source=fed.source, transient=is_large)
             if (elements := elements + case.elements) > _MOST_OUTPUT_ELEMENTS and waiting:
                 if fed.source == "data":
-                    note(f"its outputs are large, so the data was checked only up to {fed.where}")
+                    note(f"its outputs are large, so the data got only {len(self._real)} runs")
                 break
         if faults and not self._real:
             raise ZooError(faults[0])

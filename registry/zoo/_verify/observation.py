@@ -28,8 +28,8 @@ from zoo._types.model import Model
 from zoo._types.specs import BackendSpec, TaskSpec
 from zoo._types.tasks import Item, Task, TaskContext
 from zoo._verify.case_files import case_inputs
-from zoo._verify.real_inputs import real_inputs
-from zoo._verify.samples import as_taken, feeding, first_feed, is_given, tasks_with_samples
+from zoo._verify.real_inputs import as_taken, real_inputs
+from zoo._verify.samples import feeding, first_feed, is_given, tasks_with_samples
 
 _MOST_LINES, _BEST_SHOWN, _LONGEST_LINE = 12, 3, 2000
 _SECONDS_BETWEEN_SIGNS = 0.5

@@ -88,7 +88,8 @@ def real_inputs(model: Model, data: Path | None, run: Run) -> list[Fed]:
     for fault in faults:
         warn(f"{fault.message}; it is left out")
     if next(items, None) is not None:
-        note(f"the data was checked up to {fed[-1].where}, and no further")
+        rows = sum(each.rows for each in fed) if _is_arrays(data) else MOST_ITEMS
+        note(f"only the first {rows:,} items of the data were checked")
     return fed
 
 
@@ -167,13 +168,23 @@ def _as_one_call(graph: GraphInfo, path: Path) -> Fed | None:
     return None
 
 
+def as_taken(graph: GraphInfo, row: Mapping[str, Any]) -> dict[str, Any]:
+    """A lone row fills a batch of a fixed size. Doubles, which numpy saves unasked, are rounded."""
+    taken = dict(row)
+    for info in graph.inputs:
+        if not isinstance(value := row.get(info.name), np.ndarray):
+            continue
+        if value.dtype == np.float64 and info.dtype.startswith("float"):
+            value = value.astype(info.dtype)
+        size = info.shape[0] if info.shape and len(info.shape) == value.ndim else None
+        taken[info.name] = (
+            value.repeat(size, 0) if isinstance(size, int) and len(value) == 1 else value
+        )
+    return taken
+
+
 def _bound(graph: GraphInfo, arrays: Mapping[str, Any]) -> dict[str, Any]:
-    """numpy saves doubles unless told otherwise, and both sides get the same rounded values."""
-    reals = {info.name: info.dtype for info in graph.inputs if info.dtype.startswith("float")}
-    rounded = {
-        n: a.astype(reals[n]) for n, a in arrays.items() if n in reals and a.dtype.kind == "f"
-    }
-    return bind(graph, {**arrays, **rounded})
+    return bind(graph, as_taken(graph, arrays))
 
 
 def _batch_size(fed: Fed) -> int:

@@ -90,6 +90,7 @@ def add_computed(
     computed_by: str | None = None,
     witnesses: Mapping[str, Sequence[dict[str, Any]]] | None = None,
     noisy: Collection[str] = (),
+    is_lenient: bool = False,
 ) -> None:
     """Cases from a running reference: real inputs first, then made-up ones that it accepts."""
     real: list[Fed] = []
@@ -98,7 +99,7 @@ def add_computed(
         real = real_inputs(model, wanted.data, lambda name, inputs: sessions[name].run(inputs))
     for graph in graphs:
         # The evaluator is lenient: it pads 7 samples by 128, which the specification forbids.
-        with _loaded_by_default(graph, if_wanted=origin == "evaluator" and wanted.strict) as gate:
+        with _loaded_by_default(graph, if_wanted=is_lenient and wanted.strict) as gate:
             search = CaseSearch(graph, sessions[graph.name], origin == "original", gate)
             cases = search.real([fed for fed in real if fed.graph.name == graph.name])
             if wanted.made_up:
@@ -149,6 +150,7 @@ def add_from_backend(
             reference=runtime.as_reference if origin == "evaluator" else reference,
             computed_by=runtime.label,
             noisy=noisy,
+            is_lenient=backend.spec.name == REFERENCE_BACKEND,
         )
         return [lowering for each in loaded.values() for lowering in each.lowerings]
 

@@ -27,6 +27,7 @@ from zoo._types.tasks import Item, Task, TaskContext
 from zoo._verify.case_files import add_case, case_inputs
 from zoo._verify.case_search import computed_cases
 from zoo._verify.inputs import draw, with_own_past
+from zoo._verify.real_inputs import as_taken
 
 _CALLS_KEPT = 2
 _ITEMS_KEPT = 4
@@ -235,21 +236,6 @@ def first_feed(task: Task, context: TaskContext, item: Item) -> tuple[str, Mappi
     except _Fed as fed:
         return fed.args[0], fed.args[1]
     raise ZooError("the task runs no graph for it")
-
-
-def as_taken(graph: GraphInfo, row: Mapping[str, Any]) -> dict[str, Any]:
-    """A lone row fills a batch of a fixed size. Doubles, which numpy saves unasked, are rounded."""
-    taken = dict(row)
-    for info in graph.inputs:
-        if not isinstance(value := row.get(info.name), np.ndarray):
-            continue
-        if value.dtype == np.float64 and info.dtype.startswith("float"):
-            value = value.astype(info.dtype)
-        size = info.shape[0] if info.shape and len(info.shape) == value.ndim else None
-        taken[info.name] = (
-            value.repeat(size, 0) if isinstance(size, int) and len(value) == 1 else value
-        )
-    return taken
 
 
 def _magnitude(row: Datum) -> float:

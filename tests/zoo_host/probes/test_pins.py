@@ -5,12 +5,14 @@ import pytest
 
 from support.faulty_backends import install_faulty_backend
 from support.graphs import parse, save
+from support.tokenizers import write_bert_tokenizer
 from zoo import Zoo
 
 STATIC = "faulty:static=Tanh"
 LINES = "g (float[rows, 3, N, width] x) => (float[rows, 3, N, width] y) { y = Tanh (x) }"
 STEP = """g (float[b, s, 4] x, float[b, p, 4] past) => (float[b, 4, total] y)
-    <float[b, total, 4] all> { all = Concat <axis = 1> (past, x)  y = Transpose <perm = [0, 2, 1]> (all) }"""
+    <float[b, total, 4] all> {
+    all = Concat <axis = 1> (past, x)  y = Transpose <perm = [0, 2, 1]> (all) }"""
 
 
 @pytest.fixture(autouse=True)
@@ -46,3 +48,21 @@ def test_a_sum_of_sizes_under_another_name_needs_no_pin_on_tract(tmp_path):
     path = save(parse(STEP), tmp_path / "m.onnx")
     result = Zoo().export(path, tmp_path / "out", backend="tract")
     assert (result.passes, result.notes) == (("unname-derived-dims",), ())
+
+
+@pytest.mark.parametrize(("scale", "is_fixed"), [("attention_mask", True), ("ones", False)])
+def test_a_pinned_length_is_a_fix_only_if_the_task_gives_the_same_answers(
+    tmp_path, scale, is_fixed
+):
+    """Padding changes the answer of a graph that does not mask it."""
+    text = f"""g (int64[batch, N] input_ids, int64[batch, N] attention_mask)
+        => (float[batch, 2] logits)
+        <int64 one = {{1}}, int64[1] axis = {{1}}, float limit = {{127}}> {{
+        ones = Max (attention_mask, one)  weights = Cast <to = 1> ({scale})
+        count = ReduceSum (weights, axis)  over = Sub (count, limit)  long = Tanh (over)
+        short = Neg (long)  logits = Concat <axis = 1> (short, long) }}"""
+    write_bert_tokenizer(folder := tmp_path / "source")
+    save(parse(text), folder / "model.onnx")
+    Zoo().import_model(folder, name="m", task="text-classification")
+    result = Zoo().coverage(["m"], backends=[STATIC]).models[0].results[STATIC]
+    assert "--dim N=128" in result.fix if is_fixed else "other answers" in result.detail

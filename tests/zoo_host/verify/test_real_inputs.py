@@ -7,6 +7,7 @@ import pytest
 
 from support.faulty_backends import install_faulty_backend
 from support.graphs import parse, save
+from support.tokenizers import write_bert_tokenizer
 from zoo import Zoo, ZooError
 from zoo._store.cases import read_index
 from zoo._store.store import Store, default_home
@@ -82,15 +83,24 @@ def test_data_of_another_model_stops_the_import(tmp_path):
 
 
 def test_texts_go_through_the_tokenizer_and_samples_stand_in_for_them(tmp_path):
-    source = "sentence-transformers/all-MiniLM-L6-v2"
     transformers = pytest.importorskip("transformers")
-    Zoo().import_model(source, name="plain")
+    ids = "int64[batch, sequence] input_ids, int64[batch, sequence] attention_mask"
+    text = f"""g ({ids}) => (float[batch, sequence, 1] last_hidden_state) <int64[1] last = {{2}}> {{
+        reals = Cast <to = 1> (input_ids)  last_hidden_state = Unsqueeze (reals, last) }}"""
+    write_bert_tokenizer(folder := tmp_path / "source")
+    save(parse(text), folder / "model.onnx")
+    Zoo().import_model(folder, name="plain", task="feature-extraction")
     assert len(stored_inputs("plain", "samples")) >= 3
     texts = ["A first line.", "Ärger im Büro?"]
-    model = Zoo().import_model(source, name="mine", data=texts, force=True)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(model.assets)
+    Zoo().import_model(folder, name="mine", task="feature-extraction", data=texts)
     fed = [inputs["input_ids"][0].tolist() for inputs in stored_inputs("mine", "data")]
-    assert fed == tokenizer(texts)["input_ids"]
+    assert fed == transformers.BertTokenizer.from_pretrained(folder)(texts)["input_ids"]
+
+
+def test_a_row_fills_a_batch_that_is_pinned(tmp_path):
+    path, rows = written(tmp_path, RARE, x=np.repeat(SECRET, 3, axis=0))
+    assert Zoo().import_model(path, dims={"n": 2}, data=rows).verification.status == "verified"
+    assert [inputs["x"].shape for inputs in stored_inputs("m", "data")] == [(2, 2)] * 3
 
 
 def test_an_output_that_the_bundle_lacks_is_named_and_coverage_compares_it(tmp_path):

@@ -93,6 +93,7 @@ def test_without_a_valid_input_it_is_unknown_and_data_settles_it(tmp_path):
     np.savez(tmp_path / "rows.npz", x=np.ones((1, 30_000), np.float32), rate=16_000)
     (result,) = results(tmp_path, text, "onnxruntime", data=tmp_path / "rows.npz")
     assert result.status == "ok"
+    assert Zoo().export("m", tmp_path / "out", data=tmp_path / "rows.npz").checked_by
 
 
 def test_a_branch_that_no_input_gets_through_is_named(tmp_path):

@@ -29,7 +29,7 @@ from zoo._commands.export.target import Asked, fix_for
 from zoo._plugins.choice import Choice, choose
 from zoo._probes.fixes import Fix
 from zoo._probes.subject import means_a_file
-from zoo._store.cases import CaseInfo, keep_cases, read_index, references_of
+from zoo._store.cases import CaseInfo, keep_cases, read_index, references_of, write_index
 from zoo._store.integrity import intact_model
 from zoo._store.names import current_model
 from zoo._store.record import Record
@@ -246,6 +246,10 @@ class _Export:
         others = self.cases.rename(self.room / "other-cases")
         cases_with_data(self.worker, self.model, others, self.data, self.cases, pins)
         shutil.rmtree(others)
+        if self.record.cases is None and not self.record.already_onnx:
+            # The evaluator ran the converted graph, which proves nothing about the conversion.
+            unproven = [structs.replace(case, reference=None) for case in read_index(self.cases)]
+            write_index(self.cases, unproven)
         if unfit := next((case for case in read_index(self.cases) if not self._fits(case)), None):
             sizes = ", ".join(f"{dim}={n}" for dim, n in unfit.dims.items() if dim in self.dims)
             raise UnusableData(
@@ -280,6 +284,7 @@ class _Export:
                 reference=reference,
                 judged_like=stored,
             )
+            keep_cases(self.cases, lambda case: not case.doubted)
 
     def _write(
         self, passes: Sequence[str], newest_opset: int | None
@@ -307,7 +312,7 @@ class _Export:
             self._cases_at_both_ends()
         cases = read_index(self.cases)
         if not cases:
-            raise self._unchecked("nothing here runs the model")
+            raise self._unchecked("nothing here runs the model on made-up inputs")
         progress("checking the export")
         if not all(graph.path.endswith(".onnx") for graph in graphs):
             arguments = (self.exporter, graphs, self.model.graphs, self.cases)
@@ -328,8 +333,8 @@ class _Export:
     def _unchecked(self, why: str) -> VerificationError:
         return VerificationError(
             f"the export of {self.model.name} cannot be checked, since {why}",
-            "nothing was written; `zoo coverage report` finds the cause, and --no-verify "
-            "exports it all the same",
+            "nothing was written; --data gives it real inputs, `zoo coverage report` finds the "
+            "cause, and --no-verify exports it all the same",
         )
 
     def _fits(self, case: CaseInfo) -> bool:
