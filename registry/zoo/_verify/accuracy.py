@@ -45,6 +45,11 @@ def error_of(floor: float) -> float:
     return max(math.sqrt(2 * (1 - floor)), 1e-3)
 
 
+def blurs(error: float, spread: float, floor: float) -> bool:
+    """Whether an error drowns how values vary around their mean, which a cosine leaves out."""
+    return floor >= _LEAST_GUARDED and error > min(_SPREAD * error_of(floor), _UNRELATED) * spread
+
+
 def differing_labels(other: int, count: int, floor: float) -> bool:
     """Whether that many are too many. A tie may fall either way, once."""
     return floor >= _LEAST_GUARDED and other > max(min(_BULK * error_of(floor), 0.3) * count, 1)

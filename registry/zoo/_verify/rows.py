@@ -10,7 +10,7 @@ import numpy as np
 from zoo._runtime.datum import Datum
 from zoo._types.kv_cache import as_input
 from zoo._types.measures import Figure, Findings
-from zoo._verify.accuracy import Tally, differing_labels
+from zoo._verify.accuracy import Tally, blurs, differing_labels
 from zoo._verify.intervals import Interval, bootstrap
 from zoo._verify.observation import Seen
 
@@ -18,6 +18,7 @@ _NAMES_OF_SCORES = ("logit", "prob", "score", "class")
 _NEAR = 0.05
 """Where a row chooses nothing, the relative error up to which it counts as the same."""
 _VALUES_SHOWN = 6
+_ROWS_FOR_A_SPREAD, _LEAST_SPREAD = 8, 1e-3
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Rows:
         self.tally = Tally(joined=True)
         self._floor, self._rows = floor, list[_Row]()
         self._sums: dict[str, list[tuple[float, float, float]]] = defaultdict(list)
+        self._totals: dict[str, np.ndarray | None] = {}
+        """The sum of each output's rows. None once they differ in size."""
         self._kind: str | None = None
         self._scores: str | None = None
         """The output that the classes come from, if it is sure to hold scores."""
@@ -93,7 +96,18 @@ class Rows:
         other = count - sum(row.alike for row in self._rows)
         if self._scores and differing_labels(other, count, self._floor):
             return f"{self._scores} has another best class in {other:,} of {count:,} places"
-        return self.tally.flaw(self._floor)
+        return self.tally.flaw(self._floor) or self._blurred(self._floor)
+
+    def _blurred(self, floor: float) -> str | None:
+        """Prices that are all near 300,000 have a fine cosine to any constant."""
+        for name, total in self._totals.items():
+            if total is not None and (count := len(self._sums[name])) >= _ROWS_FOR_A_SPREAD:
+                wanted, got, both = np.sum(self._sums[name], axis=0)
+                squares = (wanted + got - 2 * both, wanted - total @ total / count)
+                error, spread = np.sqrt(np.clip(squares, 0, None))
+                if spread > _LEAST_SPREAD * np.sqrt(wanted) and blurs(error, spread, floor):
+                    return f"{name} is off by {error / spread:.0%} of how it varies between rows"
+        return None
 
     def described(self, at: int) -> tuple[Seen, tuple[str, ...], tuple[str, ...]]:
         row = self._rows[at]
@@ -106,6 +120,11 @@ class Rows:
             usable = np.isfinite(pair[0])
             wanted, got = (each[usable].astype(np.float64) for each in pair)
             self._sums[name].append((wanted @ wanted, got @ got, wanted @ got))
+            total = self._totals.get(name, 0 * wanted)
+            if total is None or total.shape != wanted.shape:
+                self._totals[name] = None
+            else:
+                self._totals[name] = total + wanted
             gap = float(np.linalg.norm(got - wanted)) / max(float(np.linalg.norm(wanted)), 1e-6)
             error = max(error, min(gap, 1.0))
         chosen = {name: pair for name, pair in pairs.items() if pair[0].dtype.kind in "biuOSUT"}

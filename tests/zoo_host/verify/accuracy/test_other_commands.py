@@ -60,3 +60,15 @@ def test_rows_fill_a_batch_of_a_fixed_size(zoo, rows):
     fixed = zoo.import_model("mlp", dims={"batch": 3}, name="three")
     result = zoo.compare("mlp", fixed, data=rows)
     assert (result.items, result.agreement) == (50, 1)
+
+
+def test_a_constant_is_no_price_however_good_its_cosine(tmp_path):
+    zoo = Zoo()
+    for name, slope in (("price", 9000), ("near", 9100), ("flat", 0)):
+        graph = f"""g (float[n, 1] x) => (float[n, 1] y) <float a = {{{slope}}}, float b = {{3e5}}>
+            {{ ax = Mul (a, x)  y = Add (ax, b) }}"""
+        zoo.import_model(save(parse(graph), tmp_path / f"{name}.onnx"), verify=False)
+    np.savez(data := tmp_path / "x.npz", x=np.linspace(-1, 1, 20)[:, None])
+    near, flat = (zoo.compare("price", other, data=data, floor=0.999) for other in ("near", "flat"))
+    assert near.flaw is None and flat.measures["cosine"] > 0.999
+    assert "100% of how it varies" in flat.flaw
