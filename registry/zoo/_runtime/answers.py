@@ -23,7 +23,8 @@ from zoo._types.tasks import Item, Task
 
 # A window is the items that are read, sorted into batches and answered before any is handed on.
 _FIRST_WINDOW = 16
-_WINDOW = 1024
+_WINDOW = 512
+_BATCHES_IN_A_WINDOW = 8
 _WINDOW_OF_A_DECODER = 64
 _WINDOW_BYTES = 32 << 20
 _WINDOW_VALUES = 1 << 19
@@ -105,7 +106,8 @@ def in_windows(
             return told.sum_up()
         done += len(answers)
         fitting = _WINDOW_VALUES * len(answers) // sum(_values_in(a.answer) for a in answers)
-        most = max(min(fitting, _WINDOW_OF_A_DECODER if _decodes(model) else _WINDOW), 1)
+        usual = _WINDOW_OF_A_DECODER if _decodes(model) else _WINDOW
+        most = max(min(fitting, max(usual, _BATCHES_IN_A_WINDOW * (batch_size or 0))), 1)
         del window, answers
 
 

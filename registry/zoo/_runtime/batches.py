@@ -6,6 +6,7 @@ read its padding, as FNet does. So the first batches of each kind are held again
 
 import itertools
 import operator
+import os
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from zoo._base.cpus import thread_limit
 from zoo._types.kv_cache import carried
 from zoo._types.model import DimRange, GraphInfo
 from zoo._types.tasks import Run
@@ -21,11 +23,11 @@ Outputs = Mapping[str, Any]
 Axes = frozenset[tuple[str, int]]
 """Axes of tensors, each with its tensor's name."""
 
-# On a CPU, larger batches than these only leave its caches.
-_MOST_TOKENS = 1024
+# On a CPU, larger batches than these are no faster, and take more memory.
+_MOST_TOKENS = 256 * min(max(thread_limit() or os.cpu_count() or 1, 2), 8)
 _MOST_VALUES = 1 << 20
 _MOST_OUTPUT_BYTES = 128 << 20
-_MOST_PADDING = 1 / 8
+_MOST_PADDING = 1 / 16
 _FEW_TOKENS = 256
 """So small a batch gains more from further rows than it loses to their padding."""
 _LENGTHS_TO_CHECK = 4
