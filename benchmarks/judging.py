@@ -26,6 +26,17 @@ from zoo.plugin import BackendSpec
 CASES, RUNS = 3, 13
 
 
+def gelu_input(tanh: ir.Node) -> ir.Value | None:
+    """The result of the dense layer before it."""
+    value = tanh.inputs[0]
+    while value is not None and (node := value.producer()) and node.op_type in ("Add", "Mul"):
+        sources = [each for each in node.predecessors() if each.op_type != "Constant"]
+        if any(each.op_type == "MatMul" for each in sources):
+            return value
+        value = sources[0].outputs[0]
+    return None
+
+
 def with_other_gelu(path: Path, folder: Path) -> Path:
     model = load_graph(path)
     for node in list(model.graph):
@@ -39,6 +50,10 @@ def with_other_gelu(path: Path, folder: Path) -> Path:
             node.replace_input_with(0, op.Mul(op.Add(z, cubic), op.constant(2 / np.pi**0.5)))
             model.graph.insert_before(node, op.nodes)
             node.op_type = "Tanh"
+        elif node.op_type == "Tanh" and (x := gelu_input(node)) is not None:
+            node.replace_input_with(0, op.Mul(x, op.constant(0.5**0.5)))
+            model.graph.insert_before(node, op.nodes)
+            node.op_type = "Erf"
     save_graph(model, swapped := folder / "swapped.onnx")
     return swapped
 
@@ -47,7 +62,8 @@ def report(name: str, folder: Path) -> None:
     graph = Zoo().model(name).graphs[0]
     path = Path(graph.path)
     stored = Path(Zoo()._workspace().store.get(name).cases)
-    cases = [Case.read(stored, info) for info in read_index(stored)[:CASES]]
+    infos = [info for info in read_index(stored) if info.origin == "original"]
+    cases = [Case.read(stored, info) for info in infos[:CASES]]
     output, twin = graph.outputs[0].name, _LoadedTwin(path, None)
     allowed = [
         MARGIN * np.ptp([run[output] for run in islice(twin.runs(case.inputs), RUNS)], axis=0)

@@ -53,6 +53,9 @@ class CaseInfo(Struct, frozen=True, kw_only=True):
     """The backend that gave the whole outputs, where the reference gave a sample or none."""
     dims: dict[str, int] = {}
     """The sizes of the symbolic dimensions."""
+    scales: dict[str, float] = {}
+    precision: str | None = None
+    """With `scales`, what releases before the measured tolerance judged by. Neither is read."""
     transient: bool = False
     """Too large to keep: it is dropped once the import is checked."""
     approximation: Approximation | None = None
