@@ -31,7 +31,7 @@ def verify(workspace: Workspace, order: Order, draft: Record, start: Record, cas
     from zoo._verify.verdict import Conversion, verdict_on
 
     evidence, original, data = order.evidence, None, workspace.data_for(order.job.entry)
-    _inherit_cases(start, evidence, cases)
+    _inherit_cases(start, evidence, data, cases)
     if (reader := order.reader) is not None:
         reading = f"reading {order.job.entry.source}"
         evidence = replace(evidence, bundle=evidence.bundle or reader.call(reading, Reader.bundle))
@@ -47,7 +47,7 @@ def verify(workspace: Workspace, order: Order, draft: Record, start: Record, cas
         already_onnx=draft.already_onnx,
         model=draft.model,
         data=data,
-        add_original=original and original.add_cases,
+        add_original=original.add_cases if original else None,
     )
     with workspace.worker() as worker:
         try:
@@ -83,11 +83,15 @@ def without_proof(draft: Record, obstacle: ZooError) -> Record:
     return structs.replace(with_proof(draft, verification), trouble=obstacle.trouble)
 
 
-def _inherit_cases(start: Record, evidence: Evidence, cases: Path) -> None:
-    """Begin with a stored model's cases, but for those that the evidence brings afresh."""
+def _inherit_cases(start: Record, evidence: Evidence, data: Path | None, cases: Path) -> None:
+    """Begin with a stored model's cases, but for those that the evidence or data bring afresh."""
     if start.cases is not None:
         fresh = {"bundle": evidence.bundle, "lock": evidence.locked, "published": evidence.expect}
-        keep_cases(copy_folder(start.cases, cases), lambda case: not fresh.get(case.origin))
+        is_new = data is not None and data.exists() and data_digest(data) not in start.evidence
+        keep_cases(
+            copy_folder(start.cases, cases),
+            lambda case: not fresh.get(case.origin) and not (is_new and case.inputs_from == "data"),
+        )
 
 
 @dataclass
