@@ -1,5 +1,6 @@
 """What all of the original's tasks share: its processors, and a look at what its model is fed."""
 
+import inspect
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -16,7 +17,6 @@ from zoo_importers._transformers.loading import reference_name, running_transfor
 Settings = Mapping[str, Any]
 Tokens = dict[str, list[int]]
 
-_TOKEN_INPUTS = ("input_ids", "token_type_ids")
 # Logits that are nearer than this share of their size may change places by rounding.
 _TIE = 1e-4
 
@@ -42,7 +42,7 @@ class Original:
         with running_transformers(NoAnswer), torch.inference_mode():
             inputs = self._inputs(item, settings)
             kept = inputs["attention_mask"][0].bool() if "attention_mask" in inputs else ...
-            tokens = {k: inputs[k][0][kept].tolist() for k in _TOKEN_INPUTS if k in inputs}
+            tokens = {k: inputs[k][0][kept].tolist() for k in self._read() if k in inputs}
             positions = getattr(self.model.config, "max_position_embeddings", None)
         if isinstance(positions, int) and 0 < positions < len(tokens["input_ids"]):
             raise NoAnswer("its tokenizer does not know where the model's positions end")
@@ -73,6 +73,12 @@ class Original:
         hook = self.model.register_forward_hook(lambda _, __, out: require_clear(out["logits"]))
         with hook:
             yield
+
+    def _read(self) -> tuple[str, ...]:
+        """DistilBERT's and DeBERTa's tokenizers give segment ids that the models pass over."""
+        takes = "token_type_ids" in inspect.signature(self.model.forward).parameters
+        reads = takes and getattr(self.model.config, "type_vocab_size", None) != 0
+        return ("input_ids", "token_type_ids") if reads else ("input_ids",)
 
     def _answer(self, item: Item, settings: Settings) -> Any:
         raise NoAnswer("it has no pipeline for this task")
