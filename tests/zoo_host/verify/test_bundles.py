@@ -38,8 +38,8 @@ def write_data_set(folder, inputs, outputs):
         ("mnist_cntk_opset8", "test_data_set", 3),
         ("keras_tf2onnx/model.onnx", "io.npz", 1),
         ("byte_sb_bidi_lstm", "io.npz", 1),
-        ("ort_fused_attention/model.onnx", "evaluator", 3),
-        ("skl2onnx_lr_mnist", "evaluator", 3),
+        ("ort_fused_attention/model.onnx", "evaluator", 5),
+        ("skl2onnx_lr_mnist", "evaluator", 5),
     ],
 )
 def test_real_files_are_verified(corpus, path, reference, cases):
