@@ -83,7 +83,8 @@ class CaseSearch:
 
     def real(self, calls: Sequence[Fed]) -> Iterator[Computed]:
         """Raises if the reference takes none of the user's. It names those that it refuses."""
-        waiting, faults, elements = list(reversed(calls)), [], 0
+        waiting, elements = list(reversed(calls)), 0
+        faults: list[str] = []
         while waiting and len(faults) < _MOST_REFUSED_ITEMS:
             fed = waiting.pop()
             if (case := self._computed(fed.inputs)) is None:

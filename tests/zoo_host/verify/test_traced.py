@@ -155,7 +155,9 @@ def test_a_decoder_with_a_pinned_step_is_checked_at_sizes_that_add_up(imported):
     assert model.verification.status == "verified"
 
 
-@pytest.mark.parametrize(("limit", "detail"), [("2.0", None), ("1e30", "no input was compared on the then branch")])
+@pytest.mark.parametrize(
+    ("limit", "detail"), [("2.0", None), ("1e30", "no input was compared on the then branch")]
+)
 def test_a_branch_that_no_input_took_is_told(imported, limit, detail):
     original = f"np.maximum(x, 0) if x.max() > {limit} else -x"
     verification = imported(BRANCHING.replace("2.0", limit), original).verification
