@@ -23,7 +23,7 @@ from zoo._types.tasks import Item, Task
 
 # A window is the items that are read, sorted into batches and answered before any is handed on.
 _FIRST_WINDOW = 16
-_WINDOW = 512
+_WINDOW = 256
 _BATCHES_IN_A_WINDOW = 8
 _WINDOW_OF_A_DECODER = 64
 _WINDOW_BYTES = 32 << 20
