@@ -37,7 +37,9 @@ def stand_ins(tmp_path_factory):
         (project / name).mkdir()
         size = write_roberta_tokenizer(project / name)
         save_decoder(project / name, "gpt2", vocab_size=size, max_position_embeddings=32)
-    entries = "".join(f"  {name}: ./{name}\n" for name in (*ENCODERS, *DECODERS))
+    sources = {name: f"./{name}" for name in (*ENCODERS, *DECODERS)}
+    sources["all-MiniLM-L6-v2"] = "{source: ./all-MiniLM-L6-v2, task: sentence-similarity}"
+    entries = "".join(f"  {name}: {source}\n" for name, source in sources.items())
     (project / "zoo.yaml").write_text(f"models:\n{entries}")
 
     def env_for(text):
