@@ -35,6 +35,8 @@ from zoo._verify.uses import Uses, uses_of
 _LARGEST_KEPT_SAMPLE = 2**22
 _MOST_OUTPUT_ELEMENTS = 2**26
 _MOST_REFUSED_ITEMS = 64
+_BUDGET = 2**21
+"""A graph whose cases have had more values than this, in and out, gets fewer made-up ones."""
 
 Inputs = dict[str, Any]
 
@@ -50,7 +52,7 @@ class Computed:
 
     @property
     def elements(self) -> int:
-        return sum(getattr(value, "size", 1) for value in self.outputs.values())
+        return _elements(self.outputs)
 
 
 def computed_cases(
@@ -80,6 +82,7 @@ class CaseSearch:
         self._refusals: list[_Refusal] = []
         self._sizes: list[dict[str, int]] = []
         self._positive = False
+        self._spent = 0
 
     def real(self, calls: Sequence[Fed]) -> Iterator[Computed]:
         """Raises if the reference takes none of the user's. It names those that it refuses."""
@@ -131,21 +134,25 @@ class CaseSearch:
 
     def _usual(self, pins: Mapping[str, int]) -> Iterator[Computed]:
         """Real inputs take the place of all but the one with padded rows."""
-        graph, wanted = self._graph, max(1, len(USUAL) - len(self._real))
+        graph = self._graph
         for seed in (1, 0, 2) if self._real else range(len(USUAL)):
             shapes = input_shapes(graph, USUAL[seed], pins)
-            if len(self._drawn) < wanted and (case := self._at(shapes, seed)):
+            if not self._has_enough() and (case := self._at(shapes, seed)):
                 yield case
         like_real = [[shapes_of(inputs)] for inputs in self._real[:1] if _all_tensors(inputs)]
         others = ([input_shapes(graph, sizes, pins) for sizes in series] for series in FALLBACKS)
         for series in (*like_real, *others):
             for seed, shapes in enumerate(series):
-                if len(self._drawn) >= wanted or shapes in self._refused:
+                if self._has_enough() or shapes in self._refused:
                     break
                 if shapes not in self._tried:
                     if (case := self._at(shapes, seed)) is None:
                         break
                     yield case
+
+    def _has_enough(self) -> bool:
+        count = len(self._real) + len(self._drawn)
+        return bool(self._drawn) and count >= (2 if self._spent > _BUDGET else len(USUAL))
 
     def _despite_the_gate(self, pins: Mapping[str, int]) -> Iterator[Computed]:
         """Where only the batch is free, no other size would have satisfied the gate."""
@@ -170,6 +177,8 @@ class CaseSearch:
     def _extreme(self, uses: Uses) -> Iterator[Computed]:
         # Real inputs tell how large the whole numbers get.
         for usual in sorted(self._drawn, key=_elements)[:1]:
+            if _elements(usual) > _BUDGET:
+                return
             for ways in extreme_inputs(self._graph, uses, usual, huge=not self._real):
                 cases = (self._given(inputs) for inputs in ways[self._positive :])
                 if case := next((c for c in cases if c and not _has(c.outputs, _not_finite)), None):
@@ -216,6 +225,7 @@ class CaseSearch:
             if any(compare(name, value, again[name]).difference for name, value in outputs.items()):
                 raise Unrepeatable("the graph draws random numbers, so no two runs agree")
         self._sizes.append(dims)
+        self._spent += _elements(inputs) + _elements(outputs)
         return Computed(inputs, outputs)
 
     def _note_fixed_dims(self) -> None:
