@@ -103,15 +103,16 @@ class Network:
                     n{b} = Mul (c{b}, r{b})  p{b} = MatMul (n{b}, up_{b})
                     u{b} = Add (p{b}, bias_{b})""")
             else:
-                lines.append(f"""n{b} = LayerNormalization <epsilon = {_epsilon(fault):f}> ({x}, gain)
+                epsilon = f"{_epsilon(fault):f}"
+                lines.append(f"""n{b} = LayerNormalization <epsilon = {epsilon}> ({x}, gain)
                     u{b} = Gemm (n{b}, up_{b}, bias_{b})""")
             if fault == "gelu":
                 lines.append(f"""k{b} = Pow (u{b}, three)  l{b} = Mul (k{b}, cubic)
                     w{b} = Add (u{b}, l{b})  z{b} = Mul (w{b}, slope)  t{b} = Tanh (z{b})""")
             else:
                 lines.append(f"z{b} = Div (u{b}, root)  t{b} = Erf (z{b})")
-            lines.append(f"""o{b} = Add (t{b}, one)  h{b} = Mul (u{b}, half)  g{b} = Mul (h{b}, o{b})
-                d{b} = MatMul (g{b}, down_{b})  x{b} = Add ({x}, d{b})""")
+            lines.append(f"""o{b} = Add (t{b}, one)  h{b} = Mul (u{b}, half)
+                g{b} = Mul (h{b}, o{b})  d{b} = MatMul (g{b}, down_{b})  x{b} = Add ({x}, d{b})""")
             x = f"x{b}"
         ending = {
             "softmax": "Softmax",

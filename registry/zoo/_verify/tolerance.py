@@ -308,7 +308,7 @@ def _median(flat: Array) -> float:
 def _thinned(flat: Array) -> Array:
     if flat.size <= _MOST_SORTED:
         return flat
-    return flat[(golden_fractions(_MOST_SORTED) * flat.size).astype(int)]
+    return np.take(flat, (golden_fractions(_MOST_SORTED) * flat.size).astype(int))
 
 
 def sample_of(tensor: Any) -> Sample:

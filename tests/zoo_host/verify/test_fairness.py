@@ -1,6 +1,6 @@
 """The judge is fair both ways: planted faults fail, and the right twins beside them pass.
 
-`python tests/zoo_host/verify/test_fairness.py SEEDS` prints the counts of docs/internals/judging.md.
+Run as a script, with a number of seeds and PYTHONPATH=tests, it prints the counts in judging.md.
 """
 
 import sys
@@ -178,7 +178,8 @@ def test_rounding_is_measured_in_branches_and_behind_computed_sizes(opset):
         size = Shape (x)  real = Cast <to = 1> (size)  part = Div (real, seven)
         again = Mul (part, seven)  whole = Cast <to = 7> (again)  same = Reshape (x, whole)
         y = If (yes) <
-            then_branch = t () => (float[N, 64] c) { a = MatMul (same, q)  b = MatMul (a, t)  c = Sub (b, x) },
+            then_branch = t () => (float[N, 64] c) {
+                a = MatMul (same, q)  b = MatMul (a, t)  c = Sub (b, x) },
             else_branch = e () => (float[N, 64] d) { d = Neg (x) }> }"""
     x, q = (
         floats(RNG(0).normal(size=(16, 64))),
@@ -205,4 +206,4 @@ if __name__ == "__main__":
             twins = twins_of(network, ["reference", "tract", "openvino"])
             counts.update(f"twins {outcome.status}" for _, outcome in twins)
             counts.update(f"faults {outcome.status}" for _, outcome in faults_of(network))
-        print(head, dict(counts))  # noqa: T201
+        print(head, dict(counts))

@@ -171,11 +171,11 @@ def _recomputed(worker: Worker, backend: Choice[BackendSpec], whole: Probe, fold
 
 def _explained(diff: Diff, culprit: Culprit, witness: str) -> Diff:
     if culprit.inherited:
-        detail = (
+        summed = (
             f"no one node is at fault: small errors add up to more than rounding explains at "
             f"{culprit.node.name}, and in the end {diff.detail}"
         )
-        return structs.replace(diff, detail=detail)
+        return structs.replace(diff, detail=summed)
     detail = culprit.outcome.detail
     if culprit.symbolic:
         detail = f"only with symbolic sizes: {detail}"

@@ -110,10 +110,11 @@ def test_the_check_allows_for_rounded_weights_and_no_more(tmp_path, weights, dam
     if damage:
         damage(graph)
     package = exported(tmp_path, graph, 12, 12, weights=weights)
-    info = structs.replace(graph_info("model", tmp_path / "model.onnx", graph), path=str(package))
+    source = graph_info("model", tmp_path / "model.onnx", graph)
+    info = structs.replace(source, path=str(package))
     inputs, cases = padded_row(graph, 12), tmp_path / "cases"
     add_case(cases, info, inputs, torch_outputs(model, inputs), origin="original", reference="t")
-    arguments = choose(ExporterSpec, f"coreml:weights={weights}"), [info], cases
+    arguments = choose(ExporterSpec, f"coreml:weights={weights}"), [info], [source], cases
     if damage:
         with pytest.raises(VerificationError, match="differs from the model"):
             files.evaluate(*arguments)
