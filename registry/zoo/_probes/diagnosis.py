@@ -107,8 +107,10 @@ class Diagnosis:
         subject, backend, probe = self._subject, installed.choice, self._whole
         progress(f"running {subject.name} on {backend}")
         as_it_is = self._as_it_is(backend)
-        is_proven = as_it_is is not None and as_it_is.status == "ok"
-        whole = as_it_is if as_it_is and is_proven else attempt(self._worker, backend, probe)
+        if as_it_is is not None and as_it_is.status in ("ok", "timeout"):
+            whole = as_it_is  # A second hang would cost the whole time limit again.
+        else:
+            whole = attempt(self._worker, backend, probe)
         if self._lacks_valid_inputs(whole):
             operators = (OperatorResult("unknown"),) * len(self._operators)
             return Finding(ModelResult("unknown", whole.detail), operators, None, is_lasting=False)

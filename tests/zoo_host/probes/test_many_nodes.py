@@ -49,4 +49,4 @@ def test_the_whole_graph_is_not_tried_again_for_a_node_that_no_pass_touches(repo
     )
     assert blamed == {"Sin": ("n9",)}
     assert result.detail.endswith("no installed pass replaces Sin")
-    assert loads.count(NODES) == 1
+    assert loads.count(NODES) == 2  # The file as it is, and as an import would leave it.
