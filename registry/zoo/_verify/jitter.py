@@ -93,6 +93,8 @@ class _Twin:
         self._before_steps, self._measured = _before_steps(nodes), _measured(nodes)
         self._constant: set[ir.Value] = set()
         self._noisy: set[ir.Value] = set()
+        self._weighted: set[ir.Value] = set()
+        """Results of trained layers, which are whole only by chance."""
 
     def add(self, node: ir.Node) -> None:
         given, made = operands(node), [value for value in node.outputs if value.name]
@@ -101,6 +103,9 @@ class _Twin:
             self._constant.update(made)
         if not self._noisy.isdisjoint(given):
             self._noisy.update(made)
+        is_weighted = not self._weighted.isdisjoint(given) or _is_trained_layer(node)
+        if is_weighted and node.op_type not in _STEPS:
+            self._weighted.update(filter(_is_float, made))
         if _quantises(node) and not is_constant:
             self.precisions.add("int8")
         # Sums on sizes, such as a Resize's scales, are meant to come out exactly.
@@ -139,7 +144,7 @@ class _Twin:
     def _jitter_result(self, node: ir.Node, value: ir.Value) -> None:
         graph, readers = node.graph, list(value.uses())
         assert graph is not None
-        noisy = self._jittered(value, spares_whole=True, through_one=node.op_type in _THROUGH_ONE)
+        noisy = self._jittered(value, spares_whole=value not in self._weighted, through_one=node.op_type in _THROUGH_ONE)
         graph.insert_after(node, self._unplaced(noisy))
         for reader, place in readers:
             reader.replace_input_with(place, noisy)
@@ -149,7 +154,7 @@ class _Twin:
         value.name, noisy.name = noisy.name, value.name
         noisy.type, noisy.shape = value.type, value.shape
         self._noisy.add(noisy)
-        for known in (self._constant, self._measured):
+        for known in (self._constant, self._measured, self._weighted):
             if value in known:
                 known.add(noisy)
 
@@ -219,6 +224,13 @@ def _measured(nodes: list[ir.Node]) -> set[ir.Value]:
         if (is_fed or any(subgraphs_of(node))) and node.op_type not in ("Shape", "Size"):
             found.update(node.outputs)
     return found
+
+
+def _is_trained_layer(node: ir.Node) -> bool:
+    weight = constant_of(node.inputs[1]) if node.op_type in ("Conv", "Gemm", "MatMul") else None
+    if weight is None or weight.dtype != ir.DataType.FLOAT:
+        return False
+    return bool((weight.numpy().flat[:_LARGEST_SETTING] % 0.5).any())
 
 
 def _quantises(node: ir.Node) -> bool:

@@ -30,7 +30,8 @@ _GROSS = dict.fromkeys(("float64", "float32", "float16"), 0.05)
 _GROSS_IF_COARSER, _GROSS_SHARE = 0.5, 0.1
 _NEVER_GROSS = 1e-5
 _ONE_SWAP = 2
-_LARGE_BYTES = 2**25
+# From this much in weights, measuring costs about as much as the rest of an import.
+_LARGE_BYTES = 2**24
 
 
 class Sensitivity:
@@ -51,8 +52,10 @@ class Sensitivity:
             return found
         if gross := gross_difference(found):
             return gross
-        if all(doubt.looks_like_noise for doubt in found.doubts) and self._is_large():
-            return replace(found, doubts=())
+        if self._is_large():
+            if not (doubts := tuple(d for d in found.doubts if not d.looks_like_noise)):
+                return Comparison(found.max_error)
+            found = replace(found, doubts=doubts)
         precision = coarsest(*(doubt.precision for doubt in found.doubts))
         if self._twin is None or self._twin.asked != precision:
             self._twin = _LoadedTwin(self._path, precision)

@@ -16,7 +16,7 @@ ROUNDING = {
     "float32": 2.0**-18,
     "float16": 2.0**-9,
     "bfloat16": 2.0**-7,
-    "int8": 2.0**-6,
+    "int8": 2.0**-7,
     "float8": 2.0**-5,
 }
 """How far, as a share of its result, one operator may be off. A sum rounds many times over, and
@@ -25,11 +25,13 @@ MARGIN = 4
 """An element may be off by this many times what rounding does to it."""
 
 _OTHER_NAMES = {"fp16": "float16", "tf32": "float16", "bf16": "bfloat16"}
+# Below it a type loses digits, and some processors give zero. Others have float16's.
+_SMALLEST_NORMAL = dict.fromkeys(("float64", "float32", "bfloat16"), 2.0**-126)
 # A deep float32 network gathers this many times one operator's rounding.
 _DEPTH = 16
 _SAMPLE_SIZE, _MOST_SORTED = 40, 100_000
 _FEWEST_ROWS, _MOST_COLUMNS = 4, 64
-_SHARE_OF_PUBLISHED = 0.1
+_SHARE_OF_PUBLISHED, _TAIL_SHARE = 0.1, 0.01
 
 Keys = tuple[Any, ...]
 """An output's name, and the way from there through sequences and maps to a tensor."""
@@ -85,7 +87,7 @@ class Doubt:
     usual: float
     """The size of the tensor's ordinary elements."""
     looks_like_noise: bool
-    """They would have been granted, had there been further rows to tell their columns' sizes."""
+    """They are few and barely off, or lack only further rows to tell their columns' sizes."""
     precision: str | None
     """One coarser than float32 that the values went through."""
 
@@ -129,7 +131,7 @@ def worst(comparisons: list[Comparison]) -> Comparison:
 def coarsest(*precisions: str | None) -> str | None:
     names = [_OTHER_NAMES.get(name, name) for name in precisions if name]
     known = (n if n in ROUNDING else "float8" if n.startswith("float") else "int8" for n in names)
-    return max(known, key=ROUNDING.__getitem__, default=None)
+    return max(known, key=list(ROUNDING).index, default=None)
 
 
 def compare(name: str, expected: Any, actual: Any, precision: str | None = None) -> Comparison:
@@ -205,6 +207,8 @@ def _compare_elements(
     error, sizes = _errors_and_sizes(wanted, got)
     share = MARGIN * ROUNDING[precision] if precision else 0.0
     granted = sizes * share
+    if precision:
+        np.maximum(granted, _SMALLEST_NORMAL.get(precision, 2.0**-14), out=granted)
     if published is not None:
         # A tolerance as large as the values would pass anything.
         granted[:] = min(published, _SHARE_OF_PUBLISHED * sizes.max() or published)
@@ -227,6 +231,9 @@ def _compare_elements(
         return Comparison(max_error)
 
     usual = min(above, below) or max(above, below)
+    is_few = precision == "float32" and at.size <= _TAIL_SHARE * wanted.size
+    is_tail = is_few and (error[at] <= _DEPTH * granted[at]).all()
+    is_chance = _is_long_row(whole) and (error[at] <= deep_share * signed).all()
     doubt = Doubt(
         tensor=tensor,
         compared=wanted.size,
@@ -236,7 +243,7 @@ def _compare_elements(
         error=error[at],
         granted=granted[at],
         usual=_median(sizes[error > 0]),
-        looks_like_noise=_is_long_row(whole) and bool((error[at] <= deep_share * signed).all()),
+        looks_like_noise=bool(is_tail or is_chance),
         precision=precision if precision not in ("float32", "float64") else None,
     )
     if published is not None or max_error == np.inf:
