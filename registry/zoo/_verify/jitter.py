@@ -144,7 +144,11 @@ class _Twin:
     def _jitter_result(self, node: ir.Node, value: ir.Value) -> None:
         graph, readers = node.graph, list(value.uses())
         assert graph is not None
-        noisy = self._jittered(value, spares_whole=value not in self._weighted, through_one=node.op_type in _THROUGH_ONE)
+        noisy = self._jittered(
+            value,
+            spares_whole=value not in self._weighted,
+            through_one=node.op_type in _THROUGH_ONE,
+        )
         graph.insert_after(node, self._unplaced(noisy))
         for reader, place in readers:
             reader.replace_input_with(place, noisy)

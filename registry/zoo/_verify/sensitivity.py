@@ -6,6 +6,7 @@ import random
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from zoo._verify.twins import twin_giving
 
 _RUNTIMES = (f"{DEFAULT_BACKEND}:optimize=none", REFERENCE_BACKEND)
 # A run puts a value that is near a step on either side of it, so 1 in 2^12 stays on one.
-_IDLE_RUNS, _MOST_RUNS = 12, 48
+_IDLE_RUNS, _MOST_RUNS, _MOST_RUNS_IF_LARGE = 12, 48, 20
 
 # A graph must not excuse itself by being ill-conditioned. Whatever is measured, only a share of
 # the values may be off by more than this much of their size.
@@ -52,7 +53,7 @@ class Sensitivity:
             return found
         if gross := gross_difference(found):
             return gross
-        if self._is_large():
+        if is_large := self._is_large():
             if not (doubts := tuple(d for d in found.doubts if not d.looks_like_noise)):
                 return Comparison(found.max_error)
             found = replace(found, doubts=doubts)
@@ -65,7 +66,9 @@ class Sensitivity:
         if gross := gross_difference(found, reached):
             return gross
         spreads = [_Spread(doubt, reached) for doubt in found.doubts]
-        if not _widen(spreads, self._twin.runs(inputs)):
+        if not _widen(
+            spreads, islice(self._twin.runs(inputs), _MOST_RUNS_IF_LARGE if is_large else None)
+        ):
             return replace(found, doubts=())
         verdicts = [spread.doubt.verdict(spread.allowed()) for spread in spreads]
         return worst([Comparison(found.max_error), *verdicts])

@@ -29,6 +29,11 @@ def test_the_noise_of_a_deep_network_leaves_nothing_to_measure(logits):
     assert all(differences(logits, logits + np.float32(5e-3)))
 
 
+def test_what_underflows_in_float16_is_no_difference():
+    exact = np.float32([1.0, 1.06e-7])
+    assert compare("y", exact, exact.astype(np.float16)).difference is None
+
+
 def test_published_values_are_not_passed_by_a_tolerance_as_large_as_they():
     sample = Sample(shape=(2,), indices=(0, 1), values=(1e-6, 4e-6), tolerance=1e-3)
     assert compare_sample("y", sample, np.float32([9e-5, 36e-5])).difference
