@@ -65,6 +65,8 @@ class CaseInfo(Struct, frozen=True, kw_only=True):
     """No valid inputs were found, so a backend that fails on these is not at fault."""
     fixed_noise: bool = False
     """The graph draws random numbers, and the outputs are those of its twin that does not."""
+    made_up_bundle: bool = False
+    """It is an export's io.npz, whose inputs zoo made up."""
 
     @property
     def is_the_users(self) -> bool:
@@ -73,12 +75,13 @@ class CaseInfo(Struct, frozen=True, kw_only=True):
             return True
         if self.origin == "parent":
             return self.approximation is None or "bundle" in self.approximation.samples
-        return self.origin in ("bundle", "published")
+        return self.origin in ("bundle", "published") and not self.made_up_bundle
 
     @property
     def is_real(self) -> bool:
         """Whether its inputs are what the model is meant for, and not made up."""
-        return self.inputs_from != "made-up" or self.origin in ("bundle", "published")
+        is_given = self.origin in ("bundle", "published") and not self.made_up_bundle
+        return self.inputs_from != "made-up" or is_given
 
     def fits(self, pins: Mapping[str, int]) -> bool:
         return all(self.dims.get(name, size) == size for name, size in pins.items())

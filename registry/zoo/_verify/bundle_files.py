@@ -12,20 +12,27 @@ UNPROVEN = "zoo: these outputs come from the model itself, and prove nothing abo
 
 
 _APPROXIMATE = b"zoo: these are the outputs of a variant in lower precision: "
+_MADE_UP = b"\nzoo: these inputs are made up"
 
 
 def is_unproven(path: Path) -> bool:
     return _comment(path) == UNPROVEN.encode()
 
 
-def approximate_comment(accuracy: Accuracy) -> str:
-    """The zip comment of a variant's io.npz, so that it comes back with its figures."""
-    return (_APPROXIMATE + msgspec.json.encode(accuracy)).decode()
+def is_made_up(path: Path) -> bool:
+    return _comment(path).endswith(_MADE_UP)
+
+
+def proven_comment(accuracy: Accuracy | None, *, made_up: bool) -> str:
+    """So that a variant comes back with its figures, and made-up inputs do not pass for real."""
+    figures = _APPROXIMATE + msgspec.json.encode(accuracy) if accuracy else b""
+    return (figures + _MADE_UP * made_up).decode()
 
 
 def accuracy_in(path: Path) -> Accuracy | None:
     with suppress(ValueError, RecursionError):
-        return msgspec.json.decode(_comment(path).removeprefix(_APPROXIMATE), type=Accuracy)
+        figures = _comment(path).removeprefix(_APPROXIMATE).removesuffix(_MADE_UP)
+        return msgspec.json.decode(figures, type=Accuracy)
     return None
 
 

@@ -26,7 +26,7 @@ from zoo._store.cases import (
     write_index,
 )
 from zoo._types.model import Accuracy, GraphInfo
-from zoo._verify.bundle_files import UNPROVEN, approximate_comment
+from zoo._verify.bundle_files import UNPROVEN, proven_comment
 
 Values = Mapping[str, Any]
 
@@ -68,6 +68,7 @@ def add_case(
     extreme: bool = False,
     doubted: bool = False,
     fixed_noise: bool = False,
+    made_up_bundle: bool = False,
 ) -> None:
     names = (f"{graph.name}/test_data_set_{number}" for number in itertools.count())
     name = next(name for name in names if not (folder / name).exists())
@@ -88,6 +89,7 @@ def add_case(
         extreme=extreme,
         doubted=doubted,
         fixed_noise=fixed_noise,
+        made_up_bundle=made_up_bundle,
     )
     write_index(folder, [*read_index(folder), case])
 
@@ -204,7 +206,7 @@ def write_case(
     inputs, outputs = case_inputs(cases, case), case_outputs(cases, case)
     tensors: dict[str, Any] = {k: v for k, v in outputs.items() if isinstance(v, np.ndarray)}
     if (tensors or not outputs) and all(isinstance(value, np.ndarray) for value in inputs.values()):
-        comment = approximate_comment(figures) if figures else ""
+        comment = proven_comment(figures, made_up=not (case.is_real or case.is_the_users))
         write_npz(path, inputs | tensors, comment if proven else UNPROVEN)
     else:
         # An .npz cannot hold sequences and maps.

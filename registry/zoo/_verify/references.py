@@ -21,7 +21,7 @@ from zoo._store.cases import Evidence, Origin, carrying, read_index
 from zoo._types.backends import Session
 from zoo._types.model import DEFAULT_BACKEND, REFERENCE_BACKEND, GraphInfo, Model
 from zoo._types.specs import BackendSpec
-from zoo._verify.bundle_files import accuracy_in
+from zoo._verify.bundle_files import accuracy_in, is_made_up
 from zoo._verify.bundles import read_bundles
 from zoo._verify.case_files import add_case, case_inputs
 from zoo._verify.case_search import CaseSearch
@@ -50,6 +50,7 @@ def add_evidence(folder: Path, graphs: Sequence[GraphInfo], evidence: Evidence) 
                 origin="bundle",
                 reference=reference,
                 approximation=carrying(figures) if figures else None,
+                made_up_bundle=any(is_made_up(path) for path in files if path.name == each.name),
             )
     if evidence.locked is not None:
         reference = f"zoo.lock ({evidence.locked.reference})"

@@ -185,7 +185,7 @@ class _Sampler:
 
 def is_given(case: CaseInfo) -> bool:
     """Whether its inputs came with the model, as a bundle or as the data of its import."""
-    return case.origin == "bundle" or case.inputs_from == "data"
+    return (case.origin == "bundle" and case.is_real) or case.inputs_from == "data"
 
 
 def tasks_with_samples(model: Model) -> list[TaskSpec]:
