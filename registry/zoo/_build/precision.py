@@ -32,12 +32,12 @@ from zoo._types.model import (
     proving_backend,
 )
 from zoo._types.specs import BackendSpec
+from zoo._verify.case_sets import with_pins
 from zoo._verify.check import Outcome, check
 from zoo._verify.floors import floor_of
 from zoo._verify.variants import (
     ParentSamples,
     measure,
-    pinned,
     sample_parent,
     verdict_by_accuracy,
 )
@@ -153,7 +153,7 @@ class PrecisionCheck:
                     copy_folder(str(parent.cases), self.folder), rule.samples, None
                 )
             parent, name = older, older.model.name
-        model = pinned(structs.replace(parent.model, name=name), self.job.pins())
+        model = with_pins(structs.replace(parent.model, name=name), self.job.pins())
         own = Path(parent.cases) if parent.cases else None
         return sample_parent(self.worker, model, self.folder, own, self._data)
 

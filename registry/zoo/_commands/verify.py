@@ -22,9 +22,7 @@ from zoo._store.workspace import Workspace
 from zoo._types.model import Model, Verification, proving_backend
 from zoo._types.specs import BackendSpec
 from zoo._verify.check import check
-from zoo._verify.floors import floors_of
-from zoo._verify.variants import measure, sample_parent, verdict_by_accuracy
-from zoo._worker.worker import Worker
+from zoo._verify.variants import in_its_precision
 
 
 def verify_stored(workspace: Workspace, record: Record, backend: str | None) -> Model:
@@ -116,7 +114,7 @@ def _on_its_cases(
         if outcome.status == "fallback":
             warn(f"{model.name} on {backend}: {outcome.detail}; {coverage}")
         if outcome.matched and outcome.precision and outcome.accuracy is None:
-            return _in_its_precision(worker, model, folder, backend, outcome.precision, data)
+            return in_its_precision(worker, model, folder, backend, outcome.precision, data)
     if outcome.matched:
         proof = model.verification
         if outcome.accuracy is None and proof.status == "approximate":
@@ -158,29 +156,6 @@ def _on_its_cases(
         f"{outcome.backend} gave no result for {model.name} ({outcome.status}): {outcome.detail}",
         outcome.hint or coverage,
     )
-
-
-def _in_its_precision(
-    worker: Worker,
-    model: Model,
-    cases: Path,
-    backend: Choice[BackendSpec],
-    precision: str,
-    data: Path | None,
-) -> Verification:
-    """A float32 model on a backend that rounds is measured as a variant is."""
-    tuned = model.verification.accuracy if str(backend) == proving_backend(model) else None
-    floors = replace(floors_of(precision), asked=tuned.floor if tuned else None)
-    with scratch_folder() as scratch:
-        exact = structs.replace(model.verification, reference=references_of(read_index(cases)))
-        parent = structs.replace(model, verification=exact)
-        samples = sample_parent(worker, parent, Path(scratch, "samples"), cases, data)
-        outcome = measure(worker, samples, model, backend, floors)
-        if outcome.accuracy is None:
-            raise outcome.as_error()
-        verdict = verdict_by_accuracy(outcome, read_index(samples.folder))
-    hint = verdict.hint if outcome.matched else f"run it in float32, not in {precision}"
-    return structs.replace(verdict, hint=hint)
 
 
 def _of_changed(

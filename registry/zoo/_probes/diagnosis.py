@@ -16,7 +16,7 @@ from zoo._probes.blockers import BlockerSearch, Probes, operator_results, unjudg
 from zoo._probes.cache import InstalledBackend, ResultCache
 from zoo._probes.fixes import Fix, NoFix, Refused, find_fix
 from zoo._probes.probe import Inventory, Probe, attempt
-from zoo._probes.subject import Subject, whole_probe
+from zoo._probes.subject import Subject, by_its_answers, whole_probe
 from zoo._report.report import (
     BLOCKING,
     ModelCoverage,
@@ -153,6 +153,12 @@ class Diagnosis:
             result = ModelResult(as_it_is.status, detail)
             troubles.add(as_it_is.trouble)
 
+        if result.status == "ok":  # No one node is to blame for what rounding adds up to.
+            answered = by_its_answers(self._worker, subject, backend, probe, whole)
+            if not answered.matched:
+                result = ModelResult(answered.status, answered.detail)
+                troubles.add(answered.trouble)
+
         cases = read_index(probe.cases)
         if result.status == "ok" and (names := unchecked_outputs(subject.graphs, cases)):
             result = ModelResult("unknown", f"nothing here computes its output {', '.join(names)}")
@@ -160,6 +166,7 @@ class Diagnosis:
         statuses = [result.status, *(each.status for each in results)]
         is_lasting = not any(troubles) and all(map(installed.may_keep, statuses))
         is_lasting = is_lasting and not subject.is_private
+        is_lasting = is_lasting and not (whole.precision and subject.all_data)
         return Finding(result, tuple(results), reference, fix, is_lasting)
 
     def _lacks_valid_inputs(self, whole: Outcome) -> bool:

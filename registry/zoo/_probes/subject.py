@@ -10,6 +10,7 @@ from msgspec import structs
 from zoo._base.errors import UnusableData, ZooError
 from zoo._base.events import progress
 from zoo._base.hashes import file_hash, value_hash
+from zoo._plugins.choice import Choice
 from zoo._probes.probe import Probe
 from zoo._store.cases import Evidence, read_index
 from zoo._store.integrity import digest_of, intact_model
@@ -17,7 +18,9 @@ from zoo._store.names import current_model, stored_model
 from zoo._store.record import Record
 from zoo._store.workspace import Workspace
 from zoo._types.model import DEFAULT_BACKEND, REFERENCE_BACKEND, GraphInfo, Model, Verification
+from zoo._types.specs import BackendSpec
 from zoo._verify.case_sets import Wanted, cases_with_data, data_of, make_cases, with_every_output
+from zoo._verify.check import Outcome
 from zoo._worker.worker import Worker
 
 
@@ -32,6 +35,8 @@ class Subject:
     """A stored model's, if it is verified."""
     bundle: tuple[Path, ...] = ()
     data: Path | None = None
+    all_data: Path | None = None
+    """Even if the stored cases have its first items. A backend that rounds is measured on it."""
     file: Path | None = None
     """The ONNX file, for one that is not imported. Backends are judged on it as it is."""
     originals: Mapping[Path, str] = field(default_factory=dict)
@@ -52,6 +57,7 @@ class Subject:
 
 def stored_subject(workspace: Workspace, record: Record) -> Subject:
     model, data = intact_model(record), data_of(workspace, record)
+    all_data = workspace.data_for(record.entry)
     return Subject(
         name=model.name,
         digest=model.digest,
@@ -59,6 +65,7 @@ def stored_subject(workspace: Workspace, record: Record) -> Subject:
         model=model,
         cases=Path(record.cases) if record.cases else None,
         data=data,
+        all_data=all_data if all_data and all_data.exists() else data,
         is_private=data is not None,
     )
 
@@ -111,6 +118,29 @@ def whole_probe(worker: Worker, subject: Subject, folder: Path) -> Probe:
     return Probe(graphs, folder)
 
 
+def by_its_answers(
+    worker: Worker, subject: Subject, backend: Choice[BackendSpec], whole: Probe, outcome: Outcome
+) -> Outcome:
+    """The `outcome` of the cases. A backend that rounds also has to hold `zoo verify`'s floor."""
+    if not outcome.matched or outcome.precision is None or outcome.accuracy is not None:
+        return outcome
+    from zoo._verify.variants import in_its_precision
+
+    model = structs.replace(subject.model, graphs=subject.graphs)
+    cases, precision = subject.cases or whole.cases, outcome.precision
+    try:
+        verdict = in_its_precision(worker, model, cases, backend, precision, subject.all_data)
+    except UnusableData:
+        raise
+    except ZooError as error:
+        return structs.replace(
+            outcome, status="unknown", detail=error.message, trouble=error.trouble
+        )
+    if verdict.status != "failed":
+        return outcome
+    return structs.replace(outcome, status="mismatch", detail=f"{verdict.detail}; {verdict.hint}")
+
+
 def _file_subject(workspace: Workspace, reference: str, folder: Path) -> Subject:
     from zoo._build.convert import Reader, read_source
     from zoo._catalog.entry import Entry
@@ -144,6 +174,7 @@ def _file_subject(workspace: Workspace, reference: str, folder: Path) -> Subject
             model=model,
             bundle=reader.call(doing, Reader.bundle),
             data=workspace.data,
+            all_data=workspace.data,
             # The two graphs of an export have been through an import already.
             file=root / resolved.model_files[0] if len(built.graphs) == 1 else None,
             originals={root / name: sha for name, sha in resolved.model_hashes().items()},

@@ -1,7 +1,8 @@
 """What a float32 model gives on real items and on cases, and how near other forms of it come."""
 
+import dataclasses
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from msgspec.structs import asdict, replace
 
 from zoo._base.errors import Unavailable, UsageError, ZooError
 from zoo._base.events import progress
+from zoo._base.scratch import scratch_folder
 from zoo._plugins.choice import Choice, choose
 from zoo._store.cases import Approximation, CaseInfo, read_index, references_of
 from zoo._types.model import (
@@ -23,7 +25,7 @@ from zoo._types.model import (
 from zoo._types.specs import BackendSpec
 from zoo._verify.agreement import hold_to
 from zoo._verify.check import Outcome, check
-from zoo._verify.floors import Floors
+from zoo._verify.floors import Floors, floors_of
 from zoo._verify.observation import Observed, observe
 from zoo._verify.samples import add_samples
 from zoo._worker.worker import Worker, WorkerDied
@@ -136,25 +138,35 @@ def measure(
     return run_items(worker, samples, model, backend, floors, outcome)
 
 
+def in_its_precision(
+    worker: Worker,
+    model: Model,
+    cases: Path,
+    backend: Choice[BackendSpec],
+    precision: str,
+    data: Path | None,
+) -> Verification:
+    """A float32 model on a backend that rounds is measured as a variant is."""
+    tuned = model.verification.accuracy if str(backend) == proving_backend(model) else None
+    floors = dataclasses.replace(floors_of(precision), asked=tuned.floor if tuned else None)
+    with scratch_folder() as scratch:
+        exact = replace(model.verification, reference=references_of(read_index(cases)))
+        parent = replace(model, verification=exact)
+        samples = sample_parent(worker, parent, Path(scratch, "samples"), cases, data)
+        outcome = measure(worker, samples, model, backend, floors)
+        if outcome.accuracy is None:
+            raise outcome.as_error()
+        verdict = verdict_by_accuracy(outcome, read_index(samples.folder))
+    hint = verdict.hint if outcome.matched else f"run it in float32, not in {precision}"
+    return replace(verdict, hint=hint)
+
+
 def _for_the_record(item: DifferingItem, observed: Observed) -> DifferingItem:
     """A record travels with exports and reports, so it holds no one's data and no path."""
     if observed.is_the_users:
         return DifferingItem(item=item.item, distance=item.distance)
     images, sounds = (tuple(Path(p).name for p in each) for each in (item.images, item.sounds))
     return replace(item, images=images, sounds=sounds)
-
-
-def pinned(model: Model, pins: Mapping[str, int]) -> Model:
-    """The model as its samples have to see it, when a later pass fixes sizes."""
-
-    def fixed(graph: GraphInfo) -> GraphInfo:
-        inputs = (
-            replace(info, shape=info.shape and tuple(pins.get(str(d), d) for d in info.shape))
-            for info in graph.inputs
-        )
-        return replace(graph, inputs=tuple(inputs))
-
-    return replace(model, graphs=tuple(map(fixed, model.graphs)))
 
 
 def verdict_by_accuracy(outcome: Outcome, cases: Sequence[CaseInfo]) -> Verification:

@@ -215,6 +215,7 @@ def _sent(station: Station, subject: Subject) -> Subject:
         model=structs.replace(subject.model, path=str(there), graphs=graphs),
         cases=subject.cases and station.send(subject.cases),
         bundle=_sent_files(station, subject.bundle),
+        all_data=None,
         file=originals[0] if originals else None,
         originals=dict(zip(originals, subject.originals.values(), strict=False)),
     )

@@ -15,7 +15,7 @@ from zoo._commands.diff.bisection import Bisection, Culprit
 from zoo._commands.diff.pieces import Pieces, recompute_cases, write_repro
 from zoo._plugins.choice import Choice, choose
 from zoo._probes.probe import Probe, attempt
-from zoo._probes.subject import Subject, subject_for, whole_probe
+from zoo._probes.subject import Subject, by_its_answers, subject_for, whole_probe
 from zoo._store.cases import read_index, references_of
 from zoo._store.workspace import Workspace
 from zoo._types.model import DEFAULT_BACKEND, REFERENCE_BACKEND, GraphInfo
@@ -56,7 +56,9 @@ def diff_model(
             return diff
         # A repro goes to strangers, so the same fault is looked for on made-up inputs.
         made_up = whole_probe(
-            runner, replace(subject, cases=None, bundle=(), data=None), folder / "made-up"
+            runner,
+            replace(subject, cases=None, bundle=(), data=None, all_data=None),
+            folder / "made-up",
         )
         with suppress(ZooError):
             if (public := search(made_up, folder / "again", repro)).repro is not None:
@@ -86,6 +88,9 @@ def _search(
     cases = read_index(whole.cases)
     progress(f"running {name} on {tested}")
     outcome, is_mended = _judged(runner, tested, subject, whole)
+    is_no_nodes_fault = outcome.matched or is_mended
+    if other is None:
+        outcome = by_its_answers(runner, subject, tested, whole, outcome)
     if outcome.status == "unavailable":
         raise Unavailable(f"{tested} is unavailable: {outcome.detail}", outcome.hint)
     if outcome.status == "unknown":
@@ -103,7 +108,7 @@ def _search(
         max_error=outcome.max_error,
         runs=1 if outcome.matched or subject.file is None else 2,
     )
-    if outcome.matched or is_mended:
+    if is_no_nodes_fault:
         return diff
     # A refusal to load names no case, and so no graph either.
     for graph in whole.graphs:

@@ -72,3 +72,32 @@ def test_a_constant_is_no_price_however_good_its_cosine(tmp_path):
     near, flat = (zoo.compare("price", other, data=data, floor=0.999) for other in ("near", "flat"))
     assert near.flaw is None and flat.measures["cosine"] > 0.999
     assert "100% of how it varies" in flat.flaw
+
+
+def test_every_command_fails_a_backend_whose_rounding_changes_the_class(tmp_path):
+    graph = "g (float[n, 2] x) => (float[n, 2] y) { y = Softmax (x) }"
+    zoo, backend = Zoo(), "rounder:precision=bfloat16"
+    zoo.import_model(save(parse(graph), tmp_path / "m.onnx"))
+    # bfloat16 makes a tie of each row past those that become cases, and the first class wins it.
+    rows = np.array([[0, 1]] * 200 + [[0, 1e-3]] * 200, np.float32)
+    for x, is_wrong in ((rows[:200], False), (rows, True)):
+        np.savez(data := tmp_path / "x.npz", x=x)
+        proof = zoo.verify("m", backend=backend, data=data).verification
+        (result,) = zoo.coverage(["m"], backends=[backend], data=data).models[0].results.values()
+        diff = zoo.diff("m", backend=backend, data=data)
+        verdicts = [proof.status == "failed", result.status == "mismatch", diff.diverged]
+        assert verdicts == [is_wrong] * 3
+
+
+def test_the_made_up_inputs_of_an_export_earn_a_variant_no_figure(zoo, rows, tmp_path):
+    zoo.export("mlp", tmp_path / "made-up")
+    zoo.export("mlp", tmp_path / "real", data=rows, include_data=True)
+    for name, status in (("made-up", "unverified"), ("real", "approximate")):
+        variant = zoo.import_model(tmp_path / name, dtype="float16")
+        assert variant.verification.status == status
+        assert zoo.model(name).verification.status == "verified"
+
+
+def test_rows_prove_a_pinned_batch_and_measure_its_variant(mlp, rows):
+    variant = Zoo().import_model(mlp, dims={"batch": 2}, dtype="int8", data=rows)
+    assert (variant.verification.status, variant.verification.accuracy.items) == ("approximate", 50)
