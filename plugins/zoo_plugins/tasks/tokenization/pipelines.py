@@ -132,7 +132,9 @@ def marian(
     source: vocabularies.ScoredPieces, characters: Sequence[str], unknown: str
 ) -> dict[str, Step | None]:
     lowest = min(score for _, score in source.pieces)
-    pieces = [*source.pieces, *((character, lowest) for character in characters)]
+    # SentencePiece never finds a control piece, such as `<s>`, in a text.
+    pieces = [piece for piece in source.pieces if piece[0] not in (source.controls or ())]
+    pieces += [(character, lowest) for character in characters]
     return _words_in_pieces(source, pieces, _index(pieces, unknown))
 
 

@@ -237,6 +237,7 @@ def test_marian_splits_by_its_source_language_and_numbers_by_both(tmp_path):
         assert ours.decode(ids[::-1]) == theirs.decode(ids[::-1], skip_special_tokens=True)
 
     compare(">>fra<< Straße 東 " + " ".join(VISIBLE) + "".join(VISIBLE) + "</s> a")
+    compare("a <s>struck</s> word")
     given(st.lists(st.sampled_from(VISIBLE), max_size=12).map("".join))(compare)()
 
 
