@@ -105,7 +105,7 @@ class Session:
         `--data` takes it. A bad item has its `ZooError` in place of an answer.
         """
         from zoo._runtime.answers import check_batch_size, in_windows
-        from zoo._runtime.data import read_data
+        from zoo._runtime.data import of_python, read_data
 
         def answer(data: list[Datum]) -> list[Answered]:
             with self._in_use() as engine:
@@ -113,7 +113,9 @@ class Session:
 
         check_batch_size(batch_size)
         answer([])  # A wrong setting is told now, and not when the first answer is asked for.
-        answers = in_windows(self.model, answer, read_data(items), batch_size)
+        # An empty file is a mistake, and an empty list is not.
+        data = read_data(items) if isinstance(items, str | os.PathLike) else of_python(items)
+        answers = in_windows(self.model, answer, data, batch_size)
         return (answered.fault or answered.answer for answered in answers)
 
     def close(self) -> None:

@@ -66,6 +66,7 @@ def test_the_output_replaces_neither_the_data_nor_a_strangers_file(expected, tmp
 def test_a_session_yields_the_same(expected, isolated):
     with Zoo().session("bert", isolated=isolated) as session:
         *vectors, bad = session.predict_many(iter([*TEXTS, 7]))
+        assert list(session.predict_many([])) == []
         with pytest.raises(UsageError, match="no setting colour"):
             session.predict_many(TEXTS, colour="red")
     np.testing.assert_allclose(vectors, expected, atol=1e-4)
