@@ -112,6 +112,8 @@ def check_answers(
             except _Incomparable:
                 continue
             except ZooError as error:
+                if question.is_the_users:  # The proof of the graph has named a bad item.
+                    continue
                 return AnswerCheck(obstacle=f"zoo run cannot answer: {error.message}")
             alike += 1
     finally:

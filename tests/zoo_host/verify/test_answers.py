@@ -148,6 +148,19 @@ def test_the_users_items_are_proved_too_and_verify_stores_none(tmp_path):
     assert store.verify("m").verification.items == 5
 
 
+@pytest.mark.parametrize(
+    ("task", "odd"),
+    [
+        ("text-classification", {"text": "a", "text_pair": ""}),
+        ("question-answering", {"text": "who?", "text_pair": " "}),
+    ],
+)
+def test_an_odd_item_of_the_users_costs_the_proof_only_itself(tmp_path, task, odd):
+    data = [odd, {"text": "who?", "text_pair": "the fox"}]
+    proof = Zoo().import_model(text_model(tmp_path / "m", task), data=data).verification
+    assert (proof.status, proof.covers) == ("verified", "answers")
+
+
 def test_a_model_without_its_tokenizer_is_proved_only_for_its_graph(tmp_path):
     proof = Zoo().import_model(save_checkpoint(tmp_path / "m")).verification
     assert (proof.status, proof.covers) == ("verified", "graph")

@@ -39,6 +39,8 @@ class Original:
     def tokens(self, item: Item, settings: Settings) -> Tokens:
         if not item.texts:
             return {}
+        if "" in item.texts[1:]:
+            raise NoAnswer("its tokenizer keeps an empty second text in a batch, and not alone")
         with running_transformers(NoAnswer), torch.inference_mode():
             inputs = self._inputs(item, settings)
             kept = inputs["attention_mask"][0].bool() if "attention_mask" in inputs else ...
