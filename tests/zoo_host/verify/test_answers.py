@@ -8,7 +8,7 @@ from msgspec import structs
 
 from support.checkpoints import save_checkpoint
 from support.command_line import hide_modules, zoo
-from support.tokenizers import write_bert_tokenizer, write_json
+from support.tokenizers import write_bert_tokenizer, write_json, write_roberta_tokenizer
 from zoo import Zoo
 from zoo._plugins.choice import choose
 from zoo._store.cases import ANSWERS_FILE, read_answers
@@ -158,6 +158,13 @@ def test_the_users_items_are_proved_too_and_verify_stores_none(tmp_path):
 def test_an_odd_item_of_the_users_costs_the_proof_only_itself(tmp_path, task, odd):
     data = [odd, {"text": "who?", "text_pair": "the fox"}]
     proof = Zoo().import_model(text_model(tmp_path / "m", task), data=data).verification
+    assert (proof.status, proof.covers) == ("verified", "answers")
+
+
+def test_a_decoders_classifier_is_padded_with_the_id_that_it_looks_for(tmp_path):
+    size = write_roberta_tokenizer(folder := tmp_path / "m")
+    save_checkpoint(folder, "gpt2", "text-classification", vocab_size=size + 1, pad_token_id=1)
+    proof = Zoo().import_model(folder, dims={"sequence": 11}, data=["a b"]).verification
     assert (proof.status, proof.covers) == ("verified", "answers")
 
 

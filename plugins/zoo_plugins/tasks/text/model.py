@@ -110,9 +110,10 @@ class TextModel:
     def arrays(self, row: Row) -> dict[str, np.ndarray]:
         """The graph's inputs for a row."""
         self.check(row)
-        size, padding = self.vocabulary_size, self.tokenizer.special_id("pad_token")
-        if padding is None or (size and padding >= size):
-            padding = 0  # The mask hides it.
+        # A decoder's classifier finds the end of the text by the config's id, and not by the mask.
+        named = (self.config.get("pad_token_id"), self.tokenizer.special_id("pad_token"))
+        size = self.vocabulary_size or sys.maxsize
+        padding = next((each for each in named if isinstance(each, int) and 0 <= each < size), 0)
         return self._feed.arrays(row, padding)
 
     def run(self, row: Row) -> dict[str, Floats]:
