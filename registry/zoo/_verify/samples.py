@@ -212,7 +212,8 @@ def text_sample(model: Model) -> tuple[Sequence[str], dict[str, Any]] | None:
             task = make_task(spec, {})
             for item in task.samples(context).items[:1]:
                 fed = first_feed(task, context, item)[1]
-                return item.texts, {n: np.asarray(v) for n, v in fed.items() if not is_cache(n)}
+                texts = item.texts[:2]  # Of many passages, the first run reads one.
+                return texts, {n: np.asarray(v) for n, v in fed.items() if not is_cache(n)}
     return None
 
 
