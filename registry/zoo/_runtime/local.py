@@ -13,6 +13,7 @@ from zoo._runtime.answers import Answered, answer_window
 from zoo._runtime.backend import Runtime, cause_of, strays_in_words
 from zoo._runtime.datum import Datum
 from zoo._runtime.inputs import Binder
+from zoo._runtime.overflow import FLOAT16_NAMES, overflowed_output
 from zoo._runtime.predictor import Predictor
 from zoo._runtime.request import Request
 from zoo._types.model import Model
@@ -22,7 +23,7 @@ from zoo._types.tasks import OnText
 
 class LocalSession:
     def __init__(self, model: Model, backend: Choice[BackendSpec], outdated: bool) -> None:
-        self._loaded = loaded = LoadedModel(model, backend)
+        self._loaded = loaded = LoadedModel(model, backend, refuses_overflow=True)
         self._predictor = Predictor(
             model, loaded.run, loaded.run_unchecked, outdated, loaded.precision
         )
@@ -44,9 +45,11 @@ class LocalSession:
 
 
 class LoadedModel:
-    """All of a model's graphs on one backend."""
+    """All of a model's graphs on one backend. A judge wants to see an overflow, and a user not."""
 
-    def __init__(self, model: Model, backend: Choice[BackendSpec]) -> None:
+    def __init__(
+        self, model: Model, backend: Choice[BackendSpec], *, refuses_overflow: bool = False
+    ) -> None:
         self._model, self._backend = model, backend
         self._binders = {graph.name: Binder(graph) for graph in model.graphs}
         with ExitStack() as cleanup:
@@ -62,6 +65,11 @@ class LoadedModel:
                 raise self._refusal("load", error) from error
             self._cleanup = cleanup.pop_all()
         self.precision = runtime.precision
+        self._may_overflow = {
+            graph.name
+            for graph in model.graphs
+            if refuses_overflow and {graph.precision, runtime.precision} & {*FLOAT16_NAMES}
+        }
         # A backend has to promise that its sessions can be shared; most cannot.
         self._turn = nullcontext() if runtime.thread_safe else threading.Lock()
         self._unplaced = set(self._loaded)
@@ -80,6 +88,12 @@ class LoadedModel:
                 strays = self._loaded[graph].strays() if graph in self._unplaced else None
         except Exception as error:
             raise self._refusal("run", error) from error
+        if graph in self._may_overflow and (output := overflowed_output(inputs, outputs)):
+            raise ZooError(
+                f"{self._model.name} gives NaN or infinity for {output} on {self._backend}, "
+                "in float16, which overflows past 65504",
+                "run it in float32, or check the scale of the inputs",
+            )
         self._unplaced.discard(graph)
         if strays:
             self._tell_of(strays, graph)

@@ -96,7 +96,7 @@ def run_once(
     bound = bind(model.graphs[0], read_npz(inputs)) if inputs else {}
     asked = task_and_items(model, request) if request else None
     progress(f"loading {model.name} on {backend}")
-    loaded = LoadedModel(model, backend)
+    loaded = LoadedModel(model, backend, refuses_overflow=True)
     progress(f"running {model.name}")
     if asked is None:
         result, truncated = loaded.run(None, bound), list[Cut]()
