@@ -10,7 +10,7 @@ from zoo._base.errors import ZooError
 from zoo._graph.builder import Builder
 from zoo._graph.queries import constant_of, nodes_under, operands, opset_of, subgraphs_of
 from zoo._graph.shapes import infer_node, infer_shapes
-from zoo._verify.tolerance import ROUNDING, coarsest
+from zoo._verify.tolerance import ONE_ROUNDING, ROUNDING, coarsest
 
 
 def _names(text: str) -> frozenset[str]:
@@ -73,6 +73,9 @@ def add_jitter(model: ir.Model, precision: str | None) -> str:
     infer_shapes(model, propagate=False)
     for node in nodes:
         _guess_types(node, opset_of(model))
+        if node.op_type == "Gemm" and opset_of(model) >= 11:
+            _add_bias_apart(node)
+    nodes = nodes_under(model.graph)
     twin = _Twin(nodes, opset_of(model), precision)
     for node in nodes:
         twin.add(node)
@@ -137,7 +140,7 @@ class _Twin:
             # An operator from integers to integers rounds by way of its scales.
             is_scale = node.op_type.startswith(("QLinear", "QGemm"))
             if not self._is_constant(value) or (is_constant and place == 0) or is_scale:
-                node.replace_input_with(place, noisy := self._jittered(value, spares_whole))
+                node.replace_input_with(place, noisy := self._jittered(value, node, spares_whole))
                 assert node.graph is not None
                 node.graph.insert_before(node, self._unplaced(noisy))
 
@@ -146,6 +149,7 @@ class _Twin:
         assert graph is not None
         noisy = self._jittered(
             value,
+            node,
             spares_whole=value not in self._weighted,
             through_one=node.op_type in _THROUGH_ONE,
         )
@@ -157,17 +161,22 @@ class _Twin:
                 graph.outputs[place] = noisy
         value.name, noisy.name = noisy.name, value.name
         noisy.type, noisy.shape = value.type, value.shape
-        self._noisy.add(noisy)
-        for known in (self._constant, self._measured, self._weighted):
+        if not self._adds_offset(node):  # Its noise is too fine for the terms of a later sum.
+            self._noisy.add(noisy)
+        for known in (self._noisy, self._constant, self._measured, self._weighted):
             if value in known:
                 known.add(noisy)
 
-    def _jittered(self, value: ir.Value, spares_whole: bool, through_one: bool = False) -> ir.Value:
+    def _jittered(
+        self, value: ir.Value, node: ir.Node, spares_whole: bool, through_one: bool = False
+    ) -> ir.Value:
         op, dtype = self._op, value.dtype
         assert dtype is not None
         precision = coarsest(dtype.numpy().name, self._precision) or "float32"
         self.precisions.add(precision)
         size = ROUNDING[precision]
+        if self._adds_offset(node):
+            size = ONE_ROUNDING.get(precision, size)
         x = value if dtype == ir.DataType.FLOAT else op.Cast(value, to=ir.DataType.FLOAT)
         noise = op.Mul(self._clipped(x, _LARGEST), self._drawn(x, size))
         if spares_whole:
@@ -180,6 +189,9 @@ class _Twin:
         if dtype == ir.DataType.DOUBLE:
             return op.Add(value, op.Cast(noise, to=dtype))
         return op.Add(x, noise) if x is value else op.Cast(op.Add(x, noise), to=dtype)
+
+    def _adds_offset(self, node: ir.Node) -> bool:
+        return node.op_type in ("Add", "Sub") and sum(map(self._is_constant, operands(node))) == 1
 
     def _drawn(self, like: ir.Value, size: float) -> ir.Value:
         return self._op.RandomUniformLike(like, low=-size, high=size)
@@ -198,6 +210,23 @@ class _Twin:
 
     def _is_constant(self, value: ir.Value) -> bool:
         return value in self._constant or value.const_value is not None
+
+
+def _add_bias_apart(gemm: ir.Node) -> None:
+    """So that a large bias does not set the noise of the product."""
+    bias, product = gemm.inputs[2] if len(gemm.inputs) > 2 else None, gemm.outputs[0]
+    if bias is None or gemm.attributes.get_float("beta", 1.0) != 1:
+        return
+    assert gemm.graph is not None
+    left, right = gemm.inputs[:2]
+    bare = ir.Node("", "Gemm", [left, right], list(gemm.attributes.values()))
+    bare.outputs[0].name, bare.outputs[0].type = f"{product.name}/product", product.type
+    gemm.graph.insert_before(gemm, bare)
+    gemm.op_type = "Add"
+    gemm.attributes.clear()
+    gemm.replace_input_with(0, bare.outputs[0])
+    gemm.replace_input_with(1, bias)
+    gemm.resize_inputs(2)
 
 
 def _before_steps(nodes: list[ir.Node]) -> set[ir.Value]:

@@ -21,6 +21,8 @@ ROUNDING = {
 }
 """How far, as a share of its result, one operator may be off. A sum rounds many times over, and
 a float64 graph still has float32 attributes."""
+ONE_ROUNDING = {"float64": 2.0**-48, "float32": 2.0**-22}
+"""The same for adding an offset, which rounds just once. The narrow types are as tight already."""
 MARGIN = 4
 """An element may be off by this many times what rounding does to it."""
 
@@ -31,7 +33,7 @@ _SMALLEST_NORMAL = dict.fromkeys(("float64", "float32", "bfloat16"), 2.0**-126)
 _DEPTH = 16
 _SAMPLE_SIZE, _MOST_SORTED = 40, 100_000
 _FEWEST_ROWS, _MOST_COLUMNS = 4, 64
-_SHARE_OF_PUBLISHED, _TAIL_SHARE = 0.1, 0.01
+_SHARE_OF_PUBLISHED, _TAIL_SHARE, _SHARE_OF_RANGE = 0.1, 0.01, 0.002
 
 Keys = tuple[Any, ...]
 """An output's name, and the way from there through sequences and maps to a tensor."""
@@ -207,6 +209,12 @@ def _compare_elements(
     error, sizes = _errors_and_sizes(wanted, got)
     share = MARGIN * ROUNDING[precision] if precision else 0.0
     granted = sizes * share
+    if precision in ONE_ROUNDING and indices is None and _is_real(wanted):
+        # What a value says lies in how it differs from the others, and not in a common offset.
+        least = sizes * ONE_ROUNDING[precision]
+        ranges = _ranges(wanted.reshape(whole.shape))
+        varies = ranges > MARGIN * least
+        np.minimum(granted, least + _SHARE_OF_RANGE * ranges, out=granted, where=varies)
     if precision:
         np.maximum(granted, _SMALLEST_NORMAL.get(precision, 2.0**-14), out=granted)
     if published is not None:
@@ -301,6 +309,15 @@ def _smallest_slices(sizes: Array) -> Array:
         with np.errstate(over="ignore"):
             least = np.minimum(least, sizes.mean(axis=others, keepdims=True))
     return np.broadcast_to(least, sizes.shape)
+
+
+def _ranges(array: Array) -> Array:
+    """For each element, how far the values of its column lie apart, or with few rows all values."""
+    table = array.reshape(-1, array.shape[-1] if array.ndim else 1)
+    if len(table) < _FEWEST_ROWS:
+        table = table.reshape(-1, 1)
+    with np.errstate(all="ignore"):
+        return np.tile(np.ptp(table, axis=0), len(table))
 
 
 def _is_long_row(array: Array) -> bool:

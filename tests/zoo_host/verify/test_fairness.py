@@ -129,6 +129,25 @@ def test_a_graph_cannot_excuse_itself_by_losing_its_digits():
     assert status(text, x, x, "onnxruntime:optimize=none", k=floats(4e6)) == "mismatch"
 
 
+@pytest.mark.parametrize("backend", ["onnxruntime", "reference"])
+@pytest.mark.parametrize("offset", [1e4, 1e5, [1e5] + [0] * 9])
+@pytest.mark.parametrize("layer", ["a = MatMul (x, w)  y = Add (a, b)", "y = Gemm (x, w, b)"])
+def test_a_large_offset_hides_no_fault(layer, offset, backend):
+    text = f"g (float[N, 512] x) => (float[N, 10] y) {{ {layer} }}"
+    x, w = floats(RNG(0).normal(size=(16, 512))), floats(RNG(1).normal(size=(512, 10)) / 22)
+    y = floats(x.astype(float) @ w + offset)
+    assert status(text, x, y, backend, w=w, b=floats(offset)) == "ok"
+    wrong = w * floats([1.3] + [1] * 9)
+    assert status(text, x, y, backend, w=wrong, b=floats(offset)) == "mismatch"
+
+
+def test_a_timestamp_that_is_a_minute_off_fails():
+    text = "g (double[N, 4] x) => (double[N, 4] y) { y = Add (x, k) }"
+    x = 1.7e9 + RNG(0).normal(size=(8, 4)) * 100
+    assert status(text, x, np.nextafter(x + 1, 0), k=1.0) == "ok"
+    assert status(text, x, x + 1, k=61.0) == "mismatch"
+
+
 def test_ones_that_become_a_mask_are_exact():
     text = """g (float[N, 8] x) => (float[N, 8] y) {
         kept = Greater (x, low)  ones = Cast <to = 1> (kept)  gone = Sub (one, ones)
