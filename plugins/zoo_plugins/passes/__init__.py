@@ -21,6 +21,7 @@ def zoo_register_passes() -> Iterator[PassSpec]:
         target="zoo_plugins.passes.decompose:Decompose",
         description="write newer standard operators in simpler ones",
         kind="lower",
+        revision=2,
     )
     yield PassSpec(
         name="cast-one-hot",

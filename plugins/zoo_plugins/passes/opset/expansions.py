@@ -54,6 +54,13 @@ def _cast(edit: Edit, value: ir.Value, source: ir.DataType | None, to: ir.DataTy
     return value if source == to else edit.op.Cast(value, to=int(to))
 
 
+def _softplus(edit: Edit) -> Replacement:
+    """ONNX's body, log(exp(x) + 1), is infinite from 89 on."""
+    op, x = edit.op, edit.input(0)
+    rest = op.Log(op.Add(op.Exp(op.Neg(op.Abs(x))), op.constant(1, edit.dtype(0))))
+    return Replacement([op.Add(op.Relu(x), rest)])
+
+
 def _cast_like(edit: Edit) -> Replacement:
     return Replacement([edit.op.Cast(edit.input(0), to=int(edit.dtype(1)))])
 
@@ -74,5 +81,6 @@ EXPANSIONS: dict[str, Callable[[Edit], Replacement]] = {
     "CastLike": _cast_like,
     "LayerNormalization": _layer_normalization,
     "RMSNormalization": _rms_normalization,
+    "Softplus": _softplus,
     "Trilu": _trilu,
 }
