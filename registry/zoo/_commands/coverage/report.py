@@ -125,7 +125,24 @@ def _rows(
         errors = [p for _, p in parts if isinstance(p, ZooError) and not isinstance(p, OutOfDate)]
         for cause in dict.fromkeys(map(ZooError.with_hint, errors)):
             warn(f"{name} could not be measured: {cause}")
-        yield _joined_row(name, digest, columns, parts)
+        row = _joined_row(name, digest, columns, parts)
+        yield _unless_unmeasured(row, subject) if isinstance(subject, Subject) else row
+
+
+def _unless_unmeasured(row: ModelCoverage, subject: Subject) -> ModelCoverage:
+    """A variant that no real input has run may overflow, or lose its answers, on the first."""
+    proof = subject.model.verification
+    is_blind = proof.status == "unverified" and proof.accuracy and proof.accuracy.measure is None
+    if not is_blind or subject.all_data:
+        return row
+    detail = "it runs, but its lower precision met only made-up inputs; give real ones with --data"
+    results = {
+        id: structs.replace(result, status="unknown", detail=detail)
+        if result.status == "ok"
+        else result
+        for id, result in row.results.items()
+    }
+    return structs.replace(row, results=results)
 
 
 def _part_of_a_row(subject: Subject, group: Sequence[Column], station: Station) -> ModelCoverage:

@@ -122,7 +122,9 @@ def _search(
         culprit = bisection.find(outcome.status, _has_symbolic_sizes(graph))
         diff = structs.replace(diff, runs=diff.runs + bisection.runs)
         if culprit is not None:
-            diff = _explained(diff, culprit, str(other or "the ONNX reference evaluator"))
+            is_evaluator = other is None and witnesses[0] == REFERENCE_BACKEND
+            witness = "the ONNX reference evaluator" if is_evaluator else witnesses[0]
+            diff = _explained(diff, culprit, witness if diff.against != "nothing" else diff.against)
             return _with_repro(runner, diff, culprit, repro) if repro and diff.node else diff
     detail = f"{outcome.detail}; every part of the graph agrees with {witnesses[0]}"
     return structs.replace(diff, detail=detail)

@@ -30,6 +30,21 @@ def test_coverage_judges_by_the_precision(zoo):
         assert [result.status for result in model.results.values()] == ["ok", "ok"]
 
 
+def test_a_variant_that_nothing_real_has_measured_is_unknown(mlp, rows):
+    zoo = Zoo()
+    name = zoo.import_model(mlp, dtype="float16").name
+    for data, status in ((None, "unknown"), (rows, "ok")):
+        (model,) = zoo.coverage([name], backends=["onnxruntime"], data=data).models
+        assert model.results["onnxruntime"].status == status
+
+
+def test_a_diff_of_the_evaluator_names_the_runtime_that_it_used(zoo, mlp, tmp_path):
+    name = zoo.import_model(mlp, name="blind", dtype="float16").name
+    np.savez(data := tmp_path / "large.npz", x=np.full((1, 64), 4e5, np.float32))
+    diff = zoo.diff(name, backend="reference", data=data)
+    assert (diff.diverged, diff.against) == (True, "onnxruntime")
+
+
 def test_a_diff_finds_nothing_between_correct_runtimes(zoo):
     assert not zoo.diff("mlp:int8", backend="onnxruntime", against="reference").diverged
 
