@@ -33,7 +33,7 @@ _SMALLEST_NORMAL = dict.fromkeys(("float64", "float32", "bfloat16"), 2.0**-126)
 _DEPTH = 16
 _SAMPLE_SIZE, _MOST_SORTED = 40, 100_000
 _FEWEST_ROWS, _MOST_COLUMNS = 4, 64
-_SHARE_OF_PUBLISHED, _TAIL_SHARE, _SHARE_OF_RANGE = 0.1, 0.01, 0.002
+_SHARE_OF_PUBLISHED, _TAIL_SHARE, _SHARE_OF_RANGE, _LOST_SHARE = 0.1, 0.01, 0.002, 0.05
 
 Keys = tuple[Any, ...]
 """An output's name, and the way from there through sequences and maps to a tensor."""
@@ -233,7 +233,12 @@ def _compare_elements(
         # of its neighbours. This spares most networks the measuring.
         around = _smallest_slices(sizes.reshape(whole.shape) if indices is None else _sizes(whole))
         near = around.ravel() if indices is None else around.ravel()[indices]
-        np.maximum(granted, deep_share * np.minimum(near, signed), out=granted)
+        by_neighbours = deep_share * np.minimum(near, signed)
+        # Few sums cancel to their last digits by chance. Where more do, they are measured.
+        lost = error > _LOST_SHARE * sizes
+        if precision == "float32" and np.count_nonzero(lost) > _TAIL_SHARE * lost.size:
+            by_neighbours[lost] = 0
+        np.maximum(granted, by_neighbours, out=granted)
     at = np.flatnonzero(error > granted)
     if at.size == 0:
         return Comparison(max_error)

@@ -141,6 +141,14 @@ def test_a_large_offset_hides_no_fault(layer, offset, backend):
     assert status(text, x, y, backend, w=wrong, b=floats(offset)) == "mismatch"
 
 
+def test_small_values_scattered_among_large_ones_are_judged():
+    text = "g (float[N, 32] x) => (float[N, 32] y) { y = Mul (x, k) }"
+    x = floats(np.where(np.eye(32), 0.01, RNG(0).normal(size=(32, 32)) * 1000))
+    y = np.nextafter(x, np.inf)
+    assert status(text, x, y, k=floats(np.ones((32, 32)))) == "ok"
+    assert status(text, x, y, k=floats(1 + np.eye(32))) == "mismatch"
+
+
 def test_a_timestamp_that_is_a_minute_off_fails():
     text = "g (double[N, 4] x) => (double[N, 4] y) { y = Add (x, k) }"
     x = 1.7e9 + RNG(0).normal(size=(8, 4)) * 100
