@@ -115,12 +115,13 @@ def test_the_values_outlive_a_commit_that_leaves_the_weights_alone(served, witho
     assert (after["revision"], after["values"]) == (commit, before["values"])
 
 
-def test_published_hidden_states_verify_a_fill_mask_model(served, without_torch):
+def test_published_hidden_states_prove_all_but_the_head(served, without_torch):
     expecting(served, offset=0)
 
     (model,) = zoo("import", SOURCE, "--json", env=without_torch).json["models"]
 
-    assert model["verification"]["status"] == "verified"
+    assert model["verification"]["status"] == "partial"
+    assert model["verification"]["unchecked"] == ["logits"]
     assert "published" in model["verification"]["reference"]
     assert [info["name"] for info in model["graphs"][0]["outputs"]] == ["logits"]
 
