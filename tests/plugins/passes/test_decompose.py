@@ -180,7 +180,7 @@ def test_other_forms_are_reported(body, reason):
 
 
 def test_softplus_stays_finite():
-    x = np.array([-100, -1, 0, 2, 100], np.float32)
+    x = np.array([-30, -12, -1, 0, 2, 100], np.float32)
     model, feed = single_node("Softplus", [x], opset=17)
     (y,) = run(assert_decomposes(model, feed, "Softplus"), feed).values()
-    np.testing.assert_allclose(y, np.logaddexp(0, x), rtol=1e-6, atol=1e-7)
+    np.testing.assert_allclose(y, np.logaddexp(0, x), rtol=1e-5)

@@ -57,7 +57,10 @@ def _cast(edit: Edit, value: ir.Value, source: ir.DataType | None, to: ir.DataTy
 def _softplus(edit: Edit) -> Replacement:
     """ONNX's body, log(exp(x) + 1), is infinite from 89 on."""
     op, x = edit.op, edit.input(0)
-    rest = op.Log(op.Add(op.Exp(op.Neg(op.Abs(x))), op.constant(1, edit.dtype(0))))
+    small, one = op.Exp(op.Neg(op.Abs(x))), op.constant(1, edit.dtype(0))
+    total = op.Add(small, one)
+    # What the sum rounded away is all of the result where x is far below zero.
+    rest = op.Add(op.Log(total), op.Div(op.Sub(small, op.Sub(total, one)), total))
     return Replacement([op.Add(op.Relu(x), rest)])
 
 
