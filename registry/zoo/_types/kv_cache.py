@@ -5,6 +5,7 @@ from typing import Any
 from zoo._types.model import GraphInfo, TensorInfo
 
 _PAST, _PRESENT = "past_key_values.", "present."
+_STATES = ("conv_state", "recurrent_state")
 
 BRANCH = "use_cache_branch"
 """optimum's merged decoders take this flag, which is false while the cache is empty."""
@@ -42,3 +43,17 @@ def _empty_shape(info: TensorInfo, batch: int) -> list[int]:
         size if isinstance(size, int) else 0 if axis else batch
         for axis, size in enumerate(info.shape or ())
     ]
+
+
+def states(graph: GraphInfo) -> set[str]:
+    """The carried inputs that have no sequence axis, such as those of Mamba's layers.
+
+    A state has the batch on its first axis, and is zeros at first. It sums up all tokens so far,
+    so it cannot be cut back to a prefix or padded, and a masked token after a real one alters it.
+    """
+    names = carried(graph)
+    return {
+        info.name
+        for info in graph.inputs
+        if info.name in names and info.name.rpartition(".")[2].startswith(_STATES)
+    }
