@@ -9,6 +9,7 @@ from zoo._base.cpus import thread_limit
 from zoo._base.errors import Unavailable, UsageError, ZooError
 from zoo._base.events import note, progress, warn
 from zoo._base.expansion import check_expansion, check_zip_expansion, check_zip_methods
+from zoo._graph.calibration import calibration_inputs
 from zoo._plugins.tokenizer_classes import tokenizer_class_of
 from zoo._runtime.cuts import report_cut
 from zoo._types import kv_cache
@@ -77,6 +78,7 @@ __all__ = [
     "UsageError",
     "ValueRange",
     "ZooError",
+    "calibration_inputs",
     "check_expansion",
     "check_zip_expansion",
     "check_zip_methods",

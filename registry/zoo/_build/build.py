@@ -36,14 +36,13 @@ def make(workspace: Workspace, order: Order, folder: Path) -> Record:
     if not (job.rounding() or order.backends):
         return exact
     from zoo._build.precision import PrecisionCheck
+    from zoo._build.rounding import round_until_it_holds
 
     with workspace.worker() as worker:
         precision = PrecisionCheck(workspace, worker, job, folder / "samples", order.backends)
         if not job.rounding():
             return precision.of_exact(exact)
-        rounded = transform(workspace, order, exact, job.entry, folder / "rounded")
-        flush_ahead(Path(rounded.model.path))
-        return precision.of_variant(rounded, exact)
+        return round_until_it_holds(precision, order, exact, folder / "rounded")
 
 
 def build(workspace: Workspace, job: Job, policy: Policy, executor: Executor = make) -> Record:

@@ -69,7 +69,9 @@ def _given(flags: Mapping[str, Any]) -> dict[str, Any]:
     if "dtype" in given:
         given["dtype"] = canonical_dtype(str(given["dtype"]))
         if given["dtype"] not in PRECISIONS:
-            raise UsageError(f"the dtype cannot be {given['dtype']}", "choose float16 or int8")
+            raise UsageError(
+                f"the dtype cannot be {given['dtype']}", "choose float16, int8 or int4"
+            )
     if "dims" in given:
         given["dims"] = dict(parse_dim(f"{dim}={size}") for dim, size in given["dims"].items())
     return given

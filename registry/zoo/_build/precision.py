@@ -2,7 +2,8 @@
 
 import math
 import shlex
-from collections.abc import Sequence
+import shutil
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,6 +48,12 @@ from zoo._worker.worker import Worker
 _HALVES = ("float16", "bfloat16")
 
 
+class TooCoarse(VerificationError):
+    """It runs, and its answers are too far from its parent's."""
+
+    accuracy: Accuracy
+
+
 @dataclass(frozen=True)
 class PrecisionCheck:
     """The last step of a build that rounds, or that names its backend or device."""
@@ -59,11 +66,11 @@ class PrecisionCheck:
     demanded: Sequence[Choice[BackendSpec]]
     """The job's backend, or those of its device. With none, whichever runs it will do."""
 
-    def of_variant(self, draft: Record, parent: Record) -> Record:
-        """`parent` is what the passes of `draft` started from."""
+    def of_variant(self, draft: Record, parent: Record, spent: Set[str] = frozenset()) -> Record:
+        """`parent` is what the passes of `draft` started from, and they saw the items `spent`."""
         model, proof = draft.model, parent.model.verification
         try:
-            samples = self._samples(parent)
+            samples = self._samples(parent, spent)
         except ZooError as error:
             if self.demanded or self._data:
                 raise
@@ -142,20 +149,21 @@ class PrecisionCheck:
                 return with_proof(record, verdict, record.cases, record.evidence)
         raise outcomes[0].as_error()
 
-    def _samples(self, parent: Record) -> ParentSamples:
+    def _samples(self, parent: Record, spent: Set[str] = frozenset()) -> ParentSamples:
         """Of a parent that is itself a variant, they are those of the model that it came from."""
         name = self.job.parent or parent.model.name
         while (rule := _rule_of_variant(parent)) is not None:
             older = self.workspace.store.readable(parent.model.parent or "")
             if older is None or older.recipe.files != parent.recipe.files or older == parent:
                 # Only the float32 values that it was held to are left.
+                shutil.rmtree(self.folder, ignore_errors=True)
                 return ParentSamples(
                     copy_folder(str(parent.cases), self.folder), rule.samples, None
                 )
             parent, name = older, older.model.name
         model = with_pins(structs.replace(parent.model, name=name), self.job.pins())
         own = Path(parent.cases) if parent.cases else None
-        return sample_parent(self.worker, model, self.folder, own, self._data)
+        return sample_parent(self.worker, model, self.folder, own, self._data, spent)
 
     def _measured(
         self,
@@ -203,11 +211,14 @@ class PrecisionCheck:
         return f"{widened}, and overflow is unchecked: {outcome.as_error().message}"
 
     def _failure(self, outcome: Outcome, how: str = "") -> VerificationError:
-        return VerificationError(
+        error = (TooCoarse if outcome.accuracy and not how else VerificationError)(
             f"{self.job.name} failed against its float32 parent on {outcome.backend}{how}: "
             f"{outcome.detail}",
             "; ".join([*_by_the_figures(outcome.accuracy, self._data), *self._other_ways()]),
         )
+        if isinstance(error, TooCoarse) and outcome.accuracy:
+            error.accuracy = outcome.accuracy
+        return error
 
     def _other_ways(self) -> list[str]:
         rounding = self.job.rounding()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from zoo._base.events import collected_notes
+from zoo._base.events import collected_notes, note
 from zoo._base.scratch import copy_folder
 from zoo._build.convert import Converted
 from zoo._build.resolve import Order
@@ -22,13 +22,31 @@ def transform(
     workspace: Workspace, order: Order, start: Record, entry: Entry, folder: Path
 ) -> Record:
     """`start` with the pins and passes of `entry` that it lacks."""
+    return transform_by(workspace, order, start, entry, passes_after(start, entry), folder)[0]
+
+
+def passes_after(start: Record, entry: Entry) -> list[Choice[PassSpec]]:
+    return [choose(PassSpec, text) for text in entry.passes[len(start.entry.passes) :]]
+
+
+def transform_by(
+    workspace: Workspace,
+    order: Order,
+    start: Record,
+    entry: Entry,
+    passes: Sequence[Choice[PassSpec]],
+    folder: Path,
+) -> tuple[Record, frozenset[str]]:
+    """Also gives the places of the items that a pass calibrated on."""
     dims = {dim: size for dim, size in entry.dims.items() if dim not in start.entry.dims}
-    passes = [choose(PassSpec, text) for text in entry.passes[len(start.entry.passes) :]]
     if not (dims or passes) and start is not order.job.stored_parent:
-        return start
+        return start, frozenset()
+    data = workspace.data_for(entry)
     with workspace.worker() as worker:
-        rewritten = worker.call("running the passes", _rewrite, start, folder, dims, passes)
-    return draft_of(order, entry, rewritten)
+        built, spent = worker.call(
+            "running the passes", _rewrite, start, folder, dims, passes, data
+        )
+    return draft_of(order, entry, built), spent
 
 
 def draft_of(order: Order, entry: Entry, built: Converted) -> Record:
@@ -79,20 +97,31 @@ def as_converted(record: Record) -> Converted:
 
 
 def _rewrite(
-    start: Record, folder: Path, dims: Mapping[str, int], passes: Sequence[Choice[PassSpec]]
-) -> Converted:
+    start: Record,
+    folder: Path,
+    dims: Mapping[str, int],
+    passes: Sequence[Choice[PassSpec]],
+    data: Path | None,
+) -> tuple[Converted, frozenset[str]]:
     """Runs in a worker."""
     from zoo._graph.files import load_graphs, save_graphs
     from zoo._graph.passes import finish
+    from zoo._verify.calibration import Calibration
+    from zoo._verify.case_sets import with_pins
 
+    cases = Path(start.cases) if start.cases else None
+    calibration = Calibration(with_pins(start.model, dims), data, cases)
     with collected_notes() as notes:
-        graphs = finish(load_graphs(start.model.graphs), dims, passes)
+        graphs = finish(load_graphs(start.model.graphs), dims, passes, calibration.inputs)
+        if used := calibration.used:
+            note(f"it was calibrated on {used.description}, and is not judged on those")
         infos = save_graphs(graphs, folder, f"writing {start.model.name}")
     if start.model.assets.exists():
         copy_folder(start.model.assets, folder / "assets")
-    return structs.replace(
+    built = structs.replace(
         as_converted(start),
         graphs=infos,
         contents=contents_of(folder),
         notes=(*start.model.notes, *notes),
     )
+    return built, used.places if used else frozenset()

@@ -7,7 +7,7 @@ from zoo._base.addresses import masked
 from zoo._base.errors import UsageError
 from zoo._types.model import DimRange, TensorInfo
 
-PRECISIONS = ("float32", "float16", "int8")
+PRECISIONS = ("float32", "float16", "int8", "int4")
 MAX_NAME_LENGTH = 120
 
 _DTYPES = (

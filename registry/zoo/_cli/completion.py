@@ -95,7 +95,7 @@ _OF_OPTIONS: dict[str, list[Names]] = {
     "backend": [partial(_provided, "backend")],
     "backends": [partial(_provided, "backend")],
     "device": [lambda _: ("cuda",)],
-    "dtype": [lambda _: ("float16", "int8")],
+    "dtype": [lambda _: ("float16", "int8", "int4")],
     "importer": [partial(_provided, "importer")],
     "passes": [partial(_provided, "pass")],
     "task": [partial(_provided, "task")],

@@ -45,7 +45,7 @@ from zoo._cli.terminal import fields, plain, show
     help="Declare an input's shape.",
 )
 @click.option("--pass", "passes", multiple=True, metavar="P", help="Rewrite the graph by a pass.")
-@click.option("--dtype", metavar="float16|int8", help="Make a variant in lower precision.")
+@click.option("--dtype", metavar="float16|int8|int4", help="Make a variant in lower precision.")
 @data_option
 @click.option(
     "--floor", type=float, metavar="X", help="The share of its answers that a variant has to keep."

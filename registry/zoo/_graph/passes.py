@@ -1,13 +1,15 @@
 """Running passes on a model's graphs: the repairs, then the user's pins and passes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import onnx
 import onnx_ir as ir
 
 from zoo._base.errors import Unavailable, UsageError, ZooError
 from zoo._base.events import collected_notes, note, progress
+from zoo._graph.calibration import Feeds, offering
 from zoo._graph.queries import all_nodes
 from zoo._graph.shapes import dimension_names
 from zoo._plugins.choice import Choice
@@ -20,10 +22,14 @@ from zoo._types.specs import PassSpec
 from zoo._worker.worker import tell_of_failure
 
 
-def run_pass(model: ir.Model, choice: Choice[PassSpec]) -> ir.passes.PassResult:
+def run_pass(
+    model: ir.Model, choice: Choice[PassSpec], inputs: Callable[[], Feeds] = tuple
+) -> ir.passes.PassResult:
+    """`inputs` gives real inputs of the graph, if the pass asks for them."""
     rewrite: ir.passes.PassBase = choice.create()
     try:
-        return rewrite(model)
+        with offering(inputs):
+            return rewrite(model)
     except (ZooError, OSError):
         raise
     except Exception as error:
@@ -96,7 +102,10 @@ def _run_if_installed(model: ir.Model, spec: PassSpec) -> ir.passes.PassResult |
 
 
 def finish(
-    graphs: Mapping[str, Graph], dims: Mapping[str, int], passes: Sequence[Choice[PassSpec]]
+    graphs: Mapping[str, Graph],
+    dims: Mapping[str, int],
+    passes: Sequence[Choice[PassSpec]],
+    inputs_of: Callable[[str], Feeds] = lambda graph: (),
 ) -> dict[str, Graph]:
     """Pin each dimension in the graphs that have it, then run the passes on all."""
     symbolic = {name: dimension_names(*graph.model.graph.inputs) for name, graph in graphs.items()}
@@ -111,7 +120,7 @@ def finish(
             model = run_pass(model, pinning(pins)).model
         for choice in passes:
             progress(f"running the pass {choice}")
-            result = run_pass(model, choice)
+            result = run_pass(model, choice, partial(inputs_of, name))
             model = result.model
             if not result.modified:
                 note(f"the pass {choice} changed nothing")

@@ -202,7 +202,8 @@ def shown_measure(figures: Agreement, measure: str | None = None) -> str:
 def shown_agreement(figures: Agreement) -> str:
     assert figures.agreement is not None and figures.interval is not None
     same, (low, high) = round(figures.agreement * figures.items), figures.interval
-    return f"the same answer for {same:,} of {figures.items:,} ({low:.1%} to {high:.1%})"
+    ends = (f"{int(end * 1000 + 1e-6) / 1000:.1%}" for end in (low, high))  # As `shown_figure`.
+    return f"the same answer for {same:,} of {figures.items:,} ({' to '.join(ends)})"
 
 
 def shown_accuracy(accuracy: Accuracy) -> str:

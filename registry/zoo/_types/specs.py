@@ -52,6 +52,9 @@ class PassSpec(Spec):
     """For a `precision` pass: the cosine that a graph with no task has to reach."""
     answer_floor: float = INT8_ANSWER_FLOOR
     """The same for a model with a task: the share of its answers that have to stay."""
+    fallbacks: tuple[str, ...] = ()
+    """Options that keep ever more layers in higher precision. An import that misses its floor
+    tries them in turn, unless the user has set one of those options."""
 
     def __post_init__(self) -> None:
         if not 0 < self.floor <= 1:

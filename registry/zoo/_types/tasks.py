@@ -1,6 +1,6 @@
 """What a task plugin gives: answers to texts, pictures and sound, and real samples of them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
@@ -75,6 +75,8 @@ class Samples:
     """A few that try the preprocessing: other scripts, odd spacing, odd pictures."""
     too_long: Sequence[Item] = ()
     """Texts past the model's length. Only what they feed the graph is held to the original."""
+    calibration: Iterable[Item | Batch] = ()
+    """Further ones, for passes to calibrate on. Without any, those take a third of `items`."""
 
     @property
     def for_proof(self) -> Sequence[Item]:

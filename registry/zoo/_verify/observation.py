@@ -3,7 +3,7 @@
 import itertools
 import pickle
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -26,7 +26,7 @@ from zoo._store.cases import read_index
 from zoo._types.measures import Figure, Findings, Measure
 from zoo._types.model import Model
 from zoo._types.specs import BackendSpec, TaskSpec
-from zoo._types.tasks import Item, Task, TaskContext
+from zoo._types.tasks import Item, Samples, Task, TaskContext
 from zoo._verify.case_files import case_inputs
 from zoo._verify.real_inputs import as_taken, real_inputs
 from zoo._verify.samples import feeding, first_feed, is_given, tasks_with_samples
@@ -71,15 +71,19 @@ def observe(
     data: Path | None,
     cases: Path | None,
     settings: Mapping[str, Any],
+    spent: Set[str] = frozenset(),
 ) -> Observed | None:
-    """On the user's data, the task's samples, or the real ones among its `cases`, if any."""
+    """On the user's data, the task's samples, or the real ones among its `cases`, if any.
+
+    The items at the places in `spent` went into calibration, and are left out.
+    """
     with predictor_on(model, backend) as predictor:
         context, spec = predictor.context, task_spec(model.task)
         if data is not None and holds_arrays(data):
-            return _of_arrays(context, path, data)
-        if spec is not None and (found := _of_task(predictor, spec, path, data, settings)):
+            return _of_arrays(context, path, data, spent)
+        if spec is not None and (found := _of_task(predictor, spec, path, data, settings, spent)):
             return found
-        return _of_graphs(context, path, data, cases)
+        return _of_graphs(context, path, data, cases, spent)
 
 
 @contextmanager
@@ -176,19 +180,21 @@ def _of_task(
     path: Path,
     data: Path | None,
     asked: Mapping[str, Any],
+    spent: Set[str],
 ) -> Observed | None:
     make_task(spec, asked)  # A wrong setting is no fault of an item.
     own = measure_of(spec).settings
     if data is not None:
         settings = {**(own or {}), **asked}
-        seen = answers_seen(predictor, spec, map(Seen, read_data(data)), settings)
+        seen = answers_seen(predictor, spec, map(Seen, _unspent(read_data(data), spent)), settings)
         return _kept(seen, path, "{items} of your data", spec, settings, is_the_users=True)
     with suppress(ZooError):  # It may lack its tokenizer or processor.
         with only_progress():
             samples = make_task(spec, {}).samples(predictor.context)
         settings = {**(samples.settings if own is None else own), **asked}
-        seen = answers_seen(predictor, spec, map(Seen, _as_data(samples.items, spec)), settings)
-        return _kept(seen, path, samples.description, spec, settings, is_the_users=False)
+        items, what = _unspent_samples(samples, spec, spent)
+        seen = answers_seen(predictor, spec, map(Seen, items), settings)
+        return _kept(seen, path, what, spec, settings, is_the_users=False)
     return None
 
 
@@ -196,11 +202,12 @@ def holds_arrays(data: Path) -> bool:
     return data.suffix.lower() == ".npz" and not data.is_dir()
 
 
-def _of_arrays(context: TaskContext, path: Path, data: Path) -> Observed:
+def _of_arrays(context: TaskContext, path: Path, data: Path, spent: Set[str]) -> Observed:
     """Row by row, or else as one call: a recurrent state has its rows on another axis."""
     model = context.model
     with suppress(ZooError):
-        rows = (outputs_of(context, row, model.graphs[0].name) for row in read_data(data))
+        left = _unspent(read_data(data), spent)
+        rows = (outputs_of(context, row, model.graphs[0].name) for row in left)
         return _kept(rows, path, "{rows} of your data", None, {}, is_the_users=True)
     calls = (
         outputs_of(context, Datum(fed.where, inputs=fed.inputs), fed.graph.name)
@@ -210,27 +217,34 @@ def _of_arrays(context: TaskContext, path: Path, data: Path) -> Observed:
 
 
 def _of_graphs(
-    context: TaskContext, path: Path, data: Path | None, cases: Path | None
+    context: TaskContext, path: Path, data: Path | None, cases: Path | None, spent: Set[str]
 ) -> Observed | None:
     model = context.model
     for spec in () if task_spec(model.task) else tasks_with_samples(model):
         with suppress(ZooError):
-            return _of_a_lender(context, spec, path, data)
+            return _of_a_lender(context, spec, path, data, spent)
     if data is not None:
         for datum in read_data(data):
             items_of(model, datum)  # It says why the model cannot take it.
     if cases is not None:
-        real = [case for case in read_index(cases) if is_given(case)]
-        rows = (Datum(f"case {at}", inputs=case_inputs(cases, c)) for at, c in enumerate(real, 1))
-        seen = map(outputs_of, itertools.repeat(context), rows, (case.graph for case in real))
-        has_data = any(case.inputs_from == "data" for case in real)
+        left = ((row, graph) for row, graph in given_cases(cases) if row.place not in spent)
+        seen = (outputs_of(context, row, graph) for row, graph in left)
+        has_data = any(case.inputs_from == "data" for case in read_index(cases))
         what = "the data that it was imported with" if has_data else "its bundle's inputs"
         with suppress(ZooError):
             return _kept(seen, path, what, None, {}, is_the_users=True)
     return None
 
 
-def _of_a_lender(context: TaskContext, spec: TaskSpec, path: Path, data: Path | None) -> Observed:
+def given_cases(cases: Path) -> Iterator[tuple[Datum, str]]:
+    """The real inputs among them, each with the name of its graph."""
+    for at, case in enumerate(filter(is_given, read_index(cases)), 1):
+        yield Datum(f"case {at}", inputs=case_inputs(cases, case)), case.graph
+
+
+def _of_a_lender(
+    context: TaskContext, spec: TaskSpec, path: Path, data: Path | None, spent: Set[str]
+) -> Observed:
     """Another task prepares the items of a model whose own task no plugin answers."""
     lent, task = feeding(structs.replace(context.model, task=spec.name)), make_task(spec, {})
 
@@ -242,12 +256,22 @@ def _of_a_lender(context: TaskContext, spec: TaskSpec, path: Path, data: Path | 
         return replace(outputs_of(context, Datum(datum.place, inputs=inputs), graph), item=item)
 
     if data is not None:
-        stream = map(seen, read_data(data))
+        stream = map(seen, _unspent(read_data(data), spent))
         return _kept(stream, path, "{items} of your data", None, {}, is_the_users=True)
     with only_progress():
         samples = task.samples(lent)
-    stream = map(seen, _as_data(samples.items, spec))
-    return _kept(stream, path, samples.description, None, {}, is_the_users=False)
+    items, what = _unspent_samples(samples, spec, spent)
+    return _kept(map(seen, items), path, what, None, {}, is_the_users=False)
+
+
+def _unspent(data: Iterable[Datum], spent: Set[str]) -> Iterator[Datum]:
+    return (datum for datum in data if datum.place not in spent)
+
+
+def _unspent_samples(samples: Samples, spec: TaskSpec, spent: Set[str]) -> tuple[list[Datum], str]:
+    items = list(_unspent(as_data(samples.items, spec), spent))
+    is_all = len(items) == len(samples.items)
+    return items, samples.description if is_all else f"{len(items)} of {samples.description}"
 
 
 def _kept(
@@ -277,7 +301,7 @@ def _kept(
     return Observed(path, count, description, task, settings, is_the_users)
 
 
-def _as_data(items: Iterable[Item], spec: TaskSpec) -> Iterator[Datum]:
+def as_data(items: Iterable[Item], spec: TaskSpec) -> Iterator[Datum]:
     for number, item in enumerate(items, 1):
         given: dict[str, Any] = {"text": item.texts, "image": item.images, "audio": item.sounds}
         if len(item.texts) == 2 and "text_pair" in (*spec.takes, *spec.may_take):

@@ -2,7 +2,7 @@
 
 import dataclasses
 import shutil
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,9 +45,17 @@ class ParentSamples:
 
 
 def sample_parent(
-    worker: Worker, model: Model, folder: Path, own_cases: Path | None, data: Path | None
+    worker: Worker,
+    model: Model,
+    folder: Path,
+    own_cases: Path | None,
+    data: Path | None,
+    spent: Set[str] = frozenset(),
 ) -> ParentSamples:
-    """`own_cases` may hold a bundle's inputs, which serve where there is no preprocessing."""
+    """`own_cases` may hold a bundle's inputs, which serve where there is no preprocessing.
+
+    `spent` has the places of the items that calibration saw, which are not judged on.
+    """
     proof, reference = model.verification, None
     if proof.status != "unverified":
         reference = f"{model.name} in float32, itself checked by {proof.reference}"
@@ -66,7 +74,9 @@ def sample_parent(
             trouble = trouble or error.trouble
         else:
             answers = folder.with_suffix(".answers")
-            observed = worker.call(doing, observe, model, backend, answers, data, own_cases, {})
+            observed = worker.call(
+                doing, observe, model, backend, answers, data, own_cases, {}, spent
+            )
             return ParentSamples(folder, what, observed)
     raise ZooError(
         f"{model.name} gives nothing to measure against: {'; '.join(causes)}",
