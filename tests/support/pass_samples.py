@@ -86,6 +86,20 @@ SAMPLES = {
     "lower-multi-head-attention": lambda: of_x(
         "y = com.microsoft.MultiHeadAttention <num_heads = 2> (x, x, x)"
     ),
+    "lower-block-quantized": lambda: with_weights(
+        """g (float[2, 16] x) => (float[2, 1] y)
+        <uint8[1, 1, 8] w = {1, 35, 69, 7, 99, 200, 3, 9}> {
+            y = com.microsoft.MatMulNBits <K = 16, N = 1, block_size = 16> (x, w, scales)
+        }""",
+        scales=(1, 1),
+    ),
+    "lower-group-query-attention": lambda: with_weights(
+        """g (float[1, 1, 24] x, float[1, 1, 2, 8] past) => (float[1, 1, 8] y)
+        <int32[1] last = {2}, int32 total = {3}> {
+            y, keys, values = com.microsoft.GroupQueryAttention <num_heads = 1, kv_num_heads = 1>
+                (x, , , past, past, last, total)
+        }"""
+    ),
     "lower-rotary-embedding": lambda: with_weights(
         """g (float[2, 3, 8] x, int64[2, 3] at) => (float[2, 3, 8] y) {
             y = com.microsoft.RotaryEmbedding (x, at, cos, sin)

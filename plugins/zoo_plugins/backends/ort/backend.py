@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import onnxruntime
 
-from zoo.plugin import UsageError, ZooError, thread_limit
+from zoo.plugin import UsageError, ZooError, kv_cache, thread_limit
 from zoo_plugins._exactness.limits import FLOAT64, Limits, beyond
+from zoo_plugins.backends.ort.growing_cache import GrowingCache, growing_pairs
 from zoo_plugins.backends.ort.messages import readable
 from zoo_plugins.backends.ort.values import from_ort_value, needs_ort_value, to_feed, to_ort_value
 
@@ -35,14 +36,17 @@ _LIMITS = Limits(runtime="onnxruntime", operators=dict.fromkeys(_IN_DOUBLES, FLO
 class OrtSession:
     """A loaded graph. Threads can share it, since a run changes nothing in it."""
 
-    def __init__(self, session: Any, model: Path) -> None:
+    def __init__(self, session: Any, model: Path, pairs: Mapping[str, str] | None = None) -> None:
         self._session, self._model = session, model
         outputs = session.get_outputs()
         self._names = [output.name for output in outputs]
         self._by_ort_value = any(needs_ort_value(output.type) for output in outputs)
+        self._cache = GrowingCache(session, pairs) if pairs and not self._by_ort_value else None
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         try:
+            if self._cache is not None and self._cache.suits(inputs):
+                return self._cache.run(inputs)
             if self._by_ort_value:
                 feed = {name: to_ort_value(value) for name, value in inputs.items()}
                 results = self._session.run_with_ort_values(self._names, feed)
@@ -104,7 +108,10 @@ class CpuBackend:
             )
         except Exception as error:
             raise ZooError(readable(str(error))) from error
-        return OrtSession(session, model)
+        decodes = any(kv_cache.is_cache(each.name) for each in session.get_inputs())
+        return OrtSession(
+            session, model, growing_pairs(model) if decodes and self.device == "cpu" else None
+        )
 
     def session_options(self) -> Any:
         options = onnxruntime.SessionOptions()

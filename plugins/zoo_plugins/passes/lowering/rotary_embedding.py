@@ -42,13 +42,13 @@ class LowerRotaryEmbedding(Lowering):
             )
 
         part = op.cut(data, 3, 0, width) if width else data
-        result = _turn(op, part, cos, sin, half, interleaved=site.attribute("interleaved", 0))
+        result = turn(op, part, cos, sin, half, interleaved=site.attribute("interleaved", 0))
         if width:
             result = op.Concat(result, op.cut(data, 3, width, END), axis=3)
         return [precision.narrow(op.reshape(result, 0, 0, -1) if rank == 3 else result)]
 
 
-def _turn(
+def turn(
     op: OpsetBuilder,
     x: ir.Value,
     cos: ir.Value,
