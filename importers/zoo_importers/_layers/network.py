@@ -67,13 +67,20 @@ class Network:
         scale, bias = self.weight(f"{name}.weight", width), self.weight(f"{name}.bias", width)
         return self.op.LayerNormalization(x, scale, bias, axis=-1, epsilon=epsilon)
 
-    def rms_norm(self, x: ir.Value, name: str, width: int, epsilon: float) -> ir.Value:
-        """In the form that runtimes recognise and fuse."""
-        op = self.op
+    def rms_norm(
+        self, x: ir.Value, name: str, width: int, epsilon: float, offset: float = 0.0
+    ) -> ir.Value:
+        """In the form that runtimes recognise and fuse. `offset` is added to the stored gains."""
+        op, name = self.op, f"{name}.weight"
+        tensor = self.weights.take(name, (width,))
+        if offset:
+            gains = self.computed(name, [width], lambda: tensor.read() + np.float32(offset))
+        else:
+            gains = self.stored(name, tensor)
         with op.scope("norm"):
             mean_square = op.ReduceMean(op.Pow(x, self.constant(2.0)), axes=[-1])
             root = op.Sqrt(op.Add(mean_square, self.constant(float(epsilon))))
-            return op.Mul(op.Div(x, root), self.weight(f"{name}.weight", width))
+            return op.Mul(op.Div(x, root), gains)
 
     def select(self, x: ir.Value, index: int, *, axis: int) -> ir.Value:
         return self.op.Gather(x, self.constant(index), axis=axis)

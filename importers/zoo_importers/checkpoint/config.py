@@ -12,6 +12,7 @@ from zoo_importers.checkpoint.rope import Rope
 
 Size = Annotated[int, Meta(ge=1, le=1 << 24)]
 Depth = Annotated[int, Meta(ge=1, le=1000)]
+Factor = Annotated[float, Meta(gt=0, le=1e18)]
 Classes = Annotated[int, Meta(ge=0, le=1 << 22)]
 
 
@@ -55,7 +56,7 @@ class Config(Struct, frozen=True, kw_only=True):
     scale_attn_weights: bool = True
     scale_attn_by_inverse_layer_idx: bool = False
 
-    # Llama, Qwen2 and Mistral
+    # Llama and its kin
     num_key_value_heads: Size | None = None
     head_dim: Annotated[int, Meta(ge=1, le=1 << 16)] | None = None
     attention_bias: bool = False
@@ -67,11 +68,32 @@ class Config(Struct, frozen=True, kw_only=True):
     layer_types: list[Literal["full_attention", "sliding_attention"]] | None = None
     windows: tuple[int | None, ...] = ()
     """How many tokens each layer sees, a token's own among them. None is all."""
-    rope: Rope | None = None
+    sliding_window_pattern: Depth = 6
+    no_rope_layers: list[int] | None = None
+    no_rope_layer_interval: Depth = 4
+    ropes: tuple[Rope | None, ...] = ()
+    """For each layer. None leaves its queries and keys unturned."""
+    packed_projections: bool = False
+    """One matrix makes the queries, keys and values, and one the gate and what it gates."""
+    qk_norm: Literal["each_head", "all_heads"] | None = None
+    norm_places: Literal["before", "after", "around"] = "before"
+    norm_offset: float = 0.0
+    """What is added to a norm's stored gains."""
+    embedding_multiplier: Factor = 1.0
+    residual_multiplier: Factor = 1.0
+    attention_multiplier: Factor | None = None
+    query_pre_attn_scalar: Factor | None = None
+    logits_scaling: Factor = 1.0
+    attn_logit_softcapping: Factor | None = None
+    final_logit_softcapping: Factor | None = None
 
     @property
     def head_size(self) -> int:
         return self.head_dim or self.hidden_size // self.num_attention_heads
+
+    @property
+    def attention_scale(self) -> float:
+        return self.attention_multiplier or (self.query_pre_attn_scalar or self.head_size) ** -0.5
 
     @property
     def key_value_heads(self) -> int:

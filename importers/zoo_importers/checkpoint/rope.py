@@ -23,7 +23,7 @@ class Rope(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     rope_type: str = "default"
     rope_theta: Annotated[float, Meta(gt=1, le=1e18)] = 10000.0
-    partial_rotary_factor: Annotated[float, Meta(ge=1, le=1)] = 1.0
+    partial_rotary_factor: Annotated[float, Meta(gt=0, le=1)] = 1.0
     factor: _Positive = 1.0
     original_max_position_embeddings: _Positive
 
@@ -41,6 +41,15 @@ class Rope(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     finetuned: bool = False
     """Left by YaRN's own code. transformers does not read it."""
 
+    # LongRoPE
+    short_factor: tuple[_Positive, ...] = ()
+    long_factor: tuple[_Positive, ...] = ()
+
+    @property
+    def switch(self) -> int | None:
+        """The length past which the long factors take over."""
+        return int(self.original_max_position_embeddings) if self.rope_type == "longrope" else None
+
     @property
     def reach(self) -> int:
         """The length that the scaling stretches the trained one to, where the config omits it."""
@@ -50,20 +59,30 @@ class Rope(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     @property
     def gain(self) -> float:
         """What queries and keys are multiplied by as they turn."""
-        if self.rope_type != "yarn":
+        if self.rope_type not in ("yarn", "longrope"):
             return 1.0
         if self.attention_factor is not None:
             return self.attention_factor
+        if self.switch:
+            return math.sqrt(1 + math.log(max(self.factor, 1), max(self.switch, 2)))
         growth = 0.1 * math.log(max(self.factor, 1))
         if self.mscale and self.mscale_all_dim:
             return (1 + growth * self.mscale) / (1 + growth * self.mscale_all_dim)
         return 1 + growth
 
-    def frequencies(self, head_size: int) -> Floats:
+    def width(self, head_size: int) -> int:
+        """How many of a head's numbers turn: the first ones."""
+        return int(head_size * self.partial_rotary_factor)
+
+    def frequencies(self, head_size: int, *, long: bool = False) -> Floats:
         """Radians for each position, for each pair of a head's numbers."""
         # Rounded where transformers rounds: far positions multiply the last bit into a real angle.
-        exponents = np.arange(0, head_size, 2, dtype=np.float32) / np.float32(head_size)
-        plain = np.reciprocal((self.rope_theta ** exponents.astype(np.float64)).astype(np.float32))
+        width = self.width(head_size)
+        exponents = np.arange(0, width, 2, dtype=np.float32) / np.float32(width)
+        periods = (self.rope_theta ** exponents.astype(np.float64)).astype(np.float32)
+        if self.switch:
+            periods *= np.array(self.long_factor if long else self.short_factor, np.float32)
+        plain = np.reciprocal(periods)
         slowed = _SLOWED_SHARES[self.rope_type](self, plain)
         return np.asarray(plain / self.factor * slowed + plain * (1 - slowed), np.float32)
 
@@ -90,7 +109,7 @@ def read_rope(document: Mapping[str, Any], max_positions: int, file: str) -> Rop
         raise unsupported(file, "rotary settings", error) from None
     if kind == "llama3" and rope.high_freq_factor <= rope.low_freq_factor:
         raise unsupported(file, f"{key}.high_freq_factor", rope.high_freq_factor)
-    if kind == "yarn" and "factor" not in given:
+    if kind in ("yarn", "longrope") and "factor" not in given:
         factor = max_positions / rope.original_max_position_embeddings
         return msgspec.structs.replace(rope, factor=factor)
     return rope
@@ -128,5 +147,10 @@ _SLOWED_SHARES: dict[str, Callable[[Rope, Floats], Floats]] = {
     "linear": lambda rope, plain: np.ones_like(plain),
     "llama3": _llama3,
     "yarn": _yarn,
+    "longrope": lambda rope, plain: np.zeros_like(plain),
 }
-_REQUIRED = {"linear": ("factor",), "llama3": ("factor", "low_freq_factor", "high_freq_factor")}
+_REQUIRED = {
+    "linear": ("factor",),
+    "longrope": ("short_factor", "long_factor"),
+    "llama3": ("factor", "low_freq_factor", "high_freq_factor"),
+}

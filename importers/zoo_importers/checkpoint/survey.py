@@ -71,7 +71,9 @@ def survey(request: ImportRequest) -> Survey | DecoderSurvey:
     if model_type in DECODERS:
         embeds = listing is not None and len(listing.modules) > 1
         check_generates(document, request.task, embeds_sentences=embeds)
-        config = decoder_config(DECODERS[model_type], document, layout.config)
+        config = decoder_config(
+            DECODERS[model_type], document, layout.config, may_run_code=request.trusted_explicitly
+        )
         shards = tensor_files(snapshot, layout.weights)
         listed = [listing.file] if listing else []
         return DecoderSurvey(

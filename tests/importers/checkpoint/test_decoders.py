@@ -83,6 +83,14 @@ def stored_numbers(conversion):
         ("mistral", {"sliding_window": None, "num_attention_heads": 6, "head_dim": 8}),
         ("qwen2", {"use_sliding_window": True, "sliding_window": 4, "max_window_layers": 1}),
         ("qwen2", {"use_sliding_window": True, "sliding_window": 3, "layer_types": MIXED_LAYERS}),
+        ("qwen3", {"attention_bias": True, "tie_word_embeddings": True, "rms_norm_eps": 0.1}),
+        ("gemma2", {"attn_logit_softcapping": 0.5, "final_logit_softcapping": 2.0}),
+        ("gemma2", {"sliding_window": 3, "query_pre_attn_scalar": 9}),
+        ("gemma3_text", {"sliding_window": 3, "layer_types": MIXED_LAYERS}),
+        ("phi3", {"sliding_window": 4, "partial_rotary_factor": 0.75}),
+        ("granite", {"embedding_multiplier": 3, "residual_multiplier": 0.2, "logits_scaling": 8}),
+        ("granite", {"attention_multiplier": 0.1, "tie_word_embeddings": True}),
+        ("smollm3", {"no_rope_layer_interval": 2, "use_sliding_window": True, "sliding_window": 3}),
     ],
     ids=str,
 )
@@ -148,6 +156,44 @@ def test_rotary_positions_in_both_spellings(tmp_path, rope):
     edit_config(tmp_path, without=["rope_parameters"])
     edit_config(tmp_path, **rope)
     assert_generates(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("model_type", "published"),
+    [
+        ("gemma", {"hidden_act": "gelu", "hidden_activation": None}),
+        ("gemma2", {"hidden_act": "relu", "sliding_window": 3, "cache_implementation": "hybrid"}),
+        ("gemma3_text", {"sliding_window": 3, "sliding_window_pattern": 2}),
+        (
+            "gemma3_text",
+            {
+                **{"sliding_window_pattern": 2, "rope_theta": 50, "rope_local_base_freq": 7},
+                "rope_scaling": {"rope_type": "linear", "factor": 8.0},
+            },
+        ),
+        ("phi3", {"auto_map": {"AutoModelForCausalLM": "modeling_phi3.Phi3ForCausalLM"}}),
+        ("smollm3", {"no_rope_layers": [0, 1], "max_window_layers": 28}),
+    ],
+    ids=str,
+)
+def test_configs_as_their_publishers_wrote_them(tmp_path, model_type, published):
+    save_decoder(tmp_path, model_type)
+    edit_config(tmp_path, without=["rope_parameters", "layer_types"], **published)
+    assert_generates(tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["longrope", "su"])
+def test_longrope_changes_its_factors_past_the_trained_length(tmp_path, kind):
+    save_decoder(tmp_path, "phi3")
+    rope = {"type": kind, "short_factor": [1, 1.5, 2], "long_factor": [3, 9, 20]}
+    trained = {"original_max_position_embeddings": 10, "partial_rotary_factor": 0.75}
+    edit_config(tmp_path, without=["rope_parameters"], rope_scaling=rope, **trained)
+    conversion, model = convert(tmp_path), auto_model(tmp_path)
+    assert conversion.graphs["model"].thresholds == {"total_sequence": [10]}
+    for length in (10, 11):
+        inputs = {name: rows[:1] for name, rows in sample_inputs(conversion, length).items()}
+        logits = run(conversion, inputs | empty_past(conversion, 1))["logits"]
+        assert_same({"logits": logits}, torch_outputs(model, inputs))
 
 
 def test_far_positions_turn_as_in_transformers(tmp_path):

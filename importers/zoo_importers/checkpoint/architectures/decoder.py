@@ -25,6 +25,8 @@ class Decoder:
     """The keys that `complete` reads, and those that change nothing in float32."""
     fixed_keys: Mapping[str, object] = field(default_factory=dict)
     """The keys that are accepted with one value only, unless they are among `keys`."""
+    adopted_code: str | None = None
+    """The module that its publisher ships with the weights, which transformers has taken in."""
     defaults: Config
     complete: Callable[[Config, Document, str], Config] = lambda config, document, file: config
     """Works out the fields that follow from several keys, or declines."""

@@ -1,85 +1,63 @@
-"""Llama, and Qwen2 and Mistral, which differ from it in their biases and windows."""
+"""Llama, and Qwen, Mistral, Granite, OLMo and SmolLM3, which differ from it in a few settings."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import msgspec
-from onnx_ir import Value
 
-from zoo_importers._layers.activations import activate
-from zoo_importers._layers.network import Network
 from zoo_importers.checkpoint.architectures.decoder import Decoder, Document
 from zoo_importers.checkpoint.config import Config, same_names
-from zoo_importers.checkpoint.graph import embeddings
-from zoo_importers.checkpoint.graph.rotary import Rotation, rotation_at
-from zoo_importers.checkpoint.graph.step import Step
+from zoo_importers.checkpoint.graph.rotary_decoder import predict
 from zoo_importers.checkpoint.keys import unsupported
-from zoo_importers.checkpoint.rope import ROPE_KEYS, read_rope
-
-_VOCABULARY = embeddings.Vocabulary("embed_tokens", "lm_head")
+from zoo_importers.checkpoint.rope import ROPE_KEYS, Rope, read_rope
 
 
-def _predict(net: Network, config: Config, step: Step) -> Value:
-    def norm(x: Value, name: str) -> Value:
-        return net.rms_norm(x, name, config.hidden_size, config.layer_norm_eps)
-
-    assert config.rope is not None
-    op = net.op
-    with op.scope("embeddings"):
-        words = embeddings.word_table(net, config, _VOCABULARY, config.hidden_size)
-        x = op.Gather(words, net.inputs["input_ids"])
-    rotation = rotation_at(net, step.positions(), config.rope, config.head_size)
-    for layer in range(config.num_hidden_layers):
-        with op.scope(f"layer{layer}/attention"):
-            normed = norm(x, f"layers.{layer}.input_layernorm")
-            x = op.Add(x, _attention(net, config, normed, step, rotation, layer))
-        with op.scope(f"layer{layer}/feed_forward"):
-            normed = norm(x, f"layers.{layer}.post_attention_layernorm")
-            x = op.Add(x, _feed_forward(net, config, normed, f"layers.{layer}.mlp"))
-    with op.scope("head"):
-        return embeddings.next_token_scores(net, config, norm(x, "norm"), _VOCABULARY)
-
-
-def _attention(
-    net: Network, config: Config, x: Value, step: Step, rotation: Rotation, layer: int
-) -> Value:
-    name, width, size = f"layers.{layer}.self_attn", config.hidden_size, config.head_size
-    heads, biased = config.num_attention_heads, config.attention_bias or config.qkv_bias
-
-    def project(role: str, count: int) -> Value:
-        with net.op.scope(role):
-            return net.linear(x, f"{name}.{role}_proj", width, count * size, bias=biased)
-
-    query = project("q", heads)
-    key, value = project("k", config.key_value_heads), project("v", config.key_value_heads)
-    context = step.attend(layer, query, key, value, scale=size**-0.5, rotation=rotation)
-    with net.op.scope("output"):
-        return net.linear(
-            context, f"{name}.o_proj", heads * size, width, bias=config.attention_bias
-        )
-
-
-def _feed_forward(net: Network, config: Config, x: Value, name: str) -> Value:
-    def project(x: Value, role: str, inputs: int, outputs: int) -> Value:
-        with net.op.scope(role):
-            return net.linear(x, f"{name}.{role}_proj", inputs, outputs, bias=config.mlp_bias)
-
-    width, inner = config.hidden_size, config.intermediate_size
-    gate = activate(net, project(x, "gate", width, inner), config.hidden_act, f"{name}.act_fn")
-    return project(net.op.Mul(gate, project(x, "up", width, inner)), "down", inner, width)
-
-
-def _complete(config: Config, document: Document, file: str) -> Config:
+def with_layers(
+    config: Config, ropes: Sequence[Rope | None], file: str, *, as_phi: bool = False
+) -> Config:
+    """With each layer's positions and window. Only Phi-3 has LongRoPE, or turns part of a head."""
     if config.num_attention_heads % config.key_value_heads:
         raise unsupported(file, "num_key_value_heads", config.key_value_heads)
-    if config.head_size % 2:
-        raise unsupported(file, "an odd head_dim", config.head_size)
-    rope = read_rope(document, config.max_position_embeddings, file)
+    for rope in filter(None, ropes):
+        width = rope.width(config.head_size)
+        if not as_phi and rope.switch:
+            raise unsupported(file, "rope_type", rope.rope_type)
+        if width != config.head_size and (not as_phi or not width or width % 2):
+            raise unsupported(file, "partial_rotary_factor", rope.partial_rotary_factor)
+        if width % 2:
+            raise unsupported(file, "an odd head_dim", config.head_size)
+        if rope.switch and not len(rope.short_factor) == len(rope.long_factor) == width // 2:
+            raise unsupported(file, "short_factor and long_factor", f"not {width // 2} each")
+    reach = max((rope.reach for rope in ropes if rope), default=0)
     return msgspec.structs.replace(
         config,
-        rope=rope,
+        ropes=tuple(ropes),
         windows=_windows(config, file),
-        max_position_embeddings=max(config.max_position_embeddings, rope.reach),
+        max_position_embeddings=max(config.max_position_embeddings, reach),
     )
+
+
+def with_sliding(config: Config, slides: Sequence[bool]) -> Config:
+    """For a config that does not list its layers' types."""
+    kinds = ["sliding_attention" if each else "full_attention" for each in slides]
+    return msgspec.structs.replace(config, layer_types=config.layer_types or kinds)
+
+
+def complete(config: Config, document: Document, file: str) -> Config:
+    rope = read_rope(document, config.max_position_embeddings, file)
+    return with_layers(config, [rope] * config.num_hidden_layers, file)
+
+
+def _complete_smollm3(config: Config, document: Document, file: str) -> Config:
+    count, turns = config.num_hidden_layers, config.no_rope_layers
+    if turns is None:
+        turns = [(layer + 1) % config.no_rope_layer_interval for layer in range(count)]
+    if len(turns) < count:
+        raise unsupported(file, "no_rope_layers", f"{len(turns)} of {count} layers")
+    rope = read_rope({"rope_theta": 2e6, **document}, config.max_position_embeddings, file)
+    slides = config.use_sliding_window and config.sliding_window is not None
+    config = with_sliding(config, [slides and not each for each in turns])
+    return with_layers(config, [rope if each else None for each in turns[:count]], file)
 
 
 def _windows(config: Config, file: str) -> tuple[int | None, ...]:
@@ -96,13 +74,13 @@ def _windows(config: Config, file: str) -> tuple[int | None, ...]:
     return tuple(window if config.layer_types[at] == "sliding_attention" else None for at in layers)
 
 
-_KEYS = {
+KEYS = {
     "rms_norm_eps": "layer_norm_eps",
     **same_names("hidden_size", "num_hidden_layers", "intermediate_size", "hidden_act"),
     **same_names("num_attention_heads", "num_key_value_heads", "head_dim"),
     **same_names("max_position_embeddings"),
 }
-_DEFAULTS = Config(
+DEFAULTS = Config(
     vocab_size=32000,
     hidden_size=4096,
     num_hidden_layers=32,
@@ -117,7 +95,7 @@ _DEFAULTS = Config(
 LLAMA = Decoder(
     prefix="model.",
     saved_as="LlamaForCausalLM",
-    keys={**_KEYS, **same_names("attention_bias", "mlp_bias")},
+    keys={**KEYS, **same_names("attention_bias", "mlp_bias")},
     other_keys=(*ROPE_KEYS, "pretraining_tp", "is_llama_config", "seq_length"),
     fixed_keys={
         "rope_interleaved": False,
@@ -126,21 +104,21 @@ LLAMA = Decoder(
         "attention_bias": False,
         "mlp_bias": False,
     },
-    defaults=_DEFAULTS,
-    complete=_complete,
-    predict=_predict,
+    defaults=DEFAULTS,
+    complete=complete,
+    predict=predict,
     spare_weights=(r"(.+\.)?rotary_emb\.inv_freq",),
 )
 QWEN2 = replace(
     LLAMA,
     saved_as="Qwen2ForCausalLM",
     keys={
-        **_KEYS,
+        **KEYS,
         **same_names("use_sliding_window", "sliding_window", "max_window_layers", "layer_types"),
     },
     fixed_keys={**LLAMA.fixed_keys, "attention_bias": True},
     defaults=msgspec.structs.replace(
-        _DEFAULTS,
+        DEFAULTS,
         vocab_size=151936,
         intermediate_size=22016,
         num_key_value_heads=32,
@@ -150,17 +128,64 @@ QWEN2 = replace(
         max_window_layers=28,
     ),
 )
+QWEN3 = replace(
+    QWEN2,
+    saved_as="Qwen3ForCausalLM",
+    keys={**QWEN2.keys, **same_names("attention_bias")},
+    defaults=msgspec.structs.replace(
+        QWEN2.defaults, head_dim=128, qkv_bias=False, qk_norm="each_head"
+    ),
+)
 MISTRAL = replace(
     LLAMA,
     saved_as="MistralForCausalLM",
-    keys={**_KEYS, **same_names("sliding_window", "layer_types")},
+    keys={**KEYS, **same_names("sliding_window", "layer_types")},
     fixed_keys={**LLAMA.fixed_keys, "use_sliding_window": True},
     defaults=msgspec.structs.replace(
-        _DEFAULTS,
+        DEFAULTS,
         intermediate_size=14336,
         num_key_value_heads=8,
         max_position_embeddings=131072,
         use_sliding_window=True,
         sliding_window=4096,
     ),
+)
+GRANITE = replace(
+    LLAMA,
+    saved_as="GraniteForCausalLM",
+    keys={
+        **LLAMA.keys,
+        **same_names("embedding_multiplier", "residual_multiplier", "attention_multiplier"),
+        **same_names("logits_scaling"),
+    },
+    defaults=msgspec.structs.replace(DEFAULTS, attention_multiplier=1.0),
+)
+OLMO2 = replace(
+    LLAMA,
+    saved_as="Olmo2ForCausalLM",
+    keys={**KEYS, **same_names("attention_bias")},
+    defaults=msgspec.structs.replace(
+        DEFAULTS, vocab_size=50304, layer_norm_eps=1e-5, qk_norm="all_heads", norm_places="after"
+    ),
+)
+SMOLLM3 = replace(
+    LLAMA,
+    saved_as="SmolLM3ForCausalLM",
+    keys={
+        **LLAMA.keys,
+        **same_names("use_sliding_window", "sliding_window", "layer_types"),
+        **same_names("no_rope_layers", "no_rope_layer_interval"),
+    },
+    other_keys=(*LLAMA.other_keys, "max_window_layers"),
+    defaults=msgspec.structs.replace(
+        DEFAULTS,
+        vocab_size=128256,
+        hidden_size=2048,
+        num_hidden_layers=36,
+        num_attention_heads=16,
+        num_key_value_heads=4,
+        max_position_embeddings=32768,
+        tie_word_embeddings=True,
+    ),
+    complete=_complete_smollm3,
 )

@@ -26,7 +26,8 @@ def convert_decoder(snapshot: Snapshot, survey: DecoderSurvey) -> Conversion:
     for text in survey.notes:
         note(text)
     longest = config.max_position_embeddings
-    windows = sorted({window for window in config.windows if window and window < longest})
+    changes = {*config.windows, *(rope.switch for rope in config.ropes if rope)}
+    thresholds = sorted(length for length in changes if length and length < longest)
     graph = Graph(
         model=net.model(survey.model_type, [logits, *step.present]),
         dims={
@@ -36,6 +37,6 @@ def convert_decoder(snapshot: Snapshot, survey: DecoderSurvey) -> Conversion:
             "total_sequence": DimRange(1, longest),
         },
         values=dict.fromkeys(net.inputs, _PAST_VALUES) | value_ranges(config, _INPUTS),
-        thresholds={"total_sequence": windows} if windows else {},
+        thresholds={"total_sequence": thresholds} if thresholds else {},
     )
     return Conversion(graphs={"model": graph})

@@ -13,7 +13,7 @@ from zoo_importers.checkpoint.keys import check_keys, unsupported
 TASK = "text-generation"
 
 _COMMON_KEYS = same_names("vocab_size", "pad_token_id", "tie_word_embeddings")
-_OTHER_KEYS = ("is_decoder", "num_labels")
+_OTHER_KEYS = ("is_decoder", "num_labels", "cache_implementation")
 _FIXED_KEYS: dict[str, object] = {"is_causal": True, "pruned_heads": {}}
 _ONLY_GENERATION = (
     f"give `--task {TASK}`; any other head needs the transformers importer, and so torch"
@@ -51,7 +51,11 @@ def generating_type(saved_as: str) -> str | None:
     return next((kind for kind, known in DECODERS.items() if known.saved_as.lower() == name), None)
 
 
-def decoder_config(decoder: Decoder, document: Document, file: str) -> Config:
+def decoder_config(
+    decoder: Decoder, document: Document, file: str, *, may_run_code: bool
+) -> Config:
+    if not may_run_code and _has_only_adopted_code(decoder, document):
+        document = {**document, "auto_map": None}
     keys, fixed = {**_COMMON_KEYS, **decoder.keys}, {**_FIXED_KEYS, **decoder.fixed_keys}
     check_keys(document, {*keys, *fixed, *_OTHER_KEYS, *decoder.other_keys}, file)
     for key, only in fixed.items():
@@ -62,3 +66,12 @@ def decoder_config(decoder: Decoder, document: Document, file: str) -> Config:
         key = next(key for key, field in keys.items() if field == "hidden_act")
         raise unsupported(file, key, config.hidden_act)
     return decoder.complete(config, document, file)
+
+
+def _has_only_adopted_code(decoder: Decoder, document: Document) -> bool:
+    classes = document.get("auto_map")
+    return isinstance(classes, dict) and all(
+        str(name).rpartition("--")[2].partition(".")[0] == decoder.adopted_code
+        for key, name in classes.items()
+        if key.startswith("AutoModel")
+    )

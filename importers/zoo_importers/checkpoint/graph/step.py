@@ -28,6 +28,13 @@ class _Mask:
     """1 or 0, to multiply the queries by: [batch, 1, sequence, 1]."""
 
 
+def soft_capped(net: Network, x: Value, cap: float | None) -> Value:
+    """Small values stay, and none passes the cap."""
+    if cap is None:
+        return x
+    return net.op.Mul(net.op.Tanh(net.op.Div(x, net.constant(cap))), net.constant(cap))
+
+
 class Step:
     """Adds the past to a network's inputs, and gathers the present as the layers are built."""
 
@@ -75,7 +82,7 @@ class Step:
         query = self._by_head(query, heads)
         key, value = self._by_head(key, shared), self._by_head(value, shared)
         if rotation is not None:
-            query, key = rotate(net, query, rotation), rotate(net, key, rotation)
+            query, key = self._turned(query, rotation), self._turned(key, rotation)
         keys, values = self._extend_cache(layer, key, value)
 
         mask = self._mask(config.windows[layer] if config.windows else None)
@@ -84,10 +91,18 @@ class Step:
         if shared != heads:
             query = op.Reshape(query, const([0, shared, -1, size]))
         scores = op.MatMul(query, op.Transpose(keys, perm=[0, 1, 3, 2]))
+        scores = soft_capped(net, scores, config.attn_logit_softcapping)
         context = op.MatMul(op.Softmax(op.Add(scores, mask.bias), axis=3), values)
         if shared != heads:
             context = op.Reshape(context, const([0, heads, -1, size]))
         return op.Reshape(op.Transpose(context, perm=[0, 2, 1, 3]), const([0, 0, heads * size]))
+
+    def _turned(self, x: Value, rotation: Rotation) -> Value:
+        net, rest = self._net, self._config.head_size - rotation.width
+        if not rest:
+            return rotate(net, x, rotation)
+        parts = net.op.node("Split", x, net.constant([rotation.width, rest]), outputs=2, axis=3)
+        return net.op.Concat(rotate(net, parts[0], rotation), parts[1], axis=3)
 
     def _by_head(self, x: Value, heads: int) -> Value:
         op, shape = self._net.op, self._net.constant([0, 0, heads, self._config.head_size])
