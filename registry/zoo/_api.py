@@ -199,6 +199,7 @@ class Zoo:
         text_pair: str | Sequence[str] | None = None,
         image: Any = None,
         audio: Any = None,
+        messages: Sequence[Mapping[str, Any]] | None = None,
         inputs: StrPath | None = None,
         data: Data | None = None,
         batch_size: int | None = None,
@@ -225,7 +226,8 @@ class Zoo:
         if isinstance(inputs, Mapping):
             raise UsageError("`inputs` is the path of an .npz", "give arrays to `Session.run`")
         asked = {"text": text, "text_pair": text_pair, "image": image, "audio": audio}
-        asked |= {"labels": labels, "top_k": top_k, "max_new_tokens": max_new_tokens, **settings}
+        asked |= {"messages": messages, "labels": labels, "top_k": top_k}
+        asked |= {"max_new_tokens": max_new_tokens, **settings}
         (workspace, record), target = self._find(model), _path(output)
         if target is not None:
             given = (*_paths_in(inputs), *_paths_in(image), *_paths_in(audio), *_paths_in(data))

@@ -71,11 +71,10 @@ def zoo_register_tasks() -> Iterator[TaskSpec]:
     yield _of_pairs("text-ranking", "text.classifiers:TextRanking", example=_QUESTION)
     yield _of_pairs("zero-shot-classification", "text.classifiers:ZeroShotClassification")
 
-    writer = "generation.tasks:TextGeneration"
-    yield _task("summarization", writer)
-    yield _task("text-generation", writer, example=("Once upon a time",))
-    yield _task("text2text-generation", writer, example=_TO_TRANSLATE)
-    yield _task("translation", writer, example=_TO_TRANSLATE)
+    yield _of_a_writer("summarization")
+    yield _of_a_writer("text-generation", example=("Once upon a time",))
+    yield _of_a_writer("text2text-generation", example=_TO_TRANSLATE)
+    yield _of_a_writer("translation", example=_TO_TRANSLATE)
 
 
 def _task(
@@ -83,6 +82,10 @@ def _task(
 ) -> TaskSpec:
     target, measure = f"{__name__}.{target}", f"{__name__}.measures.{_MEASURES[name]}"
     return TaskSpec(name=name, target=target, measure=measure, columns=columns, **fields)
+
+
+def _of_a_writer(name: str, **fields: Any) -> TaskSpec:
+    return _task(name, "generation.tasks:TextGeneration", may_take=("messages",), **fields)
 
 
 def _of_pairs(name: str, target: str, **fields: Any) -> TaskSpec:

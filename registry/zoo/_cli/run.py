@@ -8,7 +8,7 @@ import textwrap
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import IO, Any
 
 import click
 from msgspec import structs
@@ -38,6 +38,7 @@ _SHOWN_TOKENS = 8
     'zoo run bert-base-cased --text "Paris is the [MASK] of France."',
     'zoo run distilbert-squad --text "Who sings?" --text-pair "Ada sings."',
     'zoo run distilgpt2 --text "Once upon a time" --max-new-tokens 40',
+    'zoo run my-chat-model --system "Be brief." --text "Why is the sky blue?"',
     "zoo run resnet-50 --image cat.jpg",
     "zoo run whisper-tiny --audio talk.mp3",
     "zoo run all-MiniLM-L6-v2 --data sentences.txt -o vectors.npy",
@@ -47,6 +48,14 @@ _SHOWN_TOKENS = 8
 @click.argument("name")
 @click.option("--text", multiple=True, metavar="T", help="The task's input. Repeat it for more.")
 @click.option("--text-pair", multiple=True, metavar="T", help="The second text of each pair.")
+@click.option("--system", metavar="S", help="A chat model's system prompt.")
+@click.option(
+    "--messages",
+    type=click.File("rb"),
+    metavar="FILE.json",
+    help="A conversation for a chat model: a list of objects with role and content.",
+)
+@click.option("--raw", is_flag=True, help="Give the text as it is, with no chat template.")
 @click.option("--image", multiple=True, metavar="FILE", help="A picture, for a task that looks.")
 @click.option("--audio", multiple=True, metavar="FILE", help="A sound, for a task that listens.")
 @click.option("--inputs", metavar="IN.npz", help="One array for each input, by name.")
@@ -67,13 +76,19 @@ _SHOWN_TOKENS = 8
 @click.option(
     "--backend", metavar="B", help="The runtime. [default: a tuned model's own, or onnxruntime]"
 )
-@click.option("--top-k", type=click.IntRange(1), metavar="N", help="Answers to show. [default: 5]")
+@click.option(
+    "--top-k",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Answers to show, or tokens to sample from. [default: 5 answers]",
+)
 @click.option(
     "--max-new-tokens",
     type=click.IntRange(1),
     metavar="N",
     help="Write at most this many tokens. [default: the model's own, or 256]",
 )
+@click.option("--seed", type=click.IntRange(0), metavar="N", help="Makes sampling repeatable.")
 @click.option(
     "--label", "labels", multiple=True, metavar="L", help="A class for zero-shot-classification."
 )
@@ -82,8 +97,10 @@ _SHOWN_TOKENS = 8
 )
 def run(invocation: Invocation, name: str, settings: Sequence[str], **options: Any) -> ExitCode:
     """Run a model on text, a picture, a sound or arrays, or on a file or folder of them."""
+    options |= {"messages": _read_messages(options["messages"]), "raw": options["raw"] or None}
     # Several texts that are written one after the other would run together.
     streams = not invocation.json and all(len(options[kind]) < 2 for kind in _INPUTS)
+    streams &= not any(isinstance(each, list) for each in options["messages"] or ())
     options |= {key: list(options[key]) or None for key in (*_INPUTS, "text_pair", "labels")}
     for key, value in map(parse_setting, settings):
         if options.get(key) is not None:
@@ -97,13 +114,33 @@ def run(invocation: Invocation, name: str, settings: Sequence[str], **options: A
         show_json(result)
     elif result.task is None:
         show(*map(plain, _array_lines(result)))
-    elif not isinstance(result.result, str):
+    elif not (streams and isinstance(result.result, str)):
         show(*map(plain, answer_lines(result.task, result.result)))
     elif not result.result:
         tell("note", "the model wrote no text")
     if options["output"]:
         tell("note", f"wrote {options['output']}")
     return ExitCode.DONE
+
+
+def _read_messages(file: IO[bytes] | None) -> list[Any] | None:
+    """A list, alone or as the `messages` of an object, as in a line of --data."""
+    if file is None:
+        return None
+    hint = 'write it as [{"role": "user", "content": "Hello."}]'
+    try:
+        found = json.loads(file.read())
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"the file of --messages is no JSON: {error}", hint) from error
+    messages = found.get("messages") if isinstance(found, dict) else found
+    if not isinstance(messages, list):
+        raise UsageError("the file of --messages holds no list of messages", hint)
+    if isinstance(found, dict) and (others := found.keys() - {"messages"}):
+        raise UsageError(
+            f"the file of --messages also has {', '.join(sorted(others))}",
+            "leave only the messages in it, and give settings with --set",
+        )
+    return messages
 
 
 def _run_data(invocation: Invocation, name: str, options: dict[str, Any]) -> ExitCode:
@@ -210,6 +247,9 @@ def _lines(task: TaskSpec, result: Any) -> list[str]:
         return result.splitlines()
     if result is None or (isinstance(result, list | tuple | dict) and not result):
         return [task.nothing]
+    if isinstance(result, dict) and result.keys() == {"text", "chunks"}:
+        with suppress(LookupError, TypeError, ValueError):  # Another plugin's chunks may differ.
+            return [_timed_line(chunk) for chunk in result["chunks"]] or [task.nothing]
     if isinstance(result, dict):
         keys = _aligned(list(map(str, result)), _WIDTH // 2)
         values = _aligned(list(map(_brief, result.values())), _WIDTH - _cells(keys[0]) - 2)
@@ -229,6 +269,11 @@ def _lines(task: TaskSpec, result: Any) -> list[str]:
     for number, part in enumerate(result, 1):
         lines += ["", f"{number} of {len(result)}", *_lines(task, part)]
     return lines[1:]
+
+
+def _timed_line(chunk: dict[str, Any]) -> str:
+    start, end = ("?" if time is None else f"{time:.2f}" for time in chunk["timestamp"])
+    return f"{start:>7} to {end:>7}  {_one_line(chunk['text'])}"
 
 
 def _is_vector(value: Any) -> bool:

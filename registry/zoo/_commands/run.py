@@ -32,7 +32,7 @@ from zoo._worker.worker import WorkerDied
 if TYPE_CHECKING:
     from zoo._runtime.local import LocalSession
 
-_SINGLE_INPUTS = ("text", "text_pair", "image", "audio", "inputs")
+_SINGLE_INPUTS = ("text", "text_pair", "image", "audio", "messages", "inputs")
 _MOST_LISTED = 1000
 _MOST_DEATHS_AT_FIRST = 3
 
@@ -72,9 +72,10 @@ def run_model(
     """`asked` holds the arguments of `Session.predict`."""
     from zoo._runtime.once import run_once
 
-    if any(asked[kind] is not None for kind in ("text", "image", "audio")) == (inputs is not None):
+    kinds = ("text", "messages", "image", "audio")
+    if any(asked.get(kind) is not None for kind in kinds) == (inputs is not None):
         raise UsageError(
-            "give one of --text, --image, --audio, --inputs and --data",
+            "give one of --text, --messages, --image, --audio, --inputs and --data",
             f"`zoo show {record.model.name}` shows its task and inputs",
         )
     if inputs and any(value is not None for key, value in asked.items() if key != "top_k"):

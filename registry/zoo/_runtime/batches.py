@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from zoo._base.cpus import thread_limit
-from zoo._types.kv_cache import carried
+from zoo._types.kv_cache import carried, states
 from zoo._types.model import DimRange, GraphInfo
 from zoo._types.tasks import Run
 
@@ -74,6 +74,7 @@ class Batcher:
         )
         self._carried = carried(graph)
         self._has_cache = bool(self._carried)
+        self._has_state = bool(states(graph))
         self._steady: dict[str, tuple[Sequence[np.ndarray], Any]] = {}
         """What an encoder gave, as rows and joined. Copying it would be most of each step."""
         self._proofs: dict[Hashable, _Proof] = defaultdict(_Proof)
@@ -106,12 +107,13 @@ class Batcher:
 
     def _kind(self, call: Call) -> Hashable:
         """Calls of one kind differ only in the values and sizes of their rows. None: no rows."""
-        kind: list[Hashable] = [call.run]
+        rows = self._rows_in(call)
+        kind: list[Hashable] = [call.run, rows]
         has_rows = False
         for name, value in call.inputs.items():
             if not isinstance(value, np.ndarray):
                 return None
-            if name in self._stacked and value.shape[:1] == (1,):
+            if name in self._stacked and value.shape[:1] == (rows,):
                 has_rows = True
                 kind.append((name, value.dtype, value.ndim, value.size == 0))
             elif value.size <= _SMALL and not (value.ndim and name in self._stacked):
@@ -119,6 +121,17 @@ class Batcher:
             else:
                 return None
         return tuple(kind) if has_rows else None
+
+    def _rows_in(self, call: Call) -> int:
+        """A decoder has one for each beam. Any other call is joined only if it has one row."""
+        cache = next((call.inputs.get(name) for name in self._carried), None)
+        return len(cache) if isinstance(cache, np.ndarray) and cache.ndim and len(cache) else 1
+
+    def _hides_padding(self, call: Call, axes: Axes) -> bool:
+        """Before new tokens it would stand after those in the cache, or enter a recurrent state."""
+        if not self._has_cache or not any(name.endswith("input_ids") for name, _ in axes):
+            return True
+        return not (self._has_state or any(np.size(call.inputs.get(n, ())) for n in self._carried))
 
     def _next_batch(
         self, kind: Hashable, waiting: list[Call], batch_size: int | None
@@ -132,6 +145,8 @@ class Batcher:
             if (more := _shorter_axes(call, first)) is None:
                 break
             if more:
+                if not self._hides_padding(call, more):
+                    break
                 wasteful = wasted + length - _length(call) > _MOST_PADDING * length * count
                 if wasteful and not (batch_size or self._has_cache or count * length < _FEW_TOKENS):
                     break
@@ -143,8 +158,9 @@ class Batcher:
 
     def _rows(self, kind: Hashable, first: Call, batch_size: int | None) -> int:
         """How many calls of this size go into a batch."""
+        most = self._most_rows / self._rows_in(first)
         if batch_size:
-            return int(min(batch_size, self._most_rows))
+            return int(max(min(batch_size, most), 1))
         if kind not in self._output_share:  # One alone shows how large the outputs are.
             return 1
         limits = [_MOST_OUTPUT_BYTES / max(self._output_share[kind] * _size(first), 1)]
@@ -152,7 +168,7 @@ class Batcher:
             is_tokens = value.ndim == 2 and value.dtype.kind in "iu" and "mask" not in name
             if is_tokens or not self._has_cache:
                 limits.append((_MOST_TOKENS if is_tokens else _MOST_VALUES) / max(value.size, 1))
-        return int(max(min(*limits, self._most_rows), 1))
+        return int(max(min(*limits, most), 1))
 
     def _alone(self, kind: Hashable, call: Call) -> Outputs | Exception:
         if isinstance(outputs := call.alone(), Exception):
@@ -176,11 +192,15 @@ class Batcher:
             proof.is_refuted = not proof.lengths
             return None
         growing = _grown(alone[len(batch) - 1], outputs) if alone else proof.growing
-        if any(getattr(value, "shape", ())[:1] != (len(batch),) for value in outputs.values()):
+        each = self._rows_in(first)
+        if any(getattr(v, "shape", ())[:1] != (len(batch) * each,) for v in outputs.values()):
             proof.is_refuted = True
             return None
         paddings = (_padding(call, first, axes) for call in batch)
-        rows = [self._row(outputs, at, growing, padding) for at, padding in enumerate(paddings)]
+        rows = [
+            self._row(outputs, slice(at * each, (at + 1) * each), growing, padding)
+            for at, padding in enumerate(paddings)
+        ]
         if not all(self._is_same(own[k], rows[at][k]) for at, own in alone.items() for k in own):
             proof.is_refuted = True
             return None
@@ -220,18 +240,18 @@ class Batcher:
         return inputs
 
     def _stack(self, rows: list[np.ndarray]) -> np.ndarray:
-        shape = rows[0].shape[1:]
+        each, *shape = rows[0].shape
         if rows[-1].shape == rows[0].shape:
             return np.concatenate(rows)
-        joined = np.zeros((len(rows), *shape), rows[0].dtype)
+        joined = np.zeros((len(rows) * each, *shape), rows[0].dtype)
         for at, row in enumerate(rows):
-            joined[at][tuple(map(self._part, row.shape[1:], shape))] = row[0]
+            joined[at * each : (at + 1) * each, *map(self._part, row.shape[1:], shape)] = row
         return joined
 
-    def _row(self, outputs: Outputs, at: int, growing: Axes, padding: int) -> Outputs:
+    def _row(self, outputs: Outputs, own: slice, growing: Axes, padding: int) -> Outputs:
         row = {}
         for name, value in outputs.items():
-            parts = [slice(at, at + 1)]
+            parts = [own]
             for axis, size in enumerate(value.shape[1:] if padding else (), 1):
                 parts.append(self._part(size - padding * ((name, axis) in growing), size))
             row[name] = value[tuple(parts)].copy()

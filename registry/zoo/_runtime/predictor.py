@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from zoo._base.errors import UsageError
 from zoo._plugins.tasks import make_task
 from zoo._runtime.lockstep import joinable
+from zoo._runtime.messages import text_of
 from zoo._runtime.request import Request, make_request
 from zoo._types.model import Model
 from zoo._types.tasks import Item, OnText, Run, Task, TaskContext
@@ -75,10 +76,12 @@ def task_and_items(model: Model, request: Request) -> tuple[Task, list[Item]]:
 def items_in(model: Model, task: Task, request: Request) -> list[Item]:
     texts, pairs = request.texts, request.pairs
     groups = task.group(model, texts, pairs) if texts and hasattr(task, "group") else None
-    columns = {
-        "text": [tuple(group) for group in groups or _paired(texts, pairs)],
+    last_words = [(text_of(chat[-1]),) for chat in request.conversations]
+    columns: dict[str, Sequence[tuple[Any, ...]]] = {
+        "text": last_words or [tuple(group) for group in groups or _paired(texts, pairs)],
         "image": [(image,) for image in request.images],
         "audio": [(sound,) for sound in request.sounds],
+        "messages": request.conversations,
     }
     count = max(map(len, columns.values()))
     if any(len(column) not in (0, 1, count) for column in columns.values()):
@@ -86,8 +89,12 @@ def items_in(model: Model, task: Task, request: Request) -> list[Item]:
         raise UsageError(
             f"the inputs are uneven: {counts}", "give as many of each, or one for all the items"
         )
-    filled = (each if len(each) == count else (each or [()]) * count for each in columns.values())
-    return [Item(texts=t, images=i, sounds=s) for t, i, s in zip(*filled, strict=True)]
+    filled = (
+        each if len(each) == count else [*(each or [()])] * count for each in columns.values()
+    )
+    return [
+        Item(texts=t, images=i, sounds=s, messages=m) for t, i, s, m in zip(*filled, strict=True)
+    ]
 
 
 def one_or_all(answers: list[Any]) -> Any:

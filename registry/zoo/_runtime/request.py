@@ -9,12 +9,13 @@ from typing import Any
 
 from zoo._base.errors import UsageError, ZooError
 from zoo._plugins.tasks import task_names, task_spec
+from zoo._runtime.messages import Conversation, conversations, text_of
 from zoo._types.model import Model
 from zoo._types.specs import TaskSpec
 
 RESERVED = frozenset(
     "self text text_pair image audio on_text model backend inputs output force "  # noqa: SIM905
-    "data items batch_size on_result".split()
+    "messages data items batch_size on_result".split()
 )
 """`Session.predict` and `Zoo.run` have these parameters, so no task can have them as settings."""
 
@@ -27,8 +28,15 @@ _FLAGS = {
     "text_pair": '--text-pair "More words."',
     "image": "--image FILE",
     "audio": "--audio FILE",
+    "messages": "--messages FILE.json",
 }
-_NOUNS = {"text": "text", "text_pair": "a second text", "image": "an image", "audio": "audio"}
+_NOUNS = {
+    "text": "text",
+    "text_pair": "a second text",
+    "image": "an image",
+    "audio": "audio",
+    "messages": "messages",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +48,7 @@ class Request:
     pairs: Sequence[str]
     images: Sequence[Any]
     sounds: Sequence[Any]
+    conversations: Sequence[Conversation]
     settings: Mapping[str, Any]
 
 
@@ -51,17 +60,25 @@ def make_request(
     text_pair: str | Sequence[str] | None = None,
     image: Any = None,
     audio: Any = None,
+    messages: Any = None,
     **settings: Any,
 ) -> Request:
     """A setting that is None keeps the task's default."""
     inputs = {"text": text, "text_pair": text_pair, "image": image, "audio": audio}
+    inputs["messages"] = messages
     check_settings(settings)
+    if text is not None and messages is not None:
+        raise UsageError("both a text and messages are given", "make the text the last message")
+    chats = conversations(messages)
+    for chat in chats:
+        _texts("".join(map(text_of, chat)), "messages")
     return Request(
         task=_task_that_takes(model, [kind for kind, value in inputs.items() if value is not None]),
         texts=_texts(text, "text"),
         pairs=_texts(text_pair, "text_pair"),
         images=_media(image, "image"),
         sounds=_media(audio, "audio"),
+        conversations=chats,
         settings={key: value for key, value in settings.items() if value is not None},
     )
 
@@ -95,7 +112,8 @@ def _task_that_takes(model: Model, given: Sequence[str]) -> TaskSpec:
             f"{task.name} takes no pair of texts",
             "leave out `--text-pair`, or in Python `text_pair=`",
         )
-    if unwanted or not given or not {*task.takes} <= {*given}:
+    has = {*given, "text"} if "messages" in given else {*given}
+    if unwanted or not given or not {*task.takes} <= has:
         wanted = task.takes or task.may_take[:1]
         takes = _in_words(task.takes) or _in_words(task.may_take, " or ")
         raise UsageError(

@@ -49,6 +49,7 @@ class _Rows:
         self._file = file
         self._shape: tuple[int, ...] | None = None
         self._count = 0
+        self._first_fault: ZooError | None = None
 
     def add(self, result: Any) -> None:
         """An error is a row of NaN."""
@@ -67,10 +68,15 @@ class _Rows:
             self._file.write(row.tobytes())
         elif self._shape is not None:
             self._file.write(np.full(self._shape, np.nan, "<f4").tobytes())
+        elif self._first_fault is None:
+            self._first_fault = result
         self._count += 1
 
     def finish(self) -> None:
         if self._shape is None:
+            if fault := self._first_fault:
+                message = f"no item got an answer, so no array is written: {fault.message}"
+                raise ZooError(message, fault.hint)
             self._start(())
         self._file.seek(0)
         self._write_header()

@@ -64,6 +64,7 @@ class Session:
         text_pair: str | Sequence[str] | None = None,
         image: Any = None,
         audio: Any = None,
+        messages: Sequence[Mapping[str, Any]] | None = None,
         labels: Sequence[str] | None = None,
         top_k: int | None = None,
         max_new_tokens: int | None = None,
@@ -73,8 +74,9 @@ class Session:
         """The answer of the model's task, as `zoo run --json` gives it.
 
         Several texts, pictures or sounds give a list of answers, unless the task reads its texts
-        together. `text_pair` has the second text of each pair. `labels`, `top_k`, `max_new_tokens`
-        and any further keywords are the task's settings.
+        together. `text_pair` has the second text of each pair. A chat model takes `messages` in
+        place of a text. `labels`, `top_k`, `max_new_tokens` and any further keywords are the task's
+        settings.
 
         Where the answer is text, `on_text` is called with each piece as it is written.
         """
@@ -85,6 +87,7 @@ class Session:
                 text_pair=text_pair,
                 image=image,
                 audio=audio,
+                messages=messages,
                 labels=labels,
                 top_k=top_k,
                 max_new_tokens=max_new_tokens,

@@ -6,7 +6,7 @@ from typing import Literal
 PassKind = Literal["repair", "lower", "fuse", "precision", "manual"]
 INT8_FLOOR = 0.97
 INT8_ANSWER_FLOOR = 0.95
-InputKind = Literal["text", "text_pair", "image", "audio"]
+InputKind = Literal["text", "text_pair", "image", "audio", "messages"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,7 +97,7 @@ class TaskSpec(Spec):
     takes: tuple[InputKind, ...] = ("text",)
     """What every item has."""
     may_take: tuple[InputKind, ...] = ()
-    """What an item may have besides."""
+    """What an item may have besides. `messages` come in place of a text."""
     measure: str | None = None
     """`package.module:attribute` of its `Measure`. Without one, the task's `distance` judges."""
     files: tuple[str, ...] = ()

@@ -24,6 +24,8 @@ class Item:
     """Each is a `Path`, the bytes of a file, or the object that a Python caller gave."""
     sounds: tuple[Any, ...] = ()
     """The same, or samples with their rate."""
+    messages: tuple[Mapping[str, Any], ...] = ()
+    """A conversation, each with a `role` and `content`. `texts` then has the last one's text."""
 
 
 @dataclass(frozen=True, kw_only=True)

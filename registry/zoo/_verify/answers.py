@@ -41,7 +41,7 @@ class Question:
     def key(self) -> str:
         media = (*self.item.images, *self.item.sounds)
         hashes = [file_hash(each) if isinstance(each, Path) else repr(each) for each in media]
-        return value_hash([self.item.texts, hashes, dict(self.settings)])[:16]
+        return value_hash([self.item.texts, hashes, dict(self.settings), *self.item.messages])[:16]
 
 
 @dataclass(frozen=True)

@@ -125,7 +125,11 @@ def test_a_list_of_pictures_runs_in_batches_with_each_items_own_settings(tmp_pat
     assert absent.message.startswith("item 11: ")
 
 
-def test_a_decoder_writes_after_prompts_of_any_length_at_once(tmp_path):
+@pytest.mark.parametrize("opening", ["", "a b c d e f " * 3], ids=["apart", "sharing a prefix"])
+@pytest.mark.parametrize(
+    "settings", [{}, {"num_beams": 3}, {"do_sample": True, "seed": 1}], ids=str
+)
+def test_a_decoder_writes_after_prompts_of_any_length_at_once(tmp_path, settings, opening):
     past = TensorInfo(as_input("present.0.key"), "float32", ("batch", 1, "past", 1))
     tokens = [TensorInfo(n, "int64", ("batch", n)) for n in ("input_ids", "attention_mask")]
     outputs = (TensorInfo("logits", "float32"), TensorInfo("present.0.key", "float32"))
@@ -136,11 +140,13 @@ def test_a_decoder_writes_after_prompts_of_any_length_at_once(tmp_path):
         seen = np.concatenate([cache[past.name][:, 0, :, 0], input_ids], 1).astype(np.float32)
         sums = (seen * attention_mask * attention_mask.cumsum(1)).cumsum(1)
         best = 40 + sums[:, -input_ids.shape[1] :, None] % 23
-        logits = (np.arange(70) == best).astype(np.float32)
+        logits = -np.abs(np.arange(70) - best - 0.3).astype(np.float32)
         return {"logits": logits, "present.0.key": seen[:, None, :, None]}
 
     predictor, rows = watched(model, weighted_sum)
-    found = answers(predictor, TEXTS[:32], max_new_tokens=6)
-    assert len(rows) < 32 * 6 / 3
-    assert found == [predictor.predict(text=text, max_new_tokens=6) for text in TEXTS[:32]]
+    texts, settings = [opening + text for text in TEXTS[:32]], settings | {"max_new_tokens": 6}
+    found = answers(predictor, texts, **settings)
+    assert len(rows) < 32 * 6 / 3 + 32 * bool(opening)
+    alone, _ = watched(model, weighted_sum)
+    assert found == [alone.predict(text=text, **settings) for text in texts]
     assert len(set(found)) > 10

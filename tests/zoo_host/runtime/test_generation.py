@@ -83,6 +83,16 @@ def test_json_holds_the_text_as_it_is(imported):
     assert done.json["result"] == SCRIPT
 
 
+def test_messages_come_from_a_file_or_from_data(imported, tmp_path):
+    zoo, chat = imported[0], [{"role": "user", "content": "abc"}]
+    write_json(tmp_path / "chat.json", chat)
+    asked = ("run", "reciter", "--messages", tmp_path / "chat.json", "--seed", "0")
+    assert "no chat template" in command_line.zoo(*asked, env=imported[1], expect=2).err
+    with pytest.raises(ZooError, match=r"no item got an answer.*no chat template"):
+        zoo.run("reciter", data=[{"messages": chat}], output=tmp_path / "out.npy")
+    assert [path.name for path in tmp_path.iterdir()] == ["chat.json"]
+
+
 def test_the_wrong_kind_of_input_says_what_the_model_takes(imported):
     done = command_line.zoo("run", "reciter", "--audio", "a.wav", env=imported[1], expect=2)
     assert "takes text" in done.err

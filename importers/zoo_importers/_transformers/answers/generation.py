@@ -4,11 +4,15 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
+import torch
 import transformers
 
 from zoo.plugin import Item
 from zoo_importers._transformers.answers.media import Hearing, Seeing
-from zoo_importers._transformers.answers.original import Original, Settings, require_clear
+from zoo_importers._transformers.answers.original import NoAnswer, Original, Settings, require_clear
+
+# Sums of log-probabilities that are nearer than this share of their size may change places.
+_TIED_BEAMS = 1e-5
 
 
 class _Writing(Original):
@@ -26,10 +30,12 @@ class _Writing(Original):
 
     def write(self, inputs: Mapping[str, Any], settings: Settings) -> str:
         self.model.generation_config = self.generation_config
+        beams = settings.get("num_beams") or self.generation_config.num_beams or 1
+        watch = _NoTiedBeams(beams) if beams > 1 else _no_ties
         tokens = self.model.generate(
             **inputs,
-            **{"do_sample": False, "num_beams": 1, **settings},
-            logits_processor=transformers.LogitsProcessorList([_no_ties]),
+            **{"do_sample": False, **settings},
+            logits_processor=transformers.LogitsProcessorList([watch]),
             **({"tokenizer": self.tokenizer} if self.generation_config.stop_strings else {}),
         )[0]
         prompt = 0 if self.model.config.is_encoder_decoder else inputs["input_ids"].shape[1]
@@ -41,6 +47,27 @@ def _no_ties(_: Any, scores: Any) -> Any:
     return scores
 
 
+class _NoTiedBeams:
+    """Adds the scores up as the search does, and watches which beams go on and which is best."""
+
+    def __init__(self, beams: int) -> None:
+        self._beams = beams
+        self._sums: dict[tuple[int, ...], Any] = {}
+
+    def __call__(self, rows: Any, scores: Any) -> Any:
+        sums = {}
+        for row, own in zip(map(tuple, rows.tolist()), scores, strict=True):
+            before = self._sums.get(row[:-1])
+            sums[row] = own + (0 if before is None else before[row[-1]])
+        self._sums = sums
+        joined = torch.cat(list(sums.values()))
+        best = joined.topk(min(self._beams + 1, len(joined))).values
+        is_tied = best[:-1] - best[1:] < _TIED_BEAMS * best[:-1].abs()
+        if is_tied[0] or is_tied[-1]:
+            raise NoAnswer("two beams are tied")
+        return scores
+
+
 class Writing(_Writing):
     @property
     def is_dated(self) -> bool:
@@ -48,12 +75,17 @@ class Writing(_Writing):
 
     def _inputs(self, item: Item, settings: Settings) -> Mapping[str, Any]:
         text, tokenizer = item.texts[0], self.tokenizer
-        if self.model.config.is_encoder_decoder:
+        if self.model.config.is_encoder_decoder and not item.messages:
             inputs = tokenizer(text, truncation=True, return_tensors="pt")
-        elif tokenizer.chat_template:
-            messages = [{"role": "user", "content": text}]
+        elif tokenizer.chat_template or item.messages:
+            messages = list(item.messages) or [{"role": "user", "content": text}]
+            carries_on = messages[-1]["role"] == "assistant"
             inputs = tokenizer.apply_chat_template(
-                messages, add_generation_prompt=True, return_tensors="pt", return_dict=True
+                messages,
+                add_generation_prompt=not carries_on,
+                continue_final_message=carries_on,
+                return_tensors="pt",
+                return_dict=True,
             )
         else:
             inputs = tokenizer(text, return_tensors="pt")

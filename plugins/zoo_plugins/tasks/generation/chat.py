@@ -1,28 +1,38 @@
-"""A user's message, written out by the model's chat template."""
+"""A conversation, written out by the model's chat template."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from zoo.plugin import ZooError
+from zoo.plugin import UsageError, ZooError
 from zoo_plugins.tasks.stored_model import read_json
 
 if TYPE_CHECKING:
     from jinja2 import Template
 
+_END_OF_TEXT = "zoo-writes-on-from-here"
 
-def chat_prompt(folder: Path, special: Mapping[str, str], text: str) -> str | None:
-    """The conversation up to where the reply starts. None if the model has no template."""
+
+def chat_prompt(
+    folder: Path, special: Mapping[str, str], messages: Sequence[Mapping[str, Any]]
+) -> str | None:
+    """The conversation up to where the reply starts. None if the model has no template.
+
+    If the last message is the assistant's, the reply carries it on, as in transformers' pipeline.
+    """
+    *earlier, last = messages
+    if carries_on := last["role"] == "assistant":
+        last = {**last, "content": _marked(last.get("content") or "")}
     try:
         if not (source := _template_source(folder)):
             return None
-        return _compiled(source).render(
+        prompt = _compiled(source).render(
             special,
-            messages=[{"role": "user", "content": text}],
-            add_generation_prompt=True,
+            messages=[*earlier, last],
+            add_generation_prompt=not carries_on,
             tools=None,
             documents=None,
         )
@@ -33,6 +43,24 @@ def chat_prompt(folder: Path, special: Mapping[str, str], text: str) -> str | No
             f"the model's chat template fails: {type(error).__name__}: {error}",
             "repair it at the source, then run `zoo import SOURCE --force`",
         ) from error
+    return _before_the_mark(prompt) if carries_on else prompt
+
+
+def _marked(content: str | list[dict[str, Any]]) -> Any:
+    """The space after the mark shows whether the template trims its messages."""
+    if isinstance(content, str):
+        return f"{content}{_END_OF_TEXT} "
+    return [*content[:-1], {**content[-1], "text": _marked(content[-1]["text"])}]
+
+
+def _before_the_mark(prompt: str) -> str:
+    before, mark, after = prompt.rpartition(_END_OF_TEXT)
+    if not mark:
+        raise UsageError(
+            "the model's chat template leaves out the assistant's last message",
+            "end the messages with one of the user's",
+        )
+    return before if after.startswith(" ") else before.rstrip()
 
 
 def _template_source(folder: Path) -> Any:
@@ -74,7 +102,10 @@ def _to_json(value: object, ensure_ascii: bool = False, **layout: Any) -> str:
 
 
 def _refuse(message: str) -> NoReturn:
-    raise ValueError(message)
+    raise UsageError(
+        f"the model's chat template refuses these messages: {message}",
+        "change the messages, or write the whole prompt yourself and give `--raw`",
+    )
 
 
 def _now(pattern: str) -> str:

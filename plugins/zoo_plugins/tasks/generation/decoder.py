@@ -1,13 +1,15 @@
-"""Feeds a growing row of tokens to a decoder's graph, with its cache or without one."""
+"""Feeds growing rows of tokens to a decoder's graph, with its cache or without one."""
 
+import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from zoo.plugin import DimRange, GraphInfo, Run, ZooError, kv_cache
-from zoo_plugins.tasks.generation.rules import Scores
+from zoo_plugins.tasks.generation.prefixes import Prefixes
+from zoo_plugins.tasks.generation.rules import Scores, Tokens
 from zoo_plugins.tasks.generation.settings import decoder_config
 from zoo_plugins.tasks.stored_model import INPUTS_HINT
 from zoo_plugins.tasks.text import graph as text_graph
@@ -35,14 +37,15 @@ _REREADING = ("phi3", "phi4", "phimoe")
 
 
 class Decoder:
-    """One row's way through a graph. `context` is what the encoder gave it."""
+    """A text's way through a graph. `context` is what the encoder gave it."""
 
     def __init__(
         self, model: TextModel, graph: GraphInfo, run_unchecked: Run, context: Mapping[str, Any]
     ) -> None:
         self._model, self._graph, self._run_unchecked = model, graph, run_unchecked
         self._varying = [info for info in graph.inputs if info.name in _ROLES]
-        self._batch = self._sizes("ids", 0).low
+        self._least_rows = self._batch = self._sizes("ids", 0).low
+        self.most_rows = self._sizes("ids", 0).high
         # What the encoder gave is the same at every step, though optimum's graphs repeat it.
         self._carried = {
             name: output for name, output in kv_cache.carried(graph).items() if name not in context
@@ -52,6 +55,8 @@ class Decoder:
         self._check_inputs()
         self._lengths = self._sizes("ids", 1)
         self._part = self._lengths.high
+        self._prefixes: Prefixes | None = None
+        self._prompt_length = 0
         config = decoder_config(model.config)
         self._switch = _longrope_switch(config)
         self._rereads = str(config.get("model_type")).startswith(_REREADING)
@@ -75,39 +80,81 @@ class Decoder:
             limits.append(positions - text_graph.first_position(config))
         return min(filter(None, limits), default=None)
 
-    def scores(self, tokens: list[int]) -> Scores:
+    def resume(self, prefixes: Prefixes, prompt: Tokens) -> None:
+        """Starts from the cache of an earlier text, if one began as this prompt does."""
+        # optimum's merged graphs read only one token after a cache.
+        if not self._carried or kv_cache.BRANCH in self._feed or self._passes_switch(len(prompt)):
+            return
+        if prefixes.grain > 1:
+            if prefixes.grain > (self._part or math.inf):
+                return
+            self._part = prefixes.grain
+        self._prefixes, self._prompt_length = prefixes, len(prompt)
+        self._cached, cache = prefixes.longest(prompt)
+        self._feed |= cache
+
+    def remember(self, tokens: Tokens) -> None:
+        """Leaves the cache for later prompts. What it has read is a beginning of `tokens`."""
+        if self._prefixes is not None and not self._passes_switch(self._cached):
+            cache = {name: self._feed[name] for name in self._carried}
+            self._prefixes.keep(tokens[: self._cached], cache, self._prompt_length)
+        self._prefixes = None
+
+    def scores(self, tokens: Sequence[int] | Tokens) -> Scores:
         """The logits of the token after these, which begin with those of the last call."""
+        scores: Scores = self.row_scores(np.asarray(tokens)[None])[0]
+        return scores
+
+    def row_scores(self, rows: Tokens) -> Scores:
+        """The same for each row of a batch."""
         if not self._carried:
-            return self._step(tokens)
-        if self._switch and self._cached <= self._switch < len(tokens):
+            return self._step(rows)
+        length = rows.shape[1]
+        if self._switch and self._cached <= self._switch < length:
             if self._rereads:
                 self._start_afresh()
             if not self._cached:
                 # The last position of a step picks the frequencies for all of its tokens.
-                scores = self._step(tokens[: self._switch + 1])
-                if self._cached == len(tokens):
+                scores = self._step(rows[:, : self._switch + 1])
+                if self._cached == length:
                     return scores
-        while self._part and len(tokens) - self._cached > self._part:
-            self._step(tokens[self._cached : self._cached + self._part])
-        return self._step(tokens[self._cached :])
+        while self._part and length - self._cached > self._part:
+            self._step(rows[:, self._cached : self._cached + self._part])
+        return self._step(rows[:, self._cached :])
+
+    def branched(self, origins: Sequence[int]) -> "Decoder":
+        """A decoder whose rows go on from these rows of this one."""
+        other = copy.copy(self)
+        other._batch = max(len(origins), self._least_rows)
+        taken = np.resize(origins, other._batch)
+        if other._batch != self._batch:  # Its rows are all alike, so their order does not matter.
+            other._context = {name: value[taken] for name, value in self._context.items()}
+            other._is_steady = False
+        cache = {name: self._feed[name][taken] for name in self._carried}
+        other._feed = self._feed | other._context | cache
+        return other
+
+    def _passes_switch(self, length: int) -> bool:
+        return length > (self._switch or math.inf)
 
     def _start_afresh(self) -> None:
         self._feed = kv_cache.empty_cache(self._graph, self._batch) | self._context
         self._cached = 0
         self._is_steady = False
 
-    def _step(self, new: list[int]) -> Scores:
-        feed, cached = self._feed, self._cached
-        padding = 0 if self._carried else max(self._lengths.low - len(new), 0)
+    def _step(self, new: Tokens) -> Scores:
+        feed, cached, (count, length) = self._feed, self._cached, new.shape
+        padding = 0 if self._carried else max(self._lengths.low - length, 0)
+        if count < self._batch:
+            new = np.resize(new, (self._batch, length))
         for info in self._varying:
-            row = _row(_ROLES[info.name], new, cached, padding).astype(info.dtype, copy=False)
-            feed[info.name] = row[None].repeat(self._batch, axis=0)
+            feed[info.name] = _input(_ROLES[info.name], new, cached, padding, info.dtype)
         # Once one token after a cache has passed the checks, so would each further one.
         run = self._run_unchecked if self._is_steady else self._model.run_graph
         outputs = run(self._graph.name, feed)
         if self._carried:
-            self._is_steady = cached > 0 and len(new) == 1
-            self._cached += len(new)
+            self._is_steady = cached > 0 and length == 1
+            self._cached += length
             for name, output in self._carried.items():
                 feed[name] = outputs[output]
             if kv_cache.BRANCH in feed:
@@ -115,7 +162,7 @@ class Decoder:
         logits = outputs["logits"]
         if logits.ndim != 3:
             raise self._model.lacks("a score for every word at each position")
-        return np.array(logits[0, -1 - padding], np.float32)
+        return np.array(logits[:count, -1 - padding], np.float32)
 
     def _sizes(self, role: str, axis: int) -> DimRange:
         inputs = [info for info in self._varying if _ROLES[info.name] == role]
@@ -136,6 +183,33 @@ class Decoder:
             raise self._model.lacks("an output called logits")
 
 
+class Beams:
+    """Rows that branch from one prompt. They are one batch, unless the graph takes fewer rows."""
+
+    def __init__(self, decoder: Decoder) -> None:
+        self._decoders = [decoder]
+        self._places = [(0, 0)]
+        """The decoder that has each row, and where."""
+        self._is_first = True
+
+    def scores(self, rows: Sequence[Tokens], origins: Sequence[int]) -> Scores:
+        """Each row is one token longer than its origin among the rows of the last call."""
+        first = self._decoders[0]
+        if self._is_first:
+            self._is_first, scores = False, first.row_scores(np.stack(rows))
+            first.remember(rows[0])
+            return scores
+        places = [self._places[origin] for origin in origins]
+        if len(self._decoders) == 1 and len(rows) <= (first.most_rows or math.inf):
+            if list(origins) != list(range(len(self._places))):
+                self._decoders = [first.branched(origins)]
+            self._places = [(0, row) for row in range(len(rows))]
+            return self._decoders[0].row_scores(np.stack(rows))
+        self._decoders = [self._decoders[at].branched([row]) for at, row in places]
+        self._places = [(at, 0) for at in range(len(rows))]
+        return np.stack(list(map(Decoder.scores, self._decoders, rows)))
+
+
 def _longrope_switch(config: Mapping[str, Any]) -> int | None:
     """The length past which LongRoPE turns every key by its other frequencies."""
     rope = config.get("rope_scaling") or config.get("rope_parameters")
@@ -149,11 +223,15 @@ def _longrope_switch(config: Mapping[str, Any]) -> int | None:
     return None
 
 
-def _row(role: str, new: list[int], cached: int, padding: int) -> np.ndarray:
-    if role == "ids":
-        return np.array(new + [0] * padding)
+def _input(role: str, new: Tokens, cached: int, padding: int, dtype: str) -> np.ndarray:
+    rows, length = new.shape
     if role == "mask":
-        return np.arange(cached + len(new) + padding) < cached + len(new)
-    if role == "positions":
-        return np.arange(cached, cached + len(new) + padding)
-    return np.zeros(len(new) + padding)
+        mask = np.ones((rows, cached + length + padding), dtype)
+        mask[:, cached + length :] = 0
+        return mask
+    values = np.zeros((rows, length + padding), dtype)
+    if role == "ids":
+        values[:, :length] = new
+    elif role == "positions":
+        values[:] = np.arange(cached, cached + length + padding)
+    return values

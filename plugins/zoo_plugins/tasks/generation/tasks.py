@@ -1,47 +1,65 @@
 """The tasks whose answer a decoder writes: after a prompt, about a text, or about a picture."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import wraps
+from typing import Any
 
-from zoo.plugin import Item, Samples, TaskContext, UsageError
+from zoo.plugin import Item, Samples, TaskContext, UsageError, ZooError
 from zoo_plugins.tasks.distances import word_error_rate
 from zoo_plugins.tasks.generation.chat import chat_prompt
-from zoo_plugins.tasks.generation.writer import Writer, has_encoder
+from zoo_plugins.tasks.generation.settings import Options, TextOptions, checked_options
+from zoo_plugins.tasks.generation.writer import Writer, has_encoder, own_settings
 from zoo_plugins.tasks.samples.media import photographs
 from zoo_plugins.tasks.text.model import TextModel, text_model
 from zoo_plugins.tasks.text.samples import FEW_TOKENS, prompt_samples
 from zoo_plugins.tasks.tokenization.tokenizer import Row
 
 
-@dataclass(frozen=True, kw_only=True)
 class Writing:
-    """A task whose answer is text."""
+    """A task whose answer is text.
 
-    max_new_tokens: int | None = None
+    Its settings are the fields of `Options`. It keeps only those that the user gave, since the
+    model's own come before the defaults.
+    """
 
-    def __post_init__(self) -> None:
-        if self.max_new_tokens is not None and self.max_new_tokens < 1:
-            raise UsageError(f"max_new_tokens is {self.max_new_tokens}", "ask for 1 or more tokens")
+    @wraps(Options.__init__)
+    def __init__(self, **given: Any) -> None:
+        self.given = checked_options(Options, given)
 
-    def distance(self, expected: str, found: str) -> float:
+    def distance(self, expected: Any, found: Any) -> float:
         return word_error_rate(expected, found)
 
-    def writer(self, context: TaskContext) -> Writer:
-        return Writer(text_model(context), context.step, self.max_new_tokens, context.on_text)
+    def repeatable(self, context: TaskContext, samples: Samples) -> Samples:
+        """With no sampling. The beams are named, so that an answer is kept with what made it."""
+        settings: dict[str, Any] = {**FEW_TOKENS}
+        with suppress(ZooError):  # Answering tells what is wrong with them.
+            own = context.once(own_settings)
+            settings |= {"do_sample": False} if own.do_sample else {}
+            settings |= {"num_beams": own.num_beams} if own.num_beams > 1 else {}
+        return replace(samples, settings=settings)
 
 
 class TextGeneration(Writing):
     """A decoder carries a prompt on, and an encoder-decoder answers it."""
 
+    @wraps(TextOptions.__init__)
+    def __init__(self, **given: Any) -> None:
+        self.given = checked_options(TextOptions, given)
+
     def answer(self, context: TaskContext, item: Item) -> str:
-        writer, model = self.writer(context), text_model(context)
-        row = prompt_row(model, item.texts[0])
+        writer, model = Writer(context, self.given), text_model(context)
+        system, raw = self.given.get("system"), self.given.get("raw", False)
+        row = prompt_row(model, item.texts[0], item.messages, system, raw=raw)
         if has_encoder(model.model):
             return writer.answer(model.arrays(row), source=row.ids)
         model.check(row)
         return writer.carry_on(row.ids)
 
     def samples(self, context: TaskContext) -> Samples:
-        return prompt_samples(text_model(context), has_encoder=has_encoder(context.model))
+        samples = prompt_samples(text_model(context), has_encoder=has_encoder(context.model))
+        return self.repeatable(context, samples)
 
 
 class ImageToText(Writing):
@@ -50,21 +68,51 @@ class ImageToText(Writing):
     def answer(self, context: TaskContext, item: Item) -> str:
         from zoo_plugins.tasks.pictures.inputs import picture_inputs
 
-        writer = self.writer(context)
+        writer = Writer(context, self.given)
         return writer.answer(picture_inputs(context.model, writer.graph("encoder"), item.images[0]))
 
     def samples(self, context: TaskContext) -> Samples:
-        return replace(photographs(), settings=FEW_TOKENS)
+        return self.repeatable(context, photographs())
 
 
-def prompt_row(model: TextModel, text: str) -> Row:
-    if not text:
+def prompt_row(
+    model: TextModel,
+    text: str,
+    messages: Sequence[Mapping[str, Any]] = (),
+    system: str | None = None,
+    *,
+    raw: bool = False,
+) -> Row:
+    """`messages` take the place of the text."""
+    is_chat = bool(messages) or system is not None
+    if not (text or messages):
         raise UsageError("the text is empty", "give some words with `--text`")
-    if has_encoder(model.model):
+    if raw and is_chat:
+        raise UsageError(
+            "a raw prompt has no template, so it takes no system prompt or messages",
+            "leave out `--raw`, or write them into the text",
+        )
+    if has_encoder(model.model) and not is_chat:
         return model.row(text)
-    tokenizer = model.tokenizer
-    prompt = chat_prompt(model.model.assets, tokenizer.special, text)
-    if prompt is None:
-        return tokenizer.join(tokenizer.codec.encode(text))
-    ids = tokenizer.codec.encode(prompt)  # A template writes the special tokens itself.
-    return Row(ids, [0] * len(ids), [slice(0, len(ids))])
+    tokenizer, chat = model.tokenizer, _conversation(text, messages, system)
+    prompt = None if raw else chat_prompt(model.model.assets, tokenizer.special, chat)
+    if prompt is not None:
+        ids = tokenizer.codec.encode(prompt)  # A template writes the special tokens itself.
+        return Row(ids, [0] * len(ids), [slice(0, len(ids))])
+    if is_chat:
+        raise UsageError(
+            f"{model.model.name} has no chat template, so it takes no system prompt or messages",
+            "write the whole prompt as `--text`",
+        )
+    return tokenizer.join(tokenizer.codec.encode(text))
+
+
+def _conversation(
+    text: str, messages: Sequence[Mapping[str, Any]], system: str | None
+) -> Sequence[Mapping[str, Any]]:
+    messages = messages or [{"role": "user", "content": text}]
+    if system is None:
+        return messages
+    if messages[0]["role"] == "system":
+        raise UsageError("the messages have a system prompt already", "leave out `--system`")
+    return [{"role": "system", "content": system}, *messages]

@@ -1,14 +1,15 @@
 """Whisper's transcription: its opening tokens, and its way through sound longer than it hears."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from zoo.plugin import ZooError
-from zoo_plugins.tasks.generation.rules import Scores
-from zoo_plugins.tasks.generation.settings import Settings
+from zoo.plugin import UsageError, ZooError
+from zoo_plugins.tasks.generation.rules import Scores, Tokens
+from zoo_plugins.tasks.generation.settings import Settings, refusal
 from zoo_plugins.tasks.generation.writer import Writer
 from zoo_plugins.tasks.media import content_and_mask
 from zoo_plugins.tasks.sound.extractors import Whisper, extractor_of
@@ -17,13 +18,22 @@ from zoo_plugins.tasks.sound.reading import Waveform
 from zoo_plugins.tasks.sound.spectra import whisper_spectrum
 
 _FRAMES_IN_A_TIMESTAMP = 2
+_TIMESTAMPS_IN_A_SECOND = 50
 _FRAMES_IN_A_BLOCK = 256
 _LEVELS_RANGE = 2
 _REPAIR_HINT = "give it the generation_config.json of its base model, and import it again"
 
 
-def transcribe(writer: Writer, samples: Waveform) -> str:
+class _Sentence(NamedTuple):
+    start: int
+    end: int | None
+    """Both count timestamps. None if the text broke off."""
+    tokens: list[int]
+
+
+def transcribe(writer: Writer, samples: Waveform) -> str | dict[str, Any]:
     """Each window starts where the last whole sentence of the one before ended."""
+    _adjust_settings(writer)
     model, encoder = writer.model.model, writer.graph("encoder")
     sound, name = extractor_of(model), content_and_mask(encoder, "sound")[0].name
     inputs = sound_inputs(model, encoder, samples[: sound.longest()])
@@ -39,14 +49,52 @@ def transcribe(writer: Writer, samples: Waveform) -> str:
         spectrum = _whole_spectrum(sound, samples)
     timed = is_long or writer.settings.return_timestamps
     prompt: list[int] = []
+    chunks: list[dict[str, Any]] = []
     at = 0
     while at < spectrum.shape[-1]:
+        if at and writer.settings.condition_on_prev_tokens:
+            raise refusal("condition_on_prev_tokens", "false", writer.given)
         part, features = spectrum[..., at : at + window], np.zeros_like(inputs[name])
         features[..., : part.shape[-1]] = part
         context = writer.encode(inputs | {name: features})
         prompt = prompt or _opening(writer, context, timed)
-        at += _write_window(writer, context, prompt, timed) * _FRAMES_IN_A_TIMESTAMP or window
-    return writer.stream.finish()
+        sentences, resume = _write_window(writer, context, prompt, timed)
+        chunks += [_chunk(writer, each, at // _FRAMES_IN_A_TIMESTAMP) for each in sentences]
+        at += resume * _FRAMES_IN_A_TIMESTAMP or window
+    text = writer.stream.finish()
+    return {"text": text, "chunks": chunks} if writer.given.get("return_timestamps") else text
+
+
+def _adjust_settings(writer: Writer) -> None:
+    """In transformers, a temperature is what turns Whisper's sampling on, and its beams off."""
+    settings, given = writer.settings, writer.given
+    if given.get("do_sample", "temperature" in given) and settings.temperature:
+        writer.settings = replace(settings, do_sample=True, num_beams=1)
+    if given.get("return_timestamps") and settings.no_timestamps_token_id is None:
+        raise ZooError(
+            "return_timestamps needs a no_timestamps_token_id in the model's settings", _REPAIR_HINT
+        )
+    for key, tokens in (("language", settings.lang_to_id), ("task", settings.task_to_id)):
+        if (name := given.get(key)) is None:
+            continue
+        if not tokens:
+            raise UsageError(
+                f"{writer.model.model.name}'s settings have no {key}s to choose from",
+                f"leave {key} out for a model that knows only English, or else {_REPAIR_HINT}",
+            )
+        if (language_token(name) if key == "language" else name) not in tokens:
+            known = ", ".join(sorted(each.strip("<|>") for each in tokens))
+            raise UsageError(
+                f"{writer.model.model.name} has no {key} {name}", f"choose from {known}"
+            )
+
+
+def _chunk(writer: Writer, sentence: _Sentence, offset: int) -> dict[str, Any]:
+    times = [
+        None if time is None else round((offset + time) / _TIMESTAMPS_IN_A_SECOND, 2)
+        for time in (sentence.start, sentence.end)
+    ]
+    return {"timestamp": times, "text": writer.model.tokenizer.decode(sentence.tokens)}
 
 
 def _whole_spectrum(sound: Whisper, samples: Waveform) -> np.ndarray:
@@ -85,16 +133,16 @@ def _opening(writer: Writer, context: Mapping[str, Any], timed: bool) -> list[in
     return [token for token in (*tokens, None if timed else untimed) if token is not None]
 
 
-def _named(tokens: Mapping[str, int], name: str) -> int:
-    if name not in tokens:
+def _named(tokens: Mapping[str, int] | None, name: str) -> int:
+    if not tokens or name not in tokens:
         raise ZooError(f"the model's settings ask for {name}, but give it no token", _REPAIR_HINT)
     return tokens[name]
 
 
 def _write_window(
     writer: Writer, context: Mapping[str, Any], prompt: list[int], timed: bool
-) -> int:
-    """Gives the timestamp from which the window has to be heard again, or 0 if it is done."""
+) -> tuple[list[_Sentence], int]:
+    """Its sentences, and the timestamp from which it has to be heard again, or 0 if it is done."""
     settings = writer.settings
     untimed = settings.no_timestamps_token_id
 
@@ -121,26 +169,38 @@ def _write_window(
             writer.stream.add(unfinished)
             unfinished = []
         heard.append(token)
+    sentences = _sentences(heard, np.inf if untimed is None else untimed + 1)
     if resume and [is_time(token) for token in heard[-2:]] != [False, True]:
-        return resume
+        return [each for each in sentences if each.end is not None and each.end <= resume], resume
     writer.stream.add(unfinished)
-    return 0
+    return sentences, 0
 
 
-def _timing(
-    settings: Settings, untimed: int, start: int, scores: Scores, tokens: list[int]
-) -> None:
+def _sentences(heard: list[int], first_time: float) -> list[_Sentence]:
+    sentences, start, words = [], 0, list[int]()
+    for token in heard:
+        if token < first_time:
+            words.append(token)
+            continue
+        time = int(token - first_time)
+        if words:
+            sentences.append(_Sentence(start, time, words))
+        start, words = time, []
+    return [*sentences, _Sentence(start, None, words)] if words else sentences
+
+
+def _timing(settings: Settings, untimed: int, start: int, scores: Scores, tokens: Tokens) -> None:
     """Timestamps open the text, stand in pairs between sentences, and never go back."""
     first, new = untimed + 1, tokens[start:]
     scores[untimed:first] = -np.inf
     closes = len(new) > 1 and new[-1] >= first > new[-2]
     if closes:
         scores[: min(settings.end_tokens, default=0)] = -np.inf
-    elif new and new[-1] >= first:
+    elif len(new) and new[-1] >= first:
         scores[first:] = -np.inf
-    if times := [token for token in new if token >= first]:
+    if len(times := new[new >= first]):
         scores[first : times[-1] + (not closes)] = -np.inf
-    if not new:
+    if not len(new):
         scores[:first] = -np.inf
         if settings.max_initial_timestamp_index is not None:
             scores[first + settings.max_initial_timestamp_index + 1 :] = -np.inf

@@ -1,19 +1,34 @@
-"""The greedy loop, which takes the best token until the text ends, and the stream of its text."""
+"""Writes one answer: from the encoder's inputs or a prompt, through a search, to the text."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from zoo.plugin import GraphInfo, Model, OnText, Run, UsageError, ZooError, kv_cache, note, warn
+from zoo.plugin import GraphInfo, Model, TaskContext, UsageError, ZooError, kv_cache, note, warn
 from zoo_plugins.tasks.generation.decoder import Decoder
-from zoo_plugins.tasks.generation.rules import Rule, rules_for
-from zoo_plugins.tasks.generation.settings import read_settings
+from zoo_plugins.tasks.generation.prefixes import prefixes_of
+from zoo_plugins.tasks.generation.rules import Rule, Tokens
+from zoo_plugins.tasks.generation.search import Search
+from zoo_plugins.tasks.generation.settings import (
+    Settings,
+    overridden,
+    read_settings,
+    refuse_unfollowed,
+)
+from zoo_plugins.tasks.generation.stream import TextStream
 from zoo_plugins.tasks.stored_model import INPUTS_HINT
-from zoo_plugins.tasks.text.model import TextModel
-from zoo_plugins.tasks.tokenization.tokenizer import Tokenizer
+from zoo_plugins.tasks.text.model import text_model
 
+_OF_SAMPLING = (
+    "temperature",
+    "top_k",
+    "top_p",
+    "min_p",
+    "typical_p",
+    "epsilon_cutoff",
+    "eta_cutoff",
+)
 DEFAULT_NEW_TOKENS = 256
 
 
@@ -21,30 +36,28 @@ def has_encoder(model: Model) -> bool:
     return {"encoder", "decoder"} <= {graph.name for graph in model.graphs}
 
 
-class Writer:
-    """Writes one answer."""
+def own_settings(context: TaskContext) -> Settings:
+    model = text_model(context)
+    return read_settings(model.model.assets, model.config, model.tokenizer.special_id("eos_token"))
 
-    def __init__(
-        self,
-        model: TextModel,
-        run_unchecked: Run,
-        max_new_tokens: int | None,
-        on_text: OnText | None,
-    ) -> None:
-        self.model = model
-        end_token = model.tokenizer.special_id("eos_token")
-        self.settings = read_settings(model.model.assets, model.config, end_token)
-        self.stream = TextStream(model.tokenizer, on_text)
-        self.max_new_tokens = max_new_tokens
-        self._run_unchecked = run_unchecked
-        if self.settings.ignored:
-            note(f"generation is greedy: the model's {', '.join(self.settings.ignored)} is ignored")
+
+class Writer:
+    """`given` has the user's options."""
+
+    def __init__(self, context: TaskContext, given: Mapping[str, Any]) -> None:
+        self.model, self.given, self._context = text_model(context), given, context
+        self.settings = overridden(context.once(own_settings), given)
+        self.stream = TextStream(self.model.tokenizer, context.on_text)
+        stops = self.settings.stop_strings
+        self._stop_strings = list(filter(None, [stops] if isinstance(stops, str) else stops))
 
     def carry_on(self, prompt: list[int]) -> str:
         """The text that a model without an encoder puts after a prompt."""
         if self.model.config.get("is_encoder_decoder"):
             raise self._lacks("decoder")
-        return self._write(self.decoder({}), prompt, prompt)
+        decoder = self.decoder({})
+        decoder.resume(self._context.once(prefixes_of), np.array(prompt))
+        return self._write(decoder, prompt, prompt)
 
     def answer(self, inputs: Mapping[str, Any], source: Sequence[int] = ()) -> str:
         """The text that the decoder writes about the encoder's inputs."""
@@ -72,7 +85,7 @@ class Writer:
 
     def decoder(self, context: Mapping[str, Any]) -> Decoder:
         graph = self.graph("decoder") if has_encoder(self.model.model) else self.model.graph
-        return Decoder(self.model, graph, self._run_unchecked, context)
+        return Decoder(self.model, graph, self._context.step, context)
 
     def start_token(self) -> int:
         for token in (self.settings.decoder_start_token_id, self.settings.bos_token_id):
@@ -93,6 +106,7 @@ class Writer:
         last_rules: Sequence[Rule] = (),
     ) -> Iterator[int]:
         """The new tokens, the end token among them."""
+        self._check_settings()
         name, start, limit = self.model.model.name, len(prompt), decoder.limit()
         if limit is not None and start >= limit:
             raise UsageError(
@@ -101,22 +115,32 @@ class Writer:
             )
         wanted = start + self._new_tokens(start, max_length)
         stop = min(wanted, limit or wanted)
-        rules = [*rules_for(self.settings, start, stop, list(source)), *last_rules]
-        tokens, ends = list(prompt), set(self.settings.end_tokens)
-        while len(tokens) < stop:
-            scores = decoder.scores(tokens)
-            for rule in rules:
-                rule(scores, tokens)
-            tokens.append(token := int(scores.argmax()))
-            if not scores[token] < np.inf:  # A NaN counts as the best.
-                self.model.finite(scores.astype(np.float64))
-            yield token
-            if token in ends or self._meets_a_stop_string(tokens):
-                return
-        if stop == limit and (stop < wanted or not self.max_new_tokens):
+        search = Search(
+            settings=self.settings,
+            decoder=decoder,
+            prompt=(tokens := np.array(prompt, np.int64)),
+            source=np.array(source, np.int64),
+            stop=stop,
+            last_rules=last_rules,
+            has_ended=self._has_ended,
+            check_finite=lambda scores: self.model.finite(scores.astype(np.float64)),
+        )
+        for tokens in search:
+            yield int(tokens[-1])
+        decoder.remember(tokens)
+        if self._has_ended(tokens):
+            return
+        is_the_users = self.given.get("max_new_tokens") or self.given.get("max_length")
+        if stop == limit and (stop < wanted or not is_the_users):
             warn(f"the text stops at {name}'s limit of {limit:,} tokens")
-        elif not self.max_new_tokens:
+        elif not is_the_users:
             note(f"the text stops after {stop - start:,} tokens; --max-new-tokens allows more")
+
+    def _check_settings(self) -> None:
+        refuse_unfollowed(self.settings, self.given)
+        idle = [key for key in _OF_SAMPLING if key in self.given]
+        if idle and not (self.settings.do_sample or "do_sample" in self.given):
+            note(f"{', '.join(idle)} acts only on sampling, which --set do_sample=true turns on")
 
     def _write(self, decoder: Decoder, prompt: list[int], source: Sequence[int]) -> str:
         longest = self.settings.max_length
@@ -124,21 +148,28 @@ class Writer:
             self.stream.add([token])
         return self.stream.finish()
 
-    def _meets_a_stop_string(self, tokens: list[int]) -> bool:
-        """Whether one ends within the last token. It may begin in the prompt."""
-        given, tokenizer = self.settings.stop_strings, self.model.tokenizer
-        for stop in filter(None, [given] if isinstance(given, str) else given):
+    def _has_ended(self, tokens: Tokens) -> bool:
+        """A stop string has to end within the last token. It may begin in the prompt."""
+        if (last := int(tokens[-1])) in self.settings.end_tokens:
+            return True
+        tokenizer = self.model.tokenizer
+        for stop in self._stop_strings:
             # A token has at least a byte, and decoders drop a space from the first.
-            tail = tokens[-len(stop.encode()) - 1 :]
+            tail = tokens[-len(stop.encode()) - 1 :].tolist()
             before, text = (tokenizer.codec.decode(part) for part in (tail[:-1], tail))
             start = max(len(before.rstrip("\ufffd")) - len(stop) + 1, 0)
-            if stop in text[start:] or stop == tokenizer.codec.word(tokens[-1]):
+            if stop in text[start:] or stop == tokenizer.codec.word(last):
                 return True
         return False
 
     def _new_tokens(self, start: int, max_length: int | None) -> int:
         left = max((max_length or 0) - start, 0)
-        return self.max_new_tokens or self.settings.max_new_tokens or left or DEFAULT_NEW_TOKENS
+        if self.given.get("max_length") and not (left or self.settings.max_new_tokens):
+            raise UsageError(
+                f"the prompt has {start:,} tokens, and max_length is {max_length}",
+                "give --max-new-tokens, which does not count the prompt",
+            )
+        return self.settings.max_new_tokens or left or DEFAULT_NEW_TOKENS
 
     def _lacks(self, graph: str) -> ZooError:
         model = self.model.model
@@ -147,40 +178,3 @@ class Writer:
             f"called {graph}",
             f"import the checkpoint that it was exported from, or {INPUTS_HINT}",
         )
-
-
-_BYTE_TOKEN = re.compile(r"<0x[0-9A-F]{2}>")
-_MAY_BE_CLEANED_UP = re.compile(r"( \S{0,2})+\Z")
-"""A space that could still turn out to stand before `n't` or a comma."""
-
-
-class TextStream:
-    def __init__(self, tokenizer: Tokenizer, on_text: OnText | None) -> None:
-        self._tokenizer, self._on_text = tokenizer, on_text
-        self._tokens: list[int] = []
-        self._shown = ""
-
-    def add(self, tokens: Iterable[int]) -> None:
-        self._tokens += tokens
-        if self._on_text is not None and self._tokens:
-            self._show(self._settled())
-
-    def finish(self) -> str:
-        """The whole text."""
-        self._show(text := self._tokenizer.decode(self._tokens))
-        return text
-
-    def _settled(self) -> str:
-        codec, last = self._tokenizer.codec, self._tokens[-1]
-        # A run of byte tokens is decoded as one, so a later byte can change all of it. A
-        # special token, which has no text, does not end the run.
-        if _BYTE_TOKEN.fullmatch(codec.word(last)) or not self._tokenizer.decode([last]):
-            return self._shown
-        # Half a character decodes to U+FFFD until its other tokens come.
-        text = self._tokenizer.decode(self._tokens).rstrip("\ufffd")
-        return _MAY_BE_CLEANED_UP.sub("", text) if self._tokenizer.cleans_up else text
-
-    def _show(self, text: str) -> None:
-        if self._on_text is not None and len(text) > len(self._shown):
-            piece, self._shown = text[len(self._shown) :], text
-            self._on_text(piece)

@@ -45,11 +45,11 @@ class _Following:
 
 
 class NextTokens(Measure):
-    settings = {"max_new_tokens": 24}  # noqa: RUF012 - nothing writes to it
+    settings = {"max_new_tokens": 24, "do_sample": False}  # noqa: RUF012 - nothing writes to it
 
     def observe(self, context: TaskContext, item: Item, answer: Any, reference: Any) -> Any:
         lead: _Lead | None = reference
-        tokens, logits = _read(context, item.texts[0], lead.text if lead else answer)
+        tokens, logits = _read(context, item, lead.text if lead else answer)
         chances = np.exp(logits - logits.max(axis=1, keepdims=True))
         chances /= chances.sum(axis=1, keepdims=True)
         vocabulary, best = chances.shape[1], chances.argmax(axis=1)
@@ -96,9 +96,9 @@ def _divergence(ours: np.ndarray, theirs: np.ndarray) -> float:
     return float((likeliest + rest * terms[:, -_DRAWN:].mean(axis=1)).mean())
 
 
-def _read(context: TaskContext, prompt: str, text: str) -> tuple[list[int], np.ndarray]:
+def _read(context: TaskContext, item: Item, text: str) -> tuple[list[int], np.ndarray]:
     """The tokens that the decoder reads, and its logits at the last places among them."""
-    model, steps = text_model(context), []
+    model, prompt, steps = text_model(context), item.texts[0], []
 
     def run(graph: str, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
         outputs = context.run(graph, inputs)
@@ -106,8 +106,8 @@ def _read(context: TaskContext, prompt: str, text: str) -> tuple[list[int], np.n
             steps.append(np.asarray(outputs["logits"][0], np.float32))
         return outputs
 
-    writer = Writer(model, context.step, None, None)
-    row, written = prompt_row(model, prompt), model.tokenizer.codec.encode(text)
+    writer = Writer(context, {})
+    row, written = prompt_row(model, prompt, item.messages), model.tokenizer.codec.encode(text)
     if has_encoder(model.model):
         graph, encoded = writer.graph("decoder"), writer.encode(model.arrays(row))
         tokens = [writer.start_token(), *written]

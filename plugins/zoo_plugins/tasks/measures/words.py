@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from typing import Any
 
-from zoo.plugin import Figure, Findings, Measure
+from zoo.plugin import Figure, Findings, Item, Measure, TaskContext
 from zoo_plugins.tasks.distances import word_edits
 
 # Thai, Lao, Burmese, Khmer, kana and Han have no spaces, so each of their characters counts.
@@ -15,7 +16,10 @@ _WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+")
 class Words(Measure):
     """The first model's text stands for the truth."""
 
-    settings = {}  # noqa: RUF012 - whole texts, and nothing writes to it
+    settings = {"do_sample": False}  # noqa: RUF012 - whole texts, and nothing writes to it
+
+    def observe(self, context: TaskContext, item: Item, answer: Any, reference: Any) -> Any:
+        return answer["text"] if isinstance(answer, dict) else answer
 
     def words(self, text: str) -> list[str]:
         return _WORD.findall(text)

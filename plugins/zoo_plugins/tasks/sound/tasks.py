@@ -1,13 +1,17 @@
 """The tasks that listen: the classes of a sound, and the words of speech."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import wraps
+from typing import Any
 
 import numpy as np
 
 from zoo.plugin import Item, Model, Run, Samples, TaskContext, UsageError, note
 from zoo_plugins.tasks.distances import best_differs
 from zoo_plugins.tasks.generation import whisper
+from zoo_plugins.tasks.generation.settings import SpeechOptions, checked_options
 from zoo_plugins.tasks.generation.tasks import Writing
 from zoo_plugins.tasks.generation.writer import Writer
 from zoo_plugins.tasks.media import Outputs, best_classes
@@ -23,11 +27,11 @@ from zoo_plugins.tasks.sound.features import (
     sound_inputs,
 )
 from zoo_plugins.tasks.sound.reading import Waveform
-from zoo_plugins.tasks.stored_model import main_graph
-from zoo_plugins.tasks.text.samples import FEW_TOKENS
+from zoo_plugins.tasks.stored_model import main_graph, model_config
 
 # More than a window, since many clips last a moment over 30 s.
 _WHOLE_SECONDS = 60
+_OF_WHISPER = ("language", "task", "return_timestamps")
 
 
 class AudioClassification(Best):
@@ -63,17 +67,35 @@ def _heard(model: Model, run: Run, samples: Waveform) -> Outputs:
 class SpeechRecognition(Writing):
     """By a decoder where the model has one, and else from its scores for each frame."""
 
-    def answer(self, context: TaskContext, item: Item) -> str:
-        model = context.model
+    @wraps(SpeechOptions.__init__)
+    def __init__(self, **given: Any) -> None:
+        self.given = checked_options(SpeechOptions, given)
+
+    def answer(self, context: TaskContext, item: Item) -> str | dict[str, Any]:
+        model, given = context.model, self.given
+        if model_config(model).get("model_type") != "whisper":
+            self._refuse(model, _OF_WHISPER, "is no Whisper")
         if any(graph.name == "decoder" for graph in model.graphs):
-            return transcribe(self.writer(context), item.sounds[0])
+            if given.get("return_timestamps"):  # The answer is then more than a text.
+                context = replace(context, on_text=None)
+            return transcribe(Writer(context, given), item.sounds[0])
+        self._refuse(model, {*given} - {"max_new_tokens", "top_k", "seed"}, "has no decoder")
         return ctc.transcribe(model, context.run, item.sounds[0])
 
     def samples(self, context: TaskContext) -> Samples:
-        return replace(speech(), settings=FEW_TOKENS)
+        return self.repeatable(context, speech())
+
+    def distance(self, expected: Any, found: Any) -> float:
+        texts = (each if isinstance(each, str) else each["text"] for each in (expected, found))
+        return super().distance(*texts)
+
+    def _refuse(self, model: Model, names: Iterable[str], why: str) -> None:
+        for name in sorted(names):
+            if self.given.get(name) not in (None, getattr(SpeechOptions, name)):
+                raise UsageError(f"{model.name} {why}, so it takes no {name}", "leave it out")
 
 
-def transcribe(writer: Writer, audio: object) -> str:
+def transcribe(writer: Writer, audio: object) -> str | dict[str, Any]:
     model, encoder = writer.model.model, writer.graph("encoder")
     samples = load_sound(model, audio)
     if writer.model.config.get("model_type") == "whisper":

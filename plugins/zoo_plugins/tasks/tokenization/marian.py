@@ -33,9 +33,15 @@ class MarianCodec:
         # A character that only the target language has still has an id, so it must come through.
         foreign = [token for token in self._ids if len(token) == 1 and token not in self._known]
         self._known |= {token.content for token in added} - {unknown}
+        self._written_unknown = unknown
         self._splitter = CompiledCodec(pipelines.marian(source, foreign, unknown), added)
 
     def encode(self, text: str) -> list[int]:
+        """A written `<unk>` is a token of its own, whatever unknown characters stand beside it."""
+        parts = text.split(self._written_unknown)
+        return [token for part in parts for token in (self._unknown, *self._encoded(part))][1:]
+
+    def _encoded(self, text: str) -> list[int]:
         code = _LANGUAGE_CODE.match(text)
         tokens = [code[0]] if code else []
         split = map(self._splitter.token, self._splitter.encode(text[code.end() if code else 0 :]))

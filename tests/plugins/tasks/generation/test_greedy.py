@@ -5,66 +5,16 @@ import re
 
 import pytest
 
-from support.generation import IDS, decoder_only, encoder_decoder, seeded, torch, transformers
-from support.tokenizers import write_json, write_roberta_tokenizer
+from support.generation import seeded, torch, transformers
+from support.tokenizers import write_json
+from support.writers import PROMPT, ours, save, their_text, their_tokens
 from zoo._base.errors import UsageError, ZooError
-from zoo._base.events import collected_notes
 from zoo._types.model import DimRange, TensorInfo
 
-PROMPT = "The cat sat on a mat , the cat"
 TEMPLATE = """{% for message in messages %}
   {{ bos_token }}{{ message.role }}: {{ message.content | tojson }}{% break %}
 {% endfor %}
 {% if add_generation_prompt and tools is none %}{% generation %}Ada{% endgeneration %}{% endif %}"""
-
-
-def save(folder, original, **settings):
-    write_roberta_tokenizer(assets := folder / "assets")
-    original.config.save_pretrained(assets)
-    usual = {"eos_token_id": 2, "pad_token_id": 1, "decoder_start_token_id": 2}
-    write_json(assets / "generation_config.json", usual | settings)
-    return assets
-
-
-def their_tokens(original, assets, text=PROMPT, **options):
-    tokenizer = transformers.AutoTokenizer.from_pretrained(assets)
-    original.generation_config = transformers.GenerationConfig.from_pretrained(assets)
-    inputs = tokenizer(text, return_tensors="pt")
-    if tokenizer.chat_template:
-        chat = [{"role": "user", "content": text}]
-        inputs = tokenizer.apply_chat_template(
-            chat, add_generation_prompt=True, return_tensors="pt"
-        )
-    tokens = original.generate(**inputs, do_sample=False, num_beams=1, **options)[0].tolist()
-    return tokens[1 if original.config.is_encoder_decoder else inputs["input_ids"].shape[1] :]
-
-
-def their_text(original, assets, *text, **options):
-    tokens = their_tokens(original, assets, *text, **options)
-    return transformers.AutoTokenizer.from_pretrained(assets).decode(
-        tokens, skip_special_tokens=True
-    )
-
-
-@pytest.fixture(scope="module")
-def gpt2(tmp_path_factory):
-    size = write_roberta_tokenizer(tmp_path_factory.mktemp("tokenizer"))
-    shape = {"n_layer": 1, "n_head": 2, "n_embd": 16, "n_positions": 64, "initializer_range": 0.2}
-    return seeded("AutoModelForCausalLM", "gpt2", vocab_size=size + 1, **shape)
-
-
-@pytest.fixture(scope="module")
-def bart(gpt2):
-    shape = {"d_model": 16, "encoder_layers": 1, "decoder_layers": 1, "init_std": 0.3}
-    shape |= {"encoder_attention_heads": 2, "decoder_attention_heads": 2}
-    return seeded("AutoModelForSeq2SeqLM", "bart", vocab_size=gpt2.config.vocab_size - 1, **shape)
-
-
-def ours(folder, original, **graph):
-    if not original.config.is_encoder_decoder:
-        return decoder_only(folder, original, **graph)
-    mask = TensorInfo("attention_mask", "int64", IDS.shape)
-    return encoder_decoder(folder, original, "summarization", (IDS, mask))
 
 
 @pytest.mark.parametrize(
@@ -129,14 +79,12 @@ def test_a_stop_string_ends_the_text(tmp_path, gpt2, span):
     assert ours(tmp_path, gpt2).predict(text=PROMPT) == expected
 
 
-def test_an_old_config_holds_the_settings_and_what_is_ignored_is_told(tmp_path, bart):
+def test_an_old_config_holds_the_settings(tmp_path, bart):
     settings = {"max_length": 9, "no_repeat_ngram_size": 1, "num_beams": 4}
     expected = their_text(bart, assets := save(tmp_path, bart, forced_eos_token_id=2, **settings))
     (assets / "generation_config.json").unlink()
     write_json(assets / "config.json", json.loads((assets / "config.json").read_text()) | settings)
-    with collected_notes() as notes:
-        assert ours(tmp_path, bart).predict(text=PROMPT) == expected
-    assert "num_beams is ignored" in notes[0]
+    assert ours(tmp_path, bart).predict(text=PROMPT) == expected
 
 
 def test_the_text_stops_at_the_last_position(tmp_path, gpt2):

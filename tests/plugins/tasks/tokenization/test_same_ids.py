@@ -238,6 +238,7 @@ def test_marian_splits_by_its_source_language_and_numbers_by_both(tmp_path):
 
     compare(">>fra<< Straße 東 " + " ".join(VISIBLE) + "".join(VISIBLE) + "</s> a")
     compare("a <s>struck</s> word")
+    compare("a ☃<unk>☃ <unk><unk> b<unk>")
     given(st.lists(st.sampled_from(VISIBLE), max_size=12).map("".join))(compare)()
 
 

@@ -1,0 +1,86 @@
+"""Drawing a token at random, from those that the temperature and the cut-offs leave."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zoo_plugins.tasks.generation.rules import Scores, Tokens
+from zoo_plugins.tasks.generation.settings import Settings
+
+_Chances = NDArray[np.float64]
+_COLUMNS = 1024
+
+
+def draw(settings: Settings, scores: Scores, random: np.random.Generator) -> int:
+    """The tokens stay in the order of their ids, so that rounding seldom changes a seed's draw."""
+    tokens, left = candidates(settings, scores)
+    reached = np.exp(left - left.max()).cumsum()
+    return int(tokens[reached.searchsorted(random.random() * reached[-1], "right")])
+
+
+def candidates(settings: Settings, scores: Scores, least: int = 1) -> tuple[Tokens, _Chances]:
+    """The tokens that may be drawn, with their scores. Each cut-off sees what the last one left."""
+    tokens = highest(scores, max(settings.top_k, least) if settings.top_k else len(scores))
+    left = scores[tokens].astype(np.float64) / settings.temperature
+    cut_offs = (
+        (_top_p, settings.top_p, settings.top_p < 1),
+        (_min_p, settings.min_p, settings.min_p > 0),
+        (_typical, settings.typical_p, settings.typical_p < 1),
+        (_epsilon, settings.epsilon_cutoff, 0 < settings.epsilon_cutoff < 1),
+        (_eta, settings.eta_cutoff, 0 < settings.eta_cutoff < 1),
+    )
+    for cut_off, value, is_on in cut_offs:
+        if is_on and len(tokens) > least:
+            chances = np.exp(left - left.max())
+            merit, bar = cut_off(chances / chances.sum(), value)
+            if np.count_nonzero(kept := merit >= bar) < least:
+                kept = merit >= np.partition(merit, -least)[-least]
+            tokens, left = tokens[kept], left[kept]
+    return tokens, left
+
+
+def highest(scores: Scores, count: int) -> Tokens:
+    """The places of so many highest scores and of their equals, in order. No banned one counts."""
+    bar = np.finfo(np.float32).min
+    if count < _COLUMNS < len(scores):
+        # The maxima of some columns bound it from below, at a tenth of the cost of a partition.
+        maxima = scores[: len(scores) // _COLUMNS * _COLUMNS].reshape(-1, _COLUMNS).max(axis=0)
+        bar = max(bar, np.partition(maxima, -count)[-count])
+    places = np.flatnonzero(scores >= bar)
+    if len(places) <= count:
+        return places
+    above = scores[places]
+    kept: Tokens = places[above >= np.partition(above, -count)[-count]]
+    return kept
+
+
+# Each cut-off gives a merit for every token, and the least merit that stays.
+
+
+def _top_p(chances: _Chances, share: float) -> tuple[_Chances, float]:
+    rising = np.sort(chances)
+    dropped = int(rising.cumsum().searchsorted(1 - share, "right"))
+    return chances, rising[min(dropped, len(rising) - 1)]
+
+
+def _min_p(chances: _Chances, share: float) -> tuple[_Chances, float]:
+    return chances, share * chances.max()
+
+
+def _typical(chances: _Chances, share: float) -> tuple[_Chances, float]:
+    surprises = _surprises(chances)
+    merit = -np.abs(surprises - chances @ surprises)
+    order = np.argsort(-merit)
+    last = int(chances[order].cumsum().searchsorted(share))
+    return merit, merit[order[min(last, len(order) - 1)]]
+
+
+def _epsilon(chances: _Chances, least: float) -> tuple[_Chances, float]:
+    return chances, least
+
+
+def _eta(chances: _Chances, least: float) -> tuple[_Chances, float]:
+    return chances, min(least, np.sqrt(least) * np.exp(-chances @ _surprises(chances)))
+
+
+def _surprises(chances: _Chances) -> _Chances:
+    return -np.log(chances.clip(np.finfo(np.float64).tiny))
