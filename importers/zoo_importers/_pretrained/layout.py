@@ -3,11 +3,11 @@
 import posixpath
 import re
 from dataclasses import dataclass
-from typing import Any
 
 from msgspec import Struct
 
 from zoo.plugin import Snapshot, ZooError
+from zoo_importers._pretrained.adapter import CONFIG, WEIGHTS, Adapter, lacks_base, read_adapter
 from zoo_importers._pretrained.documents import Declined, read_json
 
 _INDEX = ".index.json"
@@ -36,6 +36,8 @@ class Layout:
     config: str
     weights: str
     """The weights file, or the index of its shards."""
+    adapter: Adapter | None = None
+    """What is merged into the weights."""
 
     def beside(self, name: str) -> str:
         return posixpath.join(posixpath.dirname(self.config), name)
@@ -45,8 +47,10 @@ def find_layout(snapshot: Snapshot, folder: str, chosen: str | None) -> Layout:
     """The checkpoint in `folder`, or the one that the file `chosen` in it belongs to."""
     config = posixpath.join(folder, "config.json")
     name = posixpath.basename(chosen or config)
-    if name.startswith(("adapter_config.", "adapter_model.")):
-        raise _adapter(snapshot, folder)
+    if name in (CONFIG, *WEIGHTS):
+        if config not in snapshot.files or not (weights := usual_weights(snapshot, folder)):
+            raise lacks_base(snapshot, folder)
+        return Layout(config, weights, read_adapter(snapshot, folder))
     if name != "config.json" and not _WEIGHTS.fullmatch(name):
         raise Declined(f"{chosen} is neither config.json nor a weights file", recognised=False)
     if chosen is not None and chosen not in snapshot.files:
@@ -59,11 +63,11 @@ def find_layout(snapshot: Snapshot, folder: str, chosen: str | None) -> Layout:
             f"{weights} has no config.json beside it",
             "save the model with `save_pretrained`, which writes both",
         )
-    adapters = (f"adapter_model.{suffix}" for suffix in ("safetensors", "bin"))
-    if name == "config.json" and any(posixpath.join(folder, n) in snapshot.files for n in adapters):
+    if name == "config.json" and any(posixpath.join(folder, n) in snapshot.files for n in WEIGHTS):
         raise Declined(
             f"an adapter lies beside {weights}, and nothing says whether it is merged in",
-            f"`--file {weights}` takes them as they are; or {_adapter(snapshot, folder).hint}",
+            f"`--file {weights}` takes them as they are, and "
+            f"`--file {posixpath.join(folder, CONFIG)}` merges it in",
         )
     if shard := _SHARD.fullmatch(weights):
         weights = shard[1] + shard[2] + _INDEX
@@ -91,8 +95,8 @@ def _no_weights(snapshot: Snapshot, folder: str) -> Declined:
     def has(name: str) -> bool:
         return posixpath.join(folder, name) in snapshot.files
 
-    if has("adapter_config.json"):
-        return _adapter(snapshot, folder)
+    if has(CONFIG):
+        return lacks_base(snapshot, folder)
     if not has("config.json"):
         return _in_subfolders(snapshot) or Declined("there is no config.json", recognised=False)
     names = sorted(snapshot.files)
@@ -126,29 +130,17 @@ def _no_index(index: str) -> Declined:
 
 def _in_subfolders(snapshot: Snapshot) -> Declined | None:
     """The refusal of a folder of checkpoints, such as Trainer's output. It suggests the newest."""
-    folders = [
-        folder
+    found = [
+        (folder, name)
         for folder, name in map(posixpath.split, snapshot.files)
-        if name == "config.json"
-        and posixpath.basename(folder) not in ("onnx", "openvino")
-        and usual_weights(snapshot, folder)
+        if posixpath.basename(folder) not in ("onnx", "openvino")
+        and (name == CONFIG or (name == "config.json" and usual_weights(snapshot, folder)))
     ]
-    if not folders:
+    if not found:
         return None
-    folders.sort(key=lambda folder: (len(folder), folder))
+    found.sort(key=lambda each: (len(each[0]), each))
+    folders = list(dict(found))
     return Declined(
         f"the checkpoints are in subfolders: {', '.join(folders[-5:])}",
-        f"choose one, as in `--file {folders[-1]}/config.json`",
-    )
-
-
-def _adapter(snapshot: Snapshot, folder: str) -> Declined:
-    name = posixpath.join(folder, "adapter_config.json")
-    config = read_json(snapshot, name, dict[str, Any]) if name in snapshot.files else {}
-    kind = str(config.get("peft_type") or "LORA").replace("LORA", "LoRA")
-    base = config.get("base_model_name_or_path") or "another model"
-    return Declined(
-        f"this is a {kind} adapter for {base}, not a whole model",
-        "merge it with peft and import the result: "
-        "`PeftModel.from_pretrained(base, adapter).merge_and_unload().save_pretrained(folder)`",
+        f"choose one, as in `--file {posixpath.join(*found[-1])}`",
     )

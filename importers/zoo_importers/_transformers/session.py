@@ -1,6 +1,7 @@
 """A torch function behind the session protocol."""
 
 from collections.abc import Callable, Mapping
+from importlib.metadata import version
 from typing import Any
 
 import torch
@@ -13,6 +14,8 @@ class TransformersSession:
 
     def __init__(self, forward: Callable[..., Mapping[str, Any]], model: Any) -> None:
         self.name, self.model = reference_name(), model
+        if hasattr(model, "peft_config"):
+            self.name += f" with peft {version('peft')}"
         self._forward = forward
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:

@@ -20,6 +20,8 @@ from zoo_importers.checkpoint.tasks import CLASSIFYING_TASKS, EMBEDDING_TASKS
 def convert(snapshot: Snapshot, survey: Survey) -> Conversion:
     architecture, config = survey.architecture, survey.config
     weights = open_weights(snapshot, survey.tensor_files, architecture.prefix)
+    if survey.adapter:
+        weights.adapt(survey.adapter.lora)
     net = Network(weights, survey.inputs)
     hidden = architecture.encode(net, config)
     named(hidden, "last_hidden_state", ["batch", "sequence", config.hidden_size])

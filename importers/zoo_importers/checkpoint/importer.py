@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from zoo.plugin import Conversion, Decline, ImportRequest, OriginalTask, Plan, Session
 from zoo_importers._pretrained.documents import Declined
+from zoo_importers._transformers.adapters import require_peft
 from zoo_importers._transformers.answers.choice import original_task
 from zoo_importers._transformers.loading import require_transformers, running_transformers
 from zoo_importers.checkpoint.conversion import convert
@@ -45,12 +46,13 @@ class CheckpointImporter:
 
     def _loaded(self, request: ImportRequest) -> TransformersSession:
         require_transformers()
+        if (found := survey(request)).adapter:
+            require_peft()
         with running_transformers():  # These import torch.
             from zoo_importers.checkpoint.decoding.reference import decoder_session
             from zoo_importers.checkpoint.reference import reference_session
 
         if self._session is None:
-            found = survey(request)
             if isinstance(found, DecoderSurvey):
                 self._session = decoder_session(request.snapshot, found)
             else:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from zoo.plugin import Snapshot
+from zoo_importers._transformers.adapters import run_by_peft
 from zoo_importers._transformers.loading import (
     LoadedModel,
     cannot_be_reference,
@@ -30,6 +31,7 @@ def reference_session(snapshot: Snapshot, survey: Survey) -> TransformersSession
     classes = 2 if survey.task == "question-answering" else survey.config.classes
     config |= {"model_type": survey.model_type, "num_labels": classes, "return_dict": True}
     loaded = load_model(config, [snapshot.fetch(file) for file in survey.tensor_files], survey.task)
+    loaded = run_by_peft(loaded, snapshot, survey.adapter)
     _check_faithful(loaded, survey)
     names = _output_names(loaded, survey)
     with running_transformers():

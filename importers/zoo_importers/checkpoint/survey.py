@@ -8,6 +8,7 @@ from typing import Any
 
 from zoo.plugin import ImportRequest, Snapshot
 from zoo_importers._layers.activations import ACTIVATIONS
+from zoo_importers._pretrained.adapter import Adapter
 from zoo_importers._pretrained.documents import Declined, read_json
 from zoo_importers._pretrained.layout import Layout, find_layout, tensor_files
 from zoo_importers._pretrained.saved_as import saved_class
@@ -39,7 +40,7 @@ class Survey:
     model_type: str
     architecture: Architecture
     document: Mapping[str, Any]
-    """config.json as it is written."""
+    """config.json as it is written, but for what an adapter changes."""
     config: Config
     task: str
     inputs: tuple[str, ...]
@@ -47,6 +48,7 @@ class Survey:
     listing: ModuleList | None
     """The modules.json that the model's answers follow."""
     tensor_files: tuple[str, ...]
+    adapter: Adapter | None
     files: tuple[str, ...]
     notes: tuple[str, ...]
 
@@ -66,22 +68,28 @@ def survey(request: ImportRequest) -> Survey | DecoderSurvey:
     notes: list[str] = []
     document = read_json(snapshot, layout.config, dict[str, Any])
     model_type = _model_type(document, layout.config, notes)
-    if layout.beside("adapter_config.json") in snapshot.files:
+    adapter, wanted = layout.adapter, request.task
+    adapter_files = adapter.files if adapter else ()
+    if adapter:
+        document = adapter.adapted(document)
+        wanted = wanted or adapter.task(document, has_modules=listing is not None)
+    elif layout.beside("adapter_config.json") in snapshot.files:
         notes.append(f"the adapter beside {layout.weights} is not applied")
     if model_type in DECODERS:
         embeds = listing is not None and len(listing.modules) > 1
-        check_generates(document, request.task, embeds_sentences=embeds)
+        check_generates(document, wanted, embeds_sentences=embeds)
         config = decoder_config(
             DECODERS[model_type], document, layout.config, may_run_code=request.trusted_explicitly
         )
         shards = tensor_files(snapshot, layout.weights)
-        listed = [listing.file] if listing else []
+        listed = [*adapter_files, *([listing.file] if listing else [])]
         return DecoderSurvey(
             model_type=model_type,
             decoder=DECODERS[model_type],
             document=document,
             config=config,
             tensor_files=shards,
+            adapter=adapter,
             files=tuple(dict.fromkeys([layout.config, layout.weights, *shards, *listed])),
             notes=tuple(notes),
         )
@@ -91,7 +99,7 @@ def survey(request: ImportRequest) -> Survey | DecoderSurvey:
     check_keys(document, keys, layout.config)
     config = read_config(document, keys, architecture.defaults, layout.config)
 
-    asked = tasks.asked_task(request.task)
+    asked = tasks.asked_task(wanted)
     module_files = [listing.file] if listing else []
     embeds = asked is None or asked in tasks.EMBEDDING_TASKS
     sentence = modules_for_task(snapshot, listing, asked, module_files, notes) if embeds else None
@@ -107,7 +115,7 @@ def survey(request: ImportRequest) -> Survey | DecoderSurvey:
 
     shards = tensor_files(snapshot, layout.weights)
     tokenizer_config = layout.beside("tokenizer_config.json")
-    files = [layout.config, layout.weights, *shards, *module_files, *crossing]
+    files = [layout.config, layout.weights, *shards, *adapter_files, *module_files, *crossing]
     files += [tokenizer_config] if tokenizer_config in snapshot.files else []
     return Survey(
         model_type=model_type,
@@ -119,6 +127,7 @@ def survey(request: ImportRequest) -> Survey | DecoderSurvey:
         sentence=sentence,
         listing=listing if sentence or (crossing and task not in tasks.EMBEDDING_TASKS) else None,
         tensor_files=shards,
+        adapter=adapter,
         files=tuple(dict.fromkeys(files)),
         notes=tuple(notes),
     )

@@ -15,6 +15,7 @@ from zoo.plugin import (
     progress,
 )
 from zoo_importers._pretrained.documents import Declined
+from zoo_importers._transformers.adapters import require_peft
 from zoo_importers._transformers.answers.choice import original_task
 from zoo_importers._transformers.loading import reference_name, running_transformers
 from zoo_importers.transformers.survey import survey
@@ -25,10 +26,10 @@ if TYPE_CHECKING:
 
 class TransformersImporter:
     def __init__(self) -> None:
-        self._subject: Subject | None = None
+        self._subjects: dict[bool, Subject] = {}
 
     def inspect(self, request: ImportRequest) -> Plan | Decline:
-        self._subject = None
+        self._subjects.clear()
         try:
             found = survey(request)
         except Declined as declined:
@@ -48,27 +49,31 @@ class TransformersImporter:
             return convert(subject, request.snapshot, request.scratch)
 
     def original(self, request: ImportRequest, plan: Plan, graph: str) -> Session:
-        subject = self._loaded(request)
+        subject = self._loaded(request, as_original=True)
         with running_transformers():
             from zoo_importers.transformers.reference import reference_session
 
             return reference_session(subject, request.snapshot, graph)
 
     def original_task(self, request: ImportRequest, plan: Plan) -> OriginalTask:
-        subject = self._loaded(request)
+        subject = self._loaded(request, as_original=True)
         found = subject.survey
         return original_task(request, plan, subject.model, found.listing, own_code=found.own_code)
 
-    def _loaded(self, request: ImportRequest) -> Subject:
-        if self._subject is None:
-            found = survey(request)
+    def _loaded(self, request: ImportRequest, *, as_original: bool = False) -> Subject:
+        """With an adapter the original is another model, since zoo's own merge proves nothing."""
+        found = survey(request)
+        if by_peft := as_original and found.adapter is not None:
+            require_peft()
+        if by_peft not in self._subjects:
             progress(f"loading {found.class_name}")
             with running_transformers(_cannot_load):
                 from zoo_importers.transformers.positions import with_positions
                 from zoo_importers.transformers.subject import load_subject
 
-                self._subject = with_positions(load_subject(request.snapshot, found))
-        return self._subject
+                subject = load_subject(request.snapshot, found, by_peft=by_peft)
+                self._subjects[by_peft] = with_positions(subject)
+        return self._subjects[by_peft]
 
 
 def _cannot_load(reason: str) -> ZooError:

@@ -11,6 +11,7 @@ import transformers
 from transformers.dynamic_module_utils import get_class_from_dynamic_module
 
 from zoo.plugin import Snapshot, ZooError
+from zoo_importers._transformers.adapters import merged, run_by_peft
 from zoo_importers._transformers.loading import load_state, read_state
 from zoo_importers._wording import some_of
 from zoo_importers.transformers.survey import Survey
@@ -50,10 +51,12 @@ def setting(config: Any, *keys: str) -> int | None:
     return next((value for value in values if type(value) is int and value > 0), None)
 
 
-def load_subject(snapshot: Snapshot, survey: Survey) -> Subject:
+def load_subject(snapshot: Snapshot, survey: Survey, *, by_peft: bool = False) -> Subject:
+    """An adapter is merged in, unless peft is to run it."""
     folder = snapshot.fetch(survey.config).parent
     # transformers' own reader, since it has a notation for infinities.
     document = transformers.PreTrainedConfig._dict_from_json_file(snapshot.fetch(survey.config))
+    document = survey.adapter.adapted(document) if survey.adapter else document
     document = {key: value for key, value in document.items() if key not in _DROPPED_KEYS}
     state = _read_weights([snapshot.fetch(file) for file in survey.tensor_files])
     document, state = without_timm(document, state)
@@ -68,6 +71,8 @@ def load_subject(snapshot: Snapshot, survey: Survey) -> Subject:
         config = config.get_text_config()
     loaded = load_state(model_class, config, state)
     _check_explained(loaded.model, loaded.ignored, survey)
+    adapter = survey.adapter
+    loaded = run_by_peft(loaded, snapshot, adapter) if by_peft else merged(loaded, adapter)
     return Subject(loaded.model.requires_grad_(False), survey, loaded.invented)
 
 

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from zoo.plugin import ImportRequest, Snapshot, Unavailable, ZooError
+from zoo_importers._pretrained.adapter import Adapter
 from zoo_importers._pretrained.documents import Declined, read_json
 from zoo_importers._pretrained.layout import Layout, find_layout, tensor_files
 from zoo_importers._pretrained.sentence_modules import (
@@ -36,7 +37,7 @@ _ADDED_TOKENS = ("special_tokens_map.json", "added_tokens.json")
 class Survey:
     config: str
     document: Mapping[str, Any]
-    """config.json as it is written."""
+    """config.json as it is written, but for what an adapter changes."""
     class_name: str
     own_code: bool
     task: str | None
@@ -48,6 +49,7 @@ class Survey:
     listing: ModuleList | None
     """The modules.json that the model's answers follow."""
     tensor_files: tuple[str, ...]
+    adapter: Adapter | None
     files: tuple[str, ...]
     notes: tuple[str, ...]
 
@@ -81,8 +83,13 @@ def survey(request: ImportRequest) -> Survey:
     def settings(name: str) -> dict[str, Any]:
         return read_json(snapshot, found[0], dict[str, Any]) if (found := beside(name)) else {}
 
-    sentence = _sentence_modules(snapshot, listing, request.task, files, notes)
-    task = request.task or ("sentence-similarity" if sentence else None)
+    adapter, asked = layout.adapter, request.task
+    if adapter:
+        files += adapter.files
+        document = adapter.adapted(document)
+        asked = asked or adapter.task(document, has_modules=listing is not None)
+    sentence = _sentence_modules(snapshot, listing, asked, files, notes)
+    task = asked or ("sentence-similarity" if sentence else None)
     choice = choose_class(document, task, own_code=own_code)
     task = choice.task
     classifies = head_of(task) == "text-classification"
@@ -92,7 +99,7 @@ def survey(request: ImportRequest) -> Survey:
         task = "text-ranking"
     if own_code:
         files += _own_modules(snapshot, layout, document, choice.class_name)
-    if beside("adapter_config.json"):
+    if not adapter and beside("adapter_config.json"):
         notes.append(f"the adapter beside {layout.weights} is not applied")
     lacks_json = not beside("tokenizer.json") and bool(beside(*_VOCABULARIES))
     beside(*_ADDED_TOKENS)
@@ -110,6 +117,7 @@ def survey(request: ImportRequest) -> Survey:
         sentence=sentence,
         listing=listing if sentence or crossing else None,
         tensor_files=shards,
+        adapter=adapter,
         files=tuple(dict.fromkeys(files)),
         notes=tuple(notes),
     )

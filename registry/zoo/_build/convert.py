@@ -15,6 +15,7 @@ from zoo._build.tokenizer import SuppliedTokenizer
 from zoo._catalog.entry import Entry
 from zoo._catalog.lock import LockedCase, LockedValues
 from zoo._plugins.assets import asset_path, check_tokenizer_files
+from zoo._plugins.bases import Overlay
 from zoo._plugins.importers import (
     checked_files,
     files_beside,
@@ -31,6 +32,7 @@ from zoo._store.record import StoredFile
 from zoo._types.backends import Session
 from zoo._types.importers import Graph
 from zoo._types.model import GraphInfo, Model
+from zoo._types.sources import Base
 from zoo._verify.bundle_files import is_unproven
 from zoo._verify.case_sets import Wanted
 from zoo._worker.worker import Held, Worker
@@ -46,6 +48,7 @@ class Resolved(Struct, frozen=True, kw_only=True):
     files: dict[str, str]
     tokenizer_revision: str | None = None
     tokenizer_files: dict[str, str] = {}
+    base: Base | None = None
     model_files: tuple[str, ...] = ()
     """Those of `files` that the importer reads."""
 
@@ -68,25 +71,32 @@ class Converted(Struct, frozen=True, kw_only=True):
 
 
 def read_source(
-    worker: Worker, entry: Entry, source: Located, tokenizer: Located | None
+    worker: Worker,
+    entry: Entry,
+    source: Located,
+    tokenizer: Located | None,
+    base: Base | None = None,
 ) -> "Held[Reader]":
-    """The caller's handle on a `Reader`."""
-    return worker.hold(f"reading {entry.source}", Reader, entry, source, tokenizer)
+    """The caller's handle on a `Reader`. `base` holds an adapter to the one that it had before."""
+    return worker.hold(f"reading {entry.source}", Reader, entry, source, tokenizer, base)
 
 
 class Reader:
     """One source on its way in. onnx is imported only once there is something to convert."""
 
-    def __init__(self, entry: Entry, source: Located, tokenizer: Located | None) -> None:
+    def __init__(
+        self, entry: Entry, source: Located, tokenizer: Located | None, base: Base | None
+    ) -> None:
         self._entry = entry
         check_spelling(entry.task)
         progress(f"resolving {source.location.source}")
-        self._snapshot = snapshot = source.snapshot()
+        snapshot = source.snapshot()
         with collected_notes() as self._notes:
             request = request_for(
                 source, snapshot, entry.file, entry.task, entry.inputs, entry.trust
             )
-            self._accepted = find_importer(source.location.source, request, entry.importer)
+            self._accepted = find_importer(source, request, entry.importer, base)
+            self._snapshot = snapshot = self._accepted.snapshot
             taken = list(self._accepted.plan.files)
             self._assets, self._bundle = files_beside(
                 snapshot, taken, tokenizer=tokenizer is None, task=self._accepted.plan.task
@@ -103,6 +113,7 @@ class Reader:
             importer=str(self._accepted.choice),
             task=plan.task,
             files=files,
+            base=self._snapshot.base_of(files) if isinstance(self._snapshot, Overlay) else None,
             model_files=tuple(plan.files),
             tokenizer_revision=tokenizer.snapshot.revision if tokenizer else None,
             tokenizer_files=tokenizer.hashes(modules=self._embeds()) if tokenizer else {},

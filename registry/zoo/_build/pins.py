@@ -57,6 +57,7 @@ def resolved_by(pin: Pin) -> Resolved:
         files=pin.files,
         tokenizer_revision=pin.tokenizer_revision,
         tokenizer_files=pin.tokenizer_files,
+        base=pin.base,
         model_files=pin.model_files,
     )
 
@@ -89,6 +90,8 @@ def pinned_sources(job: Job, pin: Pin | None) -> tuple[Located, Located | None]:
 
 def local_files_match(job: Job, pin: Pin) -> bool:
     """Whether the pinned files on this machine are unchanged. Remote ones cannot change."""
+    if pin.base and not (pin.base.remote and job.source.location.remote):
+        return False  # Only reading the adapter tells where its base is now.
     for source, files in ((job.source, pin.files), (job.tokenizer, pin.tokenizer_files)):
         if source is None or source.location.remote:
             continue
@@ -117,10 +120,15 @@ def check_files(job: Job, pin: Pin, resolved: Resolved, *, locked: bool) -> None
         if source is None or not differing:
             continue
         other_bytes = [name for name in differing if name in pinned and name in found]
-        if other_bytes and source.location.remote:
-            name = other_bytes[0]
+        base = resolved.base if source is job.source else None
+        if base and not (pin.base and pin.base.named == base.named):
+            other_bytes = [name for name in other_bytes if name not in base.files]
+        for name in other_bytes:
+            origin = base if base and name in base.files else source.location
+            if not origin.remote:
+                continue
             raise VerificationError(
-                f"{name} from {source.location.source} is not the file that zoo.lock pins: "
+                f"{name} from {origin.source} is not the file that zoo.lock pins: "
                 f"its SHA-256 is {found[name]}, not {pinned[name]}",
                 f"if you trust the source, {_relock(job)}",
             )

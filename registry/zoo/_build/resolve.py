@@ -17,6 +17,7 @@ from zoo._store.record import Recipe, Record
 from zoo._store.source_files import is_as_read
 from zoo._store.store import Store
 from zoo._store.workspace import Workspace
+from zoo._types.sources import Base
 from zoo._types.specs import BackendSpec, ImporterSpec, PassSpec
 from zoo._worker.worker import Held, Worker
 
@@ -54,6 +55,7 @@ class Order:
         return Recipe(
             files=resolved.files,
             tokenizer_files=resolved.tokenizer_files,
+            base=resolved.base,
             importer=resolved.importer,
             task=resolved.task,
             inputs=entry.inputs,
@@ -78,14 +80,20 @@ def recall(workspace: Workspace, job: Job, policy: Policy, pin: Pin | None) -> O
 
 
 def resolve(
-    workspace: Workspace, job: Job, policy: Policy, pin: Pin | None, worker: Worker
+    workspace: Workspace,
+    job: Job,
+    policy: Policy,
+    pin: Pin | None,
+    worker: Worker,
+    base: Base | None = None,
 ) -> Order:
     """A variant of a stored model needs no source. For any other job, the worker reads it."""
     job.passes()  # A misspelt pass is refused before anything is downloaded.
     job = replace(job, stored_parent=_usable_parent(workspace.store, job, pin))
     if job.stored_parent is not None:
         return order_of(workspace, job, policy, pin, resolved_of(job.stored_parent))
-    reader = read_source(worker, job.entry, *pins.pinned_sources(job, pin))
+    source, tokenizer = pins.pinned_sources(job, pin)
+    reader = read_source(worker, job.entry, source, tokenizer, pin.base if pin else base)
     resolved = reader.call(f"reading {job.entry.source}", Reader.resolve)
     if pin is not None:
         pins.check_files(job, pin, resolved, locked=policy.locked)
@@ -118,6 +126,7 @@ def resolved_of(record: Record) -> Resolved:
         task=record.recipe.task,
         files=record.recipe.files,
         tokenizer_files=record.recipe.tokenizer_files,
+        base=record.recipe.base,
         model_files=record.model_files,
     )
 

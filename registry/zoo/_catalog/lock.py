@@ -14,6 +14,7 @@ from zoo._base.documents import FORMAT, decode_document, read_at_most, replace_f
 from zoo._base.errors import ZooError, from_os_error
 from zoo._catalog.manifest import MAX_ENTRIES
 from zoo._types.model import TensorInfo
+from zoo._types.sources import Base
 
 MAX_MEGABYTES = 100
 MAX_INPUT_ELEMENTS = 100_000_000
@@ -96,6 +97,7 @@ class Pin(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Those that the importer reads. The values hold wherever these have the same hashes."""
     tokenizer_revision: str | None = None
     tokenizer_files: dict[str, str] = {}
+    base: Base | None = None
     values: LockedValues | None = None
     answers: LockedAnswers | None = None
     """They hold only where all the files have the same hashes, the tokenizer's too."""
@@ -114,6 +116,7 @@ class PinnedFiles(Struct, frozen=True):
     revision: str
     files: dict[str, str]
     tokenizer_files: dict[str, str] = {}
+    base: Base | None = None
 
 
 class _LockedFiles(Struct):

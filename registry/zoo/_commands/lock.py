@@ -114,6 +114,8 @@ def _pin(workspace: Workspace, project: Catalog, name: str) -> tuple[Pin, str | 
                 model = draft_of(order, job.entry, built).model
                 with suppress(ZooError):  # The values still prove its graph.
                     answers = reader.call("running it", Reader.answers, model, None).lasting
+    if (base := resolved.base) and not base.remote:  # Another checkout has it at another path.
+        base = structs.replace(base, source=base.named)
     pin = Pin(
         entry=job.requested,
         revision=resolved.revision,
@@ -123,6 +125,7 @@ def _pin(workspace: Workspace, project: Catalog, name: str) -> tuple[Pin, str | 
         model_files=resolved.model_files,
         tokenizer_revision=resolved.tokenizer_revision,
         tokenizer_files=resolved.tokenizer_files,
+        base=base,
         values=values,
         answers=answers,
         importer_revision=choose(ImporterSpec, resolved.importer).spec.revision,

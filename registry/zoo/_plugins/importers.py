@@ -9,18 +9,20 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from zoo._base.addresses import masked
 from zoo._base.errors import Unavailable, ZooError
 from zoo._base.events import note
 from zoo._base.hashes import file_hash
 from zoo._plugins.assets import TOKENIZER_FILES, has_tokenizer, preprocessing_files
+from zoo._plugins.bases import over_its_base
 from zoo._plugins.choice import Choice, choose
 from zoo._plugins.discovery import discover
 from zoo._plugins.guard import PassedOver, guarded
 from zoo._plugins.sources import Located
 from zoo._plugins.tasks import files_of_task
-from zoo._types.importers import Decline, Importer, ImportRequest, Plan
+from zoo._types.importers import Decline, Importer, ImportRequest, NeededBase, Plan
 from zoo._types.model import TensorInfo
-from zoo._types.sources import Snapshot
+from zoo._types.sources import Base, Snapshot
 from zoo._types.specs import ImporterSpec
 
 
@@ -30,6 +32,8 @@ class Acceptance:
     importer: Importer
     request: ImportRequest
     plan: Plan
+    snapshot: Snapshot
+    """All of the source's files, and its base's. The request has only those of the plan."""
 
 
 def request_for(
@@ -58,15 +62,41 @@ def files_taken(
     inputs: tuple[TensorInfo, ...],
     importer: str | None,
     trust: bool,
+    base: Base | None,
 ) -> dict[str, str]:
     """The hashes of the files that an import would take now."""
-    request = request_for(source, snapshot := source.snapshot(), file, task, inputs, trust)
-    plan = find_importer(source.location.source, request, importer).plan
+    request = request_for(source, source.snapshot(), file, task, inputs, trust)
+    accepted = find_importer(source, request, importer, base)
+    plan, snapshot = accepted.plan, accepted.snapshot
     assets, bundle = files_beside(snapshot, list(plan.files), tokenizer=True, task=plan.task)
     return hashes_of(snapshot, [*plan.files, *assets.values(), *bundle])
 
 
-def find_importer(source: str, request: ImportRequest, only: str | None) -> Acceptance:
+def find_importer(
+    source: Located, request: ImportRequest, only: str | None, known_base: Base | None = None
+) -> Acceptance:
+    name, own = source.location.source, request.snapshot
+    answer = _first_to_accept(name, request, only)
+    if isinstance(answer, NeededBase):
+        beside = preprocessing_beside(own, answer.named_by, tokenizer=True)
+        both = over_its_base(
+            source, own, answer, known_base, has_tokenizer=has_tokenizer(beside.__contains__)
+        )
+        is_local = request.trusted and not both.base_source.location.remote
+        trusted = is_local or request.trusted_explicitly
+        request = replace(request, snapshot=both, file=both.file, trusted=trusted)
+        answer = _first_to_accept(name, request, only)
+    if isinstance(answer, NeededBase):
+        raise ZooError(
+            f"{masked(answer.source)}, the base of {name}, holds no model that it can change",
+            f"check the base that {answer.named_by} names",
+        )
+    return answer
+
+
+def _first_to_accept(
+    source: str, request: ImportRequest, only: str | None
+) -> Acceptance | NeededBase:
     file, files = request.file, request.snapshot.files
     # In some formats a model is a folder, which a snapshot does not list.
     unlisted = file if file is not None and file not in files else None
@@ -82,6 +112,8 @@ def find_importer(source: str, request: ImportRequest, only: str | None) -> Acce
             answer = Decline(reason=f"it failed: {failure}")
         if isinstance(answer, Acceptance):
             return answer
+        if answer.base is not None:
+            return answer.base
         declines[choice.spec.name] = answer
     for decline in declines.values():
         if decline.recognised or only:
@@ -110,7 +142,7 @@ def _ask(
         return Decline(reason=error.message, hint=error.hint)
     answer = importer.inspect(request)
     if isinstance(answer, Plan):
-        return Acceptance(choice, importer, narrowed_to(answer, request), answer)
+        return Acceptance(choice, importer, narrowed_to(answer, request), answer, request.snapshot)
     if not isinstance(answer, Decline):
         raise TypeError(f"inspect() gave {answer!r}, not a Plan or a Decline")
     return answer

@@ -76,6 +76,8 @@ def change_since_import(workspace: Workspace, record: Record | Summary) -> Chang
         if key := _changed_key(record, entry, project):
             return Change(f"{key} has changed in {project.path}", in_the_project=True)
         here = _as_found_from(project, entry, record)
+        if _base_has_moved(record, entry, project):
+            return Change(f"{project.lock_path} pins another base now", in_the_project=True)
         # Files on this machine count for more than what the lock says of them.
         if not is_at_hand(record, here) and _pin_has_moved(record, entry, project):
             return Change(f"{project.lock_path} pins other files now", in_the_project=True)
@@ -171,6 +173,16 @@ def _pin_has_moved(record: Record | Summary, entry: Entry, project: Catalog) -> 
     )
 
 
+def _base_has_moved(record: Record | Summary, entry: Entry, project: Catalog) -> bool:
+    if not ((base := record.recipe.base) and base.remote):
+        return False
+    pinned = project.pinned_files.get(entry.name)
+    if not (pinned and pinned.base and pinned.base.named == base.named):
+        return False
+    shared = base.files.keys() & pinned.base.files.keys()
+    return any(pinned.files.get(name) != record.recipe.files[name] for name in shared)
+
+
 def _change_in_parent(workspace: Workspace, record: Record | Summary) -> Change | None:
     parent = workspace.store.readable(record.model.parent) if record.model.parent else None
     if parent is None or len(parent.entry.passes) >= len(record.entry.passes):
@@ -178,7 +190,8 @@ def _change_in_parent(workspace: Workspace, record: Record | Summary) -> Change 
     keys = ("source", "revision", "file", "task", "importer", "tokenizer")
     if any(getattr(parent.entry, key) != getattr(record.entry, key) for key in keys):
         return None  # The name has gone to another model.
-    if parent.model.revision != record.model.revision and any(
+    is_moved = parent.model.revision != record.model.revision
+    if (is_moved or parent.recipe.base != record.recipe.base) and any(
         parent.recipe.files.get(name) != sha256 for name, sha256 in record.recipe.files.items()
     ):
         return Change(f"{parent.model.name} has other files now", in_the_project=True)

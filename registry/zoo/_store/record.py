@@ -12,6 +12,7 @@ from zoo._base.documents import FORMAT, decode_document
 from zoo._base.errors import Trouble, ZooError
 from zoo._catalog.entry import Entry
 from zoo._types.model import Model, TensorInfo, Verification
+from zoo._types.sources import Base
 
 MEND = "import that model again with --force"
 
@@ -26,6 +27,8 @@ class Recipe(Struct, frozen=True, kw_only=True):
     """The hashes of the source's files that were used."""
     tokenizer_files: dict[str, str] = {}
     """The same for a tokenizer from another source."""
+    base: Base | None = None
+    """Which of `files` are those of the model that an adapter changes."""
     importer: str
     task: str | None = None
     inputs: tuple[TensorInfo, ...] = ()
@@ -33,6 +36,9 @@ class Recipe(Struct, frozen=True, kw_only=True):
     passes: tuple[str, ...] = ()
     revisions: dict[str, int] = {}
     """Of the importer and the passes, as `importer onnx` and `pass opset`."""
+
+    def is_borrowed(self, file: str) -> bool:
+        return self.base is not None and file in self.base.files
 
 
 class StoredFile(Struct, frozen=True):

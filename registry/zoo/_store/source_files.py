@@ -60,7 +60,7 @@ def remember_source(store: Store, record: Record, read_since_ns: int) -> None:
 
 def is_as_read(store: Store, record: Record) -> bool:
     """Whether an import would find in its sources, all of them local, what the last one found."""
-    sources = (record.entry.source, record.entry.tokenizer)
+    sources = (record.entry.source, record.entry.tokenizer, record.recipe.base)
     is_local = len(list(_local_sources(record, record.entry))) == sum(map(bool, sources))
     if not is_local:
         return False
@@ -139,7 +139,7 @@ def _changed_choice(workspace: Workspace, record: Record | Summary, entry: Entry
         with workspace.worker() as worker, listening(lambda _: None):
             located = locate(entry.source, source.parent)
             request = (located, entry.file, entry.task, entry.inputs, entry.importer, entry.trust)
-            found = worker.call(f"reading {source}", files_taken, *request)
+            found = worker.call(f"reading {source}", files_taken, *request, record.recipe.base)
     except ZooError:
         return None  # Too little of it is left to import, or its importer is not installed.
     ignored = TOKENIZER_FILES if entry.tokenizer else ()
@@ -156,7 +156,11 @@ def _local_sources(
     record: Record | Summary, entry: Entry
 ) -> Iterator[tuple[Path, Mapping[str, str]]]:
     recipe = record.recipe
-    for text, hashes in ((entry.source, recipe.files), (entry.tokenizer, recipe.tokenizer_files)):
+    own = {name: sha256 for name, sha256 in recipe.files.items() if not recipe.is_borrowed(name)}
+    sources = [(entry.source, own), (entry.tokenizer, recipe.tokenizer_files)]
+    if base := recipe.base:
+        sources.append((base.source, {there: recipe.files[n] for n, there in base.files.items()}))
+    for text, hashes in sources:
         if text and (source := Path(text)).is_absolute() and _is_there(source, hashes):
             yield source, hashes
 
@@ -173,7 +177,8 @@ def _root_of(source: Path) -> Path:
 
 
 def _has_all(source: Path, record: Record | Summary) -> bool:
-    return all((_root_of(source) / name).is_file() for name in record.model_files)
+    own = (name for name in record.model_files if not record.recipe.is_borrowed(name))
+    return all((_root_of(source) / name).is_file() for name in own)
 
 
 def _is_archive(source: Path, names: Mapping[str, str]) -> bool:

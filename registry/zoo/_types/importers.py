@@ -45,6 +45,16 @@ class Plan:
 
 
 @dataclass(frozen=True, kw_only=True)
+class NeededBase:
+    """The model that a source is only a change to, as a LoRA adapter is."""
+
+    source: str
+    revision: str | None = None
+    named_by: str
+    """The file that says so."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Decline:
     """An importer's refusal of a snapshot. The next importer is asked."""
 
@@ -52,6 +62,8 @@ class Decline:
     hint: str | None = None
     recognised: bool = False
     """The format is this importer's, so this is the reason to show if nobody else accepts."""
+    base: NeededBase | None = None
+    """The host lays its files beside `named_by`, pins them, and asks again with that file."""
 
 
 @dataclass(frozen=True, kw_only=True)

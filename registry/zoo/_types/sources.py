@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Protocol
 
+from msgspec import Struct
+
 from zoo._base.errors import ZooError
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
@@ -36,6 +38,18 @@ class FileInfo:
     size: int
     sha256: str | None = None
     """The hash that the source publishes. The host checks the fetched file against it."""
+
+
+class Base(Struct, frozen=True, kw_only=True):
+    """Where the model that a source is a change to was found."""
+
+    named: str
+    """As the source writes it."""
+    source: str
+    revision: str | None = None
+    remote: bool
+    files: dict[str, str]
+    """Those of the model's files that are the base's, with the names that they have there."""
 
 
 @dataclass(frozen=True, kw_only=True)

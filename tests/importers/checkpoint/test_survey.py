@@ -62,8 +62,12 @@ def test_one_copy_of_the_weights_is_planned_and_none_is_fetched(tmp_path):
         (["config.json", "model.fp16.safetensors"], "--file model.fp16.safetensors", True),
         (["config.json", "model-00001-of-00002.safetensors"], "index.json is missing", True),
         (["model.safetensors"], "no config.json beside it", True),
-        (["adapter_config.json", "adapter_model.safetensors"], "merge_and_unload", True),
-        (["config.json", "adapter_config.json", "adapter_model.bin"], "LoRA adapter", True),
+        (["adapter_config.json", "adapter_model.safetensors"], "which model it adapts", True),
+        (
+            ["config.json", "adapter_config.json", "adapter_model.bin"],
+            "which model it adapts",
+            True,
+        ),
         (
             [
                 f"checkpoint-{n}/{f}"

@@ -67,6 +67,8 @@ class StoredTensor:
 
     def holds_same_values(self, other: "StoredTensor") -> bool:
         """For two matrices of one shape."""
+        if type(self) is not StoredTensor or type(other) is not StoredTensor:
+            return self == other  # Its values are not those in the file.
         step = max(1, _COMPARED_AT_ONCE // self.shape[1])
         return self == other or all(
             np.array_equal(self._rows(row, step).read(), other._rows(row, step).read())

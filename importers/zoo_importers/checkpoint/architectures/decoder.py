@@ -32,5 +32,7 @@ class Decoder:
     """Works out the fields that follow from several keys, or declines."""
     predict: Callable[[Network, Config, Step], Value]
     """From the new tokens to their logits."""
+    by_columns: str = ""
+    """A pattern for the matrices that keep a column for each output, where most keep a row."""
     spare_weights: tuple[str, ...] = ()
     """Patterns for weights that generation does not use."""

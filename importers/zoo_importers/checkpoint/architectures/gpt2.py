@@ -80,5 +80,6 @@ GPT2 = Decoder(
         vocab_size=50257, max_position_embeddings=1024, hidden_act="gelu_new", layer_norm_eps=1e-5
     ),
     predict=_predict,
+    by_columns=r"h\..+\.weight",
     spare_weights=(r"h\.\d+\.attn\.(masked_)?bias", r"multiple_choice_head\..+"),
 )

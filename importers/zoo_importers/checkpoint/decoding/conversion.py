@@ -17,6 +17,8 @@ _PAST_VALUES = ValueRange(-4, 4)
 def convert_decoder(snapshot: Snapshot, survey: DecoderSurvey) -> Conversion:
     decoder, config = survey.decoder, survey.config
     weights = open_weights(snapshot, survey.tensor_files, decoder.prefix)
+    if survey.adapter:
+        weights.adapt(survey.adapter.lora, decoder.by_columns)
     net = Network(weights, _INPUTS)
     step = Step(net, config)
     logits = decoder.predict(net, config, step)

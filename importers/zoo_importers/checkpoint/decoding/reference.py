@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from zoo.plugin import Snapshot
+from zoo_importers._transformers.adapters import run_by_peft
 from zoo_importers._transformers.cache import cache_from, cache_keyword, present_of
 from zoo_importers._transformers.loading import cannot_be_reference, load_model
 from zoo_importers._transformers.session import TransformersSession
@@ -19,6 +20,7 @@ def decoder_session(snapshot: Snapshot, survey: DecoderSurvey) -> TransformersSe
         model_type = "ministral"
     config = without_labels(survey.document) | {"model_type": model_type, "return_dict": True}
     loaded = load_model(config, [snapshot.fetch(file) for file in survey.tensor_files], survey.task)
+    loaded = run_by_peft(loaded, snapshot, survey.adapter)
     if loaded.invented:
         raise cannot_be_reference(f"it would make up the weights {', '.join(loaded.invented[:4])}")
 

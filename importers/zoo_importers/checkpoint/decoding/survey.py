@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from zoo_importers._layers.activations import ACTIVATIONS
+from zoo_importers._pretrained.adapter import Adapter
 from zoo_importers._pretrained.documents import Declined
 from zoo_importers._pretrained.saved_as import saved_class
 from zoo_importers.checkpoint.architectures import DECODERS
@@ -25,9 +26,10 @@ class DecoderSurvey:
     model_type: str
     decoder: Decoder
     document: Document
-    """config.json as it is written."""
+    """config.json as it is written, but for what an adapter changes."""
     config: Config
     tensor_files: tuple[str, ...]
+    adapter: Adapter | None
     files: tuple[str, ...]
     notes: tuple[str, ...]
     task: str = TASK

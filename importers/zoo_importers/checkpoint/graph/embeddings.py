@@ -23,6 +23,8 @@ class Vocabulary:
 
 def word_table(net: Network, config: Config, names: Vocabulary, width: int) -> Value:
     name, decoder = f"{names.embeddings}.weight", f"{names.decoder}.weight"
+    if config.tie_word_embeddings:
+        net.weights.untie(name, decoder)
     # Of two tied weights, a checkpoint may have kept either.
     if name not in net.weights and config.tie_word_embeddings and decoder in net.weights:
         name = decoder
