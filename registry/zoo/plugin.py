@@ -22,6 +22,7 @@ from zoo._types.importers import (
     Graph,
     Importer,
     ImportRequest,
+    NeededBase,
     OriginalTask,
     Plan,
 )
@@ -59,6 +60,7 @@ __all__ = [
     "Location",
     "Measure",
     "Model",
+    "NeededBase",
     "OnText",
     "OriginalTask",
     "PassSpec",

@@ -75,7 +75,9 @@ def _make_here(station: Station, order: Order) -> tuple[Record, Contents]:
     with workspace.store.staging() as staging:
         with workspace.worker("converting") as worker:
             if job.stored_parent is None:
-                reader = read_source(worker, job.entry, job.source, job.tokenizer)
+                reader = read_source(
+                    worker, job.entry, job.source, job.tokenizer, order.resolved.base
+                )
                 found = reader.call(f"reading {job.entry.source}", Reader.resolve)
                 if not found.has_the_files_of(order.resolved):
                     raise ZooError(
