@@ -104,7 +104,8 @@ def run_once(
     else:
         kept = KeptOutputs(model, values=output is not None)
         run, step = kept.of_each(loaded.run), kept.of_the_last(loaded.run_unchecked)
-        result, truncated = _answer(Predictor(model, run, step, outdated), *asked, kept)
+        predictor = Predictor(model, run, step, outdated, remembers=output is None)
+        result, truncated = _answer(predictor, *asked, kept)
         arrays = kept.arrays()
     if output is not None:
         output.parent.mkdir(parents=True, exist_ok=True)

@@ -30,9 +30,15 @@ class Predictor:
         step: Run | None = None,
         outdated: bool = False,
         precision: str | None = None,
+        *,
+        remembers: bool = True,
     ) -> None:
         self.context = TaskContext(
-            model=model, run=joinable(run), step=joinable(step or run), outdated=outdated
+            model=model,
+            run=joinable(run),
+            step=joinable(step or run),
+            outdated=outdated,
+            remembers=remembers,
         )
         self._precision = precision
 

@@ -41,6 +41,8 @@ class TaskContext:
     """Where someone reads along, it takes an answer that is text piece by piece."""
     outdated: bool = False
     """Another revision of its importer built it, which may have stored other files."""
+    remembers: bool = False
+    """It may spare runs by using an earlier item's. A proof has to see each item's whole input."""
     _loaded: dict[object, Any] = field(default_factory=dict, repr=False)
 
     def once(self, load: Callable[["TaskContext"], Loaded]) -> Loaded:

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -155,7 +156,7 @@ def _calls_for(datum: Datum, recorder: "_Recorder") -> list[Fed]:
             main = model.graphs[0]
             return [Fed(main, _bound(main, datum.inputs or {}), "data", datum.place)]
         with listening(lambda event: None):  # A text that is cut to fit is no news here.
-            return recorder.calls(make_task(spec, {}), item, "data", datum.place)
+            return recorder.calls(make_task(spec, recorder.settings), item, "data", datum.place)
     except ZooError as error:
         raise ZooError(f"{datum.place}: {error.message}", error.hint) from error
 
@@ -205,6 +206,15 @@ class _Recorder:
         self._run, self._graphs = run, {graph.name: graph for graph in model.graphs}
         self._due: dict[str, int] = {}
         self._calls: list[tuple[GraphInfo, dict[str, Any]]] = []
+
+    @cached_property
+    def settings(self) -> Mapping[str, Any]:
+        """Those of the samples, under which a task runs the same way each time."""
+        with suppress(ZooError):
+            if spec := task_spec(self.context.model.task):
+                context = replace(self.context, run=self._run, step=self._run)
+                return make_task(spec, {}).samples(context).settings
+        return {}
 
     def calls(self, task: Task, item: Item, source: InputsFrom, place: str) -> list[Fed]:
         self._due = {name: 2 if carried(graph) else 1 for name, graph in self._graphs.items()}

@@ -56,7 +56,8 @@ class Writer:
         if self.model.config.get("is_encoder_decoder"):
             raise self._lacks("decoder")
         decoder = self.decoder({})
-        decoder.resume(self._context.once(prefixes_of), np.array(prompt))
+        if self._context.remembers:
+            decoder.resume(self._context.once(prefixes_of), np.array(prompt))
         return self._write(decoder, prompt, prompt)
 
     def answer(self, inputs: Mapping[str, Any], source: Sequence[int] = ()) -> str:
