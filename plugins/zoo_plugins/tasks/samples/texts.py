@@ -20,6 +20,11 @@ ODD_TEXTS = (
 """Spacing, signs and scripts on which tokenizers part."""
 
 
+def calibration_prose() -> list[str]:
+    """Texts of many kinds, on which nothing is ever judged."""
+    return (_HERE / "calibration.txt").read_text("utf-8").strip().split("\n%\n")
+
+
 def text_of(words: int) -> str:
     """Prose of that many words."""
     prose = " ".join(PASSAGES).split()

@@ -7,7 +7,8 @@ import numpy as np
 from msgspec import structs
 
 from zoo.plugin import Batch, Item, Samples, kv_cache
-from zoo_plugins.tasks.samples.texts import ODD_TEXTS, PASSAGES, SENTENCES, text_of
+from zoo_plugins.tasks.generation.chat import chat_prompt
+from zoo_plugins.tasks.samples.texts import ODD_TEXTS, PASSAGES, SENTENCES, calibration_prose, text_of
 from zoo_plugins.tasks.text import graph as text_graph
 from zoo_plugins.tasks.text.model import TextModel
 from zoo_plugins.tasks.tokenization.tokenizer import Row
@@ -17,6 +18,7 @@ _GROUPS = ((0,), (1, 2, 3), (4, 5, 6, 7))
 _BATCHED = sum(map(len, _GROUPS))
 _PROMPTS = 24
 _MOST_WORDS = 9_000
+_ASKING = "Write something for me to read."
 
 HARD_TEXTS = (SENTENCES[5], *ODD_TEXTS)
 FEW_TOKENS = {"max_new_tokens": 6}
@@ -29,7 +31,8 @@ Texts = Sequence[Sequence[str]]
 def sentence_samples(model: TextModel, also_hard: Texts = ()) -> Samples:
     """For a task whose item is any one text."""
     hard = [*_alone(HARD_TEXTS), *also_hard]
-    return text_samples(model, _alone(SENTENCES), hard, _alone(overlong(model)))
+    samples = text_samples(model, _alone(SENTENCES), hard, _alone(overlong(model)))
+    return replace(samples, calibration=_items(_alone(calibration_prose())))
 
 
 def text_samples(
@@ -68,7 +71,22 @@ def prompt_samples(model: TextModel, *, has_encoder: bool) -> Samples:
         batches=[*batches, *_blinded(model, fed[min(1, len(fed) - 1)], 2)],
         hard=_items(_alone(HARD_TEXTS)),
         too_long=_items(_alone(overlong(model))) if has_encoder else (),
+        calibration=_items(_alone(calibration_prose())) if has_encoder else _prose_read(model),
     )
+
+
+def _prose_read(model: TextModel) -> Iterator[Batch]:
+    """A decoder reads most of the prose as it is, and some as an answer in its chat template."""
+    codec = model.tokenizer.codec
+    for number, text in enumerate(calibration_prose()):
+        asked = chat_prompt(model.model.assets, model.tokenizer.special, _ASKING)
+        if asked is None or number % 4:
+            ids = model.tokenizer.join(codec.encode(text)).ids
+        else:
+            ids = codec.encode(asked + text)
+        ids = ids[: min(model.room() or len(ids), text_graph.sizes(model.graph, 1).high or len(ids))]
+        for inputs in _batches(model, [Row(ids, [0] * len(ids), [slice(0, len(ids))])], [[0]]):
+            yield Batch(graph=model.graph.name, inputs=inputs)
 
 
 def overlong(model: TextModel) -> list[str]:
