@@ -4,6 +4,7 @@ It imports onnx-ir, which is slow: use it in a target's module, not in the one w
 """
 
 from zoo._graph.builder import Builder, Names, build_model, isolate
+from zoo._graph.cuts import cut, free_values
 from zoo._graph.queries import (
     all_graphs,
     constant_of,
@@ -30,7 +31,9 @@ __all__ = [
     "all_graphs",
     "build_model",
     "constant_of",
+    "cut",
     "dimension_names",
+    "free_values",
     "graphs_under",
     "infer_node",
     "infer_shapes",

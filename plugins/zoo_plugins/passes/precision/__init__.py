@@ -20,4 +20,13 @@ SPECS: tuple[PassSpec, ...] = (
         answer_floor=0.95,
         alternatives=("share=0.75", "share=0.5", "scale=tensor"),
     ),
+    PassSpec(
+        name="int4",
+        target=f"{__name__}.int4:Int4",
+        description="store weights in blocks of 4 bits, and of 8 where that matters most",
+        kind="precision",
+        floor=0.95,
+        answer_floor=0.9,
+        fallbacks=("share=0.4", "share=0.2", "share=0"),
+    ),
 )

@@ -1,15 +1,19 @@
-"""What both precision passes do before and after their own work."""
+"""What the precision passes do before and after their own work."""
 
 from abc import abstractmethod
+from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
-from typing import ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import onnx_ir as ir
 
 from zoo.graph import nodes_under, opset_of
-from zoo.plugin import note
+from zoo.plugin import UsageError, note, progress
 from zoo_plugins.passes.inline_functions import InlineFunctions
 from zoo_plugins.passes.opset.model import Opset
+
+T = TypeVar("T")
+_SIGNS = 5
 
 
 class PrecisionPass(ir.passes.InPlacePass):
@@ -47,6 +51,32 @@ class PrecisionPass(ir.passes.InPlacePass):
         if is_old:
             Opset(version=self.oldest_opset)(copy)
         return copy
+
+
+def checked_share(name: str, share: float) -> float:
+    if isinstance(share, bool) or not isinstance(share, int | float) or not 0 <= share <= 1:
+        raise UsageError(f"{name} cannot take share={share}", "give a number from 0 to 1")
+    return share
+
+
+def in_steps(layers: Collection[T], doing: str) -> Iterator[T]:
+    """With a few signs of progress."""
+    for done, layer in enumerate(layers):
+        if not done % max(len(layers) // _SIGNS + 1, 10):
+            progress(f"{doing}, {done + 1} of {len(layers)}")
+        yield layer
+
+
+def tell_of_spared(
+    model: ir.Model, sizes: Mapping[Any, int], spared: Collection[Any], precision: str
+) -> None:
+    """`sizes` has the number of weights in each layer."""
+    if spared:
+        share = sum(sizes[layer] for layer in spared) / sum(sizes.values())
+        note(
+            f"{_in_words(model)} keeps {precision} in {len(spared)} of {len(sizes)} layers, "
+            f"with {share:.0%} of their weights"
+        )
 
 
 def _kept_nodes(model: ir.Model, keep: object) -> set[ir.Node]:

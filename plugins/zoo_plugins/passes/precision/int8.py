@@ -5,13 +5,13 @@ from collections.abc import Mapping
 
 import onnx_ir as ir
 
-from zoo.graph import constant_of, nodes_under
+from zoo.graph import nodes_under
 from zoo.plugin import UsageError
 from zoo_plugins.passes.precision.base import PrecisionPass
 from zoo_plugins.passes.precision.editing import Editor
 from zoo_plugins.passes.precision.encoding import Encoding, choose_encoding
 from zoo_plugins.passes.precision.integers import IntegerWriter
-from zoo_plugins.passes.precision.products import Product, product_at
+from zoo_plugins.passes.precision.products import Product, product_at, residual_of
 from zoo_plugins.passes.precision.storage import store_in_bytes
 from zoo_plugins.passes.precision.trial import observe
 
@@ -48,7 +48,7 @@ class Int8(PrecisionPass):
         return True
 
     def _encodings(self, model: ir.Model, groups: list[Group]) -> dict[Group, Encoding]:
-        residuals = {group: _residual(group[0].node.outputs[0]) for group in groups}
+        residuals = {group: residual_of(group[0].node.outputs[0]) for group in groups}
         wanted = [*(group[0].x for group in groups), *filter(None, residuals.values())]
         seen = observe(model, wanted)
         # Balancing a shared matrix differently for each use would store it many times.
@@ -65,15 +65,6 @@ class Int8(PrecisionPass):
             else Encoding()
             for group in groups
         }
-
-
-def _residual(result: ir.Value) -> ir.Value | None:
-    """What a layer's result is added to, which dilutes its error."""
-    for node, index in result.uses():
-        if (node.op_type == "Add" or node.op_type.startswith("Skip")) and index < 2:
-            other = node.inputs[1 - index]
-            return other if constant_of(other) is None else _residual(node.outputs[0])
-    return None
 
 
 def _groups(model: ir.Model, kept: set[ir.Node]) -> list[Group]:

@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from zoo_plugins.passes.precision.editing import FLOAT, Array, Editor
 from zoo_plugins.passes.precision.encoding import Encoding
-from zoo_plugins.passes.precision.products import Product
+from zoo_plugins.passes.precision.products import Product, complete
 from zoo_plugins.passes.precision.rounding import TINY, round_matrix
 
 _AXES_ARE_INPUTS_SINCE = 18
@@ -85,13 +85,7 @@ class IntegerWriter:
         result = op("Mul", sums, op("Mul", x.scale, scales))
         if x.row_scales is not None:
             result = op("Mul", result, x.row_scales)
-        if node.op_type == "Attention":
-            result = self._attend(product, result)
-        elif len(node.inputs) > 2 and (bias := node.inputs[2]) is not None:
-            if (beta := node.attributes.get_float("beta", 1.0)) != 1:
-                bias = op("Mul", bias, editor.constant(beta))
-            result = op("Add", result, bias)
-        editor.replace(node, result)
+        complete(editor, product, result)
 
     def _weights(self, product: Product, balance: Array | None) -> tuple[ir.Value, ir.Value]:
         form = (product.transposed, product.alpha)
@@ -106,24 +100,3 @@ class IntegerWriter:
                 self._editor.weight(f"{product.weight.name}_scale", scales),
             )
         return self._stored[key]
-
-    def _attend(self, product: Product, projected: ir.Value) -> ir.Value:
-        """QAttention has one scale for all the tokens, so the projection is taken out."""
-        node, editor = product.node, self._editor
-        _, _, bias, mask, _, scores, *_ = *node.inputs, None, None, None, None
-        thirds = [product.matrix().shape[1] // 3] * 3
-        ends = np.cumsum([0, *node.attributes.get_ints("qkv_hidden_sizes", thirds)])
-
-        def part(index: int) -> ir.Value:
-            bounds = (ends[index], ends[index + 1], 2)
-            given = (editor.constant([int(n)], np.int64) for n in bounds)
-            return editor.add(node, "Slice", projected, *given)
-
-        inputs = [part(0), part(1), part(2), bias, mask, scores]
-        while inputs[-1] is None:
-            inputs.pop()
-        shared = ("mask_filter_value", "num_heads", "scale", "unidirectional")
-        attributes = {name: node.attributes[name] for name in shared if name in node.attributes}
-        attention = editor.insert(node, "MultiHeadAttention", inputs, attributes)
-        attention.domain = node.domain
-        return attention.outputs[0]

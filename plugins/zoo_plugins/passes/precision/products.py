@@ -1,4 +1,4 @@
-"""Finding the products of an activation and a constant matrix."""
+"""Finding the products of an activation and a constant matrix, and replacing them."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from zoo.graph import constant_of
-from zoo_plugins.passes.precision.editing import Array
+from zoo_plugins.passes.precision.editing import Array, Editor
 
 _PRODUCTS = frozenset({("", "MatMul"), ("", "Gemm"), ("com.microsoft", "FusedMatMul")})
 # Beyond this, a sum of products may not fit in 32 bits.
@@ -52,6 +52,49 @@ def product_at(node: ir.Node) -> Product | None:
     if not tensor.size or tensor.shape.numpy()[transposed] > _MOST_ROWS:
         return None
     return Product(node, weight, tensor, transposed) if np.isfinite(tensor.numpy()).all() else None
+
+
+def residual_of(result: ir.Value) -> ir.Value | None:
+    """What a layer's result is added to, which dilutes its error."""
+    for node, index in result.uses():
+        if (node.op_type == "Add" or node.op_type.startswith("Skip")) and index < 2:
+            other = node.inputs[1 - index]
+            return other if constant_of(other) is None else residual_of(node.outputs[0])
+    return None
+
+
+def complete(editor: Editor, product: Product, result: ir.Value) -> None:
+    """Replace its node by `result`, which is the bare product, and whatever else that node does."""
+    node = product.node
+    if node.op_type == "Attention":
+        result = _attend(editor, product, result)
+    elif len(node.inputs) > 2 and (bias := node.inputs[2]) is not None:
+        if (beta := node.attributes.get_float("beta", 1.0)) != 1:
+            bias = editor.add(node, "Mul", bias, editor.constant(beta))
+        result = editor.add(node, "Add", result, bias)
+    editor.replace(node, result)
+
+
+def _attend(editor: Editor, product: Product, projected: ir.Value) -> ir.Value:
+    """QAttention has one scale for all the tokens, so the projection is taken out."""
+    node = product.node
+    _, _, bias, mask, _, scores, *_ = *node.inputs, None, None, None, None
+    thirds = [product.matrix().shape[1] // 3] * 3
+    ends = np.cumsum([0, *node.attributes.get_ints("qkv_hidden_sizes", thirds)])
+
+    def part(index: int) -> ir.Value:
+        bounds = (ends[index], ends[index + 1], 2)
+        given = (editor.constant([int(n)], np.int64) for n in bounds)
+        return editor.add(node, "Slice", projected, *given)
+
+    inputs = [part(0), part(1), part(2), bias, mask, scores]
+    while inputs[-1] is None:
+        inputs.pop()
+    shared = ("mask_filter_value", "num_heads", "scale", "unidirectional")
+    attributes = {name: node.attributes[name] for name in shared if name in node.attributes}
+    attention = editor.insert(node, "MultiHeadAttention", inputs, attributes)
+    attention.domain = node.domain
+    return attention.outputs[0]
 
 
 def _is_product(node: ir.Node) -> bool:

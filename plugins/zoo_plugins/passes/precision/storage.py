@@ -3,7 +3,6 @@
 from collections.abc import Set
 from functools import partial
 
-import numpy as np
 import onnx_ir as ir
 
 from zoo.graph import constant_of
@@ -51,6 +50,14 @@ def store_in_bytes(editor: Editor, nodes: list[ir.Node], kept: Set[ir.Node]) -> 
     return bool(stored)
 
 
+def is_table(node: ir.Node) -> bool:
+    """Whether it looks up whole rows of a matrix of weights."""
+    if (node.domain, node.op_type) != ("", "Gather"):
+        return False
+    tensor = constant_of(node.inputs[0])
+    return tensor is not None and len(tensor.shape) == 2 and _is_worthwhile(node, tensor, 0)
+
+
 def _is_worthwhile(node: ir.Node, tensor: ir.TensorProtocol, axis: int) -> bool:
     shape = tensor.shape.numpy()
     if tensor.dtype != ir.DataType.FLOAT or len(shape) < 2 or not tensor.size:
@@ -58,7 +65,9 @@ def _is_worthwhile(node: ir.Node, tensor: ir.TensorProtocol, axis: int) -> bool:
     if node.op_type == "Gather" and (node.attributes.get_int("axis") or shape[0] < _FEWEST_ROWS):
         return False
     # A table with huge values is a mask, whose small values would be lost.
-    return tensor.size >= _FEWEST_PER_SCALE * shape[axis] and np.abs(tensor.numpy()).max() < 1e4
+    values = tensor.numpy()
+    is_usual = bool(values.max() < 1e4 and values.min() > -1e4)
+    return tensor.size >= _FEWEST_PER_SCALE * shape[axis] and is_usual
 
 
 def _read_from(

@@ -5,8 +5,9 @@ input. The passes leave room for real inputs to be larger.
 """
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
@@ -17,6 +18,7 @@ from zoo.plugin import note
 from zoo_plugins.passes.precision.editing import Array, Editor
 
 _BATCH, _TOKENS, _PIXELS, _SOUND_SAMPLES = 2, 48, 224, 8000
+_LARGE_FEED = 100_000
 _KEEPING_IDS = frozenset({"Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"})
 _LOOKUPS = {"Gather": (1, 0), "EmbedLayerNormalization": (0, 2)}
 """The positions of the ids and of the table among an operator's inputs."""
@@ -70,6 +72,33 @@ def _session(path: Path) -> onnxruntime.InferenceSession:
     options.intra_op_num_threads = 1
     options.add_session_config_entry("session.disable_prepacking", "1")
     return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+
+
+def sampled(
+    graph: ir.Graph, feeds: Sequence[Mapping[str, Any]], rows: int, tokens: int
+) -> Mapping[str, Any]:
+    """One small feed: the beginnings of some of the texts, in one batch if the graph takes one."""
+    chosen = list(feeds[:: max(1, len(feeds) // rows)][:rows])
+    shapes = {str(v.name): list(v.shape or ()) for v in graph.inputs if v.name in chosen[0]}
+    if not all(isinstance(each, np.ndarray) and each.ndim for each in chosen[0].values()):
+        return chosen[0]
+    along = [
+        name
+        for name, shape in shapes.items()
+        if len(shape) == 2 and chosen[0][name].dtype.kind in "iub" and not isinstance(shape[1], int)
+    ]
+    if along and all(len({feed[name].shape[1] for name in along}) == 1 for feed in feeds):
+        chosen = sorted(
+            feeds[:: max(1, len(feeds) // (2 * rows))],
+            key=lambda feed: -min(feed[along[0]].shape[1], tokens),
+        )[:rows]
+        length = min(tokens, *(feed[along[0]].shape[1] for feed in chosen))
+        chosen = [{**feed, **{name: feed[name][:, :length] for name in along}} for feed in chosen]
+    is_batched = all(shape and not isinstance(shape[0], int) for shape in shapes.values())
+    is_alike = all(len({feed[name].shape[1:] for feed in chosen}) == 1 for name in shapes)
+    if not (is_batched and is_alike) or sum(v.size for v in chosen[0].values()) > _LARGE_FEED:
+        return chosen[0]
+    return {name: np.concatenate([feed[name] for feed in chosen]) for name in shapes}
 
 
 def made_up_inputs(graph: ir.Graph) -> dict[str, Array]:

@@ -8,7 +8,13 @@ from msgspec import structs
 
 from zoo.plugin import Batch, Item, Samples, kv_cache
 from zoo_plugins.tasks.generation.chat import chat_prompt
-from zoo_plugins.tasks.samples.texts import ODD_TEXTS, PASSAGES, SENTENCES, calibration_prose, text_of
+from zoo_plugins.tasks.samples.texts import (
+    ODD_TEXTS,
+    PASSAGES,
+    SENTENCES,
+    calibration_prose,
+    text_of,
+)
 from zoo_plugins.tasks.text import graph as text_graph
 from zoo_plugins.tasks.text.model import TextModel
 from zoo_plugins.tasks.tokenization.tokenizer import Row
@@ -78,13 +84,16 @@ def prompt_samples(model: TextModel, *, has_encoder: bool) -> Samples:
 def _prose_read(model: TextModel) -> Iterator[Batch]:
     """A decoder reads most of the prose as it is, and some as an answer in its chat template."""
     codec = model.tokenizer.codec
+    request = [{"role": "user", "content": _ASKING}]
+    asked = chat_prompt(model.model.assets, model.tokenizer.special, request)
     for number, text in enumerate(calibration_prose()):
-        asked = chat_prompt(model.model.assets, model.tokenizer.special, _ASKING)
         if asked is None or number % 4:
             ids = model.tokenizer.join(codec.encode(text)).ids
         else:
             ids = codec.encode(asked + text)
-        ids = ids[: min(model.room() or len(ids), text_graph.sizes(model.graph, 1).high or len(ids))]
+        ids = ids[
+            : min(model.room() or len(ids), text_graph.sizes(model.graph, 1).high or len(ids))
+        ]
         for inputs in _batches(model, [Row(ids, [0] * len(ids), [slice(0, len(ids))])], [[0]]):
             yield Batch(graph=model.graph.name, inputs=inputs)
 
