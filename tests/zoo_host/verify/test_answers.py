@@ -8,6 +8,7 @@ from msgspec import structs
 
 from support.checkpoints import save_checkpoint
 from support.command_line import hide_modules, zoo
+from support.decoders import save_decoder
 from support.tokenizers import write_bert_tokenizer, write_json, write_roberta_tokenizer
 from zoo import Zoo
 from zoo._plugins.choice import choose
@@ -41,6 +42,17 @@ def sentence_model(folder):
     bare = text_model(folder.with_name("bare"), "feature-extraction", max_position_embeddings=64)
     prompts = {"query": "query: ", "document": "passage: "}
     SentenceTransformer(str(bare), prompts=prompts, device="cpu").save(str(folder))
+    return folder
+
+
+def chat_model(folder):
+    """It samples with beams, and all of its prompts begin alike."""
+    folder.mkdir(parents=True)
+    size = write_roberta_tokenizer(folder)
+    save_decoder(folder, "gpt2", vocab_size=size + 1, max_position_embeddings=256)
+    (folder / "chat_template.jinja").write_text("Be brief. " * 8 + "{{ messages[0].content }}:")
+    settings = {"num_beams": 3, "do_sample": True, "no_repeat_ngram_size": 2, "eos_token_id": 2}
+    write_json(folder / "generation_config.json", settings)
     return folder
 
 
@@ -79,6 +91,7 @@ def imported(tmp_path_factory):
         (classifier, 5, "transformers"),
         (sentence_model, 5, "sentence-transformers"),
         (picture_model, 3, "transformers"),
+        (chat_model, 3, "transformers"),
     ],
 )
 def test_an_import_covers_the_answers(imported, make, items, reference):
@@ -104,6 +117,7 @@ def test_an_import_covers_the_answers(imported, make, items, reference):
             {"similarity_fn_name": "dot"},
             "score",
         ),
+        (chat_model, "generation_config.json", {"suppress_tokens": [*range(200)]}, "it is"),
         (picture_model, "preprocessor_config.json", {"image_mean": [0.4] * 3}, "cat.jpg"),
     ],
 )

@@ -73,17 +73,20 @@ def _force(scores: Scores, forced: Tokens) -> None:
 
 
 def _penalise(penalty: float, scores: Scores, tokens: Tokens) -> None:
-    seen = tokens[tokens < len(scores)]
-    before = scores[seen]
-    scores[seen] = np.where(before < 0, before * penalty, before / penalty)
+    """Scores below zero are multiplied, and the others divided."""
+    seen = tokens if tokens.max(initial=0) < len(scores) else tokens[tokens < len(scores)]
+    before, pick = scores.take(seen), np.minimum if penalty > 1 else np.maximum
+    scores[seen] = pick(before * penalty, before / penalty)
 
 
 def _repeats(size: int, earlier: Tokens, tokens: Tokens) -> Tokens:
     """The tokens that would complete a run of `size` which `earlier` already has."""
+    if size == 1:
+        return earlier
     if len(tokens) < size - 1:
         return earlier[:0]
-    ends = np.arange(size - 1, len(earlier))
-    for back in range(1, size):
+    ends = np.flatnonzero(earlier[size - 2 : -1] == tokens[-1]) + size - 1
+    for back in range(2, size):
         ends = ends[earlier[ends - back] == tokens[-back]]
     return earlier[ends]
 

@@ -1,26 +1,26 @@
 """Drawing a token at random, from those that the temperature and the cut-offs leave."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from zoo_plugins.tasks.generation.rules import Scores, Tokens
 from zoo_plugins.tasks.generation.settings import Settings
 
-_Chances = NDArray[np.float64]
 _COLUMNS = 1024
+_COLDEST = 1e-20
+"""A lower temperature would overflow the scores, and draw no other token."""
 
 
 def draw(settings: Settings, scores: Scores, random: np.random.Generator) -> int:
     """The tokens stay in the order of their ids, so that rounding seldom changes a seed's draw."""
     tokens, left = candidates(settings, scores)
-    reached = np.exp(left - left.max()).cumsum()
+    reached = np.exp(left - left.max()).cumsum(dtype=np.float64)
     return int(tokens[reached.searchsorted(random.random() * reached[-1], "right")])
 
 
-def candidates(settings: Settings, scores: Scores, least: int = 1) -> tuple[Tokens, _Chances]:
+def candidates(settings: Settings, scores: Scores, least: int = 1) -> tuple[Tokens, Scores]:
     """The tokens that may be drawn, with their scores. Each cut-off sees what the last one left."""
     tokens = highest(scores, max(settings.top_k, least) if settings.top_k else len(scores))
-    left = scores[tokens].astype(np.float64) / settings.temperature
+    left = scores.take(tokens) / max(settings.temperature, _COLDEST)
     cut_offs = (
         (_top_p, settings.top_p, settings.top_p < 1),
         (_min_p, settings.min_p, settings.min_p > 0),
@@ -56,31 +56,33 @@ def highest(scores: Scores, count: int) -> Tokens:
 # Each cut-off gives a merit for every token, and the least merit that stays.
 
 
-def _top_p(chances: _Chances, share: float) -> tuple[_Chances, float]:
-    rising = np.sort(chances)
-    dropped = int(rising.cumsum().searchsorted(1 - share, "right"))
+def _top_p(chances: Scores, share: float) -> tuple[Scores, float]:
+    # Together, such small ones cannot fill the share that is dropped. They need no sorting.
+    rising = np.sort(chances[chances >= (1 - share) / len(chances) / 2])
+    reached = rising.cumsum(dtype=np.float64)
+    dropped = int(reached.searchsorted(reached[-1] - share, "right"))
     return chances, rising[min(dropped, len(rising) - 1)]
 
 
-def _min_p(chances: _Chances, share: float) -> tuple[_Chances, float]:
+def _min_p(chances: Scores, share: float) -> tuple[Scores, float]:
     return chances, share * chances.max()
 
 
-def _typical(chances: _Chances, share: float) -> tuple[_Chances, float]:
+def _typical(chances: Scores, share: float) -> tuple[Scores, float]:
     surprises = _surprises(chances)
     merit = -np.abs(surprises - chances @ surprises)
     order = np.argsort(-merit)
-    last = int(chances[order].cumsum().searchsorted(share))
+    last = int(chances[order].cumsum(dtype=np.float64).searchsorted(share))
     return merit, merit[order[min(last, len(order) - 1)]]
 
 
-def _epsilon(chances: _Chances, least: float) -> tuple[_Chances, float]:
+def _epsilon(chances: Scores, least: float) -> tuple[Scores, float]:
     return chances, least
 
 
-def _eta(chances: _Chances, least: float) -> tuple[_Chances, float]:
+def _eta(chances: Scores, least: float) -> tuple[Scores, float]:
     return chances, min(least, np.sqrt(least) * np.exp(-chances @ _surprises(chances)))
 
 
-def _surprises(chances: _Chances) -> _Chances:
-    return -np.log(chances.clip(np.finfo(np.float64).tiny))
+def _surprises(chances: Scores) -> Scores:
+    return -np.log(chances.clip(np.finfo(np.float32).tiny))
