@@ -85,4 +85,5 @@ def _eta(chances: Scores, least: float) -> tuple[Scores, float]:
 
 
 def _surprises(chances: Scores) -> Scores:
-    return -np.log(chances.clip(np.finfo(np.float32).tiny))
+    surprises: Scores = -np.log(chances.clip(np.finfo(np.float32).tiny))
+    return surprises

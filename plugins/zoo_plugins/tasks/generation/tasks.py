@@ -1,6 +1,6 @@
 """The tasks whose answer a decoder writes: after a prompt, about a text, or about a picture."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import wraps
@@ -17,16 +17,22 @@ from zoo_plugins.tasks.text.samples import FEW_TOKENS, prompt_samples
 from zoo_plugins.tasks.tokenization.tokenizer import Row
 
 
+def taking(kind: type[Options]) -> Callable[..., None]:
+    """An `__init__` whose keyword arguments are those options. It keeps only the ones that the user
+    gave, since the model's own come before the defaults."""
+
+    @wraps(kind.__init__)
+    def keep(task: "Writing", **given: Any) -> None:
+        task.given = checked_options(kind, given)
+
+    return keep
+
+
 class Writing:
-    """A task whose answer is text.
+    """A task whose answer is text."""
 
-    Its settings are the fields of `Options`. It keeps only those that the user gave, since the
-    model's own come before the defaults.
-    """
-
-    @wraps(Options.__init__)
-    def __init__(self, **given: Any) -> None:
-        self.given = checked_options(Options, given)
+    given: Mapping[str, Any]
+    __init__ = taking(Options)
 
     def distance(self, expected: Any, found: Any) -> float:
         return word_error_rate(expected, found)
@@ -44,9 +50,7 @@ class Writing:
 class TextGeneration(Writing):
     """A decoder carries a prompt on, and an encoder-decoder answers it."""
 
-    @wraps(TextOptions.__init__)
-    def __init__(self, **given: Any) -> None:
-        self.given = checked_options(TextOptions, given)
+    __init__ = taking(TextOptions)
 
     def answer(self, context: TaskContext, item: Item) -> str:
         writer, model = Writer(context, self.given), text_model(context)

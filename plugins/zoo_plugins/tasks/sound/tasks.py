@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,8 @@ import numpy as np
 from zoo.plugin import Item, Model, Run, Samples, TaskContext, UsageError, note
 from zoo_plugins.tasks.distances import best_differs
 from zoo_plugins.tasks.generation import whisper
-from zoo_plugins.tasks.generation.settings import SpeechOptions, checked_options
-from zoo_plugins.tasks.generation.tasks import Writing
+from zoo_plugins.tasks.generation.settings import SpeechOptions
+from zoo_plugins.tasks.generation.tasks import Writing, taking
 from zoo_plugins.tasks.generation.writer import Writer
 from zoo_plugins.tasks.media import Outputs, best_classes
 from zoo_plugins.tasks.samples.media import speech
@@ -67,9 +66,7 @@ def _heard(model: Model, run: Run, samples: Waveform) -> Outputs:
 class SpeechRecognition(Writing):
     """By a decoder where the model has one, and else from its scores for each frame."""
 
-    @wraps(SpeechOptions.__init__)
-    def __init__(self, **given: Any) -> None:
-        self.given = checked_options(SpeechOptions, given)
+    __init__ = taking(SpeechOptions)
 
     def answer(self, context: TaskContext, item: Item) -> str | dict[str, Any]:
         model, given = context.model, self.given
