@@ -1,4 +1,4 @@
-"""The inputs of a decoder, with a key-value cache where its own steps show that it has one."""
+"""The inputs of a decoder, with a cache where its own steps show that it has one."""
 
 from collections.abc import Mapping
 
@@ -18,6 +18,7 @@ from zoo_importers.transformers.signature import (
     Signature,
     integers,
 )
+from zoo_importers.transformers.states import is_state
 from zoo_importers.transformers.subject import Subject
 
 _LIMIT_KEYS = ("max_target_positions", "max_decoder_position_embeddings")
@@ -46,14 +47,23 @@ def with_cache(subject: Subject, plain: Signature, whole: Call, step: Call) -> S
     length = plain.sizes["sequence"] - 1
     if "attention_mask" in inputs:
         inputs["attention_mask"][:, :2] = 0  # A batch of prompts is padded on the left.
+
+    def between(start: int, end: int, past: Tensors) -> Tensors:
+        new = {"input_ids": inputs["input_ids"][:, start:end]}
+        if "attention_mask" in inputs:
+            new["attention_mask"] = inputs["attention_mask"][:, :end]
+        return step(subject, inputs | new | past)
+
     try:
         expected = whole(subject, inputs)["logits"][:, -1]
-        start = {n: inputs[n][:, :length] for n in ("input_ids", "attention_mask") if n in inputs}
-        past = as_past(step(subject, inputs | start))
-        last = {"input_ids": inputs["input_ids"][:, length:]}
-        logits = step(subject, inputs | past | last)["logits"][:, -1]
-        fits = all(tensor.ndim == 4 and tensor.shape[2] == length for tensor in past.values())
-    except Exception:  # Recurrent layers, for one, refuse a cache of keys and values.
+        past = as_past(between(0, length, {}))
+        if any(map(is_state, past)):
+            # A state has to start from zeros, and to go on through several tokens at once.
+            past = {n: x * 0 if is_state(n) else x[:, :, :0] for n, x in past.items()}
+            past = as_past(between(length - 2, length, as_past(between(0, length - 2, past))))
+        logits = between(length, length + 1, past)["logits"][:, -1]
+        fits = all(is_state(n) or (x.ndim == 4 and x.shape[2] == length) for n, x in past.items())
+    except Exception:  # It has a cache of its own kind, or none.
         return None
     scale = float(expected.nan_to_num(0, 0, 0).abs().max())
     if not (past and fits and torch.allclose(logits, expected, atol=_TOLERANCE * scale)):
@@ -78,6 +88,10 @@ def as_past(outputs: Tensors) -> Tensors:
 
 def cache_inputs(past: Mapping[str, torch.Tensor], length: str) -> dict[str, Input]:
     return {
-        name: Input(("batch", tensor.shape[1], length, tensor.shape[3]))
+        name: Input(
+            ("batch", *tensor.shape[1:])
+            if is_state(name)
+            else ("batch", tensor.shape[1], length, tensor.shape[3])
+        )
         for name, tensor in past.items()
     }

@@ -12,6 +12,8 @@ from transformers import modeling_outputs
 
 from zoo_importers._transformers.cache import PAST, cache_from, cache_keyword, present_of
 from zoo_importers.transformers.classes import head_of
+from zoo_importers.transformers.own_states import OWN_STEPS
+from zoo_importers.transformers.states import present_with_states, scans_going_on, stateful_cache
 from zoo_importers.transformers.subject import Subject, setting, takes
 
 Tensors = dict[str, Any]
@@ -54,11 +56,21 @@ def has_past(inputs: Mapping[str, Any]) -> bool:
 
 def step_decoder(subject: Subject, inputs: Tensors) -> Tensors:
     """A decoder with its cache, which starts empty if `inputs` has no past."""
-    model, cache = subject.model, cache_from(inputs)
+    model = subject.model
     tokens = {name: value for name, value in inputs.items() if not name.startswith(PAST)}
     tokens |= _positions(subject, tokens)
-    logits = model(**tokens, **{cache_keyword(model): cache}, use_cache=True).logits
-    return {"logits": logits, **present_of(cache)}
+    if own_step := OWN_STEPS.get(model.config.model_type):
+        return own_step(model, tokens, inputs)
+
+    def logits(cache: Any) -> Tensors:
+        return {"logits": model(**tokens, **{cache_keyword(model): cache}, use_cache=True).logits}
+
+    if (cache := stateful_cache(model.config, inputs)) is None:
+        return logits(cache := cache_from(inputs)) | present_of(cache)
+    if all(cache.is_linear) and "attention_mask" in tokens:  # Mamba takes no mask of the past.
+        tokens["attention_mask"] = tokens["attention_mask"][:, -tokens["input_ids"].shape[1] :]
+    with scans_going_on(model, cache):
+        return logits(cache) | present_with_states(cache)
 
 
 def encode(subject: Subject, inputs: Tensors) -> Tensors:

@@ -3,14 +3,16 @@
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 from typing import Any
 from unittest import mock
 
 import torch
-from transformers import masking_utils
+from transformers import cache_utils, masking_utils
 
 from zoo_importers.transformers.calls import Call, Tensors, reads_end_token, with_end_token
-from zoo_importers.transformers.recurrences import RECURRENCES
+from zoo_importers.transformers.experts import chosen_experts, has_experts_interface
+from zoo_importers.transformers.recurrences import RECURRENCES, STATE_UPDATES, WRAPPERS
 from zoo_importers.transformers.rewriting import Rewriter
 from zoo_importers.transformers.sparse_attention import attends_in_blocks, masked_into_blocks
 from zoo_importers.transformers.subject import Subject
@@ -49,9 +51,14 @@ def _replacements(model: Any) -> Iterator[tuple[Any, str, Any]]:
     for name, replacement in RECURRENCES.items():
         owners = (owner for owner in (*sources, *modules) if hasattr(owner, name))
         yield from ((owner, name, replacement) for owner in owners)
+    for name, wrap in WRAPPERS.items():
+        owners = (owner for owner in sources if hasattr(owner, name))
+        yield from ((owner, name, partial(wrap, getattr(owner, name))) for owner in owners)
+    if layer := getattr(cache_utils, "LinearAttentionLayer", None):
+        yield from ((layer, name, update) for name, update in STATE_UPDATES.items())
     for module in modules:
-        if hasattr(module, "has_gate") and hasattr(module, "is_transposed"):
-            yield module, "forward", _all_experts.__get__(module)
+        if has_experts_interface(module):
+            yield module, "forward", chosen_experts.__get__(module)
         elif type(module).__name__.endswith("Experts") and hasattr(module, "num_experts"):
             yield module, "forward", _visiting_every_expert(module)
         elif attends_in_blocks(module):
@@ -89,26 +96,6 @@ def _forward_only(function: Any, *args: Any, **kwargs: Any) -> Any:
     """A function with a gradient of its own hides the sizes and weights that it reads."""
     has_context = function.setup_context is torch.autograd.Function.setup_context
     return function.forward(*[mock.Mock()] * has_context, *args, **kwargs)
-
-
-def _all_experts(experts: Any, tokens: Any, chosen: Any, shares: Any) -> Any:
-    """Every expert reads every token. A trace of the usual loop keeps only those that it met."""
-
-    def project(x: Any, name: str) -> Any:
-        weight = getattr(experts, name)
-        y = x @ weight if experts.is_transposed else (weight @ x.mT).mT
-        return y + getattr(experts, f"{name}_bias")[:, None] if experts.has_bias else y
-
-    count = len(experts.down_proj)
-    numbers = torch.arange(count)[:, None]
-    inner = project(tokens[None], "gate_up_proj" if experts.has_gate else "up_proj").flatten(0, 1)
-    inner = experts._apply_gate(inner) if experts.has_gate else experts.act_fn(inner)
-    outputs = project(inner.reshape(count, -1, inner.shape[-1]), "down_proj")
-    if experts.has_post_expert_norm:
-        owners = numbers.expand(count, tokens.shape[0]).flatten()
-        outputs = experts._apply_post_expert_norm(outputs.flatten(0, 1), owners).view_as(outputs)
-    weights = ((chosen == numbers[:, None]).to(shares.dtype) * shares).sum(-1, keepdim=True)
-    return (outputs * weights).sum(0)
 
 
 def _visiting_every_expert(experts: Any) -> Callable[..., Any]:

@@ -4,6 +4,7 @@ Several families each copy the same function, so a replacement is found by that 
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,9 +12,9 @@ import torch
 from torch.nn import functional
 
 
-def _linear_loop(decay: torch.Tensor, drive: torch.Tensor) -> torch.Tensor:
+def _linear_loop(decay: torch.Tensor, drive: torch.Tensor, state: torch.Tensor) -> torch.Tensor:
     """Every state of `state = decay * state + drive`, along the first axis."""
-    state, states = torch.zeros_like(drive[0]), []
+    states = []
     for step in range(drive.shape[0]):
         state = decay[step] * state + drive[step]
         states.append(state)
@@ -26,20 +27,21 @@ def _delta_loop(
     values: torch.Tensor,
     decay: torch.Tensor,
     rates: torch.Tensor,
-) -> torch.Tensor:
+    memory: torch.Tensor,
+) -> tuple[torch.Tensor, torch.Tensor]:
     """A memory that fades, and is corrected towards each key's value. Vectors are rows."""
-    memory, outputs = torch.zeros_like(keys[0].transpose(-1, -2) * values[0]), []
+    outputs = []
     for step in range(keys.shape[0]):
         memory = memory * decay[step]
         error = (values[step] - keys[step] @ memory) * rates[step]
         memory = memory + keys[step].transpose(-1, -2) * error
         outputs.append(queries[step] @ memory)
-    return torch.stack(outputs)
+    return torch.stack(outputs), memory
 
 
-def _log_sum_loop(decay: torch.Tensor, terms: torch.Tensor) -> torch.Tensor:
+def _log_sum_loop(decay: torch.Tensor, terms: torch.Tensor, total: torch.Tensor) -> torch.Tensor:
     """Before each step, the logarithm of the fading sum of the earlier terms' exponentials."""
-    total, totals = torch.zeros_like(terms[0]) - 1e30, []
+    totals = []
     for step in range(terms.shape[0]):
         totals.append(total)
         total = torch.logaddexp(total + decay, terms[step])
@@ -49,6 +51,11 @@ def _log_sum_loop(decay: torch.Tensor, terms: torch.Tensor) -> torch.Tensor:
 @functools.cache
 def _scripted(loop: Callable[..., Any]) -> Any:
     return torch.jit.script(loop)
+
+
+def _linear(decay: Any, drive: Any, state: Any = None) -> Any:
+    state = torch.zeros_like(drive[0]) if state is None else state
+    return _scripted(_linear_loop)(decay, drive, state)
 
 
 def _selective_scan(
@@ -62,21 +69,32 @@ def _selective_scan(
     z: Any = None,
     delta_bias: Any = None,
     delta_softplus: bool = False,
+    return_last_state: bool = False,
+    initial_state: Any = None,
     **_: Any,
 ) -> Any:
     """Mamba's. Time is the last axis of what it takes and gives."""
     x, dt, b, c = (tensor.permute(2, 0, 1) for tensor in (x, dt, b, c))
     dt = dt if delta_bias is None else dt + delta_bias
     dt = functional.softplus(dt) if delta_softplus else dt
-    states = _scripted(_linear_loop)((dt[..., None] * a).exp(), (dt * x)[..., None] * b[:, :, None])
+    states = _linear((dt[..., None] * a).exp(), (dt * x)[..., None] * b[:, :, None], initial_state)
     y = (states * c[:, :, None]).sum(-1)
     y = (y if D is None else y + x * D).permute(1, 2, 0)
-    return y if z is None else y * functional.silu(z)
+    y = y if z is None else y * functional.silu(z)
+    return (y, states[-1]) if return_last_state else y
 
 
 def _delta_rule(
-    query: Any, key: Any, value: Any, g: Any, beta: Any, *, use_qk_l2norm_in_kernel: bool, **_: Any
-) -> tuple[Any, None]:
+    query: Any,
+    key: Any,
+    value: Any,
+    g: Any,
+    beta: Any,
+    *,
+    use_qk_l2norm_in_kernel: bool,
+    initial_state: Any = None,
+    **_: Any,
+) -> tuple[Any, Any]:
     """Gated DeltaNet's, which fades a whole head, and Kimi's, which fades each channel."""
     if use_qk_l2norm_in_kernel:
         query, key = (x * ((x * x).sum(-1, keepdim=True) + 1e-6).rsqrt() for x in (query, key))
@@ -85,23 +103,72 @@ def _delta_rule(
     rows = (x[:, :, :, None] for x in (query * int(query.shape[-1]) ** -0.5, key, value))
     decay = (g if g.ndim == 4 else g[..., None]).exp()[..., None]
     steps = (x.transpose(0, 1) for x in (*rows, decay, beta[..., None, None]))
-    return _scripted(_delta_loop)(*steps)[:, :, :, 0].transpose(0, 1), None
+    if initial_state is None:
+        initial_state = torch.zeros_like(key[:, 0, :, :, None] * value[:, 0, :, None])
+    outputs, memory = _scripted(_delta_loop)(*steps, initial_state)
+    return outputs[:, :, :, 0].transpose(0, 1), memory
 
 
-def _weighted_values(decay: Any, bonus: Any, key: Any, value: Any, **_: Any) -> tuple[Any, None]:
+def _weighted_values(
+    decay: Any, bonus: Any, key: Any, value: Any, state: Any = None, **_: Any
+) -> tuple[Any, Any]:
     """RWKV's: a mean of the values so far, weighted by the keys, with a bonus for the newest."""
     key, value, fading = key.transpose(0, 1), value.transpose(0, 1), -decay.exp()
-    earlier = _scripted(_log_sum_loop)(fading, key)
+    zeros = torch.zeros_like(key[0])
+    top, bottom, exponent = state or (zeros, zeros + 1, zeros - 1e30)
+    earlier = _scripted(_log_sum_loop)(fading, key, exponent + bottom.log())
     share = (key - earlier - fading).sigmoid()
-    means = _scripted(_linear_loop)(1 - share, share * value)
-    before = torch.cat([means[:1], means[:-1]])
-    return (before + (key + bonus - earlier).sigmoid() * (value - before)).transpose(0, 1), None
+    means = _linear(1 - share, share * value, top / bottom)
+    before = torch.cat([(top / bottom)[None], means[:-1]])
+    mixed = before + (key + bonus - earlier).sigmoid() * (value - before)
+    after = (means[-1], zeros + 1, torch.logaddexp(earlier[-1] + fading, key[-1]))
+    return mixed.transpose(0, 1), state and after
 
 
-def _gated_scan(hidden_states: Any, recurrent_gate: Any, reset: Any, **_: Any) -> tuple[Any, None]:
+def _gated_scan(
+    hidden_states: Any, recurrent_gate: Any, reset: Any, recurrent_states: Any, **_: Any
+) -> tuple[Any, Any]:
     """Griffin's, in RecurrentGemma."""
-    steps = (x.transpose(0, 1) for x in (recurrent_gate.masked_fill(reset, 0), hidden_states))
-    return _scripted(_linear_loop)(*steps).transpose(0, 1), None
+    decay, drive = recurrent_gate.masked_fill(reset, 0), hidden_states
+    states = _linear(decay.transpose(0, 1), drive.transpose(0, 1), recurrent_states)
+    return states.transpose(0, 1), states[-1]
+
+
+def _in_fitting_chunks(
+    scan: Any, x: Any, dt: Any, a: Any, b: Any, c: Any, *, chunk_size: int, **options: Any
+) -> Any:
+    """Mamba 2's scan, which would pad a single token to a chunk of hundreds."""
+    length = x.shape[1]
+    if (bias := options.pop("dt_bias", None)) is not None:
+        dt = dt + bias
+    dt = functional.softplus(dt) if options.pop("dt_softplus", False) else dt
+    limited = dt.clamp(*options.pop("dt_limit", (0.0, math.inf)))
+    # transformers' step for one token does not apply the limits.
+    dt = limited if options.get("initial_states") is None else torch.where(length == 1, dt, limited)
+    chunk = length.clamp(max=chunk_size)
+    padding = (chunk - length % chunk) % chunk  # With a dt of 0 it leaves the state alone.
+    x, dt, b, c = (functional.pad(t, (0, 0) * (t.ndim - 2) + (0, padding)) for t in (x, dt, b, c))
+    result = scan(x, dt, a, b, c, chunk_size=chunk, **options)
+    return (result[0][:, :length], result[1]) if isinstance(result, tuple) else result[:, :length]
+
+
+def _unmasked_if_alone(create_mask: Any, *args: Any, **kwargs: Any) -> Any:
+    """transformers masks no recurrent layer in a step of one token."""
+    mask = create_mask(*args, **kwargs)
+    return None if mask is None else torch.where(mask.shape[1] == 1, torch.ones_like(mask), mask)
+
+
+def _after_conv_state(layer: Any, new: Any, state_idx: int = 0, **_: Any) -> Any:
+    joined = torch.cat([layer.conv_states[state_idx], new], dim=-1)
+    layer.conv_states[state_idx] = joined[..., -layer.conv_kernel_size[state_idx] :]
+    if state_idx == 0:
+        layer.cumulative_length_linear = layer.cumulative_length_linear + new.shape[-1]
+    return joined
+
+
+def _as_recurrent_state(layer: Any, new: Any, state_idx: int = 0, **_: Any) -> Any:
+    layer.recurrent_states[state_idx] = new
+    return new
 
 
 RECURRENCES: dict[str, Callable[..., Any]] = {
@@ -111,4 +178,13 @@ RECURRENCES: dict[str, Callable[..., Any]] = {
     "rwkv_linear_attention": _weighted_values,
     "_rnn_scan": _gated_scan,
 }
-"""They hold for a call without a cache, which is the only kind that such a model is traced with."""
+WRAPPERS: dict[str, Callable[..., Any]] = {
+    "mamba2_chunk_scan": _in_fitting_chunks,
+    "create_recurrent_attention_mask": _unmasked_if_alone,
+}
+"""Each is first given the function that it stands in for."""
+STATE_UPDATES: dict[str, Callable[..., Any]] = {
+    "update_conv_state": _after_conv_state,
+    "update_recurrent_state": _as_recurrent_state,
+}
+"""For a layer of the cache, whose own methods write in place."""

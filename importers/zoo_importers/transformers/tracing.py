@@ -10,6 +10,7 @@ import torch
 from zoo.plugin import DimRange, Graph
 from zoo_importers._torch.export import export
 from zoo_importers.transformers.calls import Call
+from zoo_importers.transformers.experts import spell_out_experts
 from zoo_importers.transformers.patches import patched_call
 from zoo_importers.transformers.probing import Probed
 from zoo_importers.transformers.signature import Signature
@@ -47,6 +48,7 @@ def trace(subject: Subject, call: Call, probed: Probed, scratch: Path) -> Graph:
         },
     )
     _check_nothing_invented(subject, list(model.graph.initializers))
+    spell_out_experts(model)
     _declare_inputs(model.graph, signature)
     for value, shape in zip(model.graph.outputs, probed.outputs.values(), strict=True):
         value.shape = ir.Shape(shape)

@@ -31,6 +31,16 @@ LOOPED_EXPERTS = {
     "ffn_config": {"hidden_size": 16, "ffn_hidden_size": 24, "moe_num_experts": 24},
     "initializer_range": 0.3,
 }
+MAMBA2 = {
+    **{"hidden_size": 16, "num_hidden_layers": 1, "num_heads": 4, "head_dim": 8, "n_groups": 2},
+    **{"state_size": 4, "chunk_size": 8, "initializer_range": 0.5},
+}
+HYBRID = LAYERS | {"num_hidden_layers": 2, "num_key_value_heads": 1, "intermediate_size": 24}
+DELTA_RULE = {
+    "layer_types": ["linear_attention", "full_attention"],
+    **dict.fromkeys(("linear_key_head_dim", "linear_value_head_dim"), 8),
+    **{"linear_num_key_heads": 1, "linear_num_value_heads": 2, "initializer_range": 0.3},
+}
 
 
 def built(class_name, **config):
@@ -61,7 +71,7 @@ class Imported:
         feed = {
             name: np.asarray(inputs[name])
             if name in inputs
-            else np.zeros((batch, shape[1], 0, shape[3]), np.float32)
+            else np.zeros([{"batch": batch, "past_sequence": 0}.get(d, d) for d in shape], "f4")
             for name, shape in self.shapes(graph).items()
         }
         names = [output.name for output in session.get_outputs()]
@@ -158,14 +168,37 @@ def test_a_decoder_that_does_not_count_from_zero_keeps_its_own_positions(tmp_pat
     ("class_name", "config"),
     [
         ("MambaForCausalLM", {"hidden_size": 16, "num_hidden_layers": 1, "initializer_range": 0.5}),
+        ("Mamba2ForCausalLM", MAMBA2),
         ("RwkvForCausalLM", {"hidden_size": 16, "num_hidden_layers": 2}),
+        ("RecurrentGemmaForCausalLM", HYBRID | {"block_types": ["recurrent", "attention"]}),
+        ("Qwen3_5ForCausalLM", HYBRID | DELTA_RULE),
     ],
 )
-def test_a_recurrent_decoder_has_no_cache_and_takes_any_length(class_name, config, tmp_path):
+def test_a_recurrent_decoder_carries_its_state_through_any_steps(class_name, config, tmp_path):
     model = built(class_name, vocab_size=99, **config)
-    imported, inputs = Imported(model, tmp_path), text(3, 25)
-    assert list(imported.shapes()) == ["input_ids", "attention_mask"]
-    assert_close(imported.run(**inputs)["logits"], model(**inputs).logits)
+    imported, ids = Imported(model, tmp_path), text(3, 25)["input_ids"]
+    assert "past_key_values.0.recurrent_state" in imported.shapes()
+    expected, original, past = model(ids, use_cache=False).logits, imported.original(), {}
+    for new in (slice(0, 2), slice(2, 3), slice(3, 24), slice(24, 25)):
+        inputs = {"input_ids": ids[:, new].numpy(), "attention_mask": np.ones((3, new.stop), "i8")}
+        outputs = imported.run(**inputs, **past)
+        assert_close(outputs.pop("logits"), expected[:, new])
+        assert_close(original.run(inputs | past)["logits"], expected[:, new])
+        past = past_from(outputs)
+
+
+def test_an_expert_that_no_token_chose_is_not_computed(tmp_path):
+    sizes = {"num_key_value_heads": 2, "num_local_experts": 8, "num_hidden_layers": 1}
+    model = seeded_model("mixtral", "text-generation", **sizes)
+    inputs, chosen = text(1, 2), []
+    experts = model.model.layers[0].mlp.experts
+    with experts.register_forward_pre_hook(lambda _, given: chosen.extend(given[1].flatten())):
+        expected = model(**inputs).logits
+    graph = (imported := Imported(model, tmp_path)).graphs["model"].model.graph
+    for idle in set(range(8)) - set(map(int, chosen)):
+        matrix = graph.initializers[f"model.model.layers.0.mlp.experts.down_proj.{idle}"]
+        matrix.const_value = ir.tensor(np.full(matrix.shape.numpy(), np.nan, "f4"))
+    assert_close(imported.run(**inputs)["logits"], expected)
 
 
 @pytest.mark.parametrize(
