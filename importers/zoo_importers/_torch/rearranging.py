@@ -47,7 +47,12 @@ def _split(g: Any, x: Any, sizes: Any, dim: Any, _outputs: int | None = None) ->
     axis, whole = integer(dim), [int(size)] * (_outputs - 1)
     last = g.op("Sub", unsqueezed(g, size_of(g, x, axis), 0), ints(g, [sum(whole)]))
     parts = g.op("Concat", ints(g, whole), last, axis_i=0)
-    return g.op("Split", x, parts, axis_i=axis, outputs=_outputs)
+    split = g.op("Split", x, parts, axis_i=axis, outputs=_outputs)
+    # Where inference finds no shape, torch takes the traced one and folds it into the graph.
+    if (rank := helper._get_tensor_rank(x)) is not None:
+        for part in split if _outputs > 1 else [split]:
+            part.setType(x.type().with_sizes([None] * rank))
+    return split
 
 
 def _as_strided(g: Any, x: Any, *layout: Any) -> Any:
