@@ -97,7 +97,7 @@ def prove(workspace: Workspace, job: Job, record: Record) -> Record:
     if job.source.location.remote:
         job = replace(job, source=job.source.at(record.model.revision))
     with workspace.worker("converting") as worker:
-        order = resolve(workspace, job, Policy(), None, worker)
+        order = resolve(workspace, job, Policy(), None, worker, resolved.base)
         if not order.resolved.has_the_files_of(resolved):
             raise ZooError(f"{record.model.source} has changed since the import", "import it again")
         if order.reader and (proved := reuse(workspace, order, record)):
@@ -115,7 +115,7 @@ def prove_on_data(workspace: Workspace, job: Job, record: Record, folder: Path) 
         job = replace(job, source=job.source.at(record.model.revision))
     with workspace.worker("converting") as worker:
         try:
-            order = resolve(workspace, job, Policy(), None, worker)
+            order = resolve(workspace, job, Policy(), None, worker, resolved.base)
         except ZooError:
             order = None
         if order and order.resolved.has_the_files_of(resolved) and not record.already_onnx:
