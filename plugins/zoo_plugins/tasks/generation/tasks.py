@@ -22,7 +22,7 @@ def taking(kind: type[Options]) -> Callable[..., None]:
     gave, since the model's own come before the defaults."""
 
     @wraps(kind.__init__)
-    def keep(task: "Writing", **given: Any) -> None:
+    def keep(task: "Writing", /, **given: Any) -> None:
         task.given = checked_options(kind, given)
 
     return keep
