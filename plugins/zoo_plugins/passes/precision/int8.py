@@ -6,8 +6,9 @@ from collections.abc import Mapping
 import onnx_ir as ir
 
 from zoo.graph import nodes_under
-from zoo.plugin import UsageError
+from zoo.plugin import UsageError, calibration_inputs
 from zoo_plugins.passes.precision.base import PrecisionPass
+from zoo_plugins.passes.precision.convolutions.quantise import quantise_convolutions
 from zoo_plugins.passes.precision.editing import Editor
 from zoo_plugins.passes.precision.encoding import Encoding, choose_encoding
 from zoo_plugins.passes.precision.integers import IntegerWriter
@@ -33,6 +34,7 @@ class Int8(PrecisionPass):
         self._share = share
 
     def convert(self, model: ir.Model, kept: set[ir.Node]) -> bool:
+        is_static = quantise_convolutions(model, kept, calibration_inputs, self._share)
         encodings = self._encodings(model, _groups(model, kept))
         chosen = _quietest(encodings, self._share)
         kept |= {product.node for group in encodings.keys() - set(chosen) for product in group}
@@ -41,7 +43,7 @@ class Int8(PrecisionPass):
         writer = IntegerWriter(editor, per_token=self._per_token)
         for group in chosen:
             writer.rewrite(group, encodings[group])
-        if not (store_in_bytes(editor, nodes_under(model.graph), kept) or chosen):
+        if not (store_in_bytes(editor, nodes_under(model.graph), kept) or chosen or is_static):
             return False
         editor.drop_unused_constants()
         model.opset_imports.setdefault("", self.oldest_opset)

@@ -25,16 +25,16 @@ from zoo_plugins.passes.precision.editing import Editor
 Seen = Mapping[ir.Value, Activation]
 
 _SCALES_BY_CHANNEL_SINCE = 13
-# A layer with this many times its share of the error is spared unasked.
-_EXCESSIVE = 5
+# A layer with this many times the average error is spared unasked.
+_EXCESSIVE = 3
 # What is spent on ranking the layers: three pictures for a ResNet-50.
 _MULTIPLICATIONS, _MOST_INPUTS = 7e11, 8
 
 
 def quantise_convolutions(
-    model: ir.Model, kept: set[ir.Node], inputs: Callable[[], Feeds], spare: float = 0.0
+    model: ir.Model, kept: set[ir.Node], inputs: Callable[[], Feeds], share: float = 1.0
 ) -> bool:
-    """At least the share `spare` of the convolutions' work stays in float32, and joins `kept`.
+    """At most `share` of the convolutions' work goes to integers. The others join `kept`.
 
     Says whether any runs in integers now, which takes a convolutional graph and real `inputs`.
     """
@@ -58,7 +58,7 @@ def quantise_convolutions(
     usable = {value for value, each in seen.items() if 0 < each.peaks.max() < np.inf}
     possible = [layer for layer in possible if usable.issuperset(values_of([layer]))]
     if layers := in_integers(possible):
-        layers = in_integers(possible, _costliest(model, layers, seen, feeds, spare))
+        layers = in_integers(possible, _costliest(model, layers, seen, feeds, 1 - share))
     editor = Editor(model)
     write(editor, layers, _rounding(layers, seen))
     editor.drop_unused_constants()
@@ -87,16 +87,17 @@ def _rounding(layers: Sequence[Layer], seen: Seen) -> Rounding:
 def _costliest(
     model: ir.Model, layers: Sequence[Layer], seen: Seen, feeds: Feeds, spare: float
 ) -> set[ir.Node]:
-    """The convolutions that cost the most accuracy for the work in them."""
+    """The convolutions that cost far more accuracy than most, then the most for their work."""
     work = {x.node: x.weight.size * seen[x.output].places for x in layers if x.weight is not None}
     convolutions, all_work = [layer for layer in layers if layer.node in work], sum(work.values())
     count = int(np.clip(_MULTIPLICATIONS / all_work / len(work), 1, _MOST_INPUTS))
     some = feeds[:: max(1, len(feeds) // count)][:count]
     errors = dict(zip(work, costs(model, convolutions, _rounding(layers, seen), some), strict=True))
-    excessive = _EXCESSIVE * sum(errors.values()) / all_work
-    left, spared = spare * all_work, set()
+    excessive = _EXCESSIVE * sum(errors.values()) / len(errors)
+    spared = {node for node in work if errors[node] > excessive}
+    left = spare * all_work - sum(work[node] for node in spared)
     for node in sorted(work, key=lambda node: -errors[node] / work[node]):
-        if left > 0 or errors[node] / work[node] > excessive:
+        if left > 0 and node not in spared:
             left -= work[node]
             spared.add(node)
     return spared
