@@ -10,7 +10,7 @@ from msgspec import structs
 from zoo._base.errors import UsageError, VerificationError, ZooError
 from zoo._base.events import warn
 from zoo._build.convert import Reader
-from zoo._build.job import Job, Policy, job_of_record
+from zoo._build.job import CALIBRATED_PREFIX, Job, Policy, data_digest, job_of_record
 from zoo._build.pins import pin_for
 from zoo._build.publish import check_the_name_is_free, publish, reuse, stored_build
 from zoo._build.resolve import Order, order_of, recall, resolve, resolved_of, starting_point
@@ -94,6 +94,8 @@ def prove(workspace: Workspace, job: Job, record: Record) -> Record:
     job = replace(job, stored_parent=starting_point(store, job))
     if proved := reuse(workspace, order_of(workspace, job, Policy(), None, resolved), record):
         return proved
+    if proved := _measured_on_new_data(workspace, job, record):
+        return proved
     if job.source.location.remote:
         job = replace(job, source=job.source.at(record.model.revision))
     with workspace.worker("converting") as worker:
@@ -137,6 +139,32 @@ def prove_parent(workspace: Workspace, parent: Record) -> Record:
         raise
     except ZooError:
         return parent
+
+
+def _measured_on_new_data(workspace: Workspace, job: Job, record: Record) -> Record | None:
+    """Building it again would calibrate it on that data, and so measure another model."""
+    from zoo._build.precision import PrecisionCheck
+
+    data, store = workspace.data_for(job.entry), workspace.store
+    parent = store.readable(job.parent) if job.parent and job.rounding() else None
+    if data is None or parent is None or record.model.verification.accuracy is None:
+        return None
+    is_its_own = parent.recipe.files == record.recipe.files and job.continues(parent.entry)
+    if (
+        not (is_its_own and data.exists())
+        or CALIBRATED_PREFIX + data_digest(data) in record.evidence
+    ):
+        return None
+    order = order_of(
+        workspace, replace(job, stored_parent=parent), Policy(), None, resolved_of(record)
+    )
+    if not order.evidence.digests() <= set(record.evidence):
+        return None
+    with store.staging() as folder:
+        with workspace.worker() as worker:
+            check = PrecisionCheck(workspace, worker, order.job, folder / "samples", order.backends)
+            measured = check.of_variant(record, parent)
+        return publish(store, order, measured)
 
 
 def _reused(workspace: Workspace, order: Order) -> Record | None:

@@ -17,6 +17,8 @@ from zoo._types.specs import BackendSpec, PassSpec
 from zoo._verify.floors import TUNING, Floors
 
 DATA_PREFIX = "data:"
+CALIBRATED_PREFIX = "calibrated on "
+"""Ahead of the digest of the data of which a variant has seen a part."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,7 +12,7 @@ from msgspec import structs
 from zoo._base.errors import VerificationError, ZooError
 from zoo._base.events import progress
 from zoo._base.scratch import copy_folder
-from zoo._build.job import DATA_PREFIX, Job, data_digest
+from zoo._build.job import CALIBRATED_PREFIX, DATA_PREFIX, Job, data_digest
 from zoo._build.verify import with_proof, without_proof
 from zoo._plugins.choice import Choice, choose
 from zoo._store.cases import (
@@ -93,7 +93,11 @@ class PrecisionCheck:
             limits.insert(0, f"it is near its parent, which is unverified: {proof.detail}")
         detail = "; ".join(filter(None, [verdict.detail, *limits])) or None
         verdict = structs.replace(verdict, detail=detail, unchecked=proof.unchecked)
-        proven = with_proof(draft, verdict, str(self.folder), self._with_data(parent.evidence))
+        seen = {each for each in draft.evidence if each.startswith(CALIBRATED_PREFIX)}
+        if spent and self._data:
+            seen.add(CALIBRATED_PREFIX + data_digest(self._data))
+        evidence = self._with_data((*{*parent.evidence, *seen},))
+        proven = with_proof(draft, verdict, str(self.folder), evidence)
         return structs.replace(proven, trouble=parent.trouble)
 
     def of_exact(self, record: Record) -> Record:

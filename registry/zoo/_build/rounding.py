@@ -19,6 +19,9 @@ from zoo._types.specs import PassSpec
 
 Passes = Sequence[Choice[PassSpec]]
 
+_LARGEST_SHARE = 0.95
+"""Of its parent's size. What holds its floor only beyond that is no variant."""
+
 
 def round_until_it_holds(
     check: PrecisionCheck, order: Order, exact: Record, folder: Path
@@ -32,6 +35,8 @@ def round_until_it_holds(
             progress(f"{entry.name} misses its floor, so trying {_spelt(passes)}")
         here = folder.with_name(f"{folder.name}-{number}")
         draft, spent = transform_by(check.workspace, order, exact, entry, passes, here)
+        if misses and draft.model.size > _LARGEST_SHARE * exact.model.size:
+            break
         if not any(draft.model.digest == missed.model.digest for missed, _ in misses):
             flush_ahead(here)
             try:

@@ -16,9 +16,11 @@ SPECS: tuple[PassSpec, ...] = (
         target=f"{__name__}.int8:Int8",
         description="store weights in 8 bits, and multiply matrices in integers",
         kind="precision",
+        revision=2,
         floor=0.97,
         answer_floor=0.95,
         alternatives=("share=0.75", "share=0.5", "scale=tensor"),
+        fallbacks=("share=0.9", "share=0.75", "share=0.5", "share=0.25"),
     ),
     PassSpec(
         name="int4",

@@ -1,7 +1,7 @@
 """What the precision passes do before and after their own work."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Any, ClassVar, TypeVar
 
@@ -65,6 +65,28 @@ def in_steps(layers: Collection[T], doing: str) -> Iterator[T]:
         if not done % max(len(layers) // _SIGNS + 1, 10):
             progress(f"{doing}, {done + 1} of {len(layers)}")
         yield layer
+
+
+def quietest(
+    model: ir.Model, sizes: Mapping[T, int], share: float, measure: Callable[[], Mapping[T, float]]
+) -> list[T]:
+    """The layers to round, which are measured only if some have to stay in float32."""
+    if share == 1:
+        return list(sizes)
+    harms = measure() if share and sizes else dict.fromkeys(sizes, 0.0)
+    chosen = least_harmful(sizes, share, harms)
+    tell_of_spared(model, sizes, sizes.keys() - chosen, "float32")
+    return [layer for layer in sizes if layer in chosen]
+
+
+def least_harmful(sizes: Mapping[T, int], share: float, harms: Mapping[T, float]) -> set[T]:
+    """The layers that do the least harm for their size, with at most this share of the weights."""
+    left, chosen = share * sum(sizes.values()), set()
+    for layer in sorted(sizes, key=lambda layer: harms[layer] / sizes[layer]):
+        if sizes[layer] <= left:
+            left -= sizes[layer]
+            chosen.add(layer)
+    return chosen
 
 
 def tell_of_spared(

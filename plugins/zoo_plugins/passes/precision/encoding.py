@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from zoo_plugins.passes.precision.editing import Array
-from zoo_plugins.passes.precision.rounding import TINY, column_scales
+from zoo_plugins.passes.precision.rounding import TINY, column_scales, round_matrix
 
 _ZERO_POINTS = (8, 16, 32, 48, 64, 96, 128, 160, 192)
 _BALANCING_POWERS = (0.5, 0.75)
@@ -46,6 +46,18 @@ def choose_encoding(
     encodings = [_encoding(rows, weight, each, per_token) for each in (None, *balances)]
     scaled = [replace(e, noise=e.noise / max(signal, float(TINY))) for e in encodings]
     return min(scaled, key=lambda e: e.noise + _WORTHWHILE * (e.balance is not None))
+
+
+def error_of(x: Array, matrix: Array, encoding: Encoding, *, per_token: bool) -> Array:
+    """What doing this product in integers adds to it."""
+    if encoding.balance is not None:
+        x, matrix = x / encoding.balance, matrix * encoding.balance[:, None]
+    axis, zero = -1 if per_token else None, encoding.zero_point
+    high, low = x.max(axis, keepdims=True, initial=0), -x.min(axis, keepdims=True, initial=0)
+    step = np.maximum(high / (255 - zero), low / zero) if per_token else (high + low) / 255
+    step = np.maximum(step, TINY)
+    integers, scales = round_matrix(matrix)
+    return np.asarray((np.rint(x / step) * step) @ (integers * scales) - x @ matrix, np.float32)
 
 
 def _rows(sample: Array) -> Array:

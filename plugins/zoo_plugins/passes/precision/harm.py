@@ -1,7 +1,7 @@
 """Measuring how far the error of one layer moves a graph's outputs, to spare the costliest."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import onnx_ir as ir
@@ -13,6 +13,7 @@ from zoo_plugins.passes.precision.trial import made_up_inputs, sampled
 
 # Each layer takes a run of the whole graph, so that run has to be short.
 _ROWS, _TOKENS = 3, 40
+T = TypeVar("T")
 _AS_DIVERGENCE = 10
 """A squared relative error of 0.01 changes about as many answers as a divergence of 0.1."""
 
@@ -70,6 +71,12 @@ class Probe:
             for each in (found[finite] - expected[finite], expected[finite])
         )
         return _AS_DIVERGENCE * float(error / (size or 1))
+
+
+def completed(harms: Mapping[T, float], sizes: Mapping[T, int]) -> dict[T, float]:
+    """A layer that cannot be measured, as inside a branch, counts as a usual one of its size."""
+    usual = float(np.median([harms[layer] / sizes[layer] for layer in harms] or [1.0]))
+    return {layer: harms.get(layer, usual * size) for layer, size in sizes.items()}
 
 
 def _is_real(content: Any) -> bool:

@@ -1,14 +1,12 @@
 """Weights in blocks of 4 bits, with 8 for the layers whose rounding costs the most."""
 
-import math
-
 import onnx_ir as ir
 
 from zoo.plugin import UsageError, calibration_inputs
 from zoo_plugins.passes.precision.base import PrecisionPass, checked_share, tell_of_spared
 from zoo_plugins.passes.precision.blocks.choice import choose_forms
 from zoo_plugins.passes.precision.blocks.conversion import store_in_blocks
-from zoo_plugins.passes.precision.blocks.layers import layers_of
+from zoo_plugins.passes.precision.blocks.layers import layers_of, weights_in
 
 _BLOCKS = (16, 32, 64, 128, 256)
 
@@ -30,7 +28,7 @@ class Int4(PrecisionPass):
         layers = layers_of(model, kept)
         feeds = calibration_inputs() if layers else ()
         forms = choose_forms(model, layers, feeds, self._share, self._block) if layers else {}
-        sizes = {layer: sum(math.prod(weight.shape) for weight in layer) for layer in layers}
+        sizes = {layer: weights_in(layer) for layer in layers}
         tell_of_spared(model, sizes, [each for each in layers if forms[each].bits == 8], "8 bits")
         model.opset_imports.setdefault("", self.oldest_opset)
         return store_in_blocks(model, forms, feeds, kept)

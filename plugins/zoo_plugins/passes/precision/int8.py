@@ -1,21 +1,27 @@
 """Dynamic 8-bit quantisation: weights are rounded now, and activations as they arrive."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import onnx_ir as ir
 
 from zoo.graph import nodes_under
-from zoo.plugin import UsageError, calibration_inputs
-from zoo_plugins.passes.precision.base import PrecisionPass
+from zoo.plugin import UsageError, calibration_inputs, note
+from zoo_plugins.passes.precision.base import PrecisionPass, checked_share, in_steps, quietest
 from zoo_plugins.passes.precision.convolutions.quantise import quantise_convolutions
+from zoo_plugins.passes.precision.decoders import is_decoder, quantise_decoder
 from zoo_plugins.passes.precision.editing import Editor
-from zoo_plugins.passes.precision.encoding import Encoding, choose_encoding
+from zoo_plugins.passes.precision.encoding import Encoding, choose_encoding, error_of
+from zoo_plugins.passes.precision.harm import Probe, completed
 from zoo_plugins.passes.precision.integers import IntegerWriter
 from zoo_plugins.passes.precision.products import Product, product_at, residual_of
+from zoo_plugins.passes.precision.stages import CannotRun
 from zoo_plugins.passes.precision.storage import store_in_bytes
 from zoo_plugins.passes.precision.trial import observe
 
+Feeds = Sequence[Mapping[str, Any]]
 Group = tuple[Product, ...]
 """The products that read one activation."""
 
@@ -24,35 +30,71 @@ class Int8(PrecisionPass):
     needs = "float32 weights that can be stored in 8 bits"
     oldest_opset = 11
 
-    def __init__(self, scale: str = "token", share: float = 1.0, keep: str = "") -> None:
+    def __init__(self, scale: str | None = None, share: float = 1.0, keep: str = "") -> None:
         super().__init__(keep)
-        if scale not in ("token", "tensor"):
+        if scale not in (None, "token", "tensor"):
             raise UsageError(f"int8 has no scale={scale}", "write scale=token or scale=tensor")
-        if isinstance(share, bool) or not isinstance(share, int | float) or not 0 <= share <= 1:
-            raise UsageError(f"int8 cannot take share={share}", "give a number from 0 to 1")
-        self._per_token = scale == "token"
-        self._share = share
+        self._scale, self._per_token = scale, scale != "tensor"
+        self._share = checked_share("int8", share)
 
     def convert(self, model: ir.Model, kept: set[ir.Node]) -> bool:
         is_static = quantise_convolutions(model, kept, calibration_inputs, self._share)
-        encodings = self._encodings(model, _groups(model, kept))
-        chosen = _quietest(encodings, self._share)
-        kept |= {product.node for group in encodings.keys() - set(chosen) for product in group}
-
+        if self._scale is None and is_decoder(model):
+            chosen = quantise_decoder(model, kept, self._share)
+        else:
+            chosen = self._in_integers(model, kept)
         editor = Editor(model)
-        writer = IntegerWriter(editor, per_token=self._per_token)
-        for group in chosen:
-            writer.rewrite(group, encodings[group])
         if not (store_in_bytes(editor, nodes_under(model.graph), kept) or chosen or is_static):
             return False
         editor.drop_unused_constants()
         model.opset_imports.setdefault("", self.oldest_opset)
         return True
 
-    def _encodings(self, model: ir.Model, groups: list[Group]) -> dict[Group, Encoding]:
+    def _in_integers(self, model: ir.Model, kept: set[ir.Node]) -> bool:
+        """Real inputs are taken from the judge only where layers have to be chosen."""
+        groups = _groups(model, kept)
+        feeds = calibration_inputs() if groups and 0 < self._share < 1 else ()
+        encodings = self._encodings(model, groups, feeds)
+        sizes = {group: sum(product.tensor.size for product in group) for group in groups}
+        chosen = quietest(
+            model,
+            sizes,
+            self._share,
+            lambda: completed(self._harms(model, encodings, feeds), sizes),
+        )
+        kept |= {product.node for group in encodings.keys() - set(chosen) for product in group}
+        writer = IntegerWriter(Editor(model), per_token=self._per_token)
+        for group in chosen:
+            writer.rewrite(group, encodings[group])
+        return bool(chosen)
+
+    def _harms(
+        self, model: ir.Model, encodings: Mapping[Group, Encoding], feeds: Feeds
+    ) -> dict[Group, float]:
+        groups = [
+            group
+            for group in encodings
+            if all(p.node.graph is model.graph and p.node.op_type != "Attention" for p in group)
+        ]
+        results, harms = [product.node.outputs[0] for group in groups for product in group], {}
+        try:
+            probe = Probe(model, feeds, [group[0].x for group in groups], results)
+            for group in in_steps(groups, "measuring what each layer's rounding costs"):
+                if (x := probe.seen.get(group[0].x)) is not None:
+                    added = partial(
+                        error_of, x, encoding=encodings[group], per_token=self._per_token
+                    )
+                    harms[group] = probe.harm({p.node.outputs[0]: added(p.matrix()) for p in group})
+        except CannotRun as error:
+            note(f"the layers were not measured, as the graph does not run in parts: {error}")
+        return harms
+
+    def _encodings(
+        self, model: ir.Model, groups: list[Group], feeds: Feeds
+    ) -> dict[Group, Encoding]:
         residuals = {group: residual_of(group[0].node.outputs[0]) for group in groups}
         wanted = [*(group[0].x for group in groups), *filter(None, residuals.values())]
-        seen = observe(model, wanted)
+        seen = observe(model, wanted, feeds)
         # Balancing a shared matrix differently for each use would store it many times.
         uses = Counter(product.weight for group in groups for product in group)
         return {
@@ -75,14 +117,3 @@ def _groups(model: ir.Model, kept: set[ir.Node]) -> list[Group]:
         if node not in kept and (product := product_at(node)) is not None:
             groups[product.x, node.graph].append(product)
     return [tuple(products) for products in groups.values()]
-
-
-def _quietest(encodings: Mapping[Group, Encoding], share: float) -> list[Group]:
-    """At most this share of the work: the groups that add the least noise for the work in them."""
-    work = {group: sum(product.tensor.size for product in group) for group in encodings}
-    left, chosen = share * sum(work.values()), set()
-    for group in sorted(encodings, key=lambda group: encodings[group].noise / work[group]):
-        if work[group] <= left:
-            left -= work[group]
-            chosen.add(group)
-    return [group for group in encodings if group in chosen]

@@ -24,7 +24,9 @@ _LOOKUPS = {"Gather": (1, 0), "EmbedLayerNormalization": (0, 2)}
 """The positions of the ids and of the table among an operator's inputs."""
 
 
-def observe(model: ir.Model, values: Sequence[ir.Value]) -> dict[ir.Value, Array]:
+def observe(
+    model: ir.Model, values: Sequence[ir.Value], feeds: Sequence[Mapping[str, Any]] = ()
+) -> dict[ir.Value, Array]:
     """What these values of the main graph hold. Nothing, if the graph cannot be run."""
     graph = model.graph
     wanted = [value for value in dict.fromkeys(values) if value.graph is graph]
@@ -40,7 +42,8 @@ def observe(model: ir.Model, values: Sequence[ir.Value]) -> dict[ir.Value, Array
             while len(graph.outputs) > count:
                 graph.outputs.pop()
         try:
-            arrays = _session(path).run([value.name for value in wanted], made_up_inputs(graph))
+            feed = sampled(graph, feeds, _BATCH, 2 * _TOKENS) if feeds else made_up_inputs(graph)
+            arrays = _session(path).run([value.name for value in wanted], dict(feed))
         except Exception as error:  # onnxruntime's errors share no base class.
             reason = str(error).strip().partition("\n")[0][:200]
             note(f"ranges were not measured, as the graph does not run on made-up inputs: {reason}")

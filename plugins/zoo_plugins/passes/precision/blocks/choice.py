@@ -1,23 +1,32 @@
 """Choosing each layer's bits and block size, by what its rounding does to the outputs."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
-import numpy as np
 import onnx_ir as ir
 
 from zoo.plugin import note
-from zoo_plugins.passes.precision.base import in_steps
-from zoo_plugins.passes.precision.blocks.layers import Layer, Weight
+from zoo_plugins.passes.precision.base import in_steps, least_harmful
+from zoo_plugins.passes.precision.blocks.layers import Layer, Weight, weights_in
 from zoo_plugins.passes.precision.blocks.rounding import Form, round_blocks
-from zoo_plugins.passes.precision.harm import Probe
+from zoo_plugins.passes.precision.harm import Probe, completed
 from zoo_plugins.passes.precision.stages import CannotRun, Values
 
 _BLOCKS = (64, 32, 16)
-_MOST_SPARED, _BEARABLE = 0.4, 0.06
-"""By default, layers keep 8 bits up to this share of the weights, or until this harm is left."""
-_OF_HALF_THE_BLOCK = 0.2
-"""The share of its error that a layer loses in blocks of half the size."""
+_MOST_BITS = 6.0
+"""For a weight on average, with its share of the scales."""
+_BEARABLE, _RUINOUS = 0.06, 1e6
+"""Harms are those of rounding to the nearest step. Calibration then removes over half."""
+_LEFT_IN_SMALL_BLOCKS, _LEFT_IN_8_BITS = 0.8, 0.004
+
+
+@dataclass(frozen=True)
+class _Option:
+    form: Form
+    size: float
+    harm: float
 
 
 def form_of(layer: Layer, bits: int, block: int | None = None) -> Form:
@@ -37,37 +46,55 @@ def choose_forms(
     forms = {layer: form_of(layer, 4, block) for layer in layers}
     if share in (0, 1):
         return forms if share else {layer: form_of(layer, 8, block) for layer in layers}
-    harms = _harms(model, forms, feeds)
-    sizes = {layer: sum(np.prod(weight.shape) for weight in layer) for layer in layers}
-    total, spared, left, price = sum(sizes.values()), 0, dict(harms), 0.0
-    for layer in sorted(layers, key=lambda layer: -harms[layer] / sizes[layer]):
-        if share is not None:
-            if total - spared <= share * total:
-                break
-        elif sum(left.values()) <= _BEARABLE:
-            break
-        elif spared + sizes[layer] > _MOST_SPARED * total:
-            continue
-        spared += sizes[layer]
-        price = left.pop(layer) / _added(layer, forms[layer], wide := form_of(layer, 8, block))
-        forms[layer] = wide
-    for layer, harm in left.items():
-        # Smaller blocks are bought where they remove more harm for a byte than the last layer did.
-        finer = Form(4, max(forms[layer].block // 2, 32))
-        is_open = spared and block is None and finer.block < forms[layer].block
-        if is_open and harm * _OF_HALF_THE_BLOCK > price * _added(layer, forms[layer], finer):
-            forms[layer] = finer
-    return forms
+    harms = harms_of(model, forms, feeds)
+    if share is None:
+        return _by_default({layer: _options(layer, harms[layer], block) for layer in layers})
+    sizes = {layer: weights_in(layer) for layer in layers}
+    narrow = least_harmful(sizes, share, harms)
+    return {layer: form_of(layer, 4 if layer in narrow else 8, block) for layer in layers}
 
 
-def _added(layer: Layer, old: Form, new: Form) -> float:
-    return sum(new.size(*weight.shape) - old.size(*weight.shape) for weight in layer)
+def _options(layer: Layer, harm: float, block: int | None) -> list[_Option]:
+    """From the smallest to the largest."""
+    plain, harm = form_of(layer, 4, block), min(harm, _RUINOUS)
+    forms = {plain: harm}
+    if block is None and plain.block > 32:
+        forms[Form(4, 32)] = harm * _LEFT_IN_SMALL_BLOCKS
+    forms[form_of(layer, 8, block)] = harm * _LEFT_IN_8_BITS
+    return [
+        _Option(form, sum(form.size(*weight.shape) for weight in layer), left)
+        for form, left in forms.items()
+    ]
 
 
-def _harms(
+def _by_default(options: Mapping[Layer, list[_Option]]) -> dict[Layer, Form]:
+    """The smallest plan whose harm is bearable, or else the least harmful one that fits.
+
+    Each plan pays up to one price for the harm that a byte removes. A layer as large as a tied
+    head may be worth more than all those that it crowds out, so it is also tried in 8 bits first.
+    """
+    largest = max(options, key=weights_in)
+    prices = [
+        (one.harm - other.harm) / (other.size - one.size) * (1 - 1e-9)
+        for each in options.values()
+        for one, other in combinations(each, 2)
+    ]
+    plans = [
+        [min(each, key=lambda option: option.harm + price * option.size) for each in open_.values()]
+        for open_ in (options, {**options, largest: options[largest][-1:]})
+        for price in (_RUINOUS, *prices)
+    ]
+    room = max(_MOST_BITS / 8 * sum(map(weights_in, options)), sum(o.size for o in plans[0]))
+    best = min(
+        (plan for plan in plans if sum(option.size for option in plan) <= room),
+        key=lambda plan: (max(sum(o.harm for o in plan), _BEARABLE), sum(o.size for o in plan)),
+    )
+    return {layer: option.form for layer, option in zip(options, best, strict=True)}
+
+
+def harms_of(
     model: ir.Model, forms: Mapping[Layer, Form], feeds: Sequence[Mapping[str, Any]]
 ) -> dict[Layer, float]:
-    """A layer that cannot be measured, as inside a branch, counts as a usual one of its size."""
     uses = {layer: [u for weight in layer for u in _uses(weight, model.graph)] for layer in forms}
     harms = {}
     try:
@@ -81,9 +108,7 @@ def _harms(
                 harms[layer] = probe.harm(errors)
     except CannotRun as error:
         note(f"the layers were not measured, as the graph does not run in parts: {error}")
-    sizes = {layer: sum(float(np.prod(weight.shape)) for weight in layer) for layer in forms}
-    usual = float(np.median([harms[layer] / sizes[layer] for layer in harms] or [1.0]))
-    return {layer: harms.get(layer, usual * sizes[layer]) for layer in forms}
+    return completed(harms, {layer: weights_in(layer) for layer in forms})
 
 
 def _uses(weight: Weight, graph: ir.Graph) -> list[tuple[ir.Value, ir.Node]]:

@@ -50,6 +50,10 @@ Layer = tuple[Weight, ...]
 """Those that multiply one activation, such as Q, K and V. With one form, they can be joined."""
 
 
+def weights_in(layer: Layer) -> int:
+    return sum(weight.shape[0] * weight.shape[1] for weight in layer)
+
+
 def layers_of(model: ir.Model, kept: Set[ir.Node]) -> list[Layer]:
     """In the order of the graph."""
     weights: dict[tuple[ir.Value, bool, float], Weight] = {}

@@ -48,7 +48,11 @@ def write(editor: Editor, weight: Weight, rounded: Rounded) -> None:
 
 
 def halve_scales(model: ir.Model) -> None:
-    """Stores in float16 those that were chosen to fit it. onnxruntime widens them as it loads."""
+    """Stores in float16 those that were chosen to fit it. onnxruntime widens them as it loads.
+
+    Where it is told not to fold constants, its MatMulNBits gives zeros for constant codes with
+    computed scales. So the codes are computed too, by a Reshape that is folded with the Cast.
+    """
     editor, nodes = Editor(model), nodes_under(model.graph)
     readers = (n for n in nodes if n.op_type in ("MatMulNBits", "GatherBlockQuantized"))
     for scales in dict.fromkeys(node.inputs[2] for node in readers if node.domain == DOMAIN):
@@ -65,6 +69,13 @@ def halve_scales(model: ir.Model) -> None:
             stored = editor.weight(f"{scales.name}_float16", halves)
             widened = editor.add(model.graph[0], "Cast", stored, to=FLOAT)
             widened.type, widened.shape = scales.type, scales.shape
+            for node in scales.consumers():
+                if (
+                    node.op_type == "MatMulNBits"
+                    and (codes := constant_of(node.inputs[1])) is not None
+                ):
+                    shape = editor.constant(list(codes.shape.numpy()), np.int64)
+                    node.replace_input_with(1, editor.add(node, "Reshape", node.inputs[1], shape))
             scales.replace_all_uses_with(widened)
     editor.drop_unused_constants()
 
