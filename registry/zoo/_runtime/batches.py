@@ -74,11 +74,20 @@ class Batcher:
         )
         self._carried = carried(graph)
         self._has_cache = bool(self._carried)
+        # Padding changes the order of sums. There, a witness may well miss what comes of it.
+        self._never_pads = self._has_cache and graph.quantizes_activations()
         self._has_state = bool(states(graph))
         self._steady: dict[str, tuple[Sequence[np.ndarray], Any]] = {}
         """What an encoder gave, as rows and joined. Copying it would be most of each step."""
         self._proofs: dict[Hashable, _Proof] = defaultdict(_Proof)
         self._output_share: dict[Hashable, float] = {}
+
+    def due(self, calls: Sequence[Call]) -> Sequence[Call]:
+        """Those to run now. Where texts cannot be padded, the longer wait for the shortest."""
+        if not self._never_pads:
+            return calls
+        shortest = min(map(_length, calls))
+        return [call for call in calls if _length(call) == shortest]
 
     def outputs(
         self, calls: Sequence[Call], batch_size: int | None
@@ -145,7 +154,7 @@ class Batcher:
             if (more := _shorter_axes(call, first)) is None:
                 break
             if more:
-                if not self._hides_padding(call, more):
+                if self._never_pads or not self._hides_padding(call, more):
                     break
                 wasteful = wasted + length - _length(call) > _MOST_PADDING * length * count
                 if wasteful and not (batch_size or self._has_cache or count * length < _FEW_TOKENS):

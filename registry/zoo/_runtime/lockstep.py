@@ -46,7 +46,6 @@ def in_lockstep(
     from zoo._runtime.batches import Call
 
     waiting: dict[Call, _Answering] = {}
-    running: dict[Call, _Answering] = {}
 
     def go_on(work: _Answering, resume: Callable[..., Any], *arguments: object) -> int:
         """Gives the bytes with which it now waits."""
@@ -58,16 +57,15 @@ def in_lockstep(
 
     def finish_wave() -> None:
         while waiting:
-            running.update(waiting)
-            waiting.clear()
             by_graph: dict[str, list[Call]] = defaultdict(list)
-            for call in running:
+            for call in waiting:
                 by_graph[call.graph].append(call)
             for graph, calls in by_graph.items():
-                alone = ((call, call.alone()) for call in calls)
                 batcher = batchers.get(graph)
-                for call, outputs in batcher.outputs(calls, batch_size) if batcher else alone:
-                    work = running.pop(call)
+                due = batcher.due(calls) if batcher else calls
+                alone = ((call, call.alone()) for call in due)
+                for call, outputs in batcher.outputs(due, batch_size) if batcher else alone:
+                    work = waiting.pop(call)
                     go_on(
                         work, work.throw if isinstance(outputs, Exception) else work.switch, outputs
                     )
@@ -87,5 +85,5 @@ def in_lockstep(
                 held = 0
         finish_wave()
     finally:
-        for work in (*waiting.values(), *running.values()):  # Their `finally` blocks run.
+        for work in list(waiting.values()):  # Their `finally` blocks run.
             work.throw()

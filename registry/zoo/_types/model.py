@@ -55,6 +55,15 @@ class GraphInfo(Struct, frozen=True):
     precision: str | None = None
     """float16 or bfloat16, if it takes that type or casts to it on the way."""
 
+    def quantizes_activations(self) -> bool:
+        """Whether it may round them to integers, which turns a last digit into a whole step."""
+        if not (file := Path(self.path)).is_file():
+            return False
+        with file.open("rb") as opened:
+            head = opened.read(4 << 20)  # An ONNX file has its nodes before its weights.
+        names = (b"QuantizeLinear", b"DynamicQuantize", b"MatMulInteger", b"MatMulNBits")
+        return any(name in head for name in names)
+
 
 class DifferingItem(Struct, frozen=True, kw_only=True):
     """An item that two models answer differently. A record keeps nothing of a user's own."""

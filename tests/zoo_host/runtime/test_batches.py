@@ -4,6 +4,7 @@ import itertools
 
 import msgspec
 import numpy as np
+import onnx
 import pytest
 
 from support.media_models import media_model, noise_picture
@@ -125,15 +126,11 @@ def test_a_list_of_pictures_runs_in_batches_with_each_items_own_settings(tmp_pat
     assert absent.message.startswith("item 11: ")
 
 
-@pytest.mark.parametrize("opening", ["", "a b c d e f " * 3], ids=["apart", "sharing a prefix"])
-@pytest.mark.parametrize(
-    "settings", [{}, {"num_beams": 3}, {"do_sample": True, "seed": 1}], ids=str
-)
-def test_a_decoder_writes_after_prompts_of_any_length_at_once(tmp_path, settings, opening):
+def summing_decoder(tmp_path, path=""):
     past = TensorInfo(as_input("present.0.key"), "float32", ("batch", 1, "past", 1))
     tokens = [TensorInfo(n, "int64", ("batch", n)) for n in ("input_ids", "attention_mask")]
     outputs = (TensorInfo("logits", "float32"), TensorInfo("present.0.key", "float32"))
-    graph = GraphInfo("model", "", (*tokens, past), outputs)
+    graph = GraphInfo("model", path, (*tokens, past), outputs)
     model = msgspec.structs.replace(text_model(tmp_path, "text-generation"), graphs=(graph,))
 
     def weighted_sum(input_ids, attention_mask, **cache):
@@ -143,6 +140,32 @@ def test_a_decoder_writes_after_prompts_of_any_length_at_once(tmp_path, settings
         logits = -np.abs(np.arange(70) - best - 0.3).astype(np.float32)
         return {"logits": logits, "present.0.key": seen[:, None, :, None]}
 
+    return model, weighted_sum
+
+
+def test_a_quantised_decoder_is_not_padded_but_waits_for_shorter_texts(tmp_path):
+    (path := tmp_path / "graph.onnx").write_bytes(
+        onnx.helper.make_node("MatMulNBits", [], []).SerializeToString()
+    )
+    model, weighted_sum = summing_decoder(tmp_path, str(path))
+
+    def unpadded(attention_mask, **inputs):
+        padded.append(not attention_mask.all())
+        return weighted_sum(attention_mask=attention_mask, **inputs)
+
+    (predictor, rows), padded = watched(model, unpadded), []
+    texts = ["a " * count for count in range(1, 9)]
+    found = answers(predictor, texts, max_new_tokens=20)
+    assert max(rows) == 8 and not any(padded)
+    assert found == [predictor.predict(text=text, max_new_tokens=20) for text in texts]
+
+
+@pytest.mark.parametrize("opening", ["", "a b c d e f " * 3], ids=["apart", "sharing a prefix"])
+@pytest.mark.parametrize(
+    "settings", [{}, {"num_beams": 3}, {"do_sample": True, "seed": 1}], ids=str
+)
+def test_a_decoder_writes_after_prompts_of_any_length_at_once(tmp_path, settings, opening):
+    model, weighted_sum = summing_decoder(tmp_path)
     predictor, rows = watched(model, weighted_sum)
     texts, settings = [opening + text for text in TEXTS[:32]], settings | {"max_new_tokens": 6}
     found = answers(predictor, texts, **settings)

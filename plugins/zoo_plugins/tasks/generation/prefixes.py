@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +15,6 @@ _MOST_TEXTS = 8
 _FEWEST_TOKENS = 16
 """A shorter beginning saves less than a batch of whole prompts does."""
 _COARSE_GRAIN = 64
-_QUANTISING = (b"QuantizeLinear", b"DynamicQuantize", b"MatMulInteger", b"MatMulNBits")
-_HEAD_BYTES = 4 << 20
 
 
 class Prefix(NamedTuple):
@@ -30,7 +27,7 @@ class Prefix(NamedTuple):
 
 class Prefixes:
     def __init__(self, graph: GraphInfo) -> None:
-        self.grain = _COARSE_GRAIN if _rounds_activations(graph) else 1
+        self.grain = _COARSE_GRAIN if graph.precision or graph.quantizes_activations() else 1
         """In low precision a cache depends on the parts in which its text was read. So prompts are
         then always read in parts of this size, and only whole parts are used again."""
         states = kv_cache.states(graph)
@@ -90,15 +87,6 @@ class Prefixes:
 
 def prefixes_of(context: TaskContext) -> Prefixes:
     return Prefixes(main_graph(context.model))
-
-
-def _rounds_activations(graph: GraphInfo) -> bool:
-    """An ONNX file has its nodes before its weights, so its head names the operators."""
-    if graph.precision or not Path(graph.path).is_file():
-        return bool(graph.precision)
-    with Path(graph.path).open("rb") as file:
-        head = file.read(_HEAD_BYTES)
-    return any(operator in head for operator in _QUANTISING)
 
 
 def _bytes_in(cache: Mapping[str, Any]) -> int:
