@@ -130,4 +130,5 @@ SAMPLES = {
     "fuse-attention": attention,
     "float16": product,
     "int8": product,
+    "int4": product,
 }

@@ -1,5 +1,6 @@
 """Running a graph a few nodes at a time, with its weights read where they lie."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -104,13 +105,14 @@ class Stage:
 class TwinRuns:
     """Takes real inputs through a graph twice: as it is, and with the weights rounded so far.
 
-    Only the values that are still to be read are kept. `wanted` has all that will be asked for.
+    Only the values that are still to be read are kept. `wanted` has each value as often as it
+    will be asked for.
     """
 
     def __init__(
         self, model: ir.Model, feeds: Sequence[Mapping[str, Any]], wanted: Iterable[ir.Value]
     ) -> None:
-        self._model, self._wanted = model, set(wanted)
+        self._model, self._wanted = model, Counter(wanted)
         self._to_run = {
             node: free_values([node]) for node in nodes_behind(model.graph, self._wanted)
         }
@@ -120,12 +122,12 @@ class TwinRuns:
         """What stands for a weight in the second run."""
 
     def reach(self, values: Sequence[ir.Value]) -> list[tuple[Values, Values]]:
-        """For each input, what both runs hold once they have these. Ask for a value only once."""
+        """For each input, what both runs hold once they have these."""
         nodes = nodes_behind(self._model.graph, values, self._exact[0])
         for node in nodes:
             self._to_run.pop(node, None)
-        live = self._wanted.union(values, *self._to_run.values())
-        self._wanted -= set(values)
+        live = set(self._wanted).union(*self._to_run.values())
+        self._wanted -= Counter(values)
         if nodes:
             made = [value for node in nodes for value in node.outputs if value in live]
             stage = Stage(self._model, nodes, made, self._exact[0])

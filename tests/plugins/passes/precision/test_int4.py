@@ -86,6 +86,17 @@ def test_the_layer_that_moves_the_output_most_keeps_eight_bits():
     assert "keeps 8 bits in 1 of 2 layers" in notes[0]
 
 
+def test_a_layer_undoes_the_error_of_those_before_it():
+    """The inputs are uncorrelated, so only that can help. `h` is also the last one's residual."""
+    text = """g (float[N, 64] x) => (float[N, 64] y) {
+        h = MatMul (x, u)  g = MatMul (h, v)  r = MatMul (g, w)  y = Add (h, r) }"""
+    turn = np.linalg.qr(normal(64, 64))[0].astype(np.float32)
+    model = with_weights(parse(text), u=turn, v=turn.T.copy(), w=turn.copy())
+    feeds, unseen = [{"x": normal(4000, 64, seed=1)}], {"x": normal(200, 64, seed=2)}
+    plain, fitted = (quantised(model, each, share=1)[0] for each in ((), feeds))
+    assert error(model, fitted, unseen) < 0.7 * error(model, plain, unseen)
+
+
 def test_a_shared_matrix_reaches_into_branches():
     text = """g (bool c, float[2, 64] x) => (float[2, 64] y) {
         h = MatMul (x, w)

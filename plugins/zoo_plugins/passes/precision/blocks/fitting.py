@@ -75,15 +75,16 @@ def _fitted(
     if not (count and all(np.isfinite(each).all() for each in (gram, drift, carried))):
         return {}
     moments, rounded = Moments(gram, count), {}
-    # A weight with other uses has to stay what it is for them.
-    movable = [w for w in layer if len(w.products) == 1 and not w.lookups]
-    shifts = {}
-    if movable:
-        wanted = np.hstack([drift @ weight.matrix() for weight in movable])
-        ends = np.cumsum([weight.shape[1] for weight in movable])[:-1]
-        parts = np.split(moments.fit(wanted + carried if read[1:] else wanted), ends, axis=1)
-        shifts = dict(zip(movable, parts, strict=True))
+    # Solving for whichever is narrower: a head has far more columns than rows.
+    mixing = moments.fit(drift) if sum(weight.shape[1] for weight in layer) > width else None
     for weight in layer:
-        matrix = weight.matrix() + shifts[weight] if weight in shifts else weight.matrix()
+        matrix = weight.matrix()
+        if len(weight.products) == 1 and not weight.lookups:  # Other uses need it as it is.
+            if mixing is None:
+                moved = moments.fit(drift @ matrix + (carried if read[1:] else 0))
+            else:
+                moved = mixing @ matrix
+                moved += moments.fit(carried) if read[1:] else 0
+            matrix = np.add(moved, matrix, out=moved)
         rounded[weight] = round_blocks(matrix, form, moments)
     return rounded

@@ -37,10 +37,11 @@ class Rounded:
     zeros: Array
 
     def matrix(self) -> Array:
-        blocks = np.arange(len(self.codes)) // self.form.block
         matrix: Array = self.codes.astype(np.float32)
-        matrix -= self.zeros[blocks]
-        matrix *= self.scales[blocks]
+        for at, (scales, zeros) in enumerate(zip(self.scales, self.zeros, strict=True)):
+            block = matrix[at * self.form.block : (at + 1) * self.form.block]
+            block -= zeros
+            block *= scales
         return matrix
 
 
