@@ -57,6 +57,8 @@ class _Proof:
     lengths: set[int] = field(default_factory=set)
     """Of the rows that gave in a batch what they give alone."""
     longest: int = 0
+    sizes: set[int] = field(default_factory=set)
+    """Of the batches that were checked."""
     growing: Axes = frozenset()
     """The outputs' axes that are longer by the padding."""
 
@@ -74,17 +76,23 @@ class Batcher:
         )
         self._carried = carried(graph)
         self._has_cache = bool(self._carried)
-        # Padding changes the order of sums. There, a witness may well miss what comes of it.
-        self._never_pads = self._has_cache and graph.quantizes_activations()
+        self._is_exact = self._has_cache and graph.quantizes_activations()
+        """In a quantised decoder, a last digit grows into other text. So it is never padded, and
+        its steps are joined only if that changes no bit, at each size of batch."""
         self._has_state = bool(states(graph))
         self._steady: dict[str, tuple[Sequence[np.ndarray], Any]] = {}
         """What an encoder gave, as rows and joined. Copying it would be most of each step."""
         self._proofs: dict[Hashable, _Proof] = defaultdict(_Proof)
         self._output_share: dict[Hashable, float] = {}
 
+    @property
+    def is_in_vain(self) -> bool:
+        """Whether items had better be answered one after the other, since none are joined."""
+        return self._is_exact and any(proof.is_refuted for proof in self._proofs.values())
+
     def due(self, calls: Sequence[Call]) -> Sequence[Call]:
         """Those to run now. Where texts cannot be padded, the longer wait for the shortest."""
-        if not self._never_pads:
+        if not self._is_exact:
             return calls
         shortest = min(map(_length, calls))
         return [call for call in calls if _length(call) == shortest]
@@ -148,13 +156,15 @@ class Batcher:
         first, axes = waiting[0], Axes()
         if kind is None or self._proofs[kind, axes].is_refuted:
             return [first], axes
+        if self._is_exact and (self.is_in_vain or _new_tokens(first) != 1):
+            return [first], axes
         length, count = _length(first), 1
         wasted = 0
         for call in waiting[1 : self._rows(kind, first, batch_size)]:
             if (more := _shorter_axes(call, first)) is None:
                 break
             if more:
-                if self._never_pads or not self._hides_padding(call, more):
+                if self._is_exact or not self._hides_padding(call, more):
                     break
                 wasteful = wasted + length - _length(call) > _MOST_PADDING * length * count
                 if wasteful and not (batch_size or self._has_cache or count * length < _FEW_TOKENS):
@@ -214,6 +224,7 @@ class Batcher:
             proof.is_refuted = True
             return None
         if len(alone) > 1 or (alone and proof.lengths):  # Equal rows cannot show that rows mix.
+            proof.sizes.add(len(batch))
             proof.lengths |= {_length(batch[at]) for at in alone}
             proof.longest, proof.growing = max(proof.longest, _length(first)), growing
         return rows
@@ -221,6 +232,8 @@ class Batcher:
     def _witnesses(self, proof: _Proof, batch: list[Call], *, is_padded: bool) -> list[int]:
         """The rows to run alone as well: the one with the most padding, and at first another."""
         last = len(batch) - 1
+        if self._is_exact and len(batch) not in proof.sizes:
+            return list(range(len(batch)))  # A kernel rounds a row by its place in the batch.
         if not proof.lengths:
             others = (at for at in reversed(range(last)) if _differ(batch[at], batch[last]))
             return [last, *itertools.islice(others, 1)]
@@ -273,7 +286,7 @@ class Batcher:
     def _is_same(self, alone: Any, found: np.ndarray) -> bool:
         if not isinstance(alone, np.ndarray) or alone.shape != found.shape:
             return False
-        if alone.dtype.kind not in "fV":
+        if self._is_exact or alone.dtype.kind not in "fV":
             return np.array_equal(alone, found)
         alone, found = alone.astype(np.float64), found.astype(np.float64)
         # Logits that are masked, with -1e9 or so, must not excuse the others.
@@ -287,6 +300,11 @@ def _differ(call: Call, other: Call) -> bool:
 
 def _size(call: Call) -> int:
     return sum(getattr(value, "size", 0) for value in call.inputs.values())
+
+
+def _new_tokens(call: Call) -> int:
+    rows = (value for name, value in call.inputs.items() if name.endswith("input_ids"))
+    return max((row.shape[-1] for row in rows), default=0)
 
 
 def _length(call: Call) -> int:

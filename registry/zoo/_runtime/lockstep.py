@@ -61,7 +61,8 @@ def in_lockstep(
             for call in waiting:
                 by_graph[call.graph].append(call)
             for graph, calls in by_graph.items():
-                batcher = batchers.get(graph)
+                # With no other item under way, its cache needs no copy, and can grow in place.
+                batcher = batchers.get(graph) if len(waiting) > 1 else None
                 due = batcher.due(calls) if batcher else calls
                 alone = ((call, call.alone()) for call in due)
                 for call, outputs in batcher.outputs(due, batch_size) if batcher else alone:
@@ -80,7 +81,8 @@ def in_lockstep(
             work.gr_context = copy_context()
             held += go_on(work, work.switch)
             is_heavy = held > _MOST_WAITING_BYTES and len(waiting) % (batch_size or 1) == 0
-            if len(waiting) == most_open or (is_heavy and not most_open):
+            is_alone = any(batcher.is_in_vain for batcher in batchers.values())
+            if is_alone or len(waiting) == most_open or (is_heavy and not most_open):
                 finish_wave()
                 held = 0
         finish_wave()

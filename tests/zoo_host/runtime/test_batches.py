@@ -143,11 +143,28 @@ def summing_decoder(tmp_path, path=""):
     return model, weighted_sum
 
 
-def test_a_quantised_decoder_is_not_padded_but_waits_for_shorter_texts(tmp_path):
+def quantised_decoder(tmp_path):
     (path := tmp_path / "graph.onnx").write_bytes(
         onnx.helper.make_node("MatMulNBits", [], []).SerializeToString()
     )
-    model, weighted_sum = summing_decoder(tmp_path, str(path))
+    return summing_decoder(tmp_path, str(path))
+
+
+def test_a_quantised_decoder_whose_batches_differ_in_a_last_digit_runs_alone(tmp_path):
+    model, weighted_sum = quantised_decoder(tmp_path)
+
+    def in_tiles(**inputs):
+        outputs = weighted_sum(**inputs)
+        outputs["logits"][:-2] *= 1 + 1e-6
+        return outputs
+
+    predictor, rows = watched(model, in_tiles)
+    answers(predictor, [f"a {letter}" for letter in "abcdefgh" * 2], max_new_tokens=5)
+    assert sum(count > 1 for count in rows) == 1  # The batch that showed it.
+
+
+def test_a_quantised_decoder_is_not_padded_but_waits_for_shorter_texts(tmp_path):
+    model, weighted_sum = quantised_decoder(tmp_path)
 
     def unpadded(attention_mask, **inputs):
         padded.append(not attention_mask.all())
