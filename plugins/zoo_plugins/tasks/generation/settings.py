@@ -142,8 +142,10 @@ def read_settings(folder: Path, config: Mapping[str, Any], end_token: int | None
     values = _set(read_json(own_file)) if own_file.is_file() else decoder_config(config)
     if not values and end_token is not None:
         values["eos_token_id"] = end_token
-    if values.get("max_length") == _OLD_DEFAULT_LENGTH:
+    if values.get("max_length") in (_OLD_DEFAULT_LENGTH, 0, -1):
         del values["max_length"]
+    if values.get("max_new_tokens") == 0:
+        del values["max_new_tokens"]
     values.pop("seed", None)  # transformers has no such setting.
     if config.get("model_type") == "whisper":  # Its `generate` samples only when a call says so.
         values.pop("do_sample", None)
