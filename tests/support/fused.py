@@ -11,7 +11,7 @@ from support import weights
 from support.graphs import parse, run
 from zoo_plugins.passes import fusion, lowering
 
-FUSIONS = [spec.name for spec in fusion.SPECS if spec.kind == "fuse"]
+FUSIONS = [spec.name for spec in fusion.SPECS if spec.kind == "fuse" and spec.precedes_rounding]
 LOWERINGS = [spec.name for spec in lowering.SPECS]
 SIZES = {"B": 3, "S": 5, "T": 7}
 

@@ -9,7 +9,7 @@ from zoo.graph import Builder
 END = 2**63 - 1
 """As the end of a slice: whatever the size is."""
 
-_AXES_AS_INPUT_SINCE = {"ReduceMean": 18, "ReduceSum": 13, "Unsqueeze": 13}
+_AXES_AS_INPUT_SINCE = {"ReduceMean": 18, "ReduceSum": 13, "Squeeze": 13, "Unsqueeze": 13}
 
 
 class OpsetBuilder(Builder):

@@ -110,6 +110,7 @@ def _verdict(result: TuneResult) -> list[tuple[str, str]]:
     else:
         speed = f"{baseline.slowdown:.2f} times as fast as {parent}: {time}, from {_time(baseline)}"
     sizes = ", ".join(f"{dim}={size}" for dim, size in result.dims.items())
+    sizes += f", and then {result.steps} tokens one by one" if result.steps else ""
     verification = result.model.verification
     rows = [
         ("speed", speed),

@@ -56,6 +56,8 @@ class Contender:
     inputs: Path | None = None
     """A pickle of each graph's inputs. Without it they are seeded."""
     expected: Expected | None = None
+    steps: int = 0
+    """The tokens that a decoder writes after its prompt, as part of each call."""
 
 
 @dataclass(frozen=True)
@@ -147,12 +149,16 @@ class _Lane:
             self._record(self._watch.call(doing, Stopwatch.load))
             self._usual = self._watch.call(f"warming up {self._contender.label}", Stopwatch.warm_up)
             self._process = self._worker.call(doing, os.getpid)
+            if self._usual > self._schedule.hopeless:
+                self._record({"rounds": ([self._usual],)})
 
     def take_turn(self) -> None:
         from zoo._timing.stopwatch import Stopwatch
 
-        rounds = self.timing.rounds
-        if self._process is None or not self._schedule.has_another_turn(len(rounds), self._spent):
+        rounds, schedule = self.timing.rounds, self._schedule
+        if self._process is None or self._usual > schedule.hopeless:
+            return
+        if not schedule.has_another_turn(len(rounds), self._spent):
             return
         start = time.perf_counter()
         patience = _PATIENCE_SECONDS + _PATIENCE_CALLS * self._usual

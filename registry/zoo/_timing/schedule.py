@@ -31,6 +31,8 @@ class Schedule:
     """When the warm-up ends, steady or not."""
     budget: float = 10.0
     """When a slow one drops out of the later rounds."""
+    hopeless: float = math.inf
+    """One whose calls take longer than this, even when warm, gets no rounds."""
 
     def has_another_turn(self, turns: int, spent: float) -> bool:
         return turns < self.rounds and (turns < _FEWEST_ROUNDS or spent < self.budget)

@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 
 from zoo._base.errors import UsageError
 from zoo._catalog.notation import suggestion
+from zoo._types.kv_cache import carried
 from zoo._types.model import DimRange, GraphInfo
 from zoo._verify.formulas import is_formula
 from zoo._verify.sizes import Role, Shapes, Sizes, dim_roles, input_shapes
 
-_SEQUENCE = 128
+_SEQUENCE, _STEPS = 128, 32
 _MOST_VALUES = 2**28
 _DEFAULTS: dict[Role, int] = {
     "batch": 1,
@@ -42,8 +43,25 @@ def check_dims(models: Sequence[Sequence[GraphInfo]], dims: Mapping[str, int]) -
                     )
 
 
-def shapes_for(graphs: Sequence[GraphInfo], dims: Mapping[str, int]) -> list[Shapes]:
-    """The shapes of each graph's inputs. A decoder reads a prompt, with nothing in its cache."""
+def steps_for(graphs: Sequence[GraphInfo], dims: Mapping[str, int]) -> int:
+    """How many tokens a decoder writes after its prompt. None where `dims` sizes its cache."""
+    counts = []
+    for graph, shapes in zip(graphs, shapes_for(graphs, dims, _STEPS), strict=True):
+        roles, sizes = dim_roles(graph), named_sizes(graph, shapes)
+        if carried(graph):
+            is_sized = any(roles.get(dim) in ("past", "total") for dim in dims)
+            prompt = max((sizes[dim] for dim in sizes if roles[dim] == "length"), default=0)
+            counts.append(0 if is_sized or not prompt else min(_STEPS, _context(graph) - prompt))
+    return max(0, min(counts, default=0))
+
+
+def shapes_for(
+    graphs: Sequence[GraphInfo], dims: Mapping[str, int], steps: int = 0
+) -> list[Shapes]:
+    """The shapes of each graph's inputs. A decoder reads a prompt, with nothing in its cache.
+
+    The prompt leaves room for `steps`, and is then a single token if an encoder comes before.
+    """
     shapes: list[Shapes] = []
     defaults = _DEFAULTS | {"encoded": _SEQUENCE}
     for graph in graphs:
@@ -51,6 +69,8 @@ def shapes_for(graphs: Sequence[GraphInfo], dims: Mapping[str, int]) -> list[Sha
         asked = {roles[dim]: size for dim, size in dims.items() if dim in roles}
         one_token = "past" in roles.values() and "length" not in roles.values()
         length = min(_SEQUENCE, asked.get("total", _SEQUENCE))
+        if steps and carried(graph) and not asked.keys() & {"past", "total"}:
+            length = 1 if shapes else max(1, min(length, _context(graph) - steps))
         if "past" in asked and "total" in asked:
             length = asked["total"] - asked["past"]
         sizes = Sizes(1, 1, _SEQUENCE - 1, 224) if one_token else Sizes(1, length, 0, 224)
@@ -94,6 +114,13 @@ def _encoded_length(encoder: GraphInfo, shapes: Shapes) -> int:
     if isinstance(length, int):
         return length
     return named_sizes(encoder, shapes).get(length or "", _SEQUENCE)
+
+
+def _context(graph: GraphInfo) -> int:
+    """The most tokens that a decoder holds."""
+    roles = dim_roles(graph)
+    limits = (v.high for dim, v in graph.dims.items() if roles.get(dim) in ("length", "total"))
+    return min(filter(None, limits), default=_MOST_VALUES)
 
 
 def _clipped(size: int, valid: DimRange) -> int:

@@ -15,6 +15,7 @@ import numpy as np
 from zoo._base.errors import ZooError
 from zoo._runtime.backend import LoadedGraph, Runtime, cause_of
 from zoo._store.cases import CaseInfo, read_index
+from zoo._timing.generation import generate, steps_after
 from zoo._timing.race import Contender, Deviation, Expected
 from zoo._timing.schedule import Schedule, take_turn, warm_up
 from zoo._timing.sizes import shapes_for
@@ -34,6 +35,13 @@ class Stopwatch:
     def __init__(self, contender: Contender, dims: Mapping[str, int], schedule: Schedule) -> None:
         self._contender, self._schedule = contender, schedule
         self._inputs = _inputs_of(contender, dims)
+        self._steps = {
+            graph.name: (
+                carried(graph),
+                steps_after(graph, self._inputs[graph.name], contender.steps),
+            )
+            for graph in contender.graphs
+        }
         self._sessions: dict[str, HostSession] = {}
         with _refusals():
             self._runtime = Runtime(contender.backend)
@@ -77,7 +85,8 @@ class Stopwatch:
 
     def _call(self) -> None:
         for graph, inputs in self._inputs.items():
-            self._sessions[graph].run(inputs)
+            pairs, steps = self._steps[graph]
+            generate(self._sessions[graph], pairs, inputs, steps)
 
     def _deviation(self, expected: Expected) -> Deviation | None:
         tally, comparisons, has_whole = Tally(), [], False
@@ -127,7 +136,7 @@ def _inputs_of(contender: Contender, dims: Mapping[str, int]) -> dict[str, dict[
     if contender.inputs is not None:
         with contender.inputs.open("rb") as file:
             return dict(pickle.load(file))
-    shaped = zip(contender.graphs, shapes_for(contender.graphs, dims), strict=True)
+    shaped = zip(contender.graphs, shapes_for(contender.graphs, dims, contender.steps), strict=True)
     return {graph.name: seeded_inputs(graph, shapes) for graph, shapes in shaped}
 
 

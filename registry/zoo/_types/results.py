@@ -168,6 +168,8 @@ class TuneResult(Struct, frozen=True, kw_only=True):
     """What the floor is on. None if there was no real input, and so no lower precision."""
     dims: dict[str, int]
     """The sizes that were timed."""
+    steps: int = 0
+    """The tokens that a decoder wrote after its prompt, in each call that was timed."""
     baseline: TuneTrial
     """The parent as it runs untuned. Its `slowdown` is what the tuning gained."""
     trials: tuple[TuneTrial, ...]

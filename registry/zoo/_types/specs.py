@@ -48,6 +48,8 @@ class PassSpec(Spec):
     """Raise it when the pass's output changes: stored models are then built again."""
     alternatives: tuple[str, ...] = ()
     """Options, as a user writes them, that tuning tries beside the defaults."""
+    precedes_rounding: bool = True
+    """False for a `fuse` pass that hides layers from `precision` ones: tuning tries it apart."""
     floor: float = INT8_FLOOR
     """For a `precision` pass: the cosine that a graph with no task has to reach."""
     answer_floor: float = INT8_ANSWER_FLOOR

@@ -18,6 +18,13 @@ SPECS: tuple[PassSpec, ...] = (
         "fuse a residual sum with the norm after it",
     ),
     _spec("attention", "attention:FuseAttention", "fuse attention with its mask"),
+    PassSpec(
+        name="fuse-pointwise",
+        target=f"{__name__}.pointwise:FusePointwise",
+        description="write linear layers as 1x1 convolutions",
+        kind="fuse",
+        precedes_rounding=False,
+    ),
     # No runtime refuses a packed projection, so the search for a fix has no use for this one.
     PassSpec(
         name="lower-qkv",

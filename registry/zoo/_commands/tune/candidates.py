@@ -1,21 +1,66 @@
 """The passes and backends that a tuning may try on this machine."""
 
+import platform
 from collections.abc import Sequence
 
 from zoo._base.errors import Unavailable, UsageError, ZooError
 from zoo._base.events import progress
+from zoo._commands.tune.runner import ROUNDS_UNMEASURED
+from zoo._commands.tune.search import Precision
 from zoo._commands.tune.trials import Trial
 from zoo._plugins.choice import Choice, choose
 from zoo._plugins.discovery import discover
 from zoo._runtime.availability import all_backends, describe_backend
-from zoo._types.model import REFERENCE_BACKEND
-from zoo._types.specs import BackendSpec, PassKind, PassSpec
+from zoo._types.kv_cache import carried
+from zoo._types.model import REFERENCE_BACKEND, Model
+from zoo._types.specs import INT8_ANSWER_FLOOR, BackendSpec, PassKind, PassSpec
+from zoo._verify.floors import TUNING
 from zoo._worker.worker import Worker
+
+_X86 = ("x86_64", "amd64")
 
 
 def passes_of(kind: PassKind) -> list[list[str]]:
     """Each pass of this kind: with its default options, then with each alternative."""
     return [[spec.name, *_others(spec)] for spec in discover().specs(PassSpec) if spec.kind == kind]
+
+
+def fusions_to_try() -> tuple[list[list[str]], list[str]]:
+    """Those that a precision may follow, each with its alternatives, and the others."""
+    fusions = passes_of("fuse")
+    first = [each for each in fusions if choose(PassSpec, each[0]).spec.precedes_rounding]
+    return first, [text for each in fusions if each not in first for text in each]
+
+
+def precisions_to_try(
+    model: Model, backends: Sequence[str], floor: float | None, *, may_round: bool
+) -> tuple[list[Precision], list[Trial]]:
+    """The precision passes that have a chance, and a row for each one that is left out."""
+    precisions, left_out = [], []
+    for default, *others in passes_of("precision"):
+        spec = choose(PassSpec, default).spec
+        why = _why_not(spec, model, backends, floor) if may_round else ROUNDS_UNMEASURED
+        if why:
+            left_out.append(Trial((default,), None, fault="skipped", detail=why))
+            continue
+        fallbacks = [f"{spec.name}:{options}" for options in spec.fallbacks]
+        precisions.append(Precision(default, [t for t in others if t not in fallbacks], fallbacks))
+    return precisions, left_out
+
+
+def _why_not(
+    spec: PassSpec, model: Model, backends: Sequence[str], floor: float | None
+) -> str | None:
+    # A pass's own floor says what it usually loses, and half of that is the most to hope for.
+    reach = round((1 + spec.answer_floor) / 2, 6)
+    if spec.answer_floor < INT8_ANSWER_FLOOR and (floor or TUNING.answers) > reach:
+        return f"it loses too much for this floor, and is tried with --floor {reach:g} or less"
+    on_a_cpu = all(choose(BackendSpec, text).spec.device == "cpu" for text in backends)
+    # A decoder's step waits for memory, so smaller weights may help it all the same.
+    is_widened = on_a_cpu and platform.machine().lower() in _X86
+    if spec.name == "float16" and is_widened and not any(map(carried, model.graphs)):
+        return "an x86 CPU would compute it in float32"
+    return None
 
 
 def backends_to_try(worker: Worker, named: Sequence[str]) -> tuple[list[str], list[Trial]]:

@@ -1,99 +1,37 @@
 """Building the forms of a model, and measuring each."""
 
 import math
-import shutil
 import time
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from msgspec import structs
 
 from zoo._base.errors import Unavailable, VerificationError, ZooError
-from zoo._base.events import Event, collected_notes, current_listener, listening, progress, warn
-from zoo._commands.tune.trials import Trial
-from zoo._plugins.choice import Choice, choose
-from zoo._store.integrity import contents_of, digest_of
+from zoo._base.events import Event, current_listener, listening, progress, warn
+from zoo._commands.tune.forms import IDLE, Forms, NothingNew, Passes
+from zoo._commands.tune.trials import HOPELESS, Trial
+from zoo._plugins.choice import choose
 from zoo._store.record import Record
 from zoo._store.workspace import Workspace
 from zoo._timing.race import Contender, Timing, race
 from zoo._timing.schedule import Schedule
-from zoo._types.model import DEFAULT_TIMEOUT, GraphInfo
+from zoo._timing.sizes import steps_for
+from zoo._types.model import DEFAULT_TIMEOUT
 from zoo._types.results import Status, TuneOutcome
 from zoo._types.specs import BackendSpec, PassSpec
 from zoo._verify.floors import Floors
-from zoo._verify.variants import run_items, run_samples, sample_parent
+from zoo._verify.variants import ParentSamples, run_items, run_samples, sample_parent
 from zoo._worker.worker import Worker, WorkerDied
 
-Passes = tuple[str, ...]
-Graphs = tuple[GraphInfo, ...]
-
 _SHORT_TRIAL = Schedule(rounds=3, turn=0.1, warm_up=0.5)
-_FINAL_RACE = Schedule(rounds=16, turn=0.1, warm_up=1.5, budget=5.0)
+_FINAL_RACE = Schedule(rounds=16, turn=0.1, warm_up=1.0, budget=4.0)
 _STEADY = 1.3
 _EXACT = 1 - 1e-6
 ROUNDS_UNMEASURED = "it lowers the precision, and without --data nothing real can measure that"
 _PATIENCE_SECONDS, _PATIENCE_TRIALS = 60, 20
-
-
-class NothingNew(ZooError):
-    """A pass gave a graph that is known already."""
-
-
-class Forms:
-    """A form is named by its passes, and is built from the form that lacks the last of them."""
-
-    def __init__(self, worker: Worker, parent: Graphs, folder: Path) -> None:
-        self._worker, self._parent, self._folder = worker, parent, folder
-        self._built: dict[Passes, Graphs] = {}
-        self._by_digest: dict[str, Passes] = {}
-        self._count = 0
-
-    def graphs(self, passes: Passes) -> Graphs:
-        """Raises `NothingNew`, or the error of the last pass."""
-        if not passes:
-            return self._parent
-        if passes not in self._built:
-            self._built[passes] = self._build(passes)
-        return self._built[passes]
-
-    def has(self, passes: Passes) -> bool:
-        return passes in self._built
-
-    def keep_only(self, wanted: Collection[Passes]) -> None:
-        for passes in self._built.keys() - set(wanted):
-            shutil.rmtree(Path(self._built.pop(passes)[0].path).parent)
-
-    def _build(self, passes: Passes) -> Graphs:
-        base, choice = self.graphs(passes[:-1]), choose(PassSpec, passes[-1])
-        self._count += 1
-        folder = self._folder / f"form-{self._count}"
-        try:
-            graphs = self._worker.call(f"running the pass {choice}", rewrite, base, choice, folder)
-            if not graphs:
-                raise NothingNew("it finds nothing to rewrite")
-            if choice.spec.alternatives:
-                first = self._by_digest.setdefault(digest_of(contents_of(folder)), passes)
-                if first != passes:
-                    raise NothingNew(f"it gives the same graph as {first[-1]}")
-        except ZooError:
-            shutil.rmtree(folder, ignore_errors=True)
-            raise
-        return graphs
-
-
-def rewrite(infos: Sequence[GraphInfo], choice: Choice[PassSpec], folder: Path) -> Graphs:
-    """Runs in a worker. Gives no graphs, and writes none, if the pass changes none of them."""
-    from zoo._graph.files import load_graphs, save_graphs
-    from zoo._graph.passes import run_pass
-
-    graphs = load_graphs(infos)
-    with collected_notes():  # The winner's are told when it is imported.
-        results = {name: run_pass(graph.model, choice) for name, graph in graphs.items()}
-    if not any(result.modified for result in results.values()):
-        return ()
-    return save_graphs({n: replace(g, model=results[n].model) for n, g in graphs.items()}, folder)
 
 
 class TrialRunner:
@@ -109,15 +47,16 @@ class TrialRunner:
         folder: Path,
     ) -> None:
         self._workspace, self._worker, self._dims = workspace, worker, dims
-        self._parent, self._floors = parent.model, floors
-        self._forms = Forms(worker, parent.model.graphs, folder)
+        self._parent, self._floors, self._folder = parent.model, floors, folder
+        self._cases = Path(parent.cases) if parent.cases else None
+        self._data = workspace.data_for(parent.entry)
+        self._forms = Forms(worker, parent, self._data, folder)
+        self._samples: dict[frozenset[str], ParentSamples] = {}
         self._done: dict[tuple[Passes, str], Trial] = {}
         self.unbuilt: dict[Passes, Trial] = {}
-        cases = Path(parent.cases) if parent.cases else None
-        data = workspace.data_for(parent.entry)
+        self.steps = steps_for(parent.model.graphs, dims)
         with worker:
-            self._samples = sample_parent(worker, parent.model, folder / "samples", cases, data)
-        self.may_round = self._samples.observed is not None
+            self.may_round = self._samples_without(frozenset()).observed is not None
         """Only real items can tell what a lower precision costs."""
 
     def baseline(self, backend: str) -> Trial:
@@ -134,10 +73,21 @@ class TrialRunner:
         if passes not in self.unbuilt and not self._forms.has(passes):
             try:
                 with _one_step(f"running the pass {passes[-1]}"):
-                    self._forms.graphs(passes)
+                    self._forms.get(passes)
             except ZooError as error:
                 self.unbuilt[passes] = failed(Trial(passes, None), error)
         return passes not in self.unbuilt
+
+    def chain(self, passes: Passes) -> Passes:
+        with suppress(ZooError), _one_step(f"running the passes {' + '.join(passes)}"):
+            built = self._forms.build(passes)
+            for text in (text for text in passes if text not in built):
+                self.unbuilt.setdefault((text,), Trial((text,), None, fault="skipped", detail=IDLE))
+            return built
+        built = ()
+        for text in passes:  # One at a time, to find the one at fault.
+            built = (*built, text) if self.can_build((*built, text)) else built
+        return built
 
     def keep_only(self, forms: Collection[Passes]) -> None:
         self._forms.keep_only(forms)
@@ -168,7 +118,8 @@ class TrialRunner:
     def _tried(self, trial: Trial, bar: float) -> Trial:
         try:
             contender = self._contender(trial)
-            trial = _timed(trial, race(self._workspace, [contender], self._dims, _SHORT_TRIAL)[0])
+            schedule = replace(_SHORT_TRIAL, hopeless=HOPELESS * bar)
+            trial = _timed(trial, race(self._workspace, [contender], self._dims, schedule)[0])
             if not trial.holds:
                 return trial
             if trial.seconds > bar:
@@ -179,7 +130,8 @@ class TrialRunner:
             return failed(trial, error)
 
     def _measured(self, worker: Worker, trial: Trial, contender: Contender) -> Trial:
-        samples, backend, floors = self._samples, contender.backend, self._floors
+        backend, floors = contender.backend, self._floors
+        samples = self._samples_without(self._forms.get(trial.passes).spent)
         outcome = run_samples(worker, samples, contender.graphs, backend, floors)
         if outcome.accuracy is not None:
             trial = replace(trial, cosine=outcome.accuracy.cosine)
@@ -197,7 +149,16 @@ class TrialRunner:
 
     def _contender(self, trial: Trial) -> Contender:
         backend = choose(BackendSpec, str(trial.backend))
-        return Contender(str(trial), self._forms.graphs(trial.passes), backend)
+        graphs = self._forms.get(trial.passes).graphs
+        return Contender(str(trial), graphs, backend, steps=self.steps)
+
+    def _samples_without(self, spent: frozenset[str]) -> ParentSamples:
+        if spent not in self._samples:
+            folder = self._folder / f"samples-{len(self._samples)}"
+            self._samples[spent] = sample_parent(
+                self._worker, self._parent, folder, self._cases, self._data, spent
+            )
+        return self._samples[spent]
 
 
 def drift(early: Sequence[Trial], late: Sequence[Trial]) -> float:

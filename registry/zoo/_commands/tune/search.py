@@ -1,29 +1,41 @@
 """Which candidates get a trial.
 
 Every form on every backend would take far too long, so the search narrows as it goes: the parent
-on each backend, the fusions on the best few of those, and the precisions on the best two.
+on each backend, the fusions on the best two of those, and then the precisions. Timing is cheaper
+than measuring accuracy, so only a candidate that is fast enough to win is measured.
 """
 
 import math
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
-from zoo._commands.tune.runner import Passes
-from zoo._commands.tune.trials import Trial, finalists, preferred
+from zoo._commands.tune.forms import Passes
+from zoo._commands.tune.trials import HOPELESS, OUT_OF_REACH, Trial, finalists, preferred
 from zoo._plugins.choice import name_of
 
-_HOPELESS = 2.5
-_CLEARLY_SLOWER = 1.1
-_BACKENDS_TO_FUSE_FOR = 3
+_CLEARLY_SLOWER, _BEYOND_A_FUSION = 1.1, 1.3
+_BACKENDS_TO_FUSE_FOR = 2
 _BACKENDS_TO_ROUND_FOR = 2
 
 Variants = Sequence[str]
 """A pass with its default options, and then with each alternative."""
 
 
+@dataclass(frozen=True)
+class Precision:
+    default: str
+    alternatives: Sequence[str] = ()
+    fallbacks: Sequence[str] = ()
+    """Each is more accurate than the one before, and slower."""
+
+
 class Runner(Protocol):
     def can_build(self, passes: Passes) -> bool:
         """Whether the last pass works, and makes something new of the form before it."""
+
+    def chain(self, passes: Passes) -> Passes:
+        """Build those of the passes that work and have work to do, one after the other."""
 
     def attempt(self, passes: Passes, backend: str, bar: float) -> Trial:
         """Time a candidate briefly, and measure its accuracy unless it takes longer than `bar`."""
@@ -36,11 +48,15 @@ def search(
     runner: Runner,
     backends: Sequence[str],
     fusions: Sequence[Variants],
-    precisions: Sequence[Variants],
+    precisions: Sequence[Precision],
     *,
+    apart: Sequence[str] = (),
     named: bool = False,
 ) -> list[Trial]:
-    """With `named`, the user chose the backends, and only a hopeless one is dropped."""
+    """`apart` has the fusions that go with no precision.
+
+    With `named`, the user chose the backends, and only a hopeless one is dropped.
+    """
     work = _Search(runner)
     for backend in backends:
         work.attempt((), backend)
@@ -50,9 +66,11 @@ def search(
     exact = [backend for backend in chosen if not work.attempt((), backend).lossy]
     chosen = work.promising(exact, None if named else _BACKENDS_TO_ROUND_FOR)
     work.bases = {backend: base for backend, base in work.bases.items() if backend in chosen}
-    for variants in precisions if chosen else ():
-        work.round(chosen, variants)
-    work.simplify_the_leader({text for variants in precisions for text in variants})
+    for precision in precisions if chosen else ():
+        work.round(chosen, precision)
+    work.simplify_the_leader({name_of(precision.default) for precision in precisions})
+    for fusion in apart if chosen else ():
+        work.fuse_apart(chosen, fusion)
     return list(work.trials.values())
 
 
@@ -65,7 +83,8 @@ class _Search:
 
     def attempt(self, passes: Passes, backend: str) -> Trial:
         if (passes, backend) not in self.trials:
-            self.trials[passes, backend] = self.runner.attempt(passes, backend, self.bar)
+            bar = OUT_OF_REACH * self.best
+            self.trials[passes, backend] = self.runner.attempt(passes, backend, bar)
         return self.trials[passes, backend]
 
     @property
@@ -73,19 +92,19 @@ class _Search:
         return min((t.seconds for t in self.trials.values() if t.holds), default=math.inf)
 
     @property
-    def bar(self) -> float:
-        """The time past which a candidate gets no more work.
+    def hopeless(self) -> float:
+        """The time past which a backend gets no more work.
 
         Only exact ones set it, since a backend that trails a rounding one may yet lead in int8.
         """
-        exact = (t.seconds for t in self.trials.values() if t.holds and not t.lossy)
-        return _HOPELESS * min(exact, default=math.inf)
+        exact = (t.seconds for t in self.trials.values() if t.runs and not t.lossy)
+        return HOPELESS * min(exact, default=math.inf)
 
     def promising(self, backends: Sequence[str], most: int | None) -> list[str]:
         """The fastest first, each with its best options: once exact, and once rounding."""
         rivals: dict[tuple[str, bool], list[Trial]] = {}
         for (_, backend), trial in self.trials.items():
-            if backend in backends and trial.holds and trial.seconds <= self.bar:
+            if backend in backends and trial.runs and trial.seconds <= self.hopeless:
                 rivals.setdefault((name_of(backend), trial.lossy), []).append(trial)
         if self.best == math.inf:  # A rewritten graph may yet run where the parent does not.
             return [b for b in backends if self.trials[(), b].fault != "below_floor"][:most]
@@ -118,39 +137,58 @@ class _Search:
         for backend in others:
             self._adopt(backend, self.bases[leader])
 
-    def round(self, chosen: Sequence[str], variants: Variants) -> None:
+    def fuse_apart(self, chosen: Sequence[str], fusion: str) -> None:
+        """After the other fusions only if they clearly gain, and not if others are far ahead."""
+        for backend in chosen:
+            parent, fused = self.attempt((), backend), self.attempt(self.bases[backend], backend)
+            base = fused if _CLEARLY_SLOWER * fused.seconds < parent.seconds else parent
+            passes = (*base.passes, fusion)
+            if base.seconds <= _BEYOND_A_FUSION * self.best and self.runner.can_build(passes):
+                self.attempt(passes, backend)
+        self._tidy()
+
+    def round(self, chosen: Sequence[str], precision: Precision) -> None:
         """The default options on every backend, and the others where they have a chance."""
-        default, *alternatives = variants
-        tried = {backend: self._rounded(backend, default) for backend in chosen}
-        quickest = min(chosen, key=lambda backend: t.seconds if (t := tried[backend]) else math.inf)
-        near_misses = [backend for backend, t in tried.items() if t and t.seconds < self.best]
-        for alternative in alternatives:
-            self._tidy()
-            for backend in dict.fromkeys([quickest, *near_misses]):
+        best_before = self.best
+        tried = [t for backend in chosen if (t := self._rounded(backend, precision.default))]
+        quickest = min(tried, key=lambda trial: trial.seconds, default=None)
+        backend = str(quickest.backend) if quickest else chosen[0]
+        if quickest and quickest.fault == "below_floor" and precision.fallbacks:
+            if quickest.seconds < best_before:
+                self._fall_back(backend, precision.fallbacks)
+        elif not quickest or not quickest.runs or quickest.seconds < HOPELESS * self.best:
+            for alternative in precision.alternatives:
+                self._tidy()
                 self._rounded(backend, alternative)
         self._tidy()
+
+    def _fall_back(self, backend: str, fallbacks: Sequence[str]) -> None:
+        """Looks for the first that holds the floor and is the fastest, by halving."""
+        while fallbacks:
+            middle, best = len(fallbacks) // 2, self.best
+            self._tidy()
+            trial = self._rounded(backend, fallbacks[middle])
+            is_too_coarse = trial and trial.fault == "below_floor"
+            if trial and is_too_coarse and _CLEARLY_SLOWER * trial.seconds > best:
+                return  # The later ones would gain nothing.
+            fallbacks = fallbacks[middle + 1 :] if is_too_coarse else fallbacks[:middle]
 
     def simplify_the_leader(self, precisions: Collection[str]) -> None:
         """A precision may do as well, or better, without the fusions before it."""
         holding = [trial for trial in self.trials.values() if trial.holds]
         leader = min(holding, key=lambda trial: trial.seconds, default=None)
         alone = leader.passes[-1:] if leader else ()
-        if leader and alone and alone[0] in precisions and self.runner.can_build(alone):
+        if leader and alone and name_of(alone[0]) in precisions and self.runner.can_build(alone):
             self.attempt(alone, str(leader.backend))
 
     def _chain(self, passes: Sequence[str]) -> Passes:
-        """Those of the passes that have work to do, one after the other."""
-        chain: Passes = ()
-        for text in passes:
-            if self.runner.can_build((*chain, text)):
-                chain = (*chain, text)
-                self._tidy(chain)
+        self._tidy(chain := self.runner.chain(tuple(passes)))
         return chain
 
     def _adopt(self, backend: str, passes: Passes, margin: float = _CLEARLY_SLOWER) -> None:
         """A short trial is rough, and fusions seldom harm, so they get the benefit of the doubt."""
         new, old = self.attempt(passes, backend), self.attempt(self.bases[backend], backend)
-        if new.holds and (not old.holds or new.seconds <= margin * old.seconds):
+        if new.runs and (not old.runs or new.seconds <= margin * old.seconds):
             self.bases[backend] = passes
 
     def _rounded(self, backend: str, precision: str) -> Trial | None:
@@ -159,7 +197,7 @@ class _Search:
         for base in dict.fromkeys([self.bases[backend], ()]):
             if self.runner.can_build((*base, precision)):
                 trial = self.attempt((*base, precision), backend)
-                if trial.fault in (None, "slower", "below_floor"):
+                if trial.runs or trial.fault == "below_floor":
                     break
         return trial
 

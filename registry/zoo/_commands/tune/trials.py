@@ -12,7 +12,10 @@ from zoo._types.results import TuneOutcome, TuneTrial
 _FASTEST_FINALISTS = 2
 # Short trials are minutes apart, so only a wide gap between two of them means anything.
 _SHORT_TRIAL_NOISE = 1.05
-_OUT_OF_REACH = 1.3
+OUT_OF_REACH = 1.2
+"""A candidate that takes this many times the best's time cannot win, so it is not measured."""
+HOPELESS = 2.5
+"""Nor will other passes make up for a backend this far behind."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,11 @@ class Trial:
     @property
     def holds(self) -> bool:
         return self.fault is None
+
+    @property
+    def runs(self) -> bool:
+        """Nothing is known against it but its time."""
+        return self.fault in (None, "slower")
 
     @property
     def measured(self) -> float | None:
@@ -71,10 +79,10 @@ def preferred(trials: Sequence[Trial], tied: Tie = roughly_tied) -> Trial:
 def finalists(trials: Sequence[Trial]) -> list[Trial]:
     """The fastest few, and those that would be preferred should the race find a tie."""
     holding = sorted((trial for trial in trials if trial.holds), key=lambda trial: trial.seconds)
-    near = [trial for trial in holding if trial.seconds <= _OUT_OF_REACH * holding[0].seconds]
+    near = [trial for trial in holding if trial.seconds <= OUT_OF_REACH * holding[0].seconds]
     exact = [trial for trial in near if not trial.lossy]
     chosen = [
-        *holding[:_FASTEST_FINALISTS],
+        *near[:_FASTEST_FINALISTS],
         *(preferred(group) for group in (near, exact) if group),
     ]
     return list({trial.key: trial for trial in chosen}.values())

@@ -12,8 +12,8 @@ from zoo._base.events import collected_notes, note
 from zoo._build.build import build
 from zoo._build.job import Policy, job_of_record
 from zoo._catalog.notation import check_name
-from zoo._commands.tune.candidates import backends_to_try, passes_of
-from zoo._commands.tune.runner import ROUNDS_UNMEASURED, TrialRunner, failed
+from zoo._commands.tune.candidates import backends_to_try, fusions_to_try, precisions_to_try
+from zoo._commands.tune.runner import TrialRunner, failed
 from zoo._commands.tune.search import search
 from zoo._commands.tune.trials import Trial, finalists, preferred, standings, tied_in_a_race
 from zoo._plugins.choice import name_of
@@ -46,12 +46,13 @@ def tune_model(
         # `--backend onnxruntime:threads=1` is fairly compared only with the parent on one thread.
         usual = next((b for b in backends if name_of(b) == DEFAULT_BACKEND), None)
         baseline = runner.baseline(usual or DEFAULT_BACKEND)
-        precisions = passes_of("precision")
-        if not runner.may_round:
-            skipped = Trial((), None, fault="skipped", detail=ROUNDS_UNMEASURED)
-            left_out += [replace(skipped, passes=(variants[0],)) for variants in precisions]
-            precisions = []
-        tried = search(runner, backends, passes_of("fuse"), precisions, named=bool(named))
+        precisions, skipped = precisions_to_try(
+            parent.model, backends, floor, may_round=runner.may_round
+        )
+        # The default backend goes first, since its time decides which others are measured.
+        backends.sort(key=lambda backend: backend != usual)
+        fusions, apart = fusions_to_try()
+        tried = search(runner, backends, fusions, precisions, apart=apart, named=bool(named))
         if not (best := finalists(tried)):
             raise _no_winner(parent.model, tried)
         if baseline.holds and baseline not in best:
@@ -62,14 +63,15 @@ def tune_model(
     if usual is None:
         tried.append(baseline)
         raced = [_for_comparison(t, winner) if t.key == baseline.key else t for t in raced]
-    rows = standings(winner, raced, [*tried, *runner.unbuilt.values(), *left_out])
-    sizes = map(named_sizes, graphs, shapes_for(graphs, dims))
+    rows = standings(winner, raced, [*tried, *runner.unbuilt.values(), *left_out, *skipped])
+    sizes = map(named_sizes, graphs, shapes_for(graphs, dims, runner.steps))
     accuracy = model.verification.accuracy
     return TuneResult(
         model=model,
         floor=accuracy.floor if accuracy else floor or TUNING.cosine,
         measure=accuracy.measure if accuracy else None,
         dims={dim: size for each in sizes for dim, size in each.items()},
+        steps=runner.steps,
         baseline=next(row for row in rows if (row.passes, row.backend) == baseline.key),
         trials=tuple(rows),
     )

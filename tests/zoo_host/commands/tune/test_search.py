@@ -3,7 +3,7 @@
 import pytest
 
 from zoo._commands.tune.runner import drift
-from zoo._commands.tune.search import search
+from zoo._commands.tune.search import Precision, search
 from zoo._commands.tune.trials import Trial, finalists, preferred, standings, tied_in_a_race
 from zoo._timing.race import Timing
 
@@ -29,6 +29,10 @@ class GivenLab:
         self.most_on_disk = max(self.most_on_disk, len(self.on_disk))
         return True
 
+    def chain(self, passes):
+        chain = tuple(text for text in passes if text not in self.idle)
+        return chain if not chain or self.can_build(chain) else ()
+
     def keep_only(self, forms):
         self.on_disk &= set(forms)
 
@@ -49,12 +53,12 @@ def winner_of(trials):
 
 def test_the_fastest_form_may_be_on_a_backend_that_starts_behind():
     runner = GivenLab({"other": 1.2, "a": 0.9, "int8": 0.9, "int8 other": 0.5})
-    trials = search(runner, [ORT, "other"], [["a"]], [["int8"]])
+    trials = search(runner, [ORT, "other"], [["a"]], [Precision("int8")])
     assert winner_of(trials) == ("a int8", "other")
 
 
 def test_a_hopeless_backend_gets_one_trial():
-    trials = search(GivenLab({"slow": 3, "a": 0.9}), [ORT, "slow"], [["a"]], [["int8"]])
+    trials = search(GivenLab({"slow": 3, "a": 0.9}), [ORT, "slow"], [["a"]], [Precision("int8")])
     assert [(t.passes, t.fault) for t in trials if t.backend == "slow"] == [((), "slower")]
 
 
@@ -68,25 +72,60 @@ def test_one_bad_fusion_does_not_cost_the_others(harm):
 
 
 def test_a_pass_that_changes_nothing_gets_no_trial():
-    trials = search(GivenLab({}, idle=["a", "int8"]), [ORT], [["a"]], [["int8"]])
+    trials = search(GivenLab({}, idle=["a", "int8"]), [ORT], [["a"]], [Precision("int8")])
     assert [trial.passes for trial in trials] == [()]
 
 
 def test_alternatives_are_tried_where_the_default_fails_or_is_idle():
     factors = {"int8": 0.5, "int8:gentle": 0.7, "a:wide": 0.8, "b": 0.9}
     runner = GivenLab(factors, {"int8": "below_floor"}, idle=["a"])
-    trials = search(runner, [ORT], [["a", "a:wide"], ["b"]], [["int8", "int8:gentle"]])
+    trials = search(runner, [ORT], [["a", "a:wide"], ["b"]], [Precision("int8", ["int8:gentle"])])
     assert winner_of(trials) == ("a:wide b int8:gentle", ORT)
+
+
+RUNGS = [f"int8:{n}" for n in range(1, 8)]
+
+
+@pytest.mark.parametrize("first_to_hold", range(7))
+def test_the_fastest_fallback_that_holds_is_found_in_three_builds(first_to_hold):
+    factors = {"int8": 0.1} | {text: 0.12 * 1.3**at for at, text in enumerate(RUNGS)}
+    runner = GivenLab(factors, dict.fromkeys(["int8", *RUNGS[:first_to_hold]], "below_floor"))
+    trials = search(runner, [ORT], [], [Precision("int8", ["int8:bolder"], RUNGS)])
+    assert winner_of(trials) == (RUNGS[first_to_hold], ORT)
+    assert len(trials) == 2 + 3
+
+
+@pytest.mark.parametrize(("factor", "faults"), [(0.5, {}), (1.05, {"int8": "below_floor"})])
+def test_no_fallback_is_built_that_could_only_be_slower_than_the_best(factor, faults):
+    runner = GivenLab({"int8": factor}, faults)
+    trials = search(runner, [ORT], [], [Precision("int8", fallbacks=RUNGS)])
+    assert [trial.passes for trial in trials] == [(), ("int8",)]
+
+
+def test_a_backend_too_slow_to_be_measured_at_first_may_still_win():
+    trials = search(GivenLab({"v": 2, "int8 v": 0.2}), [ORT, "v"], [], [Precision("int8")])
+    assert (trials[1].fault, winner_of(trials)) == ("slower", ("int8", "v"))
+
+
+@pytest.mark.parametrize(
+    ("factors", "winner"),
+    [({"a": 1.05}, "last"), ({"a": 0.8}, "a last"), ({"a": 0.8, "int8": 0.5}, "a int8")],
+)
+def test_a_fusion_that_hides_layers_is_kept_apart_from_the_precisions(factors, winner):
+    runner = GivenLab({"last": 0.9, "int8": 1.1} | factors)
+    trials = search(runner, [ORT], [["a"]], [Precision("int8")], apart=["last"])
+    assert winner_of(trials) == (winner, ORT)
+    assert not any({"last", "int8"} <= set(trial.passes) for trial in trials)
 
 
 def test_a_precision_that_fused_operators_defeat_is_tried_on_the_parent():
     runner = GivenLab({"a": 0.9, "int8": 0.5}, {"a int8": "unsupported"})
-    assert winner_of(search(runner, [ORT], [["a"]], [["int8"]])) == ("int8", ORT)
+    assert winner_of(search(runner, [ORT], [["a"]], [Precision("int8")])) == ("int8", ORT)
 
 
 def test_a_backend_that_rounds_is_given_no_rounded_graph_and_hides_no_exact_one():
     runner = GivenLab({"v:bf16": 0.3, "v": 1.1, "int8": 0.2}, lossy=["v:bf16", "int8"])
-    trials = search(runner, ["v:bf16", "v", ORT], [], [["int8"]])
+    trials = search(runner, ["v:bf16", "v", ORT], [], [Precision("int8")])
     assert [trial.passes for trial in trials if trial.backend == "v:bf16"] == [()]
     assert winner_of(trials) == ("int8", ORT)
 
@@ -94,7 +133,7 @@ def test_a_backend_that_rounds_is_given_no_rounded_graph_and_hides_no_exact_one(
 def test_the_work_does_not_grow_as_forms_times_backends():
     backends = [ORT, *"uvwxyz"]
     fusions = [[name] for name in "abcd"]
-    precisions = [["half"], ["int8", *(f"int8:{n}" for n in range(6))]]
+    precisions = [Precision("half"), Precision("int8", [f"int8:{n}" for n in range(6)])]
     runner = GivenLab({"a": 0.9, "half": 4, **dict.fromkeys("uvwxyz", 1.2)})
     assert len(search(runner, backends, fusions, precisions)) <= len(backends) + 15
     assert runner.most_on_disk <= 5

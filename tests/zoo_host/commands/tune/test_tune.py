@@ -13,7 +13,7 @@ from support.command_line import install_plugin
 from support.graphs import parse, save
 from zoo import UsageError, VerificationError, Zoo, ZooError
 from zoo._cli.main import run as zoo_command
-from zoo._commands.tune import candidates, runner, tune
+from zoo._commands.tune import candidates, runner
 from zoo._commands.tune.trials import Trial
 from zoo._commands.tune.tune import store_tuned
 from zoo._timing.race import Timing
@@ -107,7 +107,7 @@ def zoo(tmp_path_factory):
             candidates, "all_backends", lambda: [b for b in all_backends() if str(b) in ours]
         )
         patch.setattr(
-            tune,
+            candidates,
             "passes_of",
             lambda kind: [p for p in passes_of(kind) if p[0] in ("idle", "fatal", "coarse")],
         )
@@ -135,7 +135,7 @@ def tuned(zoo, rows):
 
 @pytest.fixture
 def without_passes(zoo, tuned, monkeypatch):
-    monkeypatch.setattr(tune, "passes_of", lambda kind: [])
+    monkeypatch.setattr(candidates, "passes_of", lambda kind: [])
 
 
 def home_of(model):
