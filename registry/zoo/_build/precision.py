@@ -4,7 +4,7 @@ import math
 import shlex
 import shutil
 from collections.abc import Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec import structs
@@ -65,19 +65,24 @@ class PrecisionCheck:
     """For the samples."""
     demanded: Sequence[Choice[BackendSpec]]
     """The job's backend, or those of its device. With none, whichever runs it will do."""
+    _last: dict[frozenset[str], ParentSamples] = field(default_factory=dict)
+    """What the parent gave for a try that failed, by the items that were left out."""
 
     def of_variant(self, draft: Record, parent: Record, spent: Set[str] = frozenset()) -> Record:
         """`parent` is what the passes of `draft` started from, and they saw the items `spent`."""
         model, proof = draft.model, parent.model.verification
         try:
-            samples = self._samples(parent, spent)
+            samples = self._last.get(frozenset(spent)) or self._samples(parent, spent)
         except ZooError as error:
             if self.demanded or self._data:
                 raise
             return without_proof(draft, error)
         names = dict.fromkeys([DEFAULT_BACKEND, proving_backend(parent.model), REFERENCE_BACKEND])
         backends = self.demanded or [choose(BackendSpec, name) for name in names]
+        self._last.clear()
+        self._last[frozenset(spent)] = samples
         backend, outcome = self._measured(samples, model, backends)
+        self._last.clear()
         if outcome.accuracy is None:
             obstacle = outcome.as_error()
             obstacle.hint = f"`zoo coverage report {model.name}` names what is in the way"

@@ -25,13 +25,14 @@ _PER_AXIS_SINCE = 13
 
 
 def is_decoder(model: ir.Model) -> bool:
-    """Inside a branch, onnxruntime would widen the weights anew at every step."""
+    """onnxruntime would widen a shared weight, or one inside a branch, anew at every step."""
     graph = model.graph
-    return (
-        opset_of(model) >= _PER_AXIS_SINCE
-        and any(kv_cache.is_cache(str(value.name)) for value in graph.inputs)
-        and not any(node.graph is not graph and product_at(node) for node in nodes_under(graph))
-    )
+    has_cache = any(kv_cache.is_cache(str(value.name)) for value in graph.inputs)
+    if not has_cache or opset_of(model) < _PER_AXIS_SINCE:
+        return False
+    products = [product for node in nodes_under(graph) if (product := product_at(node))]
+    is_shared = len({product.weight for product in products}) < len(products)
+    return not is_shared and all(product.node.graph is graph for product in products)
 
 
 def quantise_decoder(model: ir.Model, kept: set[ir.Node], share: float) -> bool:
@@ -50,20 +51,20 @@ def quantise_decoder(model: ir.Model, kept: set[ir.Node], share: float) -> bool:
 
 
 def _write(editor: Editor, weight: Weight, rounded: Rounded) -> None:
-    name = weight.value.name
-    codes = editor.weight(f"{name}_int8", rounded.codes)
-    scales = editor.weight(f"{name}_scale", rounded.scales[0])
-    zeros = editor.weight(f"{name}_zero", rounded.zeros[0])
-    for product in weight.products:
-        op = partial(editor.add, product.node)
-        matrix = op("DequantizeLinear", codes, scales, zeros, axis=1)
-        complete(editor, product, op("MatMul", product.x, matrix))
-    for node in weight.lookups:  # A tied table is the head's matrix, with a column for each token.
-        op, sizes = partial(editor.add, node), partial(editor.constant, dtype=np.int64)
-        ids = op("Reshape", node.inputs[1], sizes([-1]))
-        picked, zero = (
-            op("Cast", op("Gather", each, ids, axis=-1), to=FLOAT) for each in (codes, zeros)
-        )
-        columns = op("Mul", op("Sub", picked, zero), op("Gather", scales, ids))
-        shape = op("Concat", op("Shape", node.inputs[1]), sizes([weight.shape[0]]), axis=0)
-        editor.replace(node, op("Reshape", op("Transpose", columns, perm=[1, 0]), shape))
+    (product,), name = weight.products, weight.value.name
+    parts = {"int8": rounded.codes, "scale": rounded.scales, "zero": rounded.zeros}
+    op = partial(editor.add, product.node)
+    if weight.lookups:
+        # onnxruntime fuses only weights that nothing else reads, such as those that it has folded.
+        table = [editor.weight(f"{name}_{part}", array.T) for part, array in parts.items()]
+        flat = editor.constant([-1], np.int64)
+        stored = [op("Transpose", table[0]), *(op("Reshape", each, flat) for each in table[1:])]
+    else:
+        arrays = (rounded.codes, rounded.scales[0], rounded.zeros[0])
+        stored = [editor.weight(f"{name}_{p}", a) for p, a in zip(parts, arrays, strict=True)]
+    complete(editor, product, op("MatMul", product.x, op("DequantizeLinear", *stored, axis=1)))
+    for node in weight.lookups:
+        op = partial(editor.add, node)
+        codes, scales, zeros = (op("Gather", each, node.inputs[1]) for each in table)
+        steps = op("Sub", op("Cast", codes, to=FLOAT), op("Cast", zeros, to=FLOAT))
+        editor.replace(node, op("Mul", steps, scales))

@@ -112,7 +112,7 @@ def test_a_shared_matrix_reaches_into_branches():
     assert all(error(model, result, feed) < 2.5 * ROUNDING for feed in feeds[:2])
 
 
-def test_a_decoders_int8_is_standard_and_bears_outlying_channels():
+def test_a_decoders_int8_is_standard_and_bears_outlying_channels(tmp_path):
     text = """g (int64[B, S] ids, float[B, P] past) => (float[B, S, 400] y, float[B, P] next) {
         e = Gather (table, ids)  n = Mul (e, gain)  h = MatMul (n, w)
         t = Transpose (table)  y = MatMul (h, t)  next = Identity (past) }"""
@@ -123,6 +123,10 @@ def test_a_decoders_int8_is_standard_and_bears_outlying_channels():
     cache = {"past_key_values.0.key": np.zeros((2, 0), np.float32)}
     result, _ = quantised(model, [{"ids": np.arange(400).reshape(2, -1), **cache}], Int8)
     assert {node.domain for node in result.graph.node} == {""}
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = str(tmp_path / "optimised.onnx")
+    onnxruntime.InferenceSession(result.SerializeToString(), options)
+    assert bits(onnx.load(tmp_path / "optimised.onnx")) == [8, 8]
     assert result.ByteSize() < 0.27 * model.ByteSize()
     assert error(model, result, {"ids": np.array([[0, 7, 3], [399, 5, 1]]), **cache}) < 0.06
 
