@@ -192,6 +192,6 @@ class _Recorder:
             if length in (info.shape or ()) and not info.name.endswith("attention_mask"):
                 parts = [last[info.name], step[info.name]]
                 last[info.name] = np.concatenate(parts, (info.shape or ()).index(length))
-            elif np.shape(step.get(info.name)) != np.shape(last.get(info.name)):
+            elif np.shape(step.get(info.name, ())) != np.shape(last.get(info.name, ())):
                 last[info.name] = np.array(step[info.name])
         return True

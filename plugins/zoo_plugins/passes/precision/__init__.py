@@ -27,6 +27,7 @@ SPECS: tuple[PassSpec, ...] = (
         target=f"{__name__}.int4:Int4",
         description="store weights in blocks of 4 bits, and of 8 where that matters most",
         kind="precision",
+        revision=2,
         floor=0.95,
         answer_floor=0.9,
         fallbacks=("share=0.4", "share=0.2", "share=0"),

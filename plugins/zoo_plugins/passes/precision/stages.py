@@ -28,7 +28,7 @@ class CannotRun(Exception):
 
 def values_fed(graph: ir.Graph, feed: Mapping[str, Any]) -> Values:
     defaults = {v: v.const_value.numpy() for v in graph.inputs if v.const_value is not None}
-    return defaults | {value: feed[value.name] for value in graph.inputs if value.name in feed}
+    return defaults | {value: feed[str(value.name)] for value in graph.inputs if value.name in feed}
 
 
 def nodes_behind(
@@ -70,7 +70,7 @@ class Stage:
                 part.graph.register_initializer(copy)
             elif tensor is not None:
                 self.weights[value] = tensor.numpy()
-                copy.type, copy.shape = ir.TensorType(tensor.dtype), tensor.shape
+                copy.type, copy.shape = ir.TensorType(tensor.dtype), ir.Shape(tensor.shape.numpy())
             else:
                 self._read.append(value)
                 copy.type, copy.shape = copy.type or _type_of(like[value]), None

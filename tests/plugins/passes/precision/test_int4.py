@@ -61,7 +61,7 @@ def test_real_inputs_let_rows_make_up_for_each_other():
     assert error(model, fitted, unseen) < error(model, plain, unseen) / 2
 
 
-@pytest.mark.parametrize("width", [64, 96, 72])
+@pytest.mark.parametrize("width", [64, 96, 72, 120])
 @pytest.mark.parametrize("share", [0, 1])
 @pytest.mark.parametrize(
     "head", ["y = Gemm <transB=1> (e, table)", "t = Transpose (table)  y = MatMul (e, t)"]

@@ -14,7 +14,7 @@ from zoo_plugins.passes.precision.blocks.rounding import Form, round_blocks
 from zoo_plugins.passes.precision.harm import Probe, completed
 from zoo_plugins.passes.precision.stages import CannotRun, Values
 
-_BLOCKS = (64, 32, 16)
+_BLOCKS, _LARGE = (64, 32, 16), 128
 _MOST_BITS = 6.0
 """For a weight on average, with its share of the scales."""
 _BEARABLE, _RUINOUS = 0.06, 1e6
@@ -29,10 +29,24 @@ class _Option:
     harm: float
 
 
-def form_of(layer: Layer, bits: int, block: int | None = None) -> Form:
-    """By default, the largest block that needs no padding."""
-    rows = layer[0].shape[0]
-    return Form(bits, block or next((size for size in _BLOCKS if rows % size == 0), 32))
+@dataclass(frozen=True)
+class Blocks:
+    """Which block sizes a layer may have. The larger they are, the faster and the coarser."""
+
+    size: int | None = None
+    """The user's."""
+    for_speed: bool = True
+
+    def narrow(self, layer: Layer) -> Form:
+        """The largest block that needs no padding."""
+        rows = layer[0].shape[0]
+        return Form(4, self.size or next((size for size in _BLOCKS if rows % size == 0), 32))
+
+    def wide(self, layer: Layer) -> Form:
+        """onnxruntime's 8-bit kernel is so much faster in large blocks that some padding pays."""
+        rows = layer[0].shape[0]
+        is_large = self.for_speed and self.size is None and -rows % _LARGE <= rows / 8
+        return Form(8, _LARGE if is_large else self.narrow(layer).block)
 
 
 def choose_forms(
@@ -40,27 +54,26 @@ def choose_forms(
     layers: Sequence[Layer],
     feeds: Sequence[Mapping[str, Any]],
     share: float | None,
-    block: int | None,
+    blocks: Blocks,
 ) -> dict[Layer, Form]:
     """At most `share` of the weights get 4 bits, and the others 8."""
-    forms = {layer: form_of(layer, 4, block) for layer in layers}
+    forms = {layer: blocks.narrow(layer) for layer in layers}
     if share in (0, 1):
-        return forms if share else {layer: form_of(layer, 8, block) for layer in layers}
+        return forms if share else {layer: blocks.wide(layer) for layer in layers}
     harms = harms_of(model, forms, feeds)
     if share is None:
-        return _by_default({layer: _options(layer, harms[layer], block) for layer in layers})
-    sizes = {layer: weights_in(layer) for layer in layers}
-    narrow = least_harmful(sizes, share, harms)
-    return {layer: form_of(layer, 4 if layer in narrow else 8, block) for layer in layers}
+        return _by_default({layer: _options(layer, harms[layer], blocks) for layer in layers})
+    narrow = least_harmful({layer: weights_in(layer) for layer in layers}, share, harms)
+    return {layer: forms[layer] if layer in narrow else blocks.wide(layer) for layer in layers}
 
 
-def _options(layer: Layer, harm: float, block: int | None) -> list[_Option]:
+def _options(layer: Layer, harm: float, blocks: Blocks) -> list[_Option]:
     """From the smallest to the largest."""
-    plain, harm = form_of(layer, 4, block), min(harm, _RUINOUS)
+    plain, harm = blocks.narrow(layer), min(harm, _RUINOUS)
     forms = {plain: harm}
-    if block is None and plain.block > 32:
+    if not (blocks.for_speed or blocks.size) and plain.block > 32:
         forms[Form(4, 32)] = harm * _LEFT_IN_SMALL_BLOCKS
-    forms[form_of(layer, 8, block)] = harm * _LEFT_IN_8_BITS
+    forms[blocks.wide(layer)] = harm * _LEFT_IN_8_BITS
     return [
         _Option(form, sum(form.size(*weight.shape) for weight in layer), left)
         for form, left in forms.items()

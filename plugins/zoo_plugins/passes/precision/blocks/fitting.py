@@ -70,7 +70,7 @@ def _fitted(
         drift += rows.T @ (exact[x].reshape(-1, width) - rows)
         count += len(rows)
         for residual in read[1:]:
-            if np.shape(ours.get(residual)) == (*ours[x].shape[:-1], columns):
+            if np.shape(ours.get(residual, ())) == (*ours[x].shape[:-1], columns):
                 carried += rows.T @ (exact[residual] - ours[residual]).reshape(-1, columns)
     if not (count and all(np.isfinite(each).all() for each in (gram, drift, carried))):
         return {}

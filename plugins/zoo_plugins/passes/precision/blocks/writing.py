@@ -40,8 +40,8 @@ def write(editor: Editor, weight: Weight, rounded: Rounded) -> None:
     for node in weight.lookups:
         op, sizes = partial(editor.add, node), partial(editor.constant, dtype=np.int64)
         table = op("Reshape", codes, sizes([columns, -1])) if weight.products else codes
-        inputs = (table, node.inputs[1], scales, zeros)
-        result = add(node, "GatherBlockQuantized", *inputs, gather_axis=0, quantize_axis=1)
+        read = (table, node.inputs[1], scales, zeros)
+        result = add(node, "GatherBlockQuantized", *read, gather_axis=0, quantize_axis=1)
         if rows % block:
             result = op("Slice", result, sizes([0]), sizes([rows]), sizes([-1]))
         editor.replace(node, result)
