@@ -132,7 +132,7 @@ CHAIN = "x-0: &a0 [1]\n" + "".join(f"x-{n}: &a{n} [*a{n - 1}]\n" for n in range(
         (entry_with("dims: {batch:1}"), 4, "has no size", "batch: 1"),
         (entry_with("inputs: x=flaot32[1]"), 4, "unknown type", "'float32'"),
         (entry_with("trust: maybe"), 4, "trust is 'maybe'", "true or false"),
-        (entry_with("dtype: int4"), 4, "dtype cannot be", "int8"),
+        (entry_with("dtype: int3"), 4, "dtype cannot be", "int8"),
         (entry_with("task: [a]"), 4, "takes text, not a list", "one value"),
         (entry_with("passes: [version=17]"), 4, "follows no", "name:option"),
         (entry_with("expect: {values: [[1], [1, 2]]}"), 4, "differ in length", "same length"),
