@@ -19,10 +19,10 @@ from zoo import Zoo
 
 MODEL = "google-bert/bert-base-cased"
 TOKENS = 128
-FUSIONS = ("fuse-qkv", "fuse-attention", "fuse-bias-gelu", "fuse-skip-layer-norm")
 # O4 is for GPUs.
 LEVELS = {"plain": (), "O2": ("--optimize", "O2"), "O3": ("--optimize", "O3")}
 CALLS_IN_A_TURN = 4
+TUNING_SECONDS_BEFORE = 210
 FAST_LOW_PRECISION = {"avx512_vnni", "avx_vnni", "avx512_bf16", "amx_bf16"}
 
 Call = Callable[[], np.ndarray]
@@ -50,10 +50,10 @@ def exported(optimum: Path, folder: Path, level: str) -> Path:
 def compare(peers: Mapping[str, Path], rounds: int) -> None:
     zoo = Zoo()
     model = zoo.import_model(MODEL, task="fill-mask")
-    fused = zoo.import_model(model, passes=FUSIONS, name="fused")
-    zoo.tune(model, dims={"batch": 1, "sequence": TOKENS})
-    tuned = zoo.model(f"{model.name}:tuned")
-    print(f"tuned: {' '.join(tuned.passes)} on {tuned.backend}\n")
+    start = time.perf_counter()
+    tuned = zoo.tune(model, dims={"batch": 1, "sequence": TOKENS}).model
+    tuning = time.perf_counter() - start
+    print(f"tuned: {' '.join(tuned.passes)} on {tuned.backend}, {tuned.verification.status}\n")
     inputs = real_text(model.assets)
 
     def in_a_session(name: str) -> Call:
@@ -62,8 +62,13 @@ def compare(peers: Mapping[str, Path], rounds: int) -> None:
 
     calls = {level: on_bare_onnxruntime(graph, inputs) for level, graph in peers.items()}
     calls["bare"] = on_bare_onnxruntime(Path(model.graphs[0].path), inputs)
-    calls |= {"as imported": in_a_session(model.name), "fused": in_a_session(fused.name)}
-    calls["tuned"] = in_a_session(tuned.name)
+    calls |= {"as imported": in_a_session(model.name), "tuned": in_a_session(tuned.name)}
+    if tuned.verification.status != "verified":
+        # With no other backend and the highest floor, nothing that rounds is left to win.
+        exact = zoo.tune(model, backends=["onnxruntime"], floor=1).model
+        assert exact.verification.status == "verified"
+        print(f"tuned with no loss: {' '.join(exact.passes)}\n")
+    calls["exact"] = in_a_session(tuned.name)
     expected = calls["plain"]()
     cosines = {name: cosine(expected, call()) for name, call in calls.items()}
     turns = interleaved(calls, rounds)
@@ -79,7 +84,7 @@ def compare(peers: Mapping[str, Path], rounds: int) -> None:
     modern = not FAST_LOW_PRECISION.isdisjoint(Path("/proc/cpuinfo").read_text().split())
     print()
     row("float32, as imported", "as imported", best, 1.05)
-    row("float32, fused", "fused", best, 1.05)
+    row("float32, tuned", "exact", best, 1.05)
     row(
         f"Tuned, on {'a newer' if modern else 'an older'} CPU",
         "tuned",
@@ -87,6 +92,14 @@ def compare(peers: Mapping[str, Path], rounds: int) -> None:
         1.8 if modern else 1.15,
     )
     row("Zoo.session", "as imported", "bare", 1 / 1.05)
+    share = tuning / TUNING_SECONDS_BEFORE
+    report(
+        "zoo tune",
+        f"{tuning:.0f} s, from {TUNING_SECONDS_BEFORE}",
+        share,
+        "at most 0.33",
+        share <= 1 / 3,
+    )
 
 
 def real_text(assets: Path) -> dict[str, np.ndarray]:

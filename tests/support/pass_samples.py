@@ -45,6 +45,11 @@ def product():
     return with_weights(text, w=(128, 128))
 
 
+def tokens():
+    text = "g (float[B, S, 128] x) => (float[B, S, 128] y) { h = MatMul (x, w)  y = Relu (h) }"
+    return with_weights(text, w=(128, 128))
+
+
 def packed():
     return rewrite(projections(), "fuse-qkv")
 
@@ -121,6 +126,7 @@ SAMPLES = {
     "fold-constants": lambda: of_x("n = Neg (b)  y = Add (x, n)", b=8),
     "pin-dims:B=2": product,
     "opset:version=13": lambda: of_x("y = LayerNormalization (x, g, b)", g=8, b=8),
+    "fuse-pointwise": tokens,
     "fuse-qkv": projections,
     "lower-qkv": packed,
     "fuse-bias-gelu": lambda: of_x("h = Add (x, b)  y = Gelu (h)", 20, b=8),

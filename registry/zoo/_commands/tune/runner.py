@@ -1,6 +1,7 @@
 """Building the forms of a model, and measuring each."""
 
 import math
+import pickle
 import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
@@ -19,11 +20,12 @@ from zoo._store.workspace import Workspace
 from zoo._timing.race import Contender, Timing, race
 from zoo._timing.schedule import Schedule
 from zoo._timing.sizes import steps_for
-from zoo._types.model import DEFAULT_TIMEOUT
+from zoo._types.model import DEFAULT_BACKEND, DEFAULT_TIMEOUT
 from zoo._types.results import Status, TuneOutcome
 from zoo._types.specs import BackendSpec, PassSpec
 from zoo._verify.floors import Floors
-from zoo._verify.variants import ParentSamples, run_items, run_samples, sample_parent
+from zoo._verify.observation import Observed
+from zoo._verify.variants import run_items, run_samples, sample_parent
 from zoo._worker.worker import Worker, WorkerDied
 
 _SHORT_TRIAL = Schedule(rounds=3, turn=0.1, warm_up=0.5)
@@ -47,16 +49,15 @@ class TrialRunner:
         folder: Path,
     ) -> None:
         self._workspace, self._worker, self._dims = workspace, worker, dims
-        self._parent, self._floors, self._folder = parent.model, floors, folder
-        self._cases = Path(parent.cases) if parent.cases else None
-        self._data = workspace.data_for(parent.entry)
-        self._forms = Forms(worker, parent, self._data, folder)
-        self._samples: dict[frozenset[str], ParentSamples] = {}
+        self._parent, self._floors = parent.model, floors
+        cases, data = Path(parent.cases) if parent.cases else None, workspace.data_for(parent.entry)
+        self._forms = Forms(worker, parent, data, folder)
         self._done: dict[tuple[Passes, str], Trial] = {}
         self.unbuilt: dict[Passes, Trial] = {}
         self.steps = steps_for(parent.model.graphs, dims)
         with worker:
-            self.may_round = self._samples_without(frozenset()).observed is not None
+            self._samples = sample_parent(worker, parent.model, folder / "samples", cases, data)
+        self.may_round = self._samples.observed is not None
         """Only real items can tell what a lower precision costs."""
 
     def baseline(self, backend: str) -> Trial:
@@ -124,14 +125,18 @@ class TrialRunner:
                 return trial
             if trial.seconds > bar:
                 return replace(trial, fault="slower")
+            if trial.key == ((), DEFAULT_BACKEND):  # The samples hold this one's own outputs.
+                return replace(trial, cosine=1.0)
             with self._worker as worker:
                 return self._measured(worker, trial, contender)
         except ZooError as error:
             return failed(trial, error)
 
     def _measured(self, worker: Worker, trial: Trial, contender: Contender) -> Trial:
-        backend, floors = contender.backend, self._floors
-        samples = self._samples_without(self._forms.get(trial.passes).spent)
+        samples, backend, floors = self._samples, contender.backend, self._floors
+        if samples.observed and (spent := self._forms.get(trial.passes).spent):
+            left = worker.call("leaving out what calibrated", without, samples.observed, spent)
+            samples = replace(samples, observed=left)
         outcome = run_samples(worker, samples, contender.graphs, backend, floors)
         if outcome.accuracy is not None:
             trial = replace(trial, cosine=outcome.accuracy.cosine)
@@ -152,13 +157,16 @@ class TrialRunner:
         graphs = self._forms.get(trial.passes).graphs
         return Contender(str(trial), graphs, backend, steps=self.steps)
 
-    def _samples_without(self, spent: frozenset[str]) -> ParentSamples:
-        if spent not in self._samples:
-            folder = self._folder / f"samples-{len(self._samples)}"
-            self._samples[spent] = sample_parent(
-                self._worker, self._parent, folder, self._cases, self._data, spent
-            )
-        return self._samples[spent]
+
+def without(observed: Observed, spent: frozenset[str]) -> Observed:
+    """Runs in a worker. The parent's answers to the other items, with no need to run it again."""
+    path, count = observed.path.with_suffix(".unspent"), 0
+    with path.open("wb") as file:
+        for seen in (seen for seen in observed.read() if seen.datum.place not in spent):
+            pickle.dump(seen, file)
+            count += 1
+    some = f"{count} of " * (count < observed.count)
+    return replace(observed, path=path, count=count, description=some + observed.description)
 
 
 def drift(early: Sequence[Trial], late: Sequence[Trial]) -> float:

@@ -13,10 +13,10 @@ from typing import Protocol
 from zoo._commands.tune.forms import Passes
 from zoo._commands.tune.trials import HOPELESS, OUT_OF_REACH, Trial, finalists, preferred
 from zoo._plugins.choice import name_of
+from zoo._types.model import DEFAULT_BACKEND
 
 _CLEARLY_SLOWER, _BEYOND_A_FUSION = 1.1, 1.3
-_BACKENDS_TO_FUSE_FOR = 2
-_BACKENDS_TO_ROUND_FOR = 2
+_BACKENDS_TO_REWRITE_FOR = 2
 
 Variants = Sequence[str]
 """A pass with its default options, and then with each alternative."""
@@ -60,11 +60,14 @@ def search(
     work = _Search(runner)
     for backend in backends:
         work.attempt((), backend)
-    chosen = work.promising(backends, None if named else _BACKENDS_TO_FUSE_FOR)
-    work.fuse(chosen, fusions)
     # A backend that rounds by itself gains nothing from a rounded graph.
-    exact = [backend for backend in chosen if not work.attempt((), backend).lossy]
-    chosen = work.promising(exact, None if named else _BACKENDS_TO_ROUND_FOR)
+    rounding = [backend for backend in backends if work.attempt((), backend).lossy]
+    exact = [backend for backend in backends if backend not in rounding]
+    chosen = work.promising(exact, None if named else _BACKENDS_TO_REWRITE_FOR)
+    work.fuse(chosen, fusions)
+    for backend in rounding:
+        work.fuse_as_its_twin(backend, fusions)
+    chosen = work.promising(chosen, None)
     work.bases = {backend: base for backend, base in work.bases.items() if backend in chosen}
     for precision in precisions if chosen else ():
         work.round(chosen, precision)
@@ -101,15 +104,16 @@ class _Search:
         return HOPELESS * min(exact, default=math.inf)
 
     def promising(self, backends: Sequence[str], most: int | None) -> list[str]:
-        """The fastest first, each with its best options: once exact, and once rounding."""
-        rivals: dict[tuple[str, bool], list[Trial]] = {}
+        """Each with its best options. The passes are written for the default one, so it leads."""
+        rivals: dict[str, list[Trial]] = {}
         for (_, backend), trial in self.trials.items():
             if backend in backends and trial.runs and trial.seconds <= self.hopeless:
-                rivals.setdefault((name_of(backend), trial.lossy), []).append(trial)
+                rivals.setdefault(name_of(backend), []).append(trial)
         if self.best == math.inf:  # A rewritten graph may yet run where the parent does not.
             return [b for b in backends if self.trials[(), b].fault != "below_floor"][:most]
-        ranked = sorted(rivals.values(), key=lambda trials: min(t.seconds for t in trials))
-        return [str(preferred(trials).backend) for trials in ranked[:most]]
+        ranked = sorted(rivals, key=lambda name: min(t.seconds for t in rivals[name]))
+        ranked.sort(key=lambda name: name != DEFAULT_BACKEND)
+        return [str(preferred(rivals[name]).backend) for name in ranked[:most]]
 
     def fuse(self, chosen: Sequence[str], fusions: Sequence[Variants]) -> None:
         if not chosen:
@@ -136,6 +140,12 @@ class _Search:
                     self._adopt(leader, chain, margin=1 / _CLEARLY_SLOWER)
         for backend in others:
             self._adopt(backend, self.bases[leader])
+
+    def fuse_as_its_twin(self, backend: str, fusions: Sequence[Variants]) -> None:
+        """A backend that rounds gets the fusions that suit it in full precision, or else all."""
+        if self.attempt((), backend).holds:
+            twins = [base for each, base in self.bases.items() if name_of(each) == name_of(backend)]
+            self.attempt(twins[0] if twins else self._chain([v[0] for v in fusions]), backend)
 
     def fuse_apart(self, chosen: Sequence[str], fusion: str) -> None:
         """After the other fusions only if they clearly gain, and not if others are far ahead."""

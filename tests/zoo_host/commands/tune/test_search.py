@@ -130,6 +130,13 @@ def test_a_backend_that_rounds_is_given_no_rounded_graph_and_hides_no_exact_one(
     assert winner_of(trials) == ("int8", ORT)
 
 
+def test_a_backend_that_rounds_takes_no_place_of_the_default_one():
+    factors = {"v:bf16": 0.6, "v": 0.8, "w": 0.9, f"int8 {ORT}": 0.3}
+    runner = GivenLab(factors, lossy=["v:bf16", "int8"])
+    trials = search(runner, [ORT, "v", "v:bf16", "w"], [["a"]], [Precision("int8")])
+    assert winner_of(trials) == ("int8", ORT)
+
+
 def test_the_work_does_not_grow_as_forms_times_backends():
     backends = [ORT, *"uvwxyz"]
     fusions = [[name] for name in "abcd"]
