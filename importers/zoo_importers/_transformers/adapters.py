@@ -1,12 +1,18 @@
 """A LoRA adapter in a loaded model: merged by zoo, or run unmerged by peft as the reference."""
 
+import posixpath
+import shutil
+import tempfile
 from dataclasses import replace
 from importlib.util import find_spec
-from typing import Any
+from pathlib import Path
+from typing import Any, cast
 
-from zoo.plugin import Snapshot, Unavailable
+from zoo.plugin import ImportRequest, OriginalTask, Plan, Snapshot, Unavailable
 from zoo_importers._pretrained.adapter import Adapter
+from zoo_importers._pretrained.sentence_modules import ModuleList
 from zoo_importers._pretrained.weights.lora import not_in_base
+from zoo_importers._transformers.answers.choice import original_task
 from zoo_importers._transformers.loading import (
     LoadedModel,
     cannot_be_reference,
@@ -24,18 +30,44 @@ def run_by_peft(loaded: LoadedModel, snapshot: Snapshot, adapter: Adapter | None
     """peft reads the adapter's files itself, and puts its layers into the model."""
     if adapter is None:
         return loaded
+    _inject(loaded.model, snapshot, adapter)
+    return _supplied(loaded, adapter)
+
+
+def adapted_task(
+    request: ImportRequest,
+    plan: Plan,
+    model: Any,
+    listing: ModuleList | None,
+    adapter: Adapter | None,
+    *,
+    own_code: bool = False,
+) -> OriginalTask:
+    """sentence-transformers would look for the base anew, so it is shown the pinned one alone."""
+    if adapter is None or listing is None:
+        return original_task(request, plan, model, listing, own_code=own_code)
+    snapshot, root = request.snapshot, Path(tempfile.mkdtemp(dir=request.scratch))
+    folder = snapshot.fetch(adapter.config).parent
+    hidden = shutil.ignore_patterns("adapter_*", ".*", "checkpoint-*")
+    place = root / posixpath.dirname(adapter.config)
+    shutil.copytree(folder, place, symlinks=True, ignore=hidden, dirs_exist_ok=True)
+    plain = replace(request, snapshot=Snapshot(root=root, files=snapshot.files), file=None)
+    task: Any = original_task(plain, plan, model, listing, own_code=own_code)
+    _inject(task.model, snapshot, adapter)
+    return cast(OriginalTask, task)
+
+
+def _inject(model: Any, snapshot: Snapshot, adapter: Adapter) -> None:
     folder = snapshot.fetch(adapter.config).parent
     snapshot.fetch(adapter.weights)
     with running_transformers():
         import peft
 
-        peft.PeftModel.from_pretrained(loaded.model, folder, torch_device="cpu")
-    loaded.model.float().eval()
-    modules = dict(loaded.model.named_modules())
+        peft.PeftModel.from_pretrained(model, folder, torch_device="cpu")
+    modules = dict(model.float().eval().named_modules())
     names = (update.module for update in adapter.lora.updates.values())
     if skipped := [name for name in names if not hasattr(modules.get(name), "lora_A")]:
         raise cannot_be_reference(f"peft would leave out the adapter of {some_of(skipped, 4)}")
-    return _supplied(loaded, adapter)
 
 
 def merged(loaded: LoadedModel, adapter: Adapter | None) -> LoadedModel:

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 from zoo.plugin import Conversion, Decline, ImportRequest, OriginalTask, Plan, Session
 from zoo_importers._pretrained.documents import Declined
-from zoo_importers._transformers.adapters import require_peft
-from zoo_importers._transformers.answers.choice import original_task
+from zoo_importers._transformers.adapters import adapted_task, require_peft
 from zoo_importers._transformers.loading import require_transformers, running_transformers
 from zoo_importers.checkpoint.conversion import convert
 from zoo_importers.checkpoint.decoding.conversion import convert_decoder
@@ -42,7 +41,7 @@ class CheckpointImporter:
     def original_task(self, request: ImportRequest, plan: Plan) -> OriginalTask:
         found = survey(request)
         listing = None if isinstance(found, DecoderSurvey) else found.listing
-        return original_task(request, plan, self._loaded(request).model, listing)
+        return adapted_task(request, plan, self._loaded(request).model, listing, found.adapter)
 
     def _loaded(self, request: ImportRequest) -> TransformersSession:
         require_transformers()

@@ -15,8 +15,7 @@ from zoo.plugin import (
     progress,
 )
 from zoo_importers._pretrained.documents import Declined
-from zoo_importers._transformers.adapters import require_peft
-from zoo_importers._transformers.answers.choice import original_task
+from zoo_importers._transformers.adapters import adapted_task, require_peft
 from zoo_importers._transformers.loading import reference_name, running_transformers
 from zoo_importers.transformers.survey import survey
 
@@ -58,7 +57,9 @@ class TransformersImporter:
     def original_task(self, request: ImportRequest, plan: Plan) -> OriginalTask:
         subject = self._loaded(request, as_original=True)
         found = subject.survey
-        return original_task(request, plan, subject.model, found.listing, own_code=found.own_code)
+        return adapted_task(
+            request, plan, subject.model, found.listing, found.adapter, own_code=found.own_code
+        )
 
     def _loaded(self, request: ImportRequest, *, as_original: bool = False) -> Subject:
         """With an adapter the original is another model, since zoo's own merge proves nothing."""

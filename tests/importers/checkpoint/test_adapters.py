@@ -17,6 +17,7 @@ from support.checkpoint_imports import (
 from support.checkpoints import seeded_model
 from support.decoders import empty_past, save_decoder
 from support.hub import hub_for_this_process
+from support.tokenizers import write_bert_tokenizer
 from zoo import Zoo
 from zoo.plugin import Unavailable, ZooError
 
@@ -187,3 +188,19 @@ def test_the_lock_holds_the_base_while_its_branch_moves(tmp_path, monkeypatch):
         hub.publish("org/prying", folder)
         with pytest.raises(ZooError, match="only a model on the Hub"):
             Zoo().import_model("hf://org/prying")
+
+
+def test_a_sentence_models_adapter_is_proved_to_the_answer(tmp_path):
+    library = pytest.importorskip("sentence_transformers")
+    base = tmp_path / "base"
+    seeded_model("bert", "feature-extraction", vocab_size=2000).save_pretrained(base)
+    write_bert_tokenizer(base)
+    model = library.SentenceTransformer(str(base))
+    model.add_adapter(peft.LoraConfig(task_type="FEATURE_EXTRACTION", init_lora_weights=False))
+    model.save(str(tmp_path / "tuned"))
+    zoo = Zoo()
+    assert (
+        "sentence-transformers" in zoo.import_model(str(tmp_path / "tuned")).verification.reference
+    )
+    with zoo.session("tuned") as session:
+        np.testing.assert_allclose(session.predict(text="a cat"), model.encode("a cat"), atol=1e-4)
