@@ -50,7 +50,7 @@ def stateful_cache(config: Any, tensors: Mapping[str, Any]) -> Any | None:
 
 
 def present_with_states(cache: Any) -> dict[str, Any]:
-    present = {}
+    present: dict[str, Any] = {}
     for index, layer in enumerate(cache.layers):
         if getattr(layer, "keys", None) is not None:
             keys, values = layer_names(PRESENT, index)
