@@ -30,7 +30,9 @@ def stateful_cache(config: Any, tensors: Mapping[str, Any]) -> Any | None:
         cache = cache_utils.DynamicCache(config=config)
     except Exception:  # Its config does not describe its layers.
         return None
-    if not any(map(_has_states, cache.layers)):
+    # What an indexer keeps has no names here, and a short trial would not miss it.
+    has_indexer = any(hasattr(layer, "compression_tails") for layer in cache.layers)
+    if has_indexer or not any(map(_has_states, cache.layers)):
         return None
     cache.layers = [_without_window(layer) for layer in cache.layers]
     past = _past_length(tensors)
