@@ -64,11 +64,10 @@ def compare(peers: Mapping[str, Path], rounds: int) -> None:
     calls["bare"] = on_bare_onnxruntime(Path(model.graphs[0].path), inputs)
     calls |= {"as imported": in_a_session(model.name), "tuned": in_a_session(tuned.name)}
     if tuned.verification.status != "verified":
-        # With no other backend and the highest floor, nothing that rounds is left to win.
         exact = zoo.tune(model, backends=["onnxruntime"], floor=1).model
         assert exact.verification.status == "verified"
         print(f"tuned with no loss: {' '.join(exact.passes)}\n")
-    calls["exact"] = in_a_session(tuned.name)
+    calls["exact"] = in_a_session(tuned.name)  # The name now means the later tuning.
     expected = calls["plain"]()
     cosines = {name: cosine(expected, call()) for name, call in calls.items()}
     turns = interleaved(calls, rounds)

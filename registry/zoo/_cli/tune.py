@@ -49,6 +49,7 @@ _LOWEST_FLOOR_TO_SUGGEST = 0.9
     type=float,
     metavar="X",
     help="The share of NAME's answers to keep, or with no task the cosine. "
+    "1 keeps full precision. "
     "[default: 0.99, or cosine 0.999]",
 )
 @data_option

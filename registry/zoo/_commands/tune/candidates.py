@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from zoo._base.errors import Unavailable, UsageError, ZooError
 from zoo._base.events import progress
-from zoo._commands.tune.runner import ROUNDS_UNMEASURED
 from zoo._commands.tune.search import Precision
 from zoo._commands.tune.trials import Trial
 from zoo._plugins.choice import Choice, choose
@@ -33,13 +32,13 @@ def fusions_to_try() -> tuple[list[list[str]], list[str]]:
 
 
 def precisions_to_try(
-    model: Model, backends: Sequence[str], floor: float | None, *, may_round: bool
+    model: Model, backends: Sequence[str], floor: float | None, against_all: str | None
 ) -> tuple[list[Precision], list[Trial]]:
     """The precision passes that have a chance, and a row for each one that is left out."""
     precisions, left_out = [], []
     for default, *others in passes_of("precision"):
         spec = choose(PassSpec, default).spec
-        why = _why_not(spec, model, backends, floor) if may_round else ROUNDS_UNMEASURED
+        why = against_all or _why_not(spec, model, backends, floor)
         if why:
             left_out.append(Trial((default,), None, fault="skipped", detail=why))
             continue

@@ -30,9 +30,11 @@ from zoo._worker.worker import Worker, WorkerDied
 
 _SHORT_TRIAL = Schedule(rounds=3, turn=0.1, warm_up=0.5)
 _FINAL_RACE = Schedule(rounds=16, turn=0.1, warm_up=1.0, budget=4.0)
+_ROUNDS_IF_DECIDED = 5
 _STEADY = 1.3
 _EXACT = 1 - 1e-6
-ROUNDS_UNMEASURED = "it lowers the precision, and without --data nothing real can measure that"
+_ROUNDS_UNWANTED = "it lowers the precision, and the floor is 1"
+_ROUNDS_UNMEASURED = "it lowers the precision, and without --data nothing real can measure that"
 _PATIENCE_SECONDS, _PATIENCE_TRIALS = 60, 20
 
 
@@ -47,6 +49,8 @@ class TrialRunner:
         dims: Mapping[str, int],
         floors: Floors,
         folder: Path,
+        *,
+        exact: bool = False,
     ) -> None:
         self._workspace, self._worker, self._dims = workspace, worker, dims
         self._parent, self._floors = parent.model, floors
@@ -57,8 +61,9 @@ class TrialRunner:
         self.steps = steps_for(parent.model.graphs, dims)
         with worker:
             self._samples = sample_parent(worker, parent.model, folder / "samples", cases, data)
-        self.may_round = self._samples.observed is not None
-        """Only real items can tell what a lower precision costs."""
+        unmeasured = _ROUNDS_UNMEASURED if self._samples.observed is None else None
+        self.against_rounding = _ROUNDS_UNWANTED if exact else unmeasured
+        """Why no lower precision is tried, if none is. Only real items can tell what one costs."""
 
     def baseline(self, backend: str) -> Trial:
         """The parent's own trial, which also shows how long a candidate is worth waiting for."""
@@ -107,7 +112,12 @@ class TrialRunner:
         with _one_step(f"racing the best {len(trials)}"):
             contenders = [self._contender(trial) for trial in trials]
             self._worker.close()
-            timings = race(self._workspace, contenders, self._dims, _FINAL_RACE)
+            best, *others = sorted(trial.seconds for trial in trials)
+            is_decided = all(seconds > _STEADY * best for seconds in others)
+            schedule = (
+                replace(_FINAL_RACE, rounds=_ROUNDS_IF_DECIDED) if is_decided else _FINAL_RACE
+            )
+            timings = race(self._workspace, contenders, self._dims, schedule)
         raced = [_timed(trial, timing) for trial, timing in zip(trials, timings, strict=True)]
         if (change := drift(trials, raced)) > _STEADY:
             warn(
@@ -142,8 +152,8 @@ class TrialRunner:
             trial = replace(trial, cosine=outcome.accuracy.cosine)
         # A backend may round without saying so.
         if outcome.matched and (trial.lossy or (trial.cosine or 0) < _EXACT):
-            if not self.may_round:
-                return replace(trial, fault="skipped", detail=ROUNDS_UNMEASURED)
+            if self.against_rounding:
+                return replace(trial, fault="skipped", detail=self.against_rounding)
             model = structs.replace(self._parent, graphs=tuple(contender.graphs))
             outcome = run_items(worker, samples, model, backend, floors, outcome)
             trial = replace(trial, accuracy=outcome.accuracy)

@@ -123,7 +123,8 @@ class _Search:
             self.bases[backend] = ()
             self._adopt(backend, everything)
         leader, *others = chosen
-        if self.bases[leader] != everything:
+        fused, parent = self.attempt(everything, leader), self.attempt((), leader)
+        if not fused.runs or fused.seconds > _BEYOND_A_FUSION * parent.seconds:
             # One bad fusion must not cost the model all the others.
             for fusion in everything:
                 self._adopt(leader, self._chain([*self.bases[leader], fusion]))

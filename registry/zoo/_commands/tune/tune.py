@@ -37,17 +37,20 @@ def tune_model(
     parent = parent_to_tune(workspace, record)
     graphs = parent.model.graphs
     floor = floor or parent.entry.floor
+    # No sample can show that a lower precision keeps every answer, and float noise is no loss.
+    exact, floor = floor == 1, None if floor == 1 else floor
     check_dims([graphs], dims)
     with workspace.store.staging() as folder, workspace.worker() as worker:
         with collected_notes():  # What a backend says of its options is in their rows.
             backends, left_out = backends_to_try(worker, named)
         worker.close()
-        runner = TrialRunner(workspace, worker, parent, dims, replace(TUNING, asked=floor), folder)
+        floors = replace(TUNING, asked=floor)
+        runner = TrialRunner(workspace, worker, parent, dims, floors, folder, exact=exact)
         # `--backend onnxruntime:threads=1` is fairly compared only with the parent on one thread.
         usual = next((b for b in backends if name_of(b) == DEFAULT_BACKEND), None)
         baseline = runner.baseline(usual or DEFAULT_BACKEND)
         precisions, skipped = precisions_to_try(
-            parent.model, backends, floor, may_round=runner.may_round
+            parent.model, backends, floor, runner.against_rounding
         )
         # The default backend goes first, since its time decides which others are measured.
         backends.sort(key=lambda backend: backend != usual)

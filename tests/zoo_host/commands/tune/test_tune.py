@@ -295,6 +295,11 @@ def test_without_real_inputs_the_precision_is_not_lowered(zoo, tuned):
         assert (rows[key].outcome, "--data" in rows[key].detail) == ("skipped", True)
 
 
+def test_a_floor_of_one_keeps_full_precision(zoo, tuned, rows):
+    model = zoo.tune("m", backends=["swift"], data=rows, floor=1).model
+    assert (model.passes, model.backend, model.verification.status) == ((), "swift", "verified")
+
+
 def test_a_backend_that_rounds_unannounced_is_approximate_at_each_import(zoo, tuned, rows):
     workspace, parent = zoo._find("m")
     stored = store_tuned(
