@@ -25,7 +25,7 @@ _QUIET = 0.5
 
 def balances(layers: Sequence[Layer], seen: Mapping[ir.Value, Activation]) -> dict[ir.Value, Array]:
     """The factors for each value. Those that are added to each other have the same."""
-    found = {}
+    found: dict[ir.Value, Array] = {}
     for family in _families(layers):
         members = [value for value in seen if value in family]
         peaks = [seen[value].peaks for value in members]
