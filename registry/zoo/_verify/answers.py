@@ -21,6 +21,7 @@ from zoo._runtime.data import read_data
 from zoo._runtime.local import LoadedModel
 from zoo._store.cases import Answered
 from zoo._types.importers import OriginalTask
+from zoo._types.kv_cache import carried
 from zoo._types.model import Model
 from zoo._types.specs import BackendSpec
 from zoo._types.tasks import Item, Task, TaskContext
@@ -122,7 +123,7 @@ def check_answers(
 
 
 class _Incomparable(Exception):
-    """The graph's sizes do not hold the item, and zoo says so."""
+    """The graph's sizes do not hold the item or its answer, and zoo says so."""
 
 
 class _Enough(BaseException):
@@ -145,13 +146,16 @@ class _Asker:
         events: list[Event] = []
         with listening(events.append), collected_cuts() as cuts, suppress(_Enough):
             answer = self._task(question).answer(self._context, question.item)
-        if not (cuts or question.item.texts) and any(e.kind == "warning" for e in events):
+        if sum(event.kind == "warning" for event in events) > len(cuts):
             raise _Incomparable
         mask = self._fed.get("attention_mask")
         for name, ids in wanted.tokens.items():
             if (row := self._fed.get(name)) is not None:
                 is_masked = mask is not None and mask.shape == row.shape
-                yield token_difference(name, ids, (row[mask != 0] if is_masked else row).tolist())
+                fed = (row[mask != 0] if is_masked else row).tolist()
+                # A decoder with a cache reads a long prompt in parts.
+                in_parts = carried(self._model.graphs[0])
+                yield token_difference(name, ids[: len(fed)] if in_parts else ids, fed)
             elif any(ids):
                 yield f"the graph gets no {name}"
         if wanted.answer is not None:

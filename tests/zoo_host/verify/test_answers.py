@@ -9,6 +9,7 @@ from msgspec import structs
 from support.checkpoints import save_checkpoint
 from support.command_line import hide_modules, zoo
 from support.decoders import save_decoder
+from support.decoders import save_decoder
 from support.tokenizers import write_bert_tokenizer, write_json, write_roberta_tokenizer
 from zoo import Zoo
 from zoo._plugins.choice import choose
@@ -210,3 +211,11 @@ def ranked(*pairs):
 )
 def test_only_rounding_leaves_an_answer_the_same(expected, found, is_same):
     assert (difference(brief(expected), brief(found)) is None) == is_same
+
+
+def test_a_prompt_that_is_read_in_parts_or_fills_the_model_is_no_difference(tmp_path):
+    write_bert_tokenizer(tmp_path / "m")
+    save_decoder(tmp_path / "m", vocab_size=200, max_position_embeddings=1100)
+    prompts = ["a " * 1050, "a " * 1095]  # The second leaves room for three tokens of six.
+    proof = Zoo().import_model(tmp_path / "m", data=prompts).verification
+    assert (proof.covers, proof.items) == ("answers", 4)
