@@ -212,7 +212,7 @@ class _Recorder:
         """Those of the samples, under which a task runs the same way each time."""
         with suppress(ZooError):
             if spec := task_spec(self.context.model.task):
-                context = replace(self.context, run=self._run, step=self._run)
+                context = TaskContext(model=self.context.model, run=self._run, step=self._run)
                 return make_task(spec, {}).samples(context).settings
         return {}
 
