@@ -32,7 +32,8 @@ def round_until_it_holds(
     misses: list[tuple[Record, TooCoarse]] = []
     for number, passes in enumerate([asked, *_fallbacks(asked)]):
         if misses:
-            progress(f"{entry.name} misses its floor, so trying {_spelt(passes)}")
+            reached = shown_accuracy(misses[-1][1].accuracy)
+            progress(f"{reached} misses the floor, so trying {_spelt(passes)}")
         here = folder.with_name(f"{folder.name}-{number}")
         draft, spent = transform_by(check.workspace, order, exact, entry, passes, here)
         if misses and draft.model.size > _LARGEST_SHARE * exact.model.size:
