@@ -234,7 +234,8 @@ class PrecisionCheck:
         if not rounding:
             return ["--no-verify imports it unchecked"]
         spec = rounding[-1].spec
-        others = [shlex.quote(f"{spec.name}:{options}") for options in spec.alternatives]
+        tried = () if rounding[-1].options else spec.fallbacks
+        others = [shlex.quote(f"{spec.name}:{o}") for o in spec.alternatives if o not in tried]
         ways = [f"try --pass {' or '.join(others)} in its place"] if others else []
         is_coarser = spec.floor < floor_of("float16")
         return [
