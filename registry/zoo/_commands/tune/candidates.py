@@ -10,8 +10,7 @@ from zoo._commands.tune.trials import Trial
 from zoo._plugins.choice import Choice, choose
 from zoo._plugins.discovery import discover
 from zoo._runtime.availability import all_backends, describe_backend
-from zoo._types.kv_cache import carried
-from zoo._types.model import REFERENCE_BACKEND, Model
+from zoo._types.model import REFERENCE_BACKEND
 from zoo._types.specs import INT8_ANSWER_FLOOR, BackendSpec, PassKind, PassSpec
 from zoo._verify.floors import TUNING
 from zoo._worker.worker import Worker
@@ -32,13 +31,13 @@ def fusions_to_try() -> tuple[list[list[str]], list[str]]:
 
 
 def precisions_to_try(
-    model: Model, backends: Sequence[str], floor: float | None, against_all: str | None
+    backends: Sequence[str], floor: float | None, against_all: str | None
 ) -> tuple[list[Precision], list[Trial]]:
     """The precision passes that have a chance, and a row for each one that is left out."""
     precisions, left_out = [], []
     for default, *others in passes_of("precision"):
         spec = choose(PassSpec, default).spec
-        why = against_all or _why_not(spec, model, backends, floor)
+        why = against_all or _why_not(spec, backends, floor)
         if why:
             left_out.append(Trial((default,), None, fault="skipped", detail=why))
             continue
@@ -47,17 +46,14 @@ def precisions_to_try(
     return precisions, left_out
 
 
-def _why_not(
-    spec: PassSpec, model: Model, backends: Sequence[str], floor: float | None
-) -> str | None:
+def _why_not(spec: PassSpec, backends: Sequence[str], floor: float | None) -> str | None:
     # A pass's own floor says what it usually loses, and half of that is the most to hope for.
     reach = round((1 + spec.answer_floor) / 2, 6)
     if spec.answer_floor < INT8_ANSWER_FLOOR and (floor or TUNING.answers) > reach:
         return f"it loses too much for this floor, and is tried with --floor {reach:g} or less"
     on_a_cpu = all(choose(BackendSpec, text).spec.device == "cpu" for text in backends)
-    # A decoder's step waits for memory, so smaller weights may help it all the same.
     is_widened = on_a_cpu and platform.machine().lower() in _X86
-    if spec.name == "float16" and is_widened and not any(map(carried, model.graphs)):
+    if spec.name == "float16" and is_widened:
         return "an x86 CPU would compute it in float32"
     return None
 

@@ -49,9 +49,7 @@ def tune_model(
         # `--backend onnxruntime:threads=1` is fairly compared only with the parent on one thread.
         usual = next((b for b in backends if name_of(b) == DEFAULT_BACKEND), None)
         baseline = runner.baseline(usual or DEFAULT_BACKEND)
-        precisions, skipped = precisions_to_try(
-            parent.model, backends, floor, runner.against_rounding
-        )
+        precisions, skipped = precisions_to_try(backends, floor, runner.against_rounding)
         # The default backend goes first, since its time decides which others are measured.
         backends.sort(key=lambda backend: backend != usual)
         fusions, apart = fusions_to_try()
