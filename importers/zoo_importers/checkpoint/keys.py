@@ -24,6 +24,7 @@ _TOKENISATION = """
     tokenizer_class tokenizer_name processor_class do_lower_case do_basic_tokenize
     add_prefix_space model_max_length max_seq_length max_seq_len max_len max_sequence_length
     padding_side vocab_file vocab_path bos_index eos_index pad_index unk_index mask_index
+    bos_token eos_token pad_token unk_token
 """
 _GENERATION = """
     max_length min_length max_new_tokens min_new_tokens do_sample early_stopping num_beams
@@ -31,13 +32,16 @@ _GENERATION = """
     length_penalty no_repeat_ngram_size encoder_no_repeat_ngram_size bad_words_ids
     num_return_sequences output_scores return_dict_in_generate remove_invalid_values
     exponential_decay_length_penalty suppress_tokens begin_suppress_tokens prefix
+    min_p epsilon_cutoff eta_cutoff penalty_alpha encoder_repetition_penalty renormalize_logits
+    sequence_bias stop_strings
 """
 _TRAINING = """
     initializer_range initializer_factor init_std embed_init_std layerdrop fp16 bf16 amp seed
     learning_rate lr weight_decay warmup_steps warmup_ratio adam_epsilon max_grad_norm epochs
     num_epochs num_train_epochs batch_size train_batch_size eval_batch_size optimizer
     gradient_accumulation_steps label_smoothing class_weights pos_weight loss_type
-    mlm_probability
+    mlm_probability neftune_noise_alpha flash_attn use_flash_attn use_flash_attention
+    use_flash_attention_2
 """
 # Left by the conversions from Google's TensorFlow code, which did not read them either.
 _TENSORFLOW = """

@@ -40,6 +40,8 @@ class Rope(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     truncate: bool = True
     finetuned: bool = False
     """Left by YaRN's own code. transformers does not read it."""
+    attn_factor: float | None = None
+    """For vLLM, in DeepSeek's Qwen3. transformers does not read it either."""
 
     # LongRoPE
     short_factor: tuple[_Positive, ...] = ()

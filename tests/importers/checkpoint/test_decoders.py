@@ -145,6 +145,7 @@ def test_a_right_padded_batch_equals_a_plain_call_everywhere(tmp_path, model_typ
         {"rope_theta": 50.0, "rope_scaling": LLAMA3 | TRAINED},
         {"rope_parameters": LLAMA3 | {"rope_theta": 50.0}},
         {"rope_scaling": {"type": "yarn", "factor": 4.0, "finetuned": True, **TRAINED}},
+        {"rope_scaling": {"rope_type": "yarn", "factor": 4.0, "attn_factor": 0.878, **TRAINED}},
         {"rope_parameters": YARN | {"attention_factor": 0.7, "rope_theta": 50.0}, **TRAINED},
         {"rope_parameters": YARN | {"mscale": 2.0, "mscale_all_dim": 0.5, "truncate": False}},
         {"rope_parameters": YARN | TRAINED | {"factor": None, "beta_fast": 2, "beta_slow": 0.1}},
@@ -173,6 +174,7 @@ def test_rotary_positions_in_both_spellings(tmp_path, rope):
         ),
         ("phi3", {"auto_map": {"AutoModelForCausalLM": "modeling_phi3.Phi3ForCausalLM"}}),
         ("smollm3", {"no_rope_layers": [0, 1], "max_window_layers": 28}),
+        ("llama", {"bias": False, "use_flash_attention_2": True, "min_p": 0.1, "pad_token": "<p>"}),
     ],
     ids=str,
 )

@@ -103,6 +103,7 @@ LLAMA = Decoder(
         "use_sliding_window": False,
         "attention_bias": False,
         "mlp_bias": False,
+        "bias": False,
     },
     defaults=DEFAULTS,
     complete=complete,
