@@ -4,6 +4,7 @@ import posixpath
 import shutil
 import tempfile
 from dataclasses import replace
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, cast
@@ -44,8 +45,10 @@ def adapted_task(
     own_code: bool = False,
 ) -> OriginalTask:
     """sentence-transformers would look for the base anew, so it is shown the pinned one alone."""
-    if adapter is None or listing is None:
+    if adapter is None:
         return original_task(request, plan, model, listing, own_code=own_code)
+    if listing is None:
+        return _with_peft(original_task(request, plan, model, listing, own_code=own_code))
     snapshot, root = request.snapshot, Path(tempfile.mkdtemp(dir=request.scratch))
     folder = snapshot.fetch(adapter.config).parent
     hidden = shutil.ignore_patterns("adapter_*", ".*", "checkpoint-*")
@@ -54,6 +57,11 @@ def adapted_task(
     plain = replace(request, snapshot=Snapshot(root=root, files=snapshot.files), file=None)
     task: Any = original_task(plain, plan, model, listing, own_code=own_code)
     _inject(task.model, snapshot, adapter)
+    return _with_peft(task)
+
+
+def _with_peft(task: Any) -> OriginalTask:
+    task.name += f" with peft {version('peft')}"
     return cast(OriginalTask, task)
 
 

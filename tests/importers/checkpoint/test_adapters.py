@@ -150,6 +150,7 @@ def test_a_local_base_is_found_and_its_change_is_seen(tmp_path, model_type):
     imported = zoo.import_model(str(folder))
     assert imported.verification.status == "verified"
     assert "peft" in imported.verification.reference
+    assert " and " not in imported.verification.reference
     inputs = {"input_ids": np.array([[5, 6, 7]]), "attention_mask": np.ones((1, 3), np.int64)}
     past = {
         info.name: np.zeros((1, info.shape[1], 0, info.shape[3]), np.float32)
