@@ -75,6 +75,8 @@ class Writing(_Writing):
 
     def _inputs(self, item: Item, settings: Settings) -> Mapping[str, Any]:
         text, tokenizer = item.texts[0], self.tokenizer
+        if any(isinstance(each.get("content"), list) for each in item.messages):
+            raise NoAnswer("it gives a message's parts even to a template that cannot read them")
         if self.model.config.is_encoder_decoder and not item.messages:
             inputs = tokenizer(text, truncation=True, return_tensors="pt")
         elif tokenizer.chat_template or item.messages:

@@ -1,41 +1,36 @@
 """A conversation, written out by the model's chat template."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from zoo.plugin import UsageError, ZooError
+from zoo.plugin import UsageError, ZooError, warn
 from zoo_plugins.tasks.stored_model import read_json
 
 if TYPE_CHECKING:
     from jinja2 import Template
 
-_END_OF_TEXT = "zoo-writes-on-from-here"
+Render = Callable[..., str]
+
+_MARK = "zoo-writes-on-from-here"
 
 
 def chat_prompt(
-    folder: Path, special: Mapping[str, str], messages: Sequence[Mapping[str, Any]]
+    folder: Path, variables: Mapping[str, Any], messages: Sequence[Mapping[str, Any]]
 ) -> str | None:
     """The conversation up to where the reply starts. None if the model has no template.
 
     If the last message is the assistant's, the reply carries it on, as in transformers' pipeline.
     """
-    *earlier, last = messages
-    if carries_on := last["role"] == "assistant":
-        last = {**last, "content": _marked(last.get("content") or "")}
     try:
         if not (source := _template_source(folder)):
             return None
-        prompt = _compiled(source).render(
-            special,
-            messages=[*earlier, last],
-            add_generation_prompt=not carries_on,
-            tools=None,
-            documents=None,
-        )
+        render = partial(_compiled(source).render, {"tools": None, "documents": None, **variables})
+        return _prompt(render, messages)
     except ZooError:
         raise
     except Exception as error:  # A template is a program, and can raise anything.
@@ -43,18 +38,56 @@ def chat_prompt(
             f"the model's chat template fails: {type(error).__name__}: {error}",
             "repair it at the source, then run `zoo import SOURCE --force`",
         ) from error
+
+
+def _prompt(render: Render, messages: Sequence[Mapping[str, Any]]) -> str:
+    if any(isinstance(each.get("content"), list) for each in messages) and not _reads_parts(render):
+        messages = list(map(_joined, messages))
+    *earlier, last = messages
+    if carries_on := last["role"] == "assistant":
+        last = {**last, "content": _marked(last.get("content") or "")}
+    prompt = render(messages=[*earlier, last], add_generation_prompt=not carries_on)
+    for role in dict.fromkeys(each["role"] for each in messages if each["role"] != "assistant"):
+        if _is_left_out(render, messages, role):
+            warn(f"the model's chat template leaves out the messages whose role is {role}")
     return _before_the_mark(prompt) if carries_on else prompt
+
+
+def _reads_parts(render: Render) -> bool:
+    """Given a list of parts, a template for plain text fails, drops it or prints its brackets."""
+    message = {"role": "user", "content": [{"type": "text", "text": _MARK}]}
+    try:
+        prompt = render(messages=[message], add_generation_prompt=True)
+    except Exception:
+        return False
+    return _MARK in prompt and repr(_MARK) not in prompt
+
+
+def _joined(message: Mapping[str, Any]) -> Mapping[str, Any]:
+    if not isinstance(parts := message.get("content"), list):
+        return message
+    return {**message, "content": "".join(part["text"] for part in parts)}
+
+
+def _is_left_out(render: Render, messages: Sequence[Mapping[str, Any]], role: str) -> bool:
+    marked = [
+        {**each, "content": _marked(each.get("content") or "")} if each["role"] == role else each
+        for each in messages
+    ]
+    with suppress(Exception):  # It may parse their text.
+        return _MARK not in render(messages=marked, add_generation_prompt=True)
+    return False
 
 
 def _marked(content: str | list[dict[str, Any]]) -> Any:
     """The space after the mark shows whether the template trims its messages."""
     if isinstance(content, str):
-        return f"{content}{_END_OF_TEXT} "
+        return f"{content}{_MARK} "
     return [*content[:-1], {**content[-1], "text": _marked(content[-1]["text"])}]
 
 
 def _before_the_mark(prompt: str) -> str:
-    before, mark, after = prompt.rpartition(_END_OF_TEXT)
+    before, mark, after = prompt.rpartition(_MARK)
     if not mark:
         raise UsageError(
             "the model's chat template leaves out the assistant's last message",

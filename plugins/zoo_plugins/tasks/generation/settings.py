@@ -78,6 +78,7 @@ class Options:
 class TextOptions(Options):
     system: str | None = None
     raw: bool = False
+    chat_template_kwargs: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

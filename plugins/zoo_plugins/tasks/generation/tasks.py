@@ -16,6 +16,8 @@ from zoo_plugins.tasks.text.model import TextModel, text_model
 from zoo_plugins.tasks.text.samples import FEW_TOKENS, prompt_samples
 from zoo_plugins.tasks.tokenization.tokenizer import Row
 
+_FOR_TEMPLATES = "system prompt, messages or chat_template_kwargs"
+
 
 def taking(kind: type[Options]) -> Callable[..., None]:
     """An `__init__` whose keyword arguments are those options. It keeps only the ones that the user
@@ -55,7 +57,8 @@ class TextGeneration(Writing):
     def answer(self, context: TaskContext, item: Item) -> str:
         writer, model = Writer(context, self.given), text_model(context)
         system, raw = self.given.get("system"), self.given.get("raw", False)
-        row = prompt_row(model, item.texts[0], item.messages, system, raw=raw)
+        variables = self.given.get("chat_template_kwargs")
+        row = prompt_row(model, item.texts[0], item.messages, system, raw=raw, variables=variables)
         if has_encoder(model.model):
             return writer.answer(model.arrays(row), source=row.ids)
         model.check(row)
@@ -86,26 +89,28 @@ def prompt_row(
     system: str | None = None,
     *,
     raw: bool = False,
+    variables: Mapping[str, Any] | None = None,
 ) -> Row:
-    """`messages` take the place of the text."""
-    is_chat = bool(messages) or system is not None
+    """`messages` take the place of the text, and the template can read the `variables`."""
+    is_chat = bool(messages or variables) or system is not None
     if not (text or messages):
         raise UsageError("the text is empty", "give some words with `--text`")
     if raw and is_chat:
         raise UsageError(
-            "a raw prompt has no template, so it takes no system prompt or messages",
+            f"a raw prompt has no template, so it takes no {_FOR_TEMPLATES}",
             "leave out `--raw`, or write them into the text",
         )
     if has_encoder(model.model) and not is_chat:
         return model.row(text)
     tokenizer, chat = model.tokenizer, _conversation(text, messages, system)
-    prompt = None if raw else chat_prompt(model.model.assets, tokenizer.special, chat)
+    variables = {**tokenizer.special, **(variables or {})}
+    prompt = None if raw else chat_prompt(model.model.assets, variables, chat)
     if prompt is not None:
         ids = tokenizer.codec.encode(prompt)  # A template writes the special tokens itself.
         return Row(ids, [0] * len(ids), [slice(0, len(ids))])
     if is_chat:
         raise UsageError(
-            f"{model.model.name} has no chat template, so it takes no system prompt or messages",
+            f"{model.model.name} has no chat template, so it takes no {_FOR_TEMPLATES}",
             "write the whole prompt as `--text`",
         )
     return tokenizer.join(tokenizer.codec.encode(text))

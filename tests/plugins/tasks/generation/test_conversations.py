@@ -8,8 +8,10 @@ import pytest
 from support.generation import transformers
 from support.writers import PROMPT, ours, save, their_text
 from zoo._base.errors import UsageError
+from zoo._base.events import listening
 from zoo._types.model import GraphInfo, TensorInfo
 from zoo_plugins.tasks.generation import prefixes
+from zoo_plugins.tasks.generation.chat import chat_prompt
 
 TEMPLATE = """{% for each in messages %}{{ each.role[0] }}:{{ each.content | trim }}</s>{% endfor %}
 {% if add_generation_prompt %}a:{% endif %}"""
@@ -43,6 +45,40 @@ def their_reply(original, assets, messages, **options):
 )
 def test_messages_get_the_same_reply(tmp_path, gpt2, assets, asked, messages):
     assert ours(tmp_path, gpt2).predict(**asked) == their_reply(gpt2, assets, messages)
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("'' + each.content", "a cat"),
+        ("each.content | trim", "a cat"),
+        ("each.content if each.content is string else ''", "a cat"),
+        ("each.content | map(attribute='text') | join('|')", "a |cat"),
+    ],
+)
+def test_parts_are_joined_for_a_template_that_reads_plain_text(tmp_path, content, expected):
+    template = "{% for each in messages %}{{ " + content + " }}{% endfor %}"
+    (tmp_path / "chat_template.jinja").write_text(template)
+    parts = [{"type": "text", "text": text} for text in ("a ", "cat")]
+    assert chat_prompt(tmp_path, {}, [USER | {"content": parts}]) == expected
+
+
+def test_a_role_that_the_template_leaves_out_is_named(tmp_path):
+    template = "{% for each in messages if each.role == 'user' %}{{ each.content }}{% endfor %}"
+    (tmp_path / "chat_template.jinja").write_text(template)
+    events = []
+    with listening(events.append):
+        assert chat_prompt(tmp_path, {}, [SYSTEM, USER]) == "a cat"
+    assert len(events) == 1
+    assert "whose role is system" in str(events[0])
+
+
+def test_a_template_reads_the_users_variables(tmp_path, gpt2, assets):
+    (assets / "chat_template.jinja").write_text(TEMPLATE + "{{ 'the mat' if hurry }}")
+    plain = their_reply(gpt2, assets, [USER])
+    found = ours(tmp_path, gpt2).predict(text="a cat", chat_template_kwargs={"hurry": True})
+    (assets / "chat_template.jinja").write_text(TEMPLATE + "the mat")
+    assert found == their_reply(gpt2, assets, [USER]) != plain
 
 
 def test_a_raw_prompt_has_no_template(tmp_path, gpt2, assets):
