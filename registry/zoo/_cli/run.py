@@ -131,6 +131,8 @@ def _read_messages(file: IO[bytes] | None) -> list[Any] | None:
     try:
         found = json.loads(file.read())
     except (ValueError, RecursionError) as error:
+        if str(error).startswith("Extra data"):
+            hint += ", or give a file with a conversation on each line as --data"
         raise UsageError(f"the file of --messages is no JSON: {error}", hint) from error
     messages = found.get("messages") if isinstance(found, dict) else found
     if not isinstance(messages, list):

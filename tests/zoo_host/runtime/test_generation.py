@@ -88,6 +88,8 @@ def test_messages_come_from_a_file_or_from_data(imported, tmp_path):
     write_json(tmp_path / "chat.json", chat)
     asked = ("run", "reciter", "--messages", tmp_path / "chat.json", "--seed", "0")
     assert "no chat template" in command_line.zoo(*asked, env=imported[1], expect=2).err
+    (tmp_path / "chat.json").write_text("[]\n[]\n")
+    assert "--data" in command_line.zoo(*asked, env=imported[1], expect=2).err
     with pytest.raises(ZooError, match=r"no item got an answer.*no chat template"):
         zoo.run("reciter", data=[{"messages": chat}], output=tmp_path / "out.npy")
     assert [path.name for path in tmp_path.iterdir()] == ["chat.json"]

@@ -130,6 +130,13 @@ def test_a_misread_setting_gives_another_answer(imported, tmp_path, make, file, 
     assert told in found.difference
 
 
+def test_a_message_in_parts_is_not_held_to_a_template_that_prints_its_brackets(tmp_path):
+    parts = [{"type": "text", "text": "a cat"}]
+    write_json(tmp_path / "chat.jsonl", {"messages": [{"role": "user", "content": parts}]})
+    model = Zoo().import_model(chat_model(tmp_path / "m"), data=tmp_path / "chat.jsonl")
+    assert (model.verification.status, model.verification.items) == ("verified", 3)
+
+
 def test_classes_in_another_order_give_another_answer(imported):
     model, answers = imported(classifier)
     swapped = structs.replace(model, labels=model.labels[::-1])
