@@ -9,7 +9,6 @@ from msgspec import structs
 from support.checkpoints import save_checkpoint
 from support.command_line import hide_modules, zoo
 from support.decoders import save_decoder
-from support.decoders import save_decoder
 from support.tokenizers import write_bert_tokenizer, write_json, write_roberta_tokenizer
 from zoo import Zoo
 from zoo._plugins.choice import choose
