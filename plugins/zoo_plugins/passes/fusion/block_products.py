@@ -46,7 +46,7 @@ def _form(node: ir.Node) -> Hashable | None:
 def _joined(editor: Editor, values: Sequence[ir.Value]) -> ir.Value:
     tensors = [value.const_value for value in values if value.const_value is not None]
     first, name = tensors[0], editor.names.claim(f"{values[0].name}.joined")
-    shape = ir.Shape([sum(tensor.shape.numpy()[0] for tensor in tensors), *first.shape[1:]])
+    shape = ir.Shape([sum(tensor.shape.numpy()[0] for tensor in tensors), *first.shape.numpy()[1:]])
     tensor = ir.LazyTensor(
         lambda: ir.Tensor(np.concatenate([each.numpy() for each in tensors])),
         first.dtype,

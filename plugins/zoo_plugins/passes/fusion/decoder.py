@@ -197,7 +197,7 @@ def _merged(editor: Editor, op: OpsetBuilder, x: ir.Value, size: int, sizes: _Si
     if turned is None or tuple(turned.attributes.get_ints("perm", ())) != _BY_HEAD:
         return op.reshape(op.Transpose(x, perm=list(_BY_HEAD)), 0, 0, -1)
     apart = editor.made_by(operands(turned)[0], "Reshape")
-    shape = apart and editor.tensor(operands(apart)[1])
+    shape = editor.tensor(operands(apart)[1]) if apart else None
     if apart and shape is not None and shape.numpy().tolist()[:2] == [0, 0]:
         return operands(apart)[0]
     return op.reshape(operands(turned)[0], 0, 0, -1)
