@@ -48,6 +48,8 @@ def make_task(spec: TaskSpec, settings: Mapping[str, Any]) -> Task:
             note(f"{spec.name} has no use for {key}")
         else:
             hint = f"its settings are {', '.join(known)}" if known else "it has no settings"
+            for nearest in difflib.get_close_matches(key, known, n=1, cutoff=0.85):
+                hint = f"did you mean {nearest}?"
             raise UsageError(f"{spec.name} has no setting {key}", hint)
     task: Task = Choice(spec, given).create()
     return task
