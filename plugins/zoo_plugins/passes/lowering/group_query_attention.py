@@ -126,9 +126,12 @@ def _attended(
         raise NotUnderstood("the size of its heads is not known")
     scale = precision.number(site.attribute("scale", 0.0) or size**-0.5)
     # The queries of a group line up as one longer sequence, so the cache is never repeated.
-    grouped = op.reshape(op.Mul(precision.widen(query), scale), 0, shared, -1, size)
+    # Its length is spelt out, since tract cannot infer a -1 beside a sum of symbols.
+    length = op.size(query, 2)
+    lined_up = op.Mul(length, op.constant(heads // shared))
+    grouped = op.reshape(op.Mul(precision.widen(query), scale), 0, shared, lined_up, size)
     scores = op.MatMul(grouped, op.Transpose(precision.widen(keys), perm=[0, 1, 3, 2]))
-    scores = op.reshape(scores, 0, heads, -1, 0)
+    scores = op.reshape(scores, 0, heads, length, 0)
     if cap := site.attribute("softcap", 0.0):
         scores = op.Mul(op.Tanh(op.Div(scores, precision.number(cap))), precision.number(cap))
     if (bias := site.optional(_BIAS)) is not None:
@@ -138,6 +141,6 @@ def _attended(
     if (window := site.attribute("local_window_size", -1)) > 0:
         hidden = op.Or(hidden, op.Greater(distances, op.constant(window - 1, _INT32)))
     weights = op.Softmax(op.Where(hidden, precision.number(_HIDDEN), scores), axis=3)
-    mixed = op.MatMul(op.reshape(weights, 0, shared, -1, 0), precision.widen(values))
-    by_head = op.Transpose(op.reshape(mixed, 0, heads, -1, size), perm=[0, 2, 1, 3])
+    mixed = op.MatMul(op.reshape(weights, 0, shared, lined_up, 0), precision.widen(values))
+    by_head = op.Transpose(op.reshape(mixed, 0, heads, length, size), perm=[0, 2, 1, 3])
     return precision.narrow(op.reshape(by_head, 0, 0, heads * size))

@@ -1,9 +1,11 @@
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from support.lowered import assert_left_alone, assert_lowers, flags, opsets
-from support.single_nodes import normal, single_node
+from support.lowered import assert_left_alone, assert_lowers, flags, lower, opsets
+from support.single_nodes import assert_same, normal, on_onnxruntime, run, single_node
+from zoo_plugins.passes.lowering.group_query_attention import APPENDS
 
 ATTENTION, OUTPUTS = "com.microsoft.GroupQueryAttention", ("y", "keys", "values")
 SIZE = 16
@@ -44,6 +46,20 @@ def test_every_form(opset, step, shared, options):
         softcap=2.0 if capped else None,
     )
     assert_lowers(model, feed)
+
+
+def test_tract_runs_it_with_free_lengths():
+    pytest.importorskip("tract")
+    from zoo_plugins.backends.tract_runtime.backend import TractBackend
+
+    given = arrays(3, (4,), 2, False)
+    model, feed = single_node(ATTENTION, given, OUTPUTS, fixed=True, num_heads=4, kv_num_heads=2)
+    model.graph.node[0].metadata_props.add(key=APPENDS, value="1")
+    for value, (axis, name) in zip(
+        model.graph.input, [(1, "new")] * 3 + [(2, "past")] * 2, strict=False
+    ):
+        value.type.tensor_type.shape.dim[axis].dim_param = name
+    assert_same(run(TractBackend(), lower(model)[0], feed), on_onnxruntime(model, feed))
 
 
 def test_another_softmax_is_reported():
