@@ -108,7 +108,8 @@ def standings(winner: Trial, raced: Sequence[Trial], tried: Sequence[Trial]) -> 
 def _row(trial: Trial, winner: Trial, tied: Tie) -> TuneTrial:
     timed = math.isfinite(trial.seconds)
     outcome: TuneOutcome
-    if trial.fault is not None:
+    # One that was dropped as slower lost to the best of its time, which may not be the winner.
+    if trial.fault is not None and (not trial.runs or trial.seconds > winner.seconds):
         outcome = trial.fault
     elif trial.key == winner.key:
         outcome = "won"

@@ -188,6 +188,13 @@ def test_each_loser_is_compared_with_the_winner_as_timed_beside_it():
     ]
 
 
+def test_one_that_only_a_losing_finalist_outran_is_not_called_slower_than_the_winner():
+    early = [timed("", ORT, 2), timed("a", ORT, 1), timed("b", ORT, 1.5, fault="slower")]
+    final = [raced("", ORT, 2), raced("a", ORT, 2)]
+    rows = standings(final[0], final, early)
+    assert [row.outcome for row in rows if row.passes == ("b",)] == ["within_noise"]
+
+
 def test_a_machine_that_changes_speed_is_noticed_and_a_crash_is_not_taken_for_that():
     early = [timed("", ORT, 2), timed("a", ORT, 1)]
     assert drift(early, [timed("", ORT, 1), timed("a", ORT, fault="crashed")]) == 2
