@@ -19,8 +19,8 @@ SPECS: tuple[PassSpec, ...] = (
         revision=2,
         floor=0.97,
         answer_floor=0.95,
-        alternatives=("share=0.75", "share=0.5", "scale=tensor"),
-        fallbacks=("share=0.9", "share=0.75", "share=0.5", "share=0.25"),
+        alternatives=("spare=0.25", "spare=0.5", "scale=tensor"),
+        fallbacks=("spare=0.1", "spare=0.25", "spare=0.5", "share=0.25"),
     ),
     PassSpec(
         name="int4",

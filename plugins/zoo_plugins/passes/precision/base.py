@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, ClassVar, TypeVar
 
@@ -53,10 +54,24 @@ class PrecisionPass(ir.passes.InPlacePass):
         return copy
 
 
-def checked_share(name: str, share: float) -> float:
+def checked_share(name: str, share: float, option: str = "share") -> float:
     if isinstance(share, bool) or not isinstance(share, int | float) or not 0 <= share <= 1:
-        raise UsageError(f"{name} cannot take share={share}", "give a number from 0 to 1")
+        raise UsageError(f"{name} cannot take {option}={share}", "give a number from 0 to 1")
     return share
+
+
+@dataclass(frozen=True)
+class Limits:
+    """How to part a graph's weights. Layers are whole, so each limit errs to its own side."""
+
+    share: float
+    """The most to round."""
+    spare: float
+    """The most to leave as they are, unless `share` asks for more."""
+
+    @property
+    def rounded(self) -> float:
+        return min(self.share, 1 - self.spare)
 
 
 def in_steps(layers: Collection[T], doing: str) -> Iterator[T]:
@@ -68,21 +83,39 @@ def in_steps(layers: Collection[T], doing: str) -> Iterator[T]:
 
 
 def quietest(
-    model: ir.Model, sizes: Mapping[T, int], share: float, measure: Callable[[], Mapping[T, float]]
+    model: ir.Model,
+    sizes: Mapping[T, int],
+    limits: Limits,
+    measure: Callable[[], Mapping[T, float]],
 ) -> list[T]:
     """The layers to round, which are measured only if some have to stay in float32."""
-    if share == 1:
+    if limits.rounded == 1:
         return list(sizes)
-    harms = measure() if share and sizes else dict.fromkeys(sizes, 0.0)
-    chosen = least_harmful(sizes, share, harms)
+    harms = measure() if limits.rounded and sizes else dict.fromkeys(sizes, 0.0)
+    spared = _most_harmful(sizes, limits.spare, harms)
+    rest = {layer: size for layer, size in sizes.items() if layer not in spared}
+    chosen = _filled(_by_harm(rest, harms), sizes, limits.share)
     tell_of_spared(model, sizes, sizes.keys() - chosen, "float32")
     return [layer for layer in sizes if layer in chosen]
 
 
 def least_harmful(sizes: Mapping[T, int], share: float, harms: Mapping[T, float]) -> set[T]:
     """The layers that do the least harm for their size, with at most this share of the weights."""
+    return _filled(_by_harm(sizes, harms), sizes, share)
+
+
+def _most_harmful(sizes: Mapping[T, int], share: float, harms: Mapping[T, float]) -> set[T]:
+    return _filled(_by_harm(sizes, harms)[::-1], sizes, share)
+
+
+def _by_harm(sizes: Mapping[T, int], harms: Mapping[T, float]) -> list[T]:
+    return sorted(sizes, key=lambda layer: harms[layer] / sizes[layer])
+
+
+def _filled(order: list[T], sizes: Mapping[T, int], share: float) -> set[T]:
+    """A layer that is too large for what is left of the share is passed over."""
     left, chosen = share * sum(sizes.values()), set()
-    for layer in sorted(sizes, key=lambda layer: harms[layer] / sizes[layer]):
+    for layer in order:
         if sizes[layer] <= left:
             left -= sizes[layer]
             chosen.add(layer)

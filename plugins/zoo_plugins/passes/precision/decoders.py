@@ -13,7 +13,7 @@ import onnx_ir as ir
 
 from zoo.graph import nodes_under, opset_of
 from zoo.plugin import calibration_inputs, kv_cache
-from zoo_plugins.passes.precision.base import quietest
+from zoo_plugins.passes.precision.base import Limits, quietest
 from zoo_plugins.passes.precision.blocks.choice import harms_of
 from zoo_plugins.passes.precision.blocks.fitting import fit
 from zoo_plugins.passes.precision.blocks.layers import Layer, Weight, layers_of, weights_in
@@ -35,13 +35,13 @@ def is_decoder(model: ir.Model) -> bool:
     return not is_shared and all(product.node.graph is graph for product in products)
 
 
-def quantise_decoder(model: ir.Model, kept: set[ir.Node], share: float) -> bool:
+def quantise_decoder(model: ir.Model, kept: set[ir.Node], limits: Limits) -> bool:
     """Adds the nodes that it spares to `kept`."""
     layers = [layer for layer in layers_of(model, kept) if layer[0].products]
     forms = {layer: Form(8, block=layer[0].shape[0]) for layer in layers}
     feeds = calibration_inputs() if layers else ()
     sizes = {layer: weights_in(layer) for layer in layers}
-    chosen: Sequence[Layer] = quietest(model, sizes, share, lambda: harms_of(model, forms, feeds))
+    chosen: Sequence[Layer] = quietest(model, sizes, limits, lambda: harms_of(model, forms, feeds))
     spared = (weight for layer in forms.keys() - set(chosen) for weight in layer)
     kept |= {product.node for weight in spared for product in weight.products}
     editor = Editor(model)

@@ -9,7 +9,13 @@ import onnx_ir as ir
 
 from zoo.graph import nodes_under
 from zoo.plugin import UsageError, calibration_inputs, note
-from zoo_plugins.passes.precision.base import PrecisionPass, checked_share, in_steps, quietest
+from zoo_plugins.passes.precision.base import (
+    Limits,
+    PrecisionPass,
+    checked_share,
+    in_steps,
+    quietest,
+)
 from zoo_plugins.passes.precision.convolutions.quantise import quantise_convolutions
 from zoo_plugins.passes.precision.decoders import is_decoder, quantise_decoder
 from zoo_plugins.passes.precision.editing import Editor
@@ -30,17 +36,19 @@ class Int8(PrecisionPass):
     needs = "float32 weights that can be stored in 8 bits"
     oldest_opset = 11
 
-    def __init__(self, scale: str | None = None, share: float = 1.0, keep: str = "") -> None:
+    def __init__(
+        self, scale: str | None = None, share: float = 1.0, keep: str = "", spare: float = 0.0
+    ) -> None:
         super().__init__(keep)
         if scale not in (None, "token", "tensor"):
             raise UsageError(f"int8 has no scale={scale}", "write scale=token or scale=tensor")
         self._scale, self._per_token = scale, scale != "tensor"
-        self._share = checked_share("int8", share)
+        self._limits = Limits(checked_share("int8", share), checked_share("int8", spare, "spare"))
 
     def convert(self, model: ir.Model, kept: set[ir.Node]) -> bool:
-        is_static = quantise_convolutions(model, kept, calibration_inputs, self._share)
+        is_static = quantise_convolutions(model, kept, calibration_inputs, self._limits.rounded)
         if self._scale is None and is_decoder(model):
-            chosen = quantise_decoder(model, kept, self._share)
+            chosen = quantise_decoder(model, kept, self._limits)
         else:
             chosen = self._in_integers(model, kept)
         editor = Editor(model)
@@ -53,13 +61,13 @@ class Int8(PrecisionPass):
     def _in_integers(self, model: ir.Model, kept: set[ir.Node]) -> bool:
         """Real inputs are taken from the judge only where layers have to be chosen."""
         groups = _groups(model, kept)
-        feeds = calibration_inputs() if groups and 0 < self._share < 1 else ()
+        feeds = calibration_inputs() if groups and 0 < self._limits.rounded < 1 else ()
         encodings = self._encodings(model, groups, feeds)
         sizes = {group: sum(product.tensor.size for product in group) for group in groups}
         chosen = quietest(
             model,
             sizes,
-            self._share,
+            self._limits,
             lambda: completed(self._harms(model, encodings, feeds), sizes),
         )
         kept |= {product.node for group in encodings.keys() - set(chosen) for product in group}

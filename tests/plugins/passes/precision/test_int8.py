@@ -130,7 +130,7 @@ def test_a_shared_matrix_is_stored_once_and_reaches_into_branches():
     assert error(model, result, {"c": np.array(True), "x": normal(2, 64, seed=1)}) < 0.04
 
 
-@pytest.mark.parametrize("options", [{"share": 0.5}, {"keep": "noisy"}])
+@pytest.mark.parametrize("options", [{"share": 0.5}, {"spare": 0.5}, {"keep": "noisy"}])
 def test_the_noisiest_layer_is_the_one_left_in_float(options):
     text = """g (float[N, 64] x) => (float[N, 64] y) <float faint = {0.01}> {
         h = MatMul (x, first)  s = Mul (h, faint)  p = MatMul (s, second)  y = Add (p, h) }"""
@@ -141,6 +141,17 @@ def test_the_noisiest_layer_is_the_one_left_in_float(options):
     assert error(model, result, {"x": normal(5, 64, seed=1)}) < 0.003
 
 
+@pytest.mark.parametrize(
+    ("options", "spared"), [({"spare": 0.25}, ["body"]), ({"share": 0.75}, ["head"])]
+)
+def test_sparing_a_little_passes_over_a_huge_layer(options, spared):
+    text = "g (float[N, 64] x) => (float[N, 512] y) { h = MatMul (x, a)  y = MatMul (h, b) }"
+    model = with_weights(parse(text), a=normal(64, 64), b=normal(64, 512, seed=2))
+    model.graph.node[0].name, model.graph.node[1].name = "body", "head"
+    result = quantized(model, **options)
+    assert [node.name for node in result.graph.node if node.op_type == "MatMul"] == spared
+
+
 def test_a_graph_with_nothing_to_quantise_says_so():
     once = quantized(linear())
     twice, notes = apply(Int8(), once)
@@ -148,7 +159,9 @@ def test_a_graph_with_nothing_to_quantise_says_so():
     assert "no float32 weights" in notes[0]
 
 
-@pytest.mark.parametrize("options", [{"scale": "row"}, {"share": 2}, {"share": "most"}])
+@pytest.mark.parametrize(
+    "options", [{"scale": "row"}, {"share": 2}, {"spare": 2}, {"share": "most"}]
+)
 def test_wrong_options_are_refused(options):
     with pytest.raises(UsageError, match=next(iter(options))):
         Int8(**options)

@@ -45,8 +45,8 @@ def test_a_variant_below_its_floor_spares_the_costliest_layer_and_says_so(delica
     variant = zoo.import_model(source, dtype="int8", data=rows, floor=0.999)
     said = "\n".join(variant.notes)
     assert variant.verification.status == "approximate"
-    assert "keeps float32 in 1 of 3 layers" in said and "--pass int8:share=0.9" in said
-    again = zoo.import_model("m", passes=["int8:share=0.9"], name="again", data=rows, force=True)
+    assert "keeps float32 in 1 of 3 layers" in said and "--pass int8:spare=0.25" in said
+    again = zoo.import_model("m", passes=["int8:spare=0.25"], name="again", data=rows, force=True)
     assert again.digest == variant.digest
 
 
