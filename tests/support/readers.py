@@ -48,7 +48,7 @@ def converting(importer):
 
     def read(source):
         entry = Entry(name="damaged", source=str(source), importer=importer)
-        build = SourceReader(entry, locate(str(source), source), None)
+        build = SourceReader(entry, locate(str(source), source), None, None)
         for graph in build.convert(Path(tempfile.mkdtemp())).graphs:
             next(drawn_inputs(graph, {}))
 

@@ -34,7 +34,10 @@ def build_with_parent(workspace: Workspace, job: Job, policy: Policy, executor: 
     older = stored.model.parent if stored and not is_other else None
     parent_job = replace(job, entry=entry, parent=older, floor=None, backend=None)
     plain = Policy(verify=policy.verify, locked=policy.locked, force=policy.force and is_other)
-    parent = build_with_parent(workspace, parent_job, plain, executor)
+    # The command's data is for the variant. A parent that is proven already needs no original.
+    is_proven = stored is not None and not is_other and not change and stored.cases is not None
+    for_parent = replace(workspace, data=None) if is_proven else workspace
+    parent = build_with_parent(for_parent, parent_job, plain, executor)
     try:
         return build(workspace, replace(job, stored_parent=parent), policy, executor)
     except Exception:

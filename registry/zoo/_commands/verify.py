@@ -120,9 +120,10 @@ def _on_its_cases(
         if outcome.accuracy is None and proof.status == "approximate":
             proof = Verification("verified")  # Only the backend that it was tuned for rounds.
         elif outcome.accuracy is not None:
-            is_as_imported = proof.status == "unverified" or outcome.backend == proof.backend
+            is_as_imported = outcome.backend == proof.backend
             theirs = f"the figures are those of the import, on {proof.backend}"
-            there = [outcome.detail, theirs if outcome.accuracy.items else None]
+            why = proof.detail if proof.status == "unverified" else outcome.detail
+            there = [why, theirs if outcome.accuracy.items else None]
             detail = proof.detail if is_as_imported else "; ".join(filter(None, there)) or None
             proof = structs.replace(proof, accuracy=outcome.accuracy, detail=detail)
         proof = structs.replace(

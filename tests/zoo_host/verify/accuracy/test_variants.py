@@ -170,3 +170,11 @@ def test_a_gpu_verifies_it_again_and_a_fallback_is_told(zoo, rows, monkeypatch):
     proof = zoo.import_model("mlp", dtype="int8", device="cuda", data=rows).verification
     assert (proof.status, proof.backend) == ("approximate", "card")
     assert "1 node ran on cpu" in proof.detail
+
+
+def test_a_variants_data_leaves_a_proven_parent_as_it_is(tmp_path, mlp, rows):
+    zoo = Zoo(home=tmp_path / "home")
+    parent = zoo.import_model(mlp)
+    variant = zoo.import_model(mlp, dtype="int8", data=rows)
+    assert (variant.parent, variant.verification.status) == (parent.name, "approximate")
+    assert zoo.model(parent.name).verification == parent.verification
