@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -134,10 +135,14 @@ class Reader:
         with checked_files(snapshot, list(names)):
             return snapshot.root, snapshot.file
 
-    def convert(self, folder: Path) -> Converted:
+    def convert(self, folder: Path, for_proof: bool = False) -> Converted:
         accepted = self._accepted
         names = [*accepted.plan.files, *self._assets.values()]
-        with checked_files(self._snapshot, names), collected_notes() as notes:
+        with (
+            checked_files(self._snapshot, names),
+            collected_notes() as notes,
+            ThreadPoolExecutor(1) as aside,
+        ):
             progress(f"converting {self._entry.name}")
             from zoo._graph.files import save_graphs
             from zoo._graph.passes import repair
@@ -153,6 +158,8 @@ class Reader:
                 graphs[name] = replace(graph, model=model)
             declare_inputs(next(iter(graphs.values())).model, self._entry.inputs)
             graphs = {name: self._narrowed(name, graph) for name, graph in graphs.items()}
+            if for_proof and (prepare := getattr(accepted.importer, "prepare_original", None)):
+                aside.submit(prepare)  # Where it fails, so will `original`, and say why.
             infos = save_graphs(graphs, folder, f"writing {self._entry.name}")
             self._write_assets(folder / "assets", conversion.assets, infos)
             check_tokenizer_files(folder / "assets")

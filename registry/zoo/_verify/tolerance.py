@@ -211,17 +211,18 @@ def _compare_elements(
     granted = sizes * share
     if precision in ONE_ROUNDING and indices is None and _is_real(wanted):
         # What a value says lies in how it differs from the others, and not in a common offset.
-        least = sizes * ONE_ROUNDING[precision]
         ranges = _ranges(wanted.reshape(whole.shape))
-        varies = ranges > MARGIN * least
-        np.minimum(granted, least + _SHARE_OF_RANGE * ranges, out=granted, where=varies)
+        least = sizes.reshape(-1, len(ranges)) * ONE_ROUNDING[precision]
+        varies, by_column = least < ranges / MARGIN, granted.reshape(least.shape)
+        least += _SHARE_OF_RANGE * ranges
+        np.minimum(by_column, least, out=by_column, where=varies)
     if precision:
         np.maximum(granted, _SMALLEST_NORMAL.get(precision, 2.0**-14), out=granted)
     if published is not None:
         # A tolerance as large as the values would pass anything.
         granted[:] = min(published, _SHARE_OF_PUBLISHED * sizes.max() or published)
     max_error = float(error.max())
-    if not (error > granted).any():
+    if (at := np.flatnonzero(error > granted)).size == 0:
         return Comparison(max_error)
 
     # Masks and padding come out bit for bit, and say nothing about the rest.
@@ -232,14 +233,14 @@ def _compare_elements(
         # Among values of both signs a small one is a sum that happened to cancel, with the noise
         # of its neighbours. This spares most networks the measuring.
         around = _smallest_slices(sizes.reshape(whole.shape) if indices is None else _sizes(whole))
-        near = around.ravel() if indices is None else around.ravel()[indices]
+        near = around.flat[at if indices is None else indices[at]]
         by_neighbours = deep_share * np.minimum(near, signed)
         # Few sums cancel to their last digits by chance. Where more do, they are measured.
         lost = error > _LOST_SHARE * sizes
         if precision == "float32" and np.count_nonzero(lost) > _TAIL_SHARE * lost.size:
-            by_neighbours[lost] = 0
-        np.maximum(granted, by_neighbours, out=granted)
-    at = np.flatnonzero(error > granted)
+            by_neighbours[lost[at]] = 0
+        granted[at] = np.maximum(granted[at], by_neighbours)
+        at = at[error[at] > granted[at]]
     if at.size == 0:
         return Comparison(max_error)
 
@@ -278,7 +279,8 @@ def _errors_and_sizes(wanted: Array, got: Array) -> tuple[Array, Array]:
     wide: Any = np.complex128 if "c" in kinds else np.float32 if small else np.float64
     left, right = wanted.astype(wide, copy=False), got.astype(wide, copy=False)
     with np.errstate(all="ignore"):
-        error = np.abs(right - left)
+        error = right - left
+        error = np.abs(error, out=None if "c" in kinds else error)
     if kinds <= {"i", "u"}:
         error = np.maximum(error, wanted != got)  # Large integers lose their last digits as floats.
     if (odd := ~np.isfinite(error)).any():
@@ -317,12 +319,12 @@ def _smallest_slices(sizes: Array) -> Array:
 
 
 def _ranges(array: Array) -> Array:
-    """For each element, how far the values of its column lie apart, or with few rows all values."""
+    """How far the values of each column lie apart. With few rows, all values are one column."""
     table = array.reshape(-1, array.shape[-1] if array.ndim else 1)
     if len(table) < _FEWEST_ROWS:
         table = table.reshape(-1, 1)
     with np.errstate(all="ignore"):
-        return np.tile(np.ptp(table, axis=0), len(table))
+        return np.asarray(np.ptp(table, axis=0))
 
 
 def _is_long_row(array: Array) -> bool:

@@ -11,6 +11,7 @@ from support import command_line
 from support.graphs import parse, run, save
 from support.importing import no_workers, stored_files
 from zoo import DifferingItem, UsageError, VerificationError, Zoo, ZooError
+from zoo._store.cases import read_index
 
 
 def statuses(zoo):
@@ -177,4 +178,6 @@ def test_a_variants_data_leaves_a_proven_parent_as_it_is(tmp_path, mlp, rows):
     parent = zoo.import_model(mlp)
     variant = zoo.import_model(mlp, dtype="int8", data=rows)
     assert (variant.parent, variant.verification.status) == (parent.name, "approximate")
-    assert zoo.model(parent.name).verification == parent.verification
+    proofs = [read_index(path.parent) for path in (tmp_path / "home").rglob("cases.json")]
+    exact = {case.inputs_from for cases in proofs for case in cases if case.origin != "parent"}
+    assert exact == {"made-up"}
