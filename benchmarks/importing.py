@@ -41,7 +41,7 @@ def compare_imports(optimum: Path, weights: int, rounds: int) -> None:
     }
     seconds = medians(contenders, rounds)
     peer = seconds.pop("optimum")
-    for (measure, own), target in zip(seconds.items(), (5, 1.5), strict=True):
+    for (measure, own), target in zip(seconds.items(), (5, 2), strict=True):
         figures = f"{own:.2f} s, optimum {peer:.2f} s"
         report(measure, figures, peer / own, f"at least {target}", peer / own >= target)
     peak = fresh_import("--no-verify", memory=True).peak_bytes
