@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from typing import TYPE_CHECKING
 
 from zoo.plugin import Conversion, Decline, ImportRequest, OriginalTask, Plan, Session
@@ -35,11 +34,6 @@ class CheckpointImporter:
         if isinstance(found, DecoderSurvey):
             return convert_decoder(request.snapshot, found)
         return convert(request.snapshot, found)
-
-    def prepare_original(self) -> None:
-        require_transformers()
-        with running_transformers():
-            importlib.import_module("transformers.modeling_utils")
 
     def original(self, request: ImportRequest, plan: Plan, graph: str) -> Session:
         return self._loaded(request)

@@ -74,8 +74,7 @@ def convert(order: Order, folder: Path) -> Record:
     """The source as ONNX, before the job's pins and passes."""
     assert order.reader is not None
     entry = order.job.entry
-    doing = f"converting {entry.source}"
-    converted = order.reader.call(doing, Reader.convert, folder, order.policy.verify)
+    converted = order.reader.call(f"converting {entry.source}", Reader.convert, folder)
     settled = {dim: size for dim, size in converted.fixed.items() if dim in entry.dims}
     for dim, size in settled.items():
         if entry.dims[dim] != size:

@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -135,14 +134,10 @@ class Reader:
         with checked_files(snapshot, list(names)):
             return snapshot.root, snapshot.file
 
-    def convert(self, folder: Path, for_proof: bool = False) -> Converted:
+    def convert(self, folder: Path) -> Converted:
         accepted = self._accepted
         names = [*accepted.plan.files, *self._assets.values()]
-        with (
-            checked_files(self._snapshot, names),
-            collected_notes() as notes,
-            ThreadPoolExecutor(1) as aside,
-        ):
+        with checked_files(self._snapshot, names), collected_notes() as notes:
             progress(f"converting {self._entry.name}")
             from zoo._graph.files import save_graphs
             from zoo._graph.passes import repair
@@ -158,8 +153,6 @@ class Reader:
                 graphs[name] = replace(graph, model=model)
             declare_inputs(next(iter(graphs.values())).model, self._entry.inputs)
             graphs = {name: self._narrowed(name, graph) for name, graph in graphs.items()}
-            if for_proof and (prepare := getattr(accepted.importer, "prepare_original", None)):
-                aside.submit(prepare)  # Where it fails, so will `original`, and say why.
             infos = save_graphs(graphs, folder, f"writing {self._entry.name}")
             self._write_assets(folder / "assets", conversion.assets, infos)
             check_tokenizer_files(folder / "assets")
