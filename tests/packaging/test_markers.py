@@ -14,7 +14,12 @@ from support.installing import EXTRAS
         ("linux", "aarch64", "3.11", "coremltools tract"),
         ("darwin", "arm64", "3.13", ""),
         ("win32", "AMD64", "3.11", "coremltools"),
-        ("win32", "ARM64", "3.11", "coremltools openvino soxr torch tract transformers"),
+        (
+            "win32",
+            "ARM64",
+            "3.11",
+            "coremltools openvino sentence-transformers soxr torch tract transformers",
+        ),
     ],
 )
 def test_what_is_left_out(system, machine, python, without_wheels):
