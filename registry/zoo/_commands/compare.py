@@ -12,13 +12,14 @@ from zoo._base.scratch import scratch_folder
 from zoo._plugins.tasks import task_spec
 from zoo._report.comparison import CompareResult
 from zoo._runtime.availability import backend_for
+from zoo._runtime.data import holds_arrays
 from zoo._store.integrity import intact_model
 from zoo._store.record import Record
 from zoo._store.workspace import Workspace
 from zoo._types.model import Model
 from zoo._verify.agreement import hold_to
 from zoo._verify.floors import Floors, check_floor
-from zoo._verify.observation import holds_arrays, observe
+from zoo._verify.observation import observe
 
 
 def compare_models(

@@ -113,6 +113,11 @@ def _can_be_reread(path: Path) -> bool:
     return (path.is_file() or path.is_dir()) and not str(path).startswith(OWN_FILES)
 
 
+def holds_arrays(data: Path) -> bool:
+    """Whether its items are rows of the graph's inputs."""
+    return data.suffix.lower() == ".npz" and not data.is_dir()
+
+
 def _of_path(source: str | os.PathLike[str]) -> Iterator[Datum]:
     if source == "-":
         yield from _of_text(lines_of(sys.stdin.buffer), "stdin", Path.cwd())
@@ -121,7 +126,7 @@ def _of_path(source: str | os.PathLike[str]) -> Iterator[Datum]:
     try:
         if path.is_dir():
             yield from _of_folder(path)
-        elif path.suffix.lower() == ".npz":
+        elif holds_arrays(path):
             yield from _of_arrays(path)
         elif kind := _KINDS.get(path.suffix.lower()):
             yield Datum(path.name, {kind: path})

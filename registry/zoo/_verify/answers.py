@@ -1,6 +1,5 @@
 """The proof from the text, picture or sound to the answer. Runs in a worker."""
 
-import itertools
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,7 +16,6 @@ from zoo._plugins.choice import Choice
 from zoo._plugins.tasks import make_task, task_spec
 from zoo._runtime.answers import items_of
 from zoo._runtime.cuts import collected_cuts
-from zoo._runtime.data import read_data
 from zoo._runtime.local import LoadedModel
 from zoo._store.cases import Answered
 from zoo._types.importers import OriginalTask
@@ -26,7 +24,7 @@ from zoo._types.model import Model
 from zoo._types.specs import BackendSpec
 from zoo._types.tasks import Item, Task, TaskContext
 from zoo._verify.likeness import brief, difference, token_difference
-from zoo._verify.real_inputs import MOST_ITEMS
+from zoo._verify.real_inputs import Enough, first_items
 
 
 @dataclass(frozen=True)
@@ -64,8 +62,7 @@ def questions(model: Model, data: Path | None) -> list[Question]:
     settings = samples.settings
     asked = [Question(item, settings, _about(item)) for item in samples.for_proof]
     asked += [Question(item, settings, "too long a text", True) for item in samples.too_long]
-    is_rows = data is not None and data.suffix.lower() == ".npz"
-    for datum in itertools.islice(read_data(data) if data and not is_rows else (), MOST_ITEMS):
+    for datum in first_items(data):
         with suppress(ZooError):  # The proof of the graph has named a bad item.
             asked.append(Question(items_of(model, datum), settings, datum.place, is_the_users=True))
     return asked
@@ -126,10 +123,6 @@ class _Incomparable(Exception):
     """The graph's sizes do not hold the item or its answer, and zoo says so."""
 
 
-class _Enough(BaseException):
-    """Stops a task, whatever errors it catches."""
-
-
 class _Asker:
     """Puts questions to zoo's own task, and notes what it first feeds a graph."""
 
@@ -144,7 +137,7 @@ class _Asker:
             raise _Incomparable
         self._fed, self._stops, answer = {}, wanted.answer is None, None
         events: list[Event] = []
-        with listening(events.append), collected_cuts() as cuts, suppress(_Enough):
+        with listening(events.append), collected_cuts() as cuts, suppress(Enough):
             answer = self._task(question).answer(self._context, question.item)
         if sum(event.kind == "warning" for event in events) > len(cuts):
             raise _Incomparable
@@ -177,7 +170,7 @@ class _Asker:
         if not self._fed:
             self._fed = {name: np.array(v[0]) for name, v in inputs.items() if np.ndim(v) == 2}
             if self._stops:
-                raise _Enough
+                raise Enough
         return self._loaded.run(graph, inputs)
 
 

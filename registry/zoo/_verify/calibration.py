@@ -26,7 +26,7 @@ from zoo._types.model import GraphInfo, Model, proving_backend
 from zoo._types.specs import BackendSpec, TaskSpec
 from zoo._types.tasks import Batch, Item, TaskContext
 from zoo._verify.observation import as_data, given_cases, measure_of, only_progress
-from zoo._verify.real_inputs import as_taken
+from zoo._verify.real_inputs import Enough, as_taken
 from zoo._verify.samples import tasks_with_samples
 
 _EVERY = 3
@@ -114,10 +114,6 @@ def _for_calibration(sample: Item | Batch, spec: TaskSpec) -> Datum | Batch:
     return Datum("a sample for calibration", next(as_data([sample], spec)).arguments)
 
 
-class _Enough(BaseException):
-    """Stops a task, whatever errors it catches."""
-
-
 class _Recorder:
     """Keeps what a task feeds each graph. The graphs are loaded only if one has to run."""
 
@@ -149,7 +145,7 @@ class _Recorder:
         elif self._spec is None:
             raise ZooError("no task prepares it")
         else:
-            with suppress(_Enough):
+            with suppress(Enough):
                 make_task(self._spec, self._settings).answer(self.context, items_of(model, item))
 
     def _run(self, name: str, given: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -160,7 +156,7 @@ class _Recorder:
             self._keep(graph, inputs)
         is_all = self._is_lent or (len(self._graphs) == 1 and not carried(graph))
         if is_all or self._calls[name] >= _MOST_STEPS:
-            raise _Enough
+            raise Enough
         if self._loaded is None:
             model = self.context.model
             self._loaded = LoadedModel(model, choose(BackendSpec, proving_backend(model)))

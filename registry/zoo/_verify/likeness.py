@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from zoo._verify.tolerance import golden_fractions
+
 # Scores of one graph on two runtimes agree far more closely. Another token or pixel moves them
 # far more.
 _RELATIVE, _ABSOLUTE = 3e-3, 2e-5
 _VALUES_KEPT = 24
 _TOP = 5
 """A shorter list of predictions leaves nothing out."""
-_GOLDEN = 0.6180339887498949
 
 
 def brief(answer: Any) -> Any:
@@ -26,7 +27,7 @@ def brief(answer: Any) -> Any:
     if not _is_array(answer):
         return [brief(each) for each in answer]
     array = np.asarray(answer, np.float64)
-    places = (np.arange(_VALUES_KEPT) * _GOLDEN % 1 * array.size).astype(int)
+    places = (np.append(0, golden_fractions(_VALUES_KEPT - 1)) * array.size).astype(int)
     values = array.ravel()[np.unique(places)].tolist()
     return {"shape": list(array.shape), "values": [brief(value) for value in values]}
 

@@ -19,7 +19,7 @@ from zoo._base.wording import counted
 from zoo._plugins.choice import Choice
 from zoo._plugins.tasks import make_task, task_spec
 from zoo._runtime.answers import answers_of, items_of
-from zoo._runtime.data import Datum, read_data
+from zoo._runtime.data import Datum, holds_arrays, read_data
 from zoo._runtime.local import LoadedModel
 from zoo._runtime.predictor import Predictor
 from zoo._store.cases import read_index
@@ -196,10 +196,6 @@ def _of_task(
         seen = answers_seen(predictor, spec, map(Seen, items), settings)
         return _kept(seen, path, what, spec, settings, is_the_users=False)
     return None
-
-
-def holds_arrays(data: Path) -> bool:
-    return data.suffix.lower() == ".npz" and not data.is_dir()
 
 
 def _of_arrays(context: TaskContext, path: Path, data: Path, spent: Set[str]) -> Observed:

@@ -19,7 +19,7 @@ from zoo._base.events import listening, note, warn
 from zoo._base.npz import read_npz
 from zoo._plugins.tasks import make_task, task_spec
 from zoo._runtime.answers import items_of
-from zoo._runtime.data import Datum, read_data
+from zoo._runtime.data import Datum, holds_arrays, read_data
 from zoo._runtime.inputs import bind
 from zoo._store.cases import InputsFrom
 from zoo._types.kv_cache import carried
@@ -89,7 +89,7 @@ def real_inputs(model: Model, data: Path | None, run: Run) -> list[Fed]:
     for fault in faults:
         warn(f"{fault.message}; it is left out")
     if next(items, None) is not None:
-        rows = sum(each.rows for each in fed) if _is_arrays(data) else MOST_ITEMS
+        rows = sum(each.rows for each in fed) if holds_arrays(data) else MOST_ITEMS
         note(f"only the first {rows:,} items of the data were checked")
     return fed
 
@@ -97,7 +97,7 @@ def real_inputs(model: Model, data: Path | None, run: Run) -> list[Fed]:
 def real_items(model: Model, data: Path | None, context: TaskContext) -> list[Item]:
     """The user's items, if the data has any and not only rows. Or else a few samples."""
     items = []
-    for datum in itertools.islice(_items_in(data), MOST_ITEMS):
+    for datum in first_items(data):
         with suppress(ZooError):
             items.append(items_of(model, datum))
     if items or (spec := task_spec(model.task)) is None:
@@ -105,12 +105,11 @@ def real_items(model: Model, data: Path | None, context: TaskContext) -> list[It
     return list(make_task(spec, {}).samples(context).items[:4])
 
 
-def _items_in(data: Path | None) -> Iterable[Datum]:
-    return () if data is None or _is_arrays(data) else read_data(data)
-
-
-def _is_arrays(data: Path) -> bool:
-    return data.suffix.lower() == ".npz" and not data.is_dir()
+def first_items(data: Path | None) -> Iterable[Datum]:
+    """As many as a proof takes. Rows of arrays are no items."""
+    if data is None or holds_arrays(data):
+        return ()
+    return itertools.islice(read_data(data), MOST_ITEMS)
 
 
 def _of_samples(model: Model, run: Run) -> list[Fed]:
@@ -134,7 +133,7 @@ def _of_data(model: Model, data: Path, run: Run, faults: list[ZooError]) -> Iter
     """The calls for each item. Those that are bad go to `faults`."""
     main, recorder = model.graphs[0], _Recorder(model, run)
     try:
-        if _is_arrays(data) and (whole := _as_one_call(main, data)):
+        if holds_arrays(data) and (whole := _as_one_call(main, data)):
             yield from ([batch] for batch in whole.in_batches(_batch_size(whole)))
             return
         for datum in read_data(data):
@@ -194,7 +193,7 @@ def _batch_size(fed: Fed) -> int:
     return max(1, min(_MOST_ROWS, math.floor(_BATCH_ELEMENTS * fed.rows / max(1, elements))))
 
 
-class _Enough(BaseException):
+class Enough(BaseException):
     """Stops a task, whatever errors it catches."""
 
 
@@ -219,7 +218,7 @@ class _Recorder:
     def calls(self, task: Task, item: Item, source: InputsFrom, place: str) -> list[Fed]:
         self._due = {name: 2 if carried(graph) else 1 for name, graph in self._graphs.items()}
         self._calls = []
-        with suppress(_Enough):
+        with suppress(Enough):
             task.answer(self.context, item)
         if not self._calls:
             raise ZooError("the task runs no graph for it")
@@ -233,11 +232,11 @@ class _Recorder:
             # A task may write into its arrays for the next step.
             self._calls.append((graph, {key: _copied(value) for key, value in inputs.items()}))
         if not any(self._due.values()):
-            raise _Enough
+            raise Enough
         try:
             return self._run(name, inputs)
         except Exception:  # The caller learns why when it runs the same inputs.
-            raise _Enough from None
+            raise Enough from None
 
 
 def _is_too_long(fed: Fed) -> bool:
