@@ -80,29 +80,9 @@ class ExportedSource:
 
     def export(self, signature: Signature) -> ir.Model:
         # It imports onnxscript, which an archive of the other format does not need.
-        from zoo_importers._torch.translations import OPSET, translations
+        from zoo_importers._torch.programs import program_to_onnx
 
-        with warnings.catch_warnings(action="ignore"):
-            # The optimiser would fold the state into constants, and drop what is written to it.
-            exported = torch.onnx.export(
-                self._program,
-                dynamo=True,
-                optimize=False,
-                verbose=False,
-                opset_version=OPSET,
-                custom_translation_table=translations(),
-            )
-            graph, listed = exported.model.graph, exported.exported_program.graph_signature
-            values = ir.convenience.create_value_mapping(graph, include_subgraphs=False)
-            written = listed.buffers_to_mutate | listed.parameters_to_mutate
-            written = {path: values[name] for name, path in written.items()}
-            for path in signature.state.inputs:
-                value = graph.initializers.pop(path)
-                value.const_value = None
-                graph.inputs.append(value)
-                graph.outputs.append(written[path])
-            exported.optimize()
-        model: ir.Model = exported.model
+        model = program_to_onnx(self._program, signature.state.inputs)
         for value, slot in zip(model.graph.inputs, signature.inputs, strict=True):
             value.name = slot.name
         _rename_symbols(model, signature)
