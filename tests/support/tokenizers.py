@@ -74,7 +74,7 @@ def _write(path, text):
 
 
 def write_sentencepiece(path, **options) -> None:
-    """Train a small SentencePiece model. This one needs the sentencepiece package."""
+    """Train a small SentencePiece model."""
     import sentencepiece
 
     with Path(path).open("wb") as file:

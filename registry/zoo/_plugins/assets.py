@@ -29,6 +29,13 @@ _TOKENIZER_SETTINGS = (
 )
 _VOCABULARIES = ("vocab.txt", "vocab.json", *_SENTENCEPIECE_FILES, "tokenizer.model")
 _MERGES = ("merges.txt", "bpe.codes", "source.spm", "target.spm")
+_RUN_ON_SENTENCEPIECE = (
+    ("source.spm",),
+    ("vocab.json", "sentencepiece.bpe.model"),
+    ("spiece.model", "preprocessor_config.json"),
+    ("spiece.model", "processor_config.json"),
+)
+"""What tells Marian, M2M100 and SigLIP, whose tokenizers pass over a tokenizer.json."""
 
 TOKENIZER_FILES = frozenset({"tokenizer.json", *_TOKENIZER_SETTINGS, *_VOCABULARIES, *_MERGES})
 """Every name that belongs to a tokenizer, and so goes when another tokenizer replaces it."""
@@ -41,7 +48,10 @@ def has_tokenizer(exists: Callable[[str], bool]) -> bool:
 
 def preprocessing_files(exists: Callable[[str], bool], further: Sequence[str] = ()) -> list[str]:
     """The files of a folder to store with its model: the usual ones, and its task's `further`."""
-    vocabulary = ("tokenizer.json",) if exists("tokenizer.json") else (*_VOCABULARIES, *_MERGES)
+    needs_older = not exists("tokenizer.json") or any(
+        all(map(exists, signs)) for signs in _RUN_ON_SENTENCEPIECE
+    )
+    vocabulary = ("tokenizer.json", *((*_VOCABULARIES, *_MERGES) if needs_older else ()))
     names = dict.fromkeys((*_MODEL_SETTINGS, *_TOKENIZER_SETTINGS, *vocabulary, *further))
     return [name for name in names if exists(name)]
 

@@ -79,17 +79,17 @@ class CompiledCodec:
         token = self._added.get(token_id) or self._library.id_to_token(token_id)
         if token is None:  # Embedding tables are often rounded up past the vocabulary.
             return f"<{token_id}>"
+        token = token.removesuffix(self._suffix)
         if self._byte_level and token_id not in self._added:
             return bytes(_BYTES.get(c, 32) for c in token).decode(errors="replace").strip()
-        return str(token.removesuffix(self._suffix).replace("▁", " ").strip())
-
-    def token(self, token_id: int) -> str:
-        """One token as the vocabulary writes it."""
-        return str(self._library.id_to_token(token_id))
+        return str(token.replace("▁", " ").strip())
 
     def decode(self, ids: Sequence[int]) -> str:
         known = [token_id for token_id in ids if self._library.id_to_token(token_id) is not None]
-        return str(self._library.decode(known, skip_special_tokens=True))
+        text = str(self._library.decode(known, skip_special_tokens=True))
+        return (
+            text.replace(self._suffix, " ").strip() if self._suffix and self._byte_level else text
+        )
 
     def id_of(self, token: str) -> int | None:
         token_id: int | None = self._library.token_to_id(token)

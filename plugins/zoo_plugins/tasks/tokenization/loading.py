@@ -8,12 +8,11 @@ from zoo.plugin import ZooError
 from zoo_plugins.tasks.tokenization.compiled import CompiledCodec
 from zoo_plugins.tasks.tokenization.families import (
     LibraryFamily,
-    MarianFamily,
     MosesFamily,
+    SentencePieceFamily,
     family_of,
     gives_segments,
 )
-from zoo_plugins.tasks.tokenization.marian import MarianCodec
 from zoo_plugins.tasks.tokenization.moses import MosesCodec
 from zoo_plugins.tasks.tokenization.settings import Settings, read_settings, serialized_tokens
 from zoo_plugins.tasks.tokenization.tokenizer import Codec, Role, Slot, Tokenizer
@@ -60,9 +59,8 @@ def _assemble(folder: Path, config: Mapping[str, Any], source: str, lower_case: 
         words = (lambda text: split(text.lower())) if lower_case else split
         codec = MosesCodec(settings, words, unnumbered, special["unk_token"])
         single, pair = (_slots(text, codec, special) for text in (family.single, family.pair))
-    elif isinstance(family, MarianFamily):
-        added = numbered + settings.unnumbered(tokens, ())
-        codec = MarianCodec(settings, added, special["unk_token"])
+    elif isinstance(family, SentencePieceFamily):
+        codec = family.codec(settings, settings.unnumbered(tokens, ()), special["unk_token"])
         single, pair = (_slots(text, codec, special) for text in (family.single, family.pair))
     elif isinstance(family, LibraryFamily):
         steps, extras = family.pipeline(settings, special)
@@ -81,9 +79,9 @@ def _assemble(folder: Path, config: Mapping[str, Any], source: str, lower_case: 
         codec = compiled = CompiledCodec(settings.serialized, own + numbered + new, lower_case)
         single, pair = compiled.template(1), compiled.template(2)
     if not gives_segments(settings, config, family):
-        single, pair = ([Slot(slot.token_id) for slot in slots] for slots in (single, pair))
+        single, pair = ([slot._replace(segment=0) for slot in slots] for slots in (single, pair))
     limit = settings.options.get("model_max_length", settings.options.get("max_len"))
-    return Tokenizer(
+    tokenizer = Tokenizer(
         codec=codec,
         single=single,
         pair=pair,
@@ -92,7 +90,11 @@ def _assemble(folder: Path, config: Mapping[str, Any], source: str, lower_case: 
         cuts_left=settings.options.get("truncation_side") == "left",
         cleans_up=bool(settings.options.get("clean_up_tokenization_spaces"))
         and not (isinstance(codec, CompiledCodec) and codec.kind == "BPE"),
+        naming=(naming := family.naming if family else None),
     )
+    if naming is None:
+        return tokenizer
+    return tokenizer.reading(settings.options.get("src_lang") or naming.source)
 
 
 def _templates(
@@ -109,13 +111,15 @@ def _templates(
 
 
 def _slots(template: str, codec: Codec, special: Mapping[Role, str]) -> list[Slot]:
-    """A name in the template is `text`, a role, or a token as it is written."""
+    """A name in the template is `text`, `language`, a role, or a token as it is written."""
     slots, segment = [], 0
     for name in template.split():
         if name == "|":
             segment = 1
         elif name == "text":
             slots.append(Slot(None, segment))
+        elif name == "language":
+            slots.append(Slot(0, segment, is_language=True))
         elif (token_id := codec.id_of(special.get(f"{name}_token", name))) is not None:
             slots.append(Slot(token_id, segment))
     return slots

@@ -1,11 +1,11 @@
 """FlauBERT's and XLM's tokenizer: Moses splits the words, and fastBPE's merges split those."""
 
-import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 
 from zoo.plugin import UsageError
+from zoo_plugins.tasks.tokenization.added import Vocabulary
 from zoo_plugins.tasks.tokenization.settings import AddedToken, Settings
 from zoo_plugins.tasks.tokenization.tokenizer import Piece
 from zoo_plugins.tasks.tokenization.vocabularies import vocab_json
@@ -60,16 +60,8 @@ class MosesCodec:
         unknown: str,
     ) -> None:
         self._words = words
-        self._ids = vocab_json(settings.folder)
-        self._ids |= {token.content: index for index, token in settings.numbered.items()}
-        added = {token.content: token for token in (*settings.numbered.values(), *unnumbered)}
-        for content in added:
-            self._ids.setdefault(content, len(self._ids))
-        self._added = added
-        self._added_pattern = re.compile(
-            "({})".format("|".join(map(re.escape, sorted(added, key=len, reverse=True))))
-        )
-        self._tokens = {index: token for token, index in self._ids.items()}
+        self._vocabulary = Vocabulary(vocab_json(settings.folder), settings, unnumbered)
+        self._ids = self._vocabulary.ids
         self._unknown = self._ids[unknown]
         # transformers drops what follows the last newline, even where that is a merge.
         lines = (settings.folder / "merges.txt").read_text(encoding="utf-8").split("\n")[:-1]
@@ -82,37 +74,22 @@ class MosesCodec:
         return [Piece(token.removesuffix(_WORD_END), inner) for token, inner in self._split(text)]
 
     def word(self, token_id: int) -> str:
-        return self._tokens.get(token_id, f"<{token_id}>").removesuffix(_WORD_END)
+        return self._vocabulary.tokens.get(token_id, f"<{token_id}>").removesuffix(_WORD_END)
 
     def decode(self, ids: Sequence[int]) -> str:
-        special = {content for content, token in self._added.items() if token.special}
-        tokens = (self._tokens.get(token_id, "") for token_id in ids)
-        text = "".join(token for token in tokens if token not in special)
-        return text.replace(_WORD_END, " ").strip()
+        return self._vocabulary.written(ids).replace(_WORD_END, " ").strip()
 
     def id_of(self, token: str) -> int | None:
         return self._ids.get(token)
 
     def _split(self, text: str) -> Iterator[tuple[str, bool]]:
         """Each token, and whether it carries on a word."""
-        for part in self._around_added_tokens(text):
-            if part in self._added:
+        for part in self._vocabulary.split(text):
+            if part in self._vocabulary.added:
                 yield part, False
-            elif part:
+            else:
                 for word in self._words(part):
                     yield from ((token, at > 0) for at, token in enumerate(self._merged(word)))
-
-    def _around_added_tokens(self, text: str) -> list[str]:
-        parts = self._added_pattern.split(text)
-        for at in range(1, len(parts), 2):
-            token, (before, after) = self._added[parts[at]], parts[at - 1 : at + 2 : 2]
-            parts[at - 1] = before.rstrip() if token.lstrip else before
-            parts[at + 1] = after.lstrip() if token.rstrip else after
-            if token.single_word and before[-1:].strip(" "):
-                parts[at - 1 : at + 1] = parts[at - 1] + token.content, ""
-            elif token.single_word and after[:1].strip(" "):
-                parts[at : at + 2] = "", token.content + parts[at + 1]
-        return parts
 
     def _merged(self, word: str) -> list[str]:
         symbols = [*word[:-1], word[-1] + _WORD_END]

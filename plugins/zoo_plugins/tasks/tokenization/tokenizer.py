@@ -1,8 +1,11 @@
 """What the tasks see of a tokenizer, whichever kind it is."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
+
+from zoo.plugin import UsageError
+from zoo_plugins.tasks.tokenization.languages import Naming
 
 Role = str
 """The part that a special token plays, as tokenizer_config.json names it: `mask_token`."""
@@ -58,6 +61,7 @@ class Slot(NamedTuple):
 
     token_id: int | None
     segment: int = 0
+    is_language: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +75,32 @@ class Tokenizer:
     """Whether too long a text loses its start, not its end."""
     cleans_up: bool = False
     """Whether decoded text loses the spaces before punctuation and English clitics."""
+    naming: Naming | None = None
+    """How languages are written, if it is a translator's that is told them."""
+
+    def language_id(self, code: str) -> int:
+        if self.naming is None:
+            raise UsageError(
+                "the model's tokenizer has no codes for languages",
+                "leave out src_lang and tgt_lang",
+            )
+        token_id = self.codec.id_of(token := self.naming.token.format(code))
+        # `de` alone may be a word. A code has an underscore, or is special and decodes to nothing.
+        if token_id is None or ("_" not in token and self.codec.decode([token_id])):
+            raise UsageError(
+                f"the model has no language {code!r}",
+                f"its codes look like {self.naming.source} and {self.naming.example}",
+            )
+        return token_id
+
+    def reading(self, code: str) -> "Tokenizer":
+        """The tokenizer for texts in that language."""
+        token_id = self.language_id(code)
+        single, pair = (
+            [slot._replace(token_id=token_id) if slot.is_language else slot for slot in slots]
+            for slots in (self.single, self.pair)
+        )
+        return replace(self, single=single, pair=pair)
 
     def decode(self, ids: Sequence[int]) -> str:
         named = {self.special_id(role) for role in self.special}
@@ -86,7 +116,7 @@ class Tokenizer:
     def join(self, *texts: Sequence[int]) -> Row:
         """Put the special tokens around one text or two."""
         row, remaining = Row([], [], []), iter(texts)
-        for token_id, segment in self.single if len(texts) == 1 else self.pair:
+        for token_id, segment, _ in self.single if len(texts) == 1 else self.pair:
             ids = next(remaining) if token_id is None else [token_id]
             if token_id is None:
                 row.texts.append(slice(len(row.ids), len(row.ids) + len(ids)))

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from google.protobuf import descriptor_pb2, message_factory  # type: ignore[import-untyped, unused-ignore]
-
 from zoo_plugins.tasks.stored_model import read_json
 from zoo_plugins.tasks.tokenization.settings import AddedToken, Settings
 
@@ -20,7 +18,7 @@ VOCABULARY_FILES = (
 )
 """A folder with none of these has no tokenizer."""
 
-_CONTROL_PIECE, _USER_PIECE = 3, 4
+_PLAIN_PIECE, _CONTROL_PIECE, _USER_PIECE = 1, 3, 4
 
 
 @dataclass(frozen=True)
@@ -65,45 +63,51 @@ def byte_pairs(settings: Settings) -> tuple[dict[str, int], list[list[str]]]:
 def sentencepiece_pairs(path: Path) -> tuple[dict[str, int], list[list[str]], list[AddedToken]]:
     """A BPE model's vocabulary, merges and reserved tokens. A merge ranks as its result."""
     pieces = sentencepiece_model(path).pieces
-    vocabulary = {piece.text: index for index, piece in enumerate(pieces)}
+    vocabulary = {piece.piece: index for index, piece in enumerate(pieces)}
     halves = ([text[:at], text[at:]] for text in vocabulary for at in range(1, len(text)))
     merges = [pair for pair in halves if pair[0] in vocabulary and pair[1] in vocabulary]
     reserved = [
-        AddedToken(piece.text, special=piece.kind == _CONTROL_PIECE, normalized=False)
+        AddedToken(piece.piece, special=piece.type == _CONTROL_PIECE, normalized=False)
         for piece in pieces
-        if piece.kind in (_CONTROL_PIECE, _USER_PIECE)
+        if piece.type in (_CONTROL_PIECE, _USER_PIECE)
     ]
     return vocabulary, merges, reserved
 
 
 def sentencepiece_model(path: Path) -> Any:
-    return _sentencepiece_message().FromString(path.read_bytes())
+    from sentencepiece.sentencepiece_model_pb2 import ModelProto
+
+    return ModelProto.FromString(path.read_bytes())
 
 
 def ranked_merges(model: Any) -> list[list[str]]:
     """As SentencePiece merges: ordinary pieces only, and the one of the highest score first."""
-    scores = {piece.text: piece.score for piece in model.pieces if piece.kind in (0, 1)}
+    scores = {piece.piece: piece.score for piece in model.pieces if piece.type == _PLAIN_PIECE}
     ranked = sorted(scores, key=lambda text: -scores[text])
     halves = (sorted([text[:at], text[at:]] for at in range(1, len(text))) for text in ranked)
     return [pair for pairs in halves for pair in pairs if pair[0] in scores and pair[1] in scores]
 
 
 def user_pieces(model: Any) -> list[str]:
-    return [piece.text for piece in model.pieces if piece.kind == _USER_PIECE]
+    return [piece.piece for piece in model.pieces if piece.type == _USER_PIECE]
 
 
 def control_pieces(model: Any) -> list[str]:
-    return [piece.text for piece in model.pieces if piece.kind == _CONTROL_PIECE]
+    return [piece.piece for piece in model.pieces if piece.type == _CONTROL_PIECE]
 
 
 def vocab_json(folder: Path) -> dict[str, int]:
     return read_json((folder / "vocab.json").resolve(strict=True))
 
 
+def sentencepiece_file(settings: Settings) -> Path:
+    paths = [settings.folder / name for name in SENTENCEPIECE_FILES]
+    return next(filter(Path.is_file, paths), paths[0])
+
+
 def scored_pieces(settings: Settings) -> ScoredPieces:
     if not settings.serialized:
-        paths = [settings.folder / name for name in SENTENCEPIECE_FILES]
-        return read_sentencepiece(next(filter(Path.is_file, paths), paths[0]))
+        return read_sentencepiece(sentencepiece_file(settings))
     normalizer = settings.serialized.get("normalizer") or {}
     steps = normalizer.get("normalizers", [normalizer])
     tables = (step["precompiled_charsmap"] for step in steps if step.get("type") == "Precompiled")
@@ -118,28 +122,7 @@ def _lines(path: Path) -> list[str]:
 def read_sentencepiece(path: Path) -> ScoredPieces:
     model = sentencepiece_model(path)
     return ScoredPieces(
-        [(piece.text, piece.score) for piece in model.pieces],
-        base64.b64encode(model.normalizer.charsmap).decode() or None,
-        tuple(piece.text for piece in model.pieces if piece.kind == _CONTROL_PIECE),
+        [(piece.piece, piece.score) for piece in model.pieces],
+        base64.b64encode(model.normalizer_spec.precompiled_charsmap).decode() or None,
+        tuple(piece.piece for piece in model.pieces if piece.type == _CONTROL_PIECE),
     )
-
-
-def _sentencepiece_message() -> Any:
-    """The fields of sentencepiece_model.proto that decide the tokens."""
-    field = descriptor_pb2.FieldDescriptorProto
-    schema = descriptor_pb2.FileDescriptorProto(name="sentencepiece.proto")
-    piece = schema.message_type.add(name="Piece").field
-    piece.add(name="text", number=1, type=field.TYPE_STRING)
-    piece.add(name="score", number=2, type=field.TYPE_FLOAT)
-    piece.add(name="kind", number=3, type=field.TYPE_INT32)
-    normalizer = schema.message_type.add(name="Normalizer").field
-    normalizer.add(name="charsmap", number=2, type=field.TYPE_BYTES)
-    for number, name in enumerate(("adds_prefix", "joins_spaces"), 3):
-        normalizer.add(name=name, number=number, type=field.TYPE_BOOL, default_value="true")
-    trainer = schema.message_type.add(name="Trainer").field
-    trainer.add(name="byte_fallback", number=35, type=field.TYPE_BOOL)
-    model = schema.message_type.add(name="Model").field
-    model.add(name="pieces", number=1, type_name="Piece", label=field.LABEL_REPEATED)
-    model.add(name="trainer", number=2, type_name="Trainer")
-    model.add(name="normalizer", number=3, type_name="Normalizer")
-    return message_factory.GetMessages([schema])["Model"]

@@ -9,6 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.tokenizers import (
+    ENGLISH,
+    learn_merges,
     write_bert_tokenizer,
     write_flaubert_tokenizer,
     write_json,
@@ -17,6 +19,7 @@ from support.tokenizers import (
 )
 from zoo._plugins.assets import preprocessing_files
 from zoo_plugins.tasks.stored_model import read_json
+from zoo_plugins.tasks.tokenization.languages import m2m100_tokens
 from zoo_plugins.tasks.tokenization.loading import load_tokenizer
 from zoo_plugins.tasks.tokenization.vocabularies import read_sentencepiece
 from zoo_plugins.tasks.tokenization.words import find_words
@@ -69,6 +72,34 @@ def unnormalised_pieces(folder):
     write_sentencepiece(folder / "tokenizer.model", **options)
 
 
+def big_bird_pieces(folder):
+    ids = {"pad_id": 0, "eos_id": 1, "bos_id": 2, "unk_id": 100, "vocab_size": 130}
+    write_sentencepiece(folder / "spiece.model", control_symbols="[CLS],[SEP],[MASK]", **ids)
+
+
+def nllb_pieces(folder):
+    write_sentencepiece(folder / "sentencepiece.bpe.model", model_type="bpe")
+
+
+def m2m100_pieces(folder):
+    nllb_pieces(folder)
+    pieces = read_sentencepiece(folder / "sentencepiece.bpe.model").pieces[5:]
+    tokens = ["<s>", "<pad>", "</s>", "<unk>", *sorted(text for text, _ in pieces), "東"]
+    write_json(folder / "vocab.json", {token: index for index, token in enumerate(tokens)})
+
+
+def clip_pairs(folder):
+    merges = learn_merges([[*word[:-1], f"{word[-1]}</w>"] for word in ENGLISH.lower().split()])
+    alphabet = list(map(chr, [*range(33, 127), *range(161, 173), *range(174, 324)]))
+    tokens = [*alphabet, *(f"{each}</w>" for each in alphabet), *map("".join, merges)]
+    tokens = dict.fromkeys([*tokens, "<|startoftext|>", "<|endoftext|>"])
+    write_json(folder / "vocab.json", {token: index for index, token in enumerate(tokens)})
+    (folder / "merges.txt").write_text("#version: 0.2\n" + "".join(f"{a} {b}\n" for a, b in merges))
+
+
+NLLB = {"tokenizer_class": "NllbTokenizer", "additional_special_tokens": ["eng_Latn", "deu_Latn"]}
+M2M100 = {"additional_special_tokens": m2m100_tokens("m2m100")}
+MBART50 = {"tokenizer_class": "MBart50Tokenizer"}
 LLAMA = {"tokenizer_class": "LlamaTokenizer", "add_bos_token": True}
 SEEDED = {
     "bert": ("bert", write_bert_tokenizer, {}),
@@ -100,6 +131,17 @@ SEEDED = {
     "xlm-roberta": ("xlm-roberta", fairseq_pieces, {}),
     "camembert": ("camembert", fairseq_pieces, {}),
     "deberta-v2": ("deberta-v2", deberta_pieces, {"split_by_punct": True}),
+    "big-bird": ("big_bird", big_bird_pieces, {}),
+    "clip": ("clip", clip_pairs, {}),
+    "cohere": ("cohere", write_roberta_tokenizer, {"add_bos_token": True}),
+    "m2m100": ("m2m_100", m2m100_pieces, {"src_lang": "fr"}),
+    "m2m100-listed": ("m2m_100", m2m100_pieces, M2M100),
+    "mbart": ("mbart", fairseq_pieces, {}),
+    "mbart50": ("mbart", fairseq_pieces, MBART50 | {"src_lang": "sl_SI"}),
+    "nllb": ("m2m_100", nllb_pieces, NLLB),
+    "nllb-legacy": ("m2m_100", nllb_pieces, NLLB | {"legacy_behaviour": True}),
+    "pegasus": ("pegasus", t5_pieces, {}),
+    "siglip": ("siglip", t5_pieces, {}),
     "flaubert": ("flaubert", write_flaubert_tokenizer, None),
     "flaubert-lower": ("flaubert", write_flaubert_tokenizer, {"do_lowercase": True}),
     "xlm": ("xlm", write_flaubert_tokenizer, {}),
@@ -107,7 +149,10 @@ SEEDED = {
 }
 WRITERS = [
     f"{name}Tokenizer"
-    for name in ("Bert", "Gemma", "GPT2", "GPTNeoX", "Llama", "Qwen2", "Roberta", "T5", "Whisper")
+    for name in (
+        *("Bert", "Gemma", "GPT2", "GPTNeoX", "Llama", "Qwen2", "Roberta", "T5", "Whisper"),
+        *("BigBird", "CLIP", "Cohere", "M2M100", "MBart", "MBart50", "Nllb", "Pegasus"),
+    )
 ]
 REAL = (
     "albert/albert-base-v2",
@@ -119,6 +164,7 @@ REAL = (
     "facebook/bart-large-mnli",
     "distilbert/distilgpt2",
     "google/flan-t5-small",
+    "google/siglip-base-patch16-224",
     "google-bert/bert-base-cased",
     "google-t5/t5-small",
     "HuggingFaceTB/SmolLM2-135M-Instruct",
@@ -161,7 +207,11 @@ def test_vocabulary_files_give_the_same_ids(tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    "name", ["bert", "roberta", "albert", "camembert", "flaubert", "llama", "opt", "t5"]
+    "name",
+    [
+        *("bert", "roberta", "albert", "camembert", "flaubert", "llama", "opt", "t5", "big-bird"),
+        *("clip", "cohere", "m2m100", "mbart", "mbart50", "nllb", "pegasus", "siglip"),
+    ],
 )
 def test_a_tokenizer_saved_with_new_tokens_and_padding_gives_the_same_ids(tmp_path, name):
     tokenizer = transformers.AutoTokenizer.from_pretrained(seeded(tmp_path, name))
