@@ -75,9 +75,10 @@ class Zoo:
 
     def import_model(
         self,
-        source: ModelLike,
+        source: ModelLike | object,
         *,
         name: str | None = None,
+        example: object = None,
         task: str | None = None,
         revision: str | None = None,
         file: str | None = None,
@@ -99,10 +100,13 @@ class Zoo:
     ) -> Model:
         """Import an entry or a source. The arguments are the flags of `zoo import`.
 
+        The source may be a `torch.nn.Module`. `example` is then a tuple of its arguments, or a dict
+        of its keyword arguments.
+
         Raises `VerificationError`, and leaves the store as it was, if the result is wrong.
         """
         from zoo._build.job import Policy
-        from zoo._commands.imports import import_one
+        from zoo._commands.imports import import_object, import_one
 
         flags = {
             "name": name,
@@ -121,6 +125,10 @@ class Zoo:
         }
         policy = Policy(verify=verify, force=force, locked=locked, device=device)
         with _given(self._workspace(), data) as workspace:
+            if not isinstance(source, Model | str | os.PathLike):
+                return import_object(workspace, source, example, flags, policy, save)
+            if example is not None:
+                raise UsageError("`example` is for a module", "declare a file's inputs by `inputs`")
             return import_one(workspace, _text(source), flags, policy, save)
 
     def import_models(
@@ -146,7 +154,7 @@ class Zoo:
         from zoo._build.job import Policy
         from zoo._commands.imports import import_many
 
-        if unknown := flags.keys() - (Zoo.import_model.__kwdefaults__ or {}).keys():
+        if unknown := flags.keys() - ({*(Zoo.import_model.__kwdefaults__ or ())} - {"example"}):
             raise TypeError(f"import_models() got an unexpected keyword argument {min(unknown)!r}")
         workspace, names = self._workspace(), _texts(sources)
         if names is None and workspace.project is None:

@@ -153,6 +153,7 @@ class Reader:
                 graphs[name] = replace(graph, model=model)
             declare_inputs(next(iter(graphs.values())).model, self._entry.inputs)
             graphs = {name: self._narrowed(name, graph) for name, graph in graphs.items()}
+            self._witnesses = {name: list(graph.witnesses) for name, graph in graphs.items()}
             infos = save_graphs(graphs, folder, f"writing {self._entry.name}")
             self._write_assets(folder / "assets", conversion.assets, infos)
             check_tokenizer_files(folder / "assets")
@@ -240,8 +241,7 @@ class Reader:
         except ZooError as error:
             note(f"its ranges of sizes are untried: {error.message}")
             return graph
-        graph, self._witnesses[name] = narrowed(name, graph, original)
-        return graph
+        return narrowed(name, graph, original)
 
     def _original(self, graph: str) -> tuple[Session, str]:
         accepted = self._accepted

@@ -22,6 +22,7 @@ from zoo._cli.terminal import (
 )
 from zoo._types.model import (
     Accuracy,
+    DimRange,
     GraphInfo,
     TensorInfo,
     described,
@@ -29,6 +30,7 @@ from zoo._types.model import (
     shown_agreement,
     shown_figure,
     shown_measure,
+    shown_range,
 )
 
 _WIDE_ENOUGH_FOR_TASKS = 110
@@ -221,13 +223,16 @@ def _history(model: Model) -> list[tuple[str, str]]:
     ]
 
 
+_UNLIMITED = (DimRange(0), DimRange(1))
+
+
 def _signature(graph: GraphInfo) -> list[tuple[str, str]]:
     room = min(32, max((len(info.name) for info in (*graph.inputs, *graph.outputs)), default=0))
-    limits = [(dim, valid) for dim, valid in graph.dims.items() if valid.high or valid.low > 1]
+    limits = [(dim, valid) for dim, valid in graph.dims.items() if valid not in _UNLIMITED]
     return [
         *[("input", f"{name:{room}}  {kind}") for name, kind in _by_layer(graph.inputs)],
         *[("output", f"{name:{room}}  {kind}") for name, kind in _by_layer(graph.outputs)],
-        *[("limit", f"{dim} from {valid.low} to {valid.high or 'any'}") for dim, valid in limits],
+        *[("limit", f"{dim} {shown_range(valid)}") for dim, valid in limits],
     ]
 
 

@@ -13,21 +13,25 @@ from msgspec import structs
 from zoo._base.addresses import masked
 from zoo._base.errors import UsageError, ZooError, from_os_error
 from zoo._base.events import listening, note
+from zoo._base.scratch import scratch_folder
 from zoo._build.build import Executor, make
 from zoo._build.flags import Flags, checked_flags, job_for
 from zoo._build.job import Job, Policy, on_its_device
 from zoo._build.parents import build_with_parent
 from zoo._catalog.catalog import MANIFEST_NAME, Catalog
 from zoo._catalog.entry import Entry
-from zoo._catalog.notation import PRECISIONS
+from zoo._catalog.notation import PRECISIONS, check_name
 from zoo._catalog.sources import tokenizer_spelling, with_dtype
 from zoo._jobs.station import Station
 from zoo._jobs.team import Task, team_for
+from zoo._plugins.choice import Choice
+from zoo._plugins.discovery import discover
 from zoo._plugins.sources import canonical_source, locate
 from zoo._runtime.datum import SPOOL_SUFFIX
 from zoo._store.names import where_it_belongs
 from zoo._store.workspace import Workspace
 from zoo._types.model import Model
+from zoo._types.specs import ImporterSpec
 
 OnResult = Callable[[str, Model | ZooError], object]
 
@@ -53,6 +57,35 @@ def import_one(
 ) -> Model:
     given, policy = checked_flags(flags, policy, 1), on_its_device(workspace, policy)
     return import_unsaved(workspace, reference, given, policy, save, make).saved()
+
+
+def import_object(
+    workspace: Workspace,
+    value: object,
+    example: object,
+    flags: Mapping[str, Any],
+    policy: Policy,
+    save: bool,
+) -> Model:
+    """An object of the caller's reaches the worker as a file, which lasts as long as the import."""
+    kind = type(value).__name__
+    classes = {f"{one.__module__.partition('.')[0]}.{one.__name__}" for one in type(value).__mro__}
+    takers = (spec for spec in discover().specs(ImporterSpec) if classes & {*spec.objects})
+    if (spec := next(takers, None)) is None:
+        raise UsageError(
+            f"no importer takes an object of the type {kind}",
+            "give a name, a path, an address, or an instance of torch.nn.Module",
+        )
+    if save:
+        raise UsageError(
+            f"zoo.yaml cannot name this {kind}, which lives only in this process",
+            "make it in a Python file, and import FILE.py:NAME",
+        )
+    check_name(name := flags["name"] or kind.lower())
+    with scratch_folder() as folder:
+        file = Choice(spec).create().capture(value, example, folder)
+        flags = {**flags, "name": None, "importer": flags["importer"] or spec.name}
+        return import_one(workspace, f"object:{name}\n{file}", flags, policy, save)
 
 
 def import_unsaved(

@@ -17,7 +17,7 @@ from zoo._plugins.declarations import fault_of
 from zoo._plugins.discovery import discover
 from zoo._plugins.guard import PassedOver, guarded, title_of
 from zoo._types.importers import Graph
-from zoo._types.model import check_dim_names
+from zoo._types.model import check_dim_names, shown_range
 from zoo._types.specs import PassSpec
 from zoo._worker.worker import tell_of_failure
 
@@ -130,8 +130,8 @@ def finish(
 
 def check_sizes(sizes: Mapping[str, int], graph: Graph) -> None:
     for dim, size in sizes.items():
-        if (valid := graph.dims.get(dim)) and not valid.low <= size <= (valid.high or size):
+        if (valid := graph.dims.get(dim)) and not valid.allows(size):
             raise UsageError(
                 f"{dim} cannot be {size} in this model",
-                f"choose a size from {valid.low} to {valid.high or 'any'}",
+                f"choose a size {shown_range(valid)}",
             )

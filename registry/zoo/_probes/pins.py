@@ -1,6 +1,5 @@
 """The sizes that a fix may pin. One that was made up never ends up in a model."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -58,7 +57,7 @@ def sizes_to_pin(model: Model, cases: Sequence[CaseInfo]) -> SizesToPin:
             elif role in LENGTHS and model.task and (valid.high or seen[dim]):
                 # The task pads its texts, and other texts will be longer than these.
                 users = [c.dims[dim] for c in real if c.is_the_users and dim in c.dims]
-                chosen[dim] = min(valid.high or sys.maxsize, max(_USUAL_LENGTH, valid.low, *users))
+                chosen[dim] = valid.nearest(max([_USUAL_LENGTH, *users]))
             elif seen[dim]:
                 chosen[dim] = max(seen[dim])
                 if len(seen[dim]) == 1:

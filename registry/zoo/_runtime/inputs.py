@@ -10,7 +10,7 @@ import numpy as np
 
 from zoo._base.errors import ZooError
 from zoo._types.kv_cache import empty_cache, is_cache
-from zoo._types.model import GraphInfo, TensorInfo, described
+from zoo._types.model import GraphInfo, TensorInfo, described, missed_limit
 
 Array = np.ndarray[Any, Any]
 
@@ -212,9 +212,8 @@ def _check_shape(
                 f"give every input the same {dim}",
             )
         valid = graph.dims.get(dim)
-        if valid is not None and not valid.low <= size <= (valid.high or size):
-            limit = f"at least {valid.low}" if size < valid.low else f"at most {valid.high}"
+        if valid is not None and not valid.allows(size):
             raise ZooError(
-                f"{dim} is {size} in {info.name}, and the model takes {limit}",
+                f"{dim} is {size} in {info.name}, and the model takes {missed_limit(valid, size)}",
                 "cut or pad the input to fit",
             )

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from zoo._base.errors import UsageError
 from zoo._catalog.notation import suggestion
 from zoo._types.kv_cache import carried
-from zoo._types.model import DimRange, GraphInfo
+from zoo._types.model import DimRange, GraphInfo, missed_limit
 from zoo._verify.formulas import is_formula
 from zoo._verify.sizes import Role, Shapes, Sizes, dim_roles, input_shapes
 
@@ -76,14 +76,14 @@ def shapes_for(
         sizes = Sizes(1, 1, _SEQUENCE - 1, 224) if one_token else Sizes(1, length, 0, 224)
         wanted = defaults | {role: size for role, size in asked.items() if role in defaults}
         pins = {
-            dim: _clipped(wanted[role], graph.dims.get(dim, DimRange()))
+            dim: graph.dims.get(dim, DimRange()).nearest(wanted[role])
             for dim, role in roles.items()
             if role in wanted
         }
         if any(role == "total" and is_formula(dim) for dim, role in roles.items()):
             # A whole prompt, though the mask is called `past + 1`.
             prompts = (dim for dim, role in roles.items() if role == "length")
-            pins |= {dim: _clipped(length, graph.dims.get(dim, DimRange())) for dim in prompts}
+            pins |= {dim: graph.dims.get(dim, DimRange()).nearest(length) for dim in prompts}
         shapes.append(input_shapes(graph, sizes, pins | dict(dims)))
         defaults["batch"] = wanted["batch"]
         if len(shapes) == 1:
@@ -123,16 +123,12 @@ def _context(graph: GraphInfo) -> int:
     return min(filter(None, limits), default=_MOST_VALUES)
 
 
-def _clipped(size: int, valid: DimRange) -> int:
-    return max(valid.low, min(size, valid.high or size))
-
-
 def _check_sizes(graph: GraphInfo, sizes: Mapping[str, int], asked: Mapping[str, int]) -> None:
     roles = dim_roles(graph)
     for dim in (dim for dim in asked if dim in sizes):
         valid = graph.dims.get(dim, DimRange(0 if roles[dim] == "past" else 1))
-        if sizes[dim] != _clipped(sizes[dim], valid) or sizes[dim] < valid.low:
-            limit = f"at least {valid.low}" if sizes[dim] < valid.low else f"at most {valid.high}"
+        if not valid.allows(sizes[dim]):
+            limit = missed_limit(valid, sizes[dim])
             raise UsageError(
                 f"{dim} is {sizes[dim]}, and the model takes {limit}", "give a size within that"
             )

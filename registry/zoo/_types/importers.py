@@ -82,6 +82,9 @@ class Graph:
     """The sizes of the run that the graph was recorded from, if it was. Such a graph may hold only
     near them, so the host compares it with `original` at other sizes. It narrows `dims` to what
     holds, and fixes a dimension that holds at no other size."""
+    witnesses: Sequence[dict[str, Any]] = ()
+    """Inputs at which verification has to compare it with `original` too, such as one for each
+    way through the source's code."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,7 +122,8 @@ class Importer(Protocol):
     its own framework with the input and output names of that graph. The session's `name`, such as
     "transformers 5.27.0", becomes the verdict's reference. Raise `Unavailable` where the framework
     is not installed. With `original_task(request, plan) -> OriginalTask` as well, the proof covers
-    the answers.
+    the answers. One whose spec names `objects` has `capture(value, example, folder) -> Path`, which
+    runs in the caller's process and writes a file that `inspect` accepts.
     """
 
     def inspect(self, request: ImportRequest) -> Plan | Decline:

@@ -30,6 +30,17 @@ class DimRange(Struct, frozen=True):
 
     low: int = 1
     high: int | None = None
+    step: int = 1
+    """Only every so many from `low` on: `DimRange(8, step=8)` is the multiples of 8."""
+
+    def allows(self, size: int) -> bool:
+        return size == self.nearest(size)
+
+    def nearest(self, size: int) -> int:
+        steps = (size - self.low + self.step // 2) // self.step
+        if self.high is not None:
+            steps = min(steps, (self.high - self.low) // self.step)
+        return self.low + max(0, steps) * self.step
 
 
 class ValueRange(Struct, frozen=True):
@@ -177,6 +188,26 @@ def described(info: TensorInfo) -> str:
     if info.shape is None:
         return info.dtype
     return f"{info.dtype}[{', '.join('?' if dim is None else str(dim) for dim in info.shape)}]"
+
+
+def shown_range(valid: DimRange) -> str:
+    """`from 8 to any, a multiple of 8`."""
+    ends = f"from {valid.low} to {valid.high or 'any'}"
+    return ends if valid.step == 1 else f"{ends}, {_shown_step(valid)}"
+
+
+def missed_limit(valid: DimRange, size: int) -> str:
+    """What a size that is not allowed has to be: `at most 512`."""
+    if valid.high is not None and size > valid.high:
+        return f"at most {valid.high}"
+    if valid.step == 1 or (size < valid.low and valid.low > valid.step):
+        return f"at least {valid.low}"
+    return f"{_shown_step(valid)}, such as {valid.nearest(size)}"
+
+
+def _shown_step(valid: DimRange) -> str:
+    rest = valid.low % valid.step
+    return f"{f'{rest} more than ' if rest else ''}a multiple of {valid.step}"
 
 
 def shown_cosine(cosine: float) -> str:

@@ -33,6 +33,9 @@ class ImporterSpec(Spec):
     priority: int = 0
     revision: int = 1
     """Raise it when the importer's output changes: stored models are then built again."""
+    objects: tuple[str, ...] = ()
+    """The classes whose instances `Zoo.import_model` hands to its `capture`, each by its top
+    package and its name: `torch.Module`."""
 
 
 @dataclass(frozen=True, kw_only=True)

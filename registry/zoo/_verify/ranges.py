@@ -21,6 +21,7 @@ from zoo._types.backends import Session
 from zoo._types.importers import Graph
 from zoo._types.model import DEFAULT_BACKEND, DimRange, GraphInfo
 from zoo._types.specs import BackendSpec
+from zoo._verify.case_files import dim_sizes
 from zoo._verify.inputs import draw, with_own_past
 from zoo._verify.judge import Case, Refusal, float_noise, run_cases
 from zoo._verify.sizes import (
@@ -42,7 +43,7 @@ _LONGEST_WALK = 32
 _LARGEST_PICTURE = 640
 
 
-def narrowed(name: str, graph: Graph, original: Session) -> tuple[Graph, list[dict[str, Any]]]:
+def narrowed(name: str, graph: Graph, original: Session) -> Graph:
     """The graph with its true ranges, and inputs that its verification has to include."""
     with scratch_folder() as folder:
         (info,) = save_graphs({name: graph}, folder)
@@ -50,7 +51,7 @@ def narrowed(name: str, graph: Graph, original: Session) -> tuple[Graph, list[di
             converted = Runtime(choose(BackendSpec, DEFAULT_BACKEND)).load(Path(info.path))
         except Exception:
             note(f"{DEFAULT_BACKEND} does not load it, so its ranges of sizes are untried")
-            return graph, []
+            return graph
         with converted:
             search = _RangeSearch(info, graph.traced_at, original, converted)
             dims = search.dims()
@@ -60,7 +61,13 @@ def narrowed(name: str, graph: Graph, original: Session) -> tuple[Graph, list[di
         subject = "it" if name == "model" else f"its {name}"
         note(f"{subject} matches the original only with {limits}; other sizes are refused")
     _fix(graph.model, {dim: valid.low for dim, valid in dims.items() if valid.low == valid.high})
-    return replace(graph, dims={**graph.dims, **changed}), search.witnesses
+    info = structs.replace(info, dims=dims)
+    allowed = [inputs for inputs in graph.witnesses if _is_allowed(info, inputs)]
+    return replace(graph, dims={**graph.dims, **changed}, witnesses=[*search.witnesses, *allowed])
+
+
+def _is_allowed(graph: GraphInfo, inputs: Mapping[str, Any]) -> bool:
+    return all(is_valid(graph, dim, size) for dim, size in dim_sizes(graph, inputs).items())
 
 
 class _Fit(enum.Enum):
@@ -120,7 +127,7 @@ class _RangeSearch:
         low = self._last_that_holds(dim, traced, start, below)
         if low is not None:
             low = min((at + 1 for at in thresholds if low <= at + 1 <= start), default=low)
-        found = DimRange(declared.low if low is None else low, high or declared.high)
+        found = DimRange(declared.low if low is None else low, high or declared.high, declared.step)
         inside = (n for n in others if found.low <= n <= (found.high or n) and n != start)
         proven = any(self._varied(dim, traced, size) is _Fit.HOLDS for size in inside)
         return found if proven else DimRange(start, start)
@@ -133,8 +140,8 @@ class _RangeSearch:
             self.witnesses += islice(wrong, 1)
 
     def _candidates(self, dim: str, start: int) -> set[int]:
-        role, least = self._roles[dim], self._graph.dims.get(dim, DimRange()).low
-        sizes = {least, start - 1, start + 1}
+        role, valid = self._roles[dim], self._graph.dims.get(dim, DimRange())
+        sizes = {valid.low, start - valid.step, start + valid.step}
         if role == "batch":
             sizes |= {start + 3}
         elif role == "picture":
@@ -146,7 +153,8 @@ class _RangeSearch:
             sizes |= {start // 2, 2 * start, 3 * start + 1}
         for threshold in self._graph.thresholds.get(dim, ()):
             sizes |= {threshold - 1, threshold, threshold + 1, 2 * threshold, 2 * threshold + 1}
-        return {size for size in sizes if size != start and is_valid(self._graph, dim, size)}
+        on_steps = (size - (size - valid.low) % valid.step for size in sizes)
+        return {size for size in on_steps if size != start and valid.allows(size)}
 
     def _last_that_holds(
         self, dim: str, traced: Mapping[str, int], start: int, sizes: Iterable[int]
@@ -164,14 +172,15 @@ class _RangeSearch:
                 good = size
         else:
             return None
-        step = 1 if size > start else -1
+        stride = self._graph.dims.get(dim, DimRange()).step
+        step = stride if size > start else -stride
         beyond = size + step
         if is_valid(self._graph, dim, beyond) and self._varied(dim, traced, beyond) is _Fit.HOLDS:
             # It breaks here and there, so halving would step over some of those sizes.
             walk = range(start + step, size + step, step)[:_LONGEST_WALK]
             return next((n - step for n in walk if breaks(n)), walk[-1])
-        while abs(size - good) > 1:
-            middle = (size + good) // 2
+        while abs(size - good) > stride:
+            middle = min(size, good) + abs(size - good) // stride // 2 * stride
             if self._varied(dim, traced, middle) is _Fit.HOLDS:
                 good = middle
             else:

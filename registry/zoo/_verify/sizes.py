@@ -148,9 +148,7 @@ def _fitted(
 
 
 def _clamped(size: int, valid: DimRange | None) -> int:
-    if valid is None:
-        return size
-    return max(valid.low, size if valid.high is None else min(size, valid.high))
+    return size if valid is None else valid.nearest(size)
 
 
 def _role(graph: GraphInfo, info: TensorInfo, axis: int) -> Role:
@@ -240,8 +238,7 @@ def is_affordable(graph: GraphInfo, shapes: Shapes) -> bool:
 
 
 def is_valid(graph: GraphInfo, dim: str, size: int) -> bool:
-    valid = graph.dims.get(dim, DimRange())
-    return valid.low <= size and (valid.high is None or size <= valid.high)
+    return graph.dims.get(dim, DimRange()).allows(size)
 
 
 def _adds_up(graph: GraphInfo, shapes: Shapes) -> bool:
@@ -263,7 +260,7 @@ def _long_rows(graph: GraphInfo, pins: Mapping[str, int]) -> Iterator[dict[str, 
 
     def limit(dim: str) -> int:
         valid = graph.dims.get(dim, DimRange())
-        return max(valid.low, min(valid.high or length, length))
+        return valid.nearest(length)
 
     limited = {dim for dim, valid in graph.dims.items() if valid.high}
     stretched = {

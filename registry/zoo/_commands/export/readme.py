@@ -7,7 +7,7 @@ from typing import Any
 
 from zoo._base.addresses import masked, scrubbed
 from zoo._base.wording import code, fenced, table, text
-from zoo._types.model import GraphInfo, Model, described, shown_accuracy
+from zoo._types.model import GraphInfo, Model, described, shown_accuracy, shown_range
 from zoo._types.results import ExportResult
 
 Sample = tuple[Sequence[str], Mapping[str, Any]]
@@ -50,9 +50,9 @@ def _signature(graph: GraphInfo) -> str:
 
 def _limits(graph: GraphInfo) -> list[str]:
     return [
-        f"{code(dim)} may be {valid.low} to {valid.high}."
+        f"{code(dim)} may be {shown_range(valid).removeprefix('from ')}."
         for dim, valid in graph.dims.items()
-        if valid.high
+        if valid.high or valid.low > 1 or valid.step > 1
     ]
 
 

@@ -70,8 +70,7 @@ def _of_the_user(model: Model, dim: str, role: Role, cases: Sequence[CaseInfo]) 
 
 def _usual(model: Model, graph: GraphInfo, dim: str, role: Role) -> DimRange:
     size = _picture_size(model, dim) if role == "picture" else _USUAL[role]
-    valid = graph.dims.get(dim, DimRange(0))
-    size = max(valid.low, min(size, valid.high or size))
+    size = graph.dims.get(dim, DimRange(0)).nearest(size)
     return DimRange(size, size)
 
 

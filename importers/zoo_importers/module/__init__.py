@@ -1,0 +1,1 @@
+"""A `torch.nn.Module`: a live one, or the one that a Python file makes."""
