@@ -40,6 +40,7 @@ _SHOWN_TOKENS = 8
     'zoo run distilgpt2 --text "Once upon a time" --max-new-tokens 40',
     'zoo run my-chat-model --system "Be brief." --text "Why is the sky blue?"',
     "zoo run resnet-50 --image cat.jpg",
+    "zoo run detr-resnet-50 --image street.jpg -o boxes.png",
     "zoo run whisper-tiny --audio talk.mp3",
     "zoo run all-MiniLM-L6-v2 --data sentences.txt -o vectors.npy",
     "zoo run my-model --inputs in.npz --output out.npz",
@@ -70,7 +71,8 @@ _SHOWN_TOKENS = 8
     "--output",
     "-o",
     metavar="FILE",
-    help="Write the graph's outputs as .npz, or the answers to --data as .jsonl or .npy.",
+    help="Write the graph's outputs as .npz, a drawing of the answer as .png or .jpg, or the "
+    "answers to --data as .jsonl or .npy.",
 )
 @click.option("--force", is_flag=True, help="Let -o replace a file that zoo did not write.")
 @click.option(
@@ -321,6 +323,9 @@ def _brief(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.6g}"
     if isinstance(value, list | tuple):
+        if len(value) > _SHOWN_VALUES and all(map(_is_vector, value)):
+            low, high = min(map(min, value)), max(map(max, value))
+            return f"{len(value)} rows of {len(value[0])} values, from {low:.4g} to {high:.4g}"
         more = ", ..." * (len(value) > _SHOWN_VALUES)
         return f"[{', '.join(map(_brief, value[:_SHOWN_VALUES]))}{more}]"
     return str(value)

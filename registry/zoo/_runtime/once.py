@@ -13,6 +13,7 @@ from zoo._base.events import progress, send_text
 from zoo._base.npz import as_arrays, read_npz, write_npz
 from zoo._plugins.choice import Choice
 from zoo._runtime.cuts import Cut, collected_cuts
+from zoo._runtime.drawing import check_drawable, is_picture, save_drawing
 from zoo._runtime.inputs import bind
 from zoo._runtime.local import LoadedModel
 from zoo._runtime.predictor import Predictor, one_or_all, task_and_items
@@ -95,6 +96,8 @@ def run_once(
     # A wrong name, shape or setting is told before the wait for the model.
     bound = bind(model.graphs[0], read_npz(inputs)) if inputs else {}
     asked = task_and_items(model, request) if request else None
+    if draws := output is not None and is_picture(output):
+        check_drawable(model, asked)
     progress(f"loading {model.name} on {backend}")
     loaded = LoadedModel(model, backend, refuses_overflow=True)
     progress(f"running {model.name}")
@@ -102,7 +105,7 @@ def run_once(
         result, truncated = loaded.run(None, bound), list[Cut]()
         arrays = as_arrays(result)
     else:
-        kept = KeptOutputs(model, values=output is not None)
+        kept = KeptOutputs(model, values=output is not None and not draws)
         run, step = kept.of_each(loaded.run), kept.of_the_last(loaded.run_unchecked)
         predictor = Predictor(model, run, step, outdated, remembers=output is None)
         result, truncated = _answer(predictor, *asked, kept)
@@ -111,7 +114,10 @@ def run_once(
         output.parent.mkdir(parents=True, exist_ok=True)
         is_device = output.exists() and not output.is_file()
         with nullcontext(output) if is_device else replacing(output) as path:
-            write_npz(path, arrays)
+            if draws and asked:
+                save_drawing(*asked, result, path, output.suffix)
+            else:
+                write_npz(path, arrays)
     return RunResult(
         result=result,
         task=None if request is None else model.task,

@@ -6,12 +6,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import transformers
 
 from zoo.plugin import Item
 from zoo_importers._transformers.answers.original import NoAnswer, Original, Settings, classes
 
 _HEARD_WHOLE = 30
+# Rounding moves a pixel or two, which is a large part of a smaller segment.
+_LEAST_STEADY_AREA = 0.02
 
 
 class Seeing(Original):
@@ -83,6 +86,26 @@ class Objects(Seeing):
         ]
 
 
+class Segments(Seeing):
+    def _answer(self, item: Item, settings: Settings) -> Any:
+        return [_outline(each) for each in self.on_picture("ImageSegmentationPipeline", item)]
+
+
+def _outline(segment: dict[str, Any]) -> dict[str, Any]:
+    """A mask is too large for a lock, so its area and its centre stand for it."""
+    outline = {key: segment[key] for key in ("label", "score") if segment[key] is not None}
+    mask = np.asarray(segment["mask"]) > 0
+    if mask.mean() >= _LEAST_STEADY_AREA:
+        outline |= {"area": float(mask.mean()), "centre": np.argwhere(mask.T).mean(0).tolist()}
+    return outline
+
+
+class Depth(Seeing):
+    def _answer(self, item: Item, settings: Settings) -> Any:
+        found = self.on_picture("DepthEstimationPipeline", item)
+        return {"predicted_depth": found["predicted_depth"].tolist()}
+
+
 class SoundClasses(Hearing):
     def _answer(self, item: Item, settings: Settings) -> Any:
         _require_usual_scores(self.folder)
@@ -104,6 +127,8 @@ TASKS: dict[str, type[Original]] = {
     "image-classification": PictureClasses,
     "image-feature-extraction": PictureFeatures,
     "object-detection": Objects,
+    "image-segmentation": Segments,
+    "depth-estimation": Depth,
     "audio-classification": SoundClasses,
     "automatic-speech-recognition": Transcription,
 }

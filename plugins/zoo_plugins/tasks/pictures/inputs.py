@@ -45,7 +45,7 @@ def _inputs(model: Model, layout: _Layout, picture: Image.Image) -> dict[str, np
     settings = picture_settings(model)
     wanted = sizing.plan((picture.height, picture.width), settings)
     steps = sizing.fitted(wanted, layout.sides)
-    if steps != wanted and settings.size:
+    if steps != wanted and (settings.size or settings.processor == "GLPN"):
         warn(
             f"the graph of {model.name} does not take its processor's {_named(wanted.padded)} "
             f"pixels, so it gets {_named(steps.padded)}"
@@ -58,7 +58,7 @@ def _inputs(model: Model, layout: _Layout, picture: Image.Image) -> dict[str, np
         pixels = pixels[..., ::-1]
     if layout.pixels.dtype != "uint8":
         pixels = _normalised(model, pixels, settings)
-    padding = [(0, full - part) for full, part in zip(steps.padded, steps.kept, strict=True)]
+    padding = sizing.padding(steps, settings)
     pixels = np.pad(pixels, [*padding, (0, 0)])
     arrays = {layout.pixels: pixels if layout.channels_last else pixels.transpose(2, 0, 1)}
     if layout.mask:

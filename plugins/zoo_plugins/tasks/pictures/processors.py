@@ -31,6 +31,7 @@ def _cropped(side: int) -> dict[str, Any]:
 
 
 _CLIP = _OPENAI | _BICUBIC | _shortest(224) | _cropped(224)
+_MASKFORMER = _DETR | {"size_divisor": 32}
 _MOBILENET = _HALVES | _shortest(256) | _cropped(224)
 
 PLAIN = "Base"
@@ -39,7 +40,7 @@ TIMM = "TimmWrapper"
 
 DEFAULTS: dict[str, dict[str, Any]] = {
     PLAIN: {"do_flip_channel_order": False},
-    TIMM: {"do_center_crop": True},
+    TIMM: {"do_center_crop": True, "crop_mode": "center"},
     "Beit": _HALVES | _BICUBIC | _square(224) | {"crop_size": 224},
     "Bit": _CLIP,
     "Blip": _OPENAI | _BICUBIC | _square(384),
@@ -51,11 +52,18 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "DeiT": _HALVES | _BICUBIC | _square(256) | _cropped(224),
     "Detr": _DETR,
     "DINOv3ViT": _IMAGENET | _square(224),
+    "DPT": _HALVES
+    | _BICUBIC
+    | _square(384)
+    | {"keep_aspect_ratio": False, "ensure_multiple_of": 1, "size_divisor": 1},
     "EfficientNet": _HALVES
     | _BICUBIC
     | _square(346)
     | {"crop_size": 289, "rescale_offset": False, "include_top": True},
+    "GLPN": {"do_normalize": False, "size_divisor": 32},
     "Levit": _IMAGENET | _BICUBIC | _shortest(224) | _cropped(224),
+    "Mask2Former": _MASKFORMER,
+    "MaskFormer": _MASKFORMER,
     "MobileNetV1": _MOBILENET,
     "MobileNetV2": _MOBILENET,
     "MobileViT": _BICUBIC | _shortest(224) | _cropped(256) | {"do_flip_channel_order": True},
@@ -74,9 +82,12 @@ DEFAULTS: dict[str, dict[str, Any]] = {
 
 OWN_KEYS = frozenset(
     {
+        "crop_mode",
         "crop_pct",
         "do_flip_channel_order",
+        "ensure_multiple_of",
         "include_top",
+        "keep_aspect_ratio",
         "max_size",
         "rescale_offset",
         "size_divisor",
@@ -88,8 +99,10 @@ _DETECTORS = ("ConditionalDetr", "DeformableDetr", "Detr", "RfDetr", "RTDetr", "
 _NEVER_PAD = ("Beit", "ConvNext", "EfficientNet", "MobileNetV2", "Perceiver", "TextNet")
 
 PASSED_OVER: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(_DETECTORS, ("do_center_crop",)),
+    **dict.fromkeys((*_DETECTORS, "Mask2Former", "MaskFormer"), ("do_center_crop",)),
     **dict.fromkeys(_NEVER_PAD, ("do_pad",)),
+    "DPT": ("do_center_crop", "pad_size"),
+    "GLPN": ("do_center_crop", "do_pad", "size"),
     "MobileViT": ("do_pad", "image_mean", "image_std"),
     "Segformer": ("do_pad", "do_center_crop"),
 }
@@ -107,8 +120,12 @@ _MODEL_TYPES = {
     "DeiT": "deit",
     "Detr": "detr table-transformer",
     "DINOv3ViT": "dinov3_convnext dinov3_vit",
+    "DPT": "depth_anything dpt",
     "EfficientNet": "align efficientnet",
+    "GLPN": "glpn",
     "Levit": "levit",
+    "Mask2Former": "mask2former",
+    "MaskFormer": "maskformer",
     "MobileNetV1": "mobilenet_v1",
     "MobileNetV2": "mobilenet_v2",
     "MobileViT": "mobilevit mobilevitv2",
@@ -117,7 +134,7 @@ _MODEL_TYPES = {
     "Pvt": "pvt pvt_v2",
     "RfDetr": "rf_detr",
     "RTDetr": "d_fine deimv2 rt_detr rt_detr_v2",
-    "Segformer": "segformer",
+    "Segformer": "segformer upernet",
     "Siglip": "siglip siglip_vision_model",
     "TextNet": "textnet",
     "ViT": "dinat ijepa swiftformer swin swinv2 trocr vit vit_mae vit_msn",

@@ -18,7 +18,8 @@ _HARMLESS = (
     *("image_seq_length", "input_data_format", "num_channels", "pad_and_return_pixel_mask"),
     # These concern the annotations for training.
     *("do_convert_annotations", "do_reduce_labels", "format", "ignore_index", "reduce_labels"),
-    "return_segmentation_masks",
+    *("num_labels", "return_segmentation_masks"),
+    "size_divisibility",  # transformers no longer reads it.
 )
 _FILTERS = {"nearest": 0, "lanczos": 1, "bilinear": 2, "bicubic": 3, "box": 4, "hamming": 5}
 _SIZE_FORMS = (
@@ -56,7 +57,11 @@ class PictureSettings(Struct, frozen=True, kw_only=True):
     size: Size | None = None
     resample: Literal[0, 1, 2, 3, 4, 5] = 2
     crop_pct: Annotated[float, Meta(ge=0.01, le=100)] | None = None
-    size_divisor: Side = 1
+    crop_mode: Literal["center", "squash", "border"] = "squash"
+    """timm's: the picture covers `size`, is stretched to it, or lies within it."""
+    keep_aspect_ratio: bool = False
+    ensure_multiple_of: Side = 1
+    size_divisor: Annotated[int, Meta(ge=0, le=2**15)] = 1
     do_center_crop: bool = False
     crop_size: Frame | None = None
     do_flip_channel_order: bool = False
@@ -77,8 +82,9 @@ class PictureSettings(Struct, frozen=True, kw_only=True):
 
 def picture_settings(model: Model) -> PictureSettings:
     stored = media.stored_settings(model, "image_processor", "feature_extractor")
-    if stored is None:
-        name, stored = processors.TIMM, _from_timm(model)
+    if stored is None or "data_config" in stored:
+        recipe = stored["data_config"] if stored else model_config(model).get("pretrained_cfg")
+        name, stored = processors.TIMM, _from_timm(model, recipe)
     else:
         name = (
             media.processor_name(model, stored, processors.DEFAULTS, processors.BY_MODEL_TYPE)
@@ -126,25 +132,19 @@ def _in_new_spelling(settings: dict[str, Any]) -> dict[str, Any]:
     return settings
 
 
-def _from_timm(model: Model) -> dict[str, Any]:
-    """timm keeps its recipe in config.json."""
-    recipe = model_config(model).get("pretrained_cfg")
+def _from_timm(model: Model, recipe: Any) -> dict[str, Any]:
     if not isinstance(recipe, dict):
         example = '{"size": 224, "image_mean": 0.5, "image_std": 0.5}'
         raise media.no_settings(model, "a picture", example)
-    mode = recipe.get("crop_mode") or "center"
     try:
         _, height, width = recipe["input_size"]
         scaled = [int(side / (recipe.get("crop_pct") or 0.875)) for side in (height, width)]
         mean, std = recipe["mean"], recipe["std"]
     except (KeyError, TypeError, ValueError) as error:
         raise media.bad_settings(model, f"pretrained_cfg is damaged: {error}") from error
-    if mode != "squash" and (mode != "center" or height != width):
-        raise media.bad_settings(
-            model, f"zoo does not understand crop_mode {mode} for {height} by {width}"
-        )
     return {
-        "size": scaled if mode == "squash" else {"shortest_edge": scaled[0]},
+        "size": scaled,
+        "crop_mode": recipe.get("crop_mode") or "center",
         "resample": recipe.get("interpolation") or "bicubic",
         "crop_size": [height, width],
         "image_mean": mean,

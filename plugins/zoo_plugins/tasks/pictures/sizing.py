@@ -1,9 +1,10 @@
 """To which size a picture is scaled, and which part of it is kept."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 from PIL import Image
 
 from zoo.plugin import DimRange, ZooError
@@ -38,12 +39,19 @@ def plan(shape: Shape, settings: PictureSettings) -> Plan:
         window = _whole(height / crop.height * min(shape), width / crop.width * min(shape))
         crop = None
     scaled = kept = _scaled(window, size, settings) if size else window
+    step = settings.size_divisor or 1
+    if settings.processor == "GLPN" and settings.do_resize:
+        scaled = kept = _multiples(shape, step, math.floor)
+    elif size and settings.processor != "DPT":
+        scaled = kept = _multiples(scaled, step, math.ceil)
     if settings.processor == "ConvNext" and size and size.shortest_edge:
         kept = (size.shortest_edge, size.shortest_edge)
     if crop:
         kept = (crop.height, crop.width)
     frame = settings.pad_size if settings.do_pad else None
     padded = (max(frame.height, kept[0]), max(frame.width, kept[1])) if frame else kept
+    if settings.processor == "DPT" and settings.do_pad:
+        padded = _multiples(kept, step, math.ceil)
     return Plan(window=window, scaled=scaled, kept=kept, padded=padded)
 
 
@@ -77,16 +85,35 @@ def shaped(picture: Image.Image, steps: Plan, settings: PictureSettings) -> Imag
             "crop it, or scale it down",
         )
     scaled = _centre(picture, steps.window).resize(steps.scaled[::-1], settings.resample)
-    return _centre(scaled, steps.kept, rounded=settings.processor == TIMM)
+    if settings.processor == TIMM:
+        return _centre_as_timm(scaled, steps.kept, settings)
+    return _centre(scaled, steps.kept)
 
 
-def _centre(picture: Image.Image, shape: Shape, *, rounded: bool = False) -> Image.Image:
+def padding(steps: Plan, settings: PictureSettings) -> list[tuple[int, int]]:
+    """Before and after the rows, and the columns."""
+    gaps = [full - part for full, part in zip(steps.padded, steps.kept, strict=True)]
+    is_centred = settings.processor == "DPT"
+    return [(gap // 2, gap - gap // 2) if is_centred else (0, gap) for gap in gaps]
+
+
+def _centre(picture: Image.Image, shape: Shape) -> Image.Image:
     """What a smaller picture lacks is black."""
     if picture.size == shape[::-1]:
         return picture
-    whole = round if rounded else math.floor
-    top, left = whole((picture.height - shape[0]) / 2), whole((picture.width - shape[1]) / 2)
+    top, left = (picture.height - shape[0]) // 2, (picture.width - shape[1]) // 2
     return picture.crop((left, top, left + shape[1], top + shape[0]))
+
+
+def _centre_as_timm(picture: Image.Image, shape: Shape, settings: PictureSettings) -> Image.Image:
+    """It rounds otherwise, and a border has the mean's colour."""
+    mean = settings.image_mean if settings.crop_mode == "border" else 0.0
+    colour = tuple(round(255 * float(each)) for each in np.resize(mean, len(picture.getbands())))
+    gaps = (shape[1] - picture.width, shape[0] - picture.height)
+    left, top = (gap // 2 if gap > 0 else round(gap / 2) for gap in gaps)
+    frame = Image.new(picture.mode, shape[::-1], colour)
+    frame.paste(picture, (left, top))
+    return frame
 
 
 def _scaled(shape: Shape, size: Size, settings: PictureSettings) -> Shape:
@@ -96,7 +123,7 @@ def _scaled(shape: Shape, size: Size, settings: PictureSettings) -> Shape:
         return _whole(shape[0] * factor, shape[1] * factor)
     if size.height and size.width:
         if name != "PoolFormer":
-            return size.height, size.width
+            return _towards(shape, (size.height, size.width), settings)
         if size.height != size.width:
             return _whole(size.height / share, size.width / share)
     edge = size.shortest_edge or size.height or 1
@@ -105,9 +132,26 @@ def _scaled(shape: Shape, size: Size, settings: PictureSettings) -> Shape:
     if name == "ConvNext" and edge >= _CONVNEXT_WARPS_FROM:
         return edge, edge
     edge = int(256 / 224 * edge if name == "Levit" else edge / share)
-    height, width = _with_short_side(shape, edge, edge)
-    step = settings.size_divisor
-    return math.ceil(height / step) * step, math.ceil(width / step) * step
+    return _with_short_side(shape, edge, edge)
+
+
+def _towards(shape: Shape, target: Shape, settings: PictureSettings) -> Shape:
+    """The target itself, unless DPT's or timm's keys keep the picture's proportions."""
+    if settings.crop_mode == "center" and target[0] == target[1]:
+        return _with_short_side(shape, target[0], target[0])
+    if settings.crop_mode != "squash":
+        choose = max if settings.crop_mode == "border" else min
+        ratio = choose(shape[0] / target[0], shape[1] / target[1])
+        return _multiples((shape[0] / ratio, shape[1] / ratio), 1, round)
+    down, across = target[0] / shape[0], target[1] / shape[1]
+    if settings.keep_aspect_ratio:
+        down = across = min(down, across, key=lambda factor: abs(1 - factor))
+    return _multiples((down * shape[0], across * shape[1]), settings.ensure_multiple_of, round)
+
+
+def _multiples(shape: tuple[float, float], step: int, whole: Callable[[float], int]) -> Shape:
+    height, width = (max(whole(side / step), 1) * step for side in shape)
+    return height, width
 
 
 def _between(shape: Shape, shortest: int, longest: int, *, is_yolos: bool) -> Shape:

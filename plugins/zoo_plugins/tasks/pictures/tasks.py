@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from zoo.plugin import Item, Samples, TaskContext, ZooError
 from zoo_plugins.tasks.distances import (
@@ -12,6 +13,7 @@ from zoo_plugins.tasks.distances import (
     unmatched_share,
 )
 from zoo_plugins.tasks.media import best_classes
+from zoo_plugins.tasks.pictures.drawing import with_boxes
 from zoo_plugins.tasks.pictures.inputs import run_on_picture
 from zoo_plugins.tasks.pictures.reading import read_picture
 from zoo_plugins.tasks.pictures.settings import picture_settings
@@ -95,6 +97,9 @@ class ObjectDetection:
 
     def distance(self, expected: list[Prediction], found: list[Prediction]) -> float:
         return unmatched_share(expected, found, is_same_object)
+
+    def draw(self, item: Item, answer: list[Prediction]) -> Image.Image:
+        return with_boxes(read_picture(item.images[0]), answer)
 
 
 def _scores(logits: Floats, processor: str) -> Floats:
