@@ -222,7 +222,8 @@ class Zoo:
     ) -> RunResult:
         """Run a model once in a worker: as `Session.predict` does, or on the .npz of `inputs`.
 
-        `output` gets the raw outputs. Without `force`, it replaces only an earlier run's.
+        `output` gets the raw outputs, or the task's drawing of its answer if it is named as a
+        picture. Without `force`, it replaces only an earlier run's.
 
         With `data` it answers each item as `Session.predict_many` does, and gives a `BatchResult`.
         `output` is then a .jsonl or .npy file, and `on_result` gets each answer or error in turn.

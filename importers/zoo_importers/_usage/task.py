@@ -25,7 +25,7 @@ def infer_task(
     """The graph has the last word: one checkpoint is exported with many heads, or with none."""
     inputs = {value.name for value in graph.input} - {tensor.name for tensor in graph.initializer}
     if inputs == {"pixel_values"} or inputs == {"pixel_values", "pixel_mask"}:
-        return _task_of_pictures(graph)
+        return _task_of_pictures(graph, config)
     others = {name for name in inputs - _TEXT_INPUTS if not name.startswith(_CACHE_INPUTS)}
     if "input_ids" not in inputs or others:
         return None
@@ -77,8 +77,14 @@ def _task_of_head(
     return None
 
 
-def _task_of_pictures(graph: onnx.GraphProto) -> str | None:
+def _task_of_pictures(graph: onnx.GraphProto, config: Config) -> str | None:
     outputs = {value.name for value in graph.output}
+    if "predicted_depth" in outputs:
+        return "depth-estimation"
+    has_maps = "logits" in outputs and len(_logits_shape(graph) or ()) == 4
+    segments = any(name.endswith("Segmentation") for name in config.architectures or ())
+    if (has_maps and segments) or outputs & {"masks_queries_logits", "pred_masks"}:
+        return "image-segmentation"
     if {"logits", "pred_boxes"} <= outputs:
         return "object-detection"
     if "logits" in outputs:

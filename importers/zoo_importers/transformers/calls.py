@@ -20,7 +20,10 @@ Tensors = dict[str, Any]
 Call = Callable[[Subject, Tensors], Tensors]
 
 _GENERATING = ("text2text-generation", "automatic-speech-recognition", "image-to-text")
-_ANSWERS = ("logits", "pred_boxes", "pred_masks", "start_logits", "end_logits", "predicted_depth")
+_ANSWERS = (
+    *("logits", "pred_boxes", "pred_masks", "start_logits", "end_logits", "predicted_depth"),
+    *("class_queries_logits", "masks_queries_logits"),
+)
 _EMBEDDINGS = ("last_hidden_state", "pooler_output")
 
 

@@ -22,7 +22,7 @@ _HEADS = {
     "question-answering": ("QuestionAnswering",),
     "image-classification": ("ImageClassification",),
     "object-detection": ("ObjectDetection",),
-    "image-segmentation": ("SemanticSegmentation", "ImageSegmentation"),
+    "image-segmentation": ("SemanticSegmentation", "InstanceSegmentation", "UniversalSegmentation"),
     "depth-estimation": ("DepthEstimation",),
     "image-to-text": ("ImageTextToText",),
     "audio-classification": ("AudioClassification",),

@@ -11,10 +11,12 @@ _BOX = "({box[xmin]:.0f}, {box[ymin]:.0f}) to ({box[xmax]:.0f}, {box[ymax]:.0f})
 _MEASURES = {
     "audio-classification": "choices:Classes",
     "automatic-speech-recognition": "words:Speech",
+    "depth-estimation": "pixels:Depths",
     "feature-extraction": "vectors:Vectors",
     "fill-mask": "choices:Blanks",
     "image-classification": "choices:Classes",
     "image-feature-extraction": "vectors:Vectors",
+    "image-segmentation": "pixels:Masks",
     "image-to-text": "words:Words",
     "object-detection": "sets:Objects",
     "question-answering": "choices:Spans",
@@ -45,6 +47,14 @@ def zoo_register_tasks() -> Iterator[TaskSpec]:
         columns=("{label}", _BOX),
         nothing="no objects found",
     )
+    yield _task(
+        "image-segmentation",
+        "pictures.segmentation:ImageSegmentation",
+        takes=("image",),
+        columns=("{label}", "{area:.1%} of the picture"),
+        nothing="no objects found",
+    )
+    yield _task("depth-estimation", "pictures.depth:DepthEstimation", takes=("image",))
 
     yield _task("audio-classification", "sound.tasks:AudioClassification", takes=("audio",))
     yield _task("automatic-speech-recognition", "sound.tasks:SpeechRecognition", takes=("audio",))

@@ -97,6 +97,8 @@ class Task(Protocol):
     It may also have `group(model, texts, pairs) -> Sequence[Sequence[str]] | None`, if it reads
     several of one call's texts together. That gives the texts of each item, or None for the usual:
     an item for each text, with its pair.
+
+    With `draw(item, answer) -> PIL.Image.Image`, `zoo run -o out.png` saves that picture.
     """
 
     def answer(self, context: TaskContext, item: Item) -> Any:
