@@ -35,6 +35,14 @@ _SAME_HEAD = {
     "zero-shot-classification": "text-classification",
     "sentence-similarity": "feature-extraction",
     "image-feature-extraction": "feature-extraction",
+    "zero-shot-image-classification": "feature-extraction",
+    "image-text-to-text": "image-to-text",
+}
+CHATS_ABOUT_PICTURES, _MATCHES = "image-text-to-text", "zero-shot-image-classification"
+# Each family has a processor of its own, which `zoo run` has to follow.
+_FAMILIES = {
+    CHATS_ABOUT_PICTURES: ("idefics3", "llava", "smolvlm", "vipllava"),
+    _MATCHES: ("align", "altclip", "chinese_clip", "clip", "metaclip_2", "siglip"),
 }
 _ALIASES = {"sentiment-analysis": "text-classification", "ner": "token-classification"}
 _CLASSIFIERS = ("SequenceClassification", "TokenClassification", "MultipleChoice")
@@ -53,6 +61,17 @@ def head_of(task: str | None) -> str | None:
     return _SAME_HEAD.get(task or "", task)
 
 
+def is_dual_encoder(document: Mapping[str, Any], task: str | None) -> bool:
+    embeds = task in (_MATCHES, "feature-extraction", "image-feature-extraction")
+    return embeds and _is_known_for(_MATCHES, document)
+
+
+def _is_known_for(task: str, document: Mapping[str, Any]) -> bool:
+    # Pixtral was first published as a LLaVA, with its own processor.
+    is_pixtral = "pixtral" in str(document.get("vision_config"))
+    return document.get("model_type") in _FAMILIES[task] and not is_pixtral
+
+
 def is_built_in(model_type: str) -> bool:
     return any(model_type in table for table in _tables().values())
 
@@ -60,6 +79,12 @@ def is_built_in(model_type: str) -> bool:
 def choose_class(document: Mapping[str, Any], asked: str | None, *, own_code: bool) -> Choice:
     saved = (saved_class(document) or "").removeprefix("TF").removeprefix("Flax")
     offered = _offered(document, own_code)
+    if asked in _FAMILIES and not _is_known_for(asked, document):
+        raise ZooError(
+            f"zoo does not know the processor of the model type {document.get('model_type')}",
+            f"it has {asked} for {', '.join(_FAMILIES[asked])}; without --task, it imports what "
+            "it can of this model",
+        )
     trained = next(
         (task for task, names in offered.items() if saved in map(_short, names)), None
     ) or _task_of_renamed(saved, offered)
@@ -72,7 +97,8 @@ def choose_class(document: Mapping[str, Any], asked: str | None, *, own_code: bo
     task = _ALIASES.get(asked, asked) if asked else _refined(str(trained), document)
     names = offered.get(head_of(task) or "")
     if not names:
-        if asked is None or head_of(task) == trained:
+        is_its_text = task == "text-generation" and trained == "image-to-text"
+        if asked is None or head_of(task) == trained or (is_its_text and "text_config" in document):
             return Choice(offered[str(trained)][0], task)
         raise ZooError(
             f"transformers has no {task} model of the type {document.get('model_type')}",
@@ -127,7 +153,9 @@ def _task_of_renamed(saved: str, offered: Mapping[str, object]) -> str | None:
 def _refined(task: str, document: Mapping[str, Any]) -> str:
     """The task, among those that share a head, that the config points to."""
     if task == "feature-extraction":
-        return _embedding_task(document)
+        return _MATCHES if _is_known_for(_MATCHES, document) else _embedding_task(document)
+    if task == "image-to-text" and _is_known_for(CHATS_ABOUT_PICTURES, document):
+        return CHATS_ABOUT_PICTURES
     if task == "image-to-text" and "text_config" in document:
         return "text-generation"  # The pictures of a chat model are left out.
     if task != "text-classification":

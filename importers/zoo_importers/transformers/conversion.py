@@ -16,6 +16,7 @@ from zoo_importers.transformers.probing import probe
 from zoo_importers.transformers.sentences import add_sentence_embedding
 from zoo_importers.transformers.signature import Signature
 from zoo_importers.transformers.subject import Subject, takes, tokenizer_json
+from zoo_importers.transformers.towers import has_towers, scale_of_logits, towers
 from zoo_importers.transformers.tracing import trace
 
 _LABELLED = ("classification", "detection", "segmentation")
@@ -25,7 +26,12 @@ _NO_CACHE = "its cache cannot be exported, so each new token reads the whole tex
 def convert(subject: Subject, snapshot: Snapshot, scratch: Path) -> Conversion:
     survey = subject.survey
     progress(f"tracing {subject.name}")
-    if calls.has_two_graphs(subject):
+    if has_towers(subject):
+        graphs = {
+            name: trace(subject, call, probe(subject, call, signatures), scratch)
+            for name, call, signatures in towers(subject)
+        }
+    elif calls.has_two_graphs(subject):
         graphs = _encoder_and_decoder(subject, scratch)
     elif survey.task == "text-generation":
         graphs = {"model": _decoder(subject, scratch)}
@@ -36,10 +42,11 @@ def convert(subject: Subject, snapshot: Snapshot, scratch: Path) -> Conversion:
             add_sentence_embedding(graphs["model"].model.graph, survey.sentence, snapshot)
     for text in survey.notes:
         note(text)
-    inputs = {value.name for value in next(iter(graphs.values())).model.graph.inputs}
+    inputs = {value.name for graph in graphs.values() for value in graph.model.graph.inputs}
     if takes(calls.entry_module(subject), "pixel_values") and "pixel_values" not in inputs:
         note("the model can also take pictures, and this graph takes only text")
     assets = tokenizer_json(snapshot, survey) | module_assets(snapshot, survey.listing)
+    assets |= scale_of_logits(subject)
     return Conversion(graphs=graphs, labels=_labels(subject), assets=assets)
 
 

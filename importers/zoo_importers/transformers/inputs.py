@@ -32,11 +32,11 @@ def candidates(subject: Subject, module: Any) -> Iterator[Signature]:
     if not reads or "audio" in task or "speech" in task:
         yield from _sounds(subject, module)
     if sees and (not reads or "image" in task):
-        yield from _pictures(subject, module)
+        yield from pictures(subject, module)
     if reads:
-        yield from (texts := list(_texts(subject, module)))
+        yield from (found := list(texts(subject, module)))
         if sees:
-            yield from (text | seen for text in texts for seen in _pictures(subject, module))
+            yield from (text | seen for text in found for seen in pictures(subject, module))
 
 
 def token_ids(config: Any, *size_keys: str) -> Input:
@@ -59,11 +59,11 @@ def length_limit(module: Any, config: Any, *keys: str) -> int | None:
     return limit
 
 
-def _texts(subject: Subject, module: Any) -> Iterator[Signature]:
+def texts(subject: Subject, module: Any) -> Iterator[Signature]:
     config = getattr(module, "config", subject.model.config)
     if hasattr(config, "text_config"):
         config = config.get_text_config()
-    produced = _tokenizer_outputs(subject)
+    produced = tokenizer_outputs(subject)
     inputs = {"input_ids": token_ids(config, "src_vocab_size")}
     if takes(module, "attention_mask"):
         inputs["attention_mask"] = integers(_TOKENS, MASK)
@@ -87,7 +87,7 @@ def _texts(subject: Subject, module: Any) -> Iterator[Signature]:
     yield plain
 
 
-def _tokenizer_outputs(subject: Subject) -> list[str]:
+def tokenizer_outputs(subject: Subject) -> list[str]:
     settings, config = subject.survey.tokenizer, subject.model.config
     if isinstance(names := settings.get("model_input_names"), list):
         return names
@@ -99,7 +99,7 @@ def _tokenizer_outputs(subject: Subject) -> list[str]:
         return ["token_type_ids"] if (setting(config, "type_vocab_size") or 0) > 1 else []
 
 
-def _pictures(subject: Subject, module: Any) -> Iterator[Signature]:
+def pictures(subject: Subject, module: Any) -> Iterator[Signature]:
     config = getattr(module.config, "vision_config", module.config)
     channels = setting(config, "num_channels") or 3
     inputs = {"pixel_values": Input(("batch", channels, "height", "width"), ValueRange(-2, 2))}

@@ -8,10 +8,12 @@ from zoo_importers._transformers.session import TransformersSession
 from zoo_importers.transformers import calls
 from zoo_importers.transformers.patches import plain_call
 from zoo_importers.transformers.subject import Subject
+from zoo_importers.transformers.towers import REFERENCES
 
 
 def reference_session(subject: Subject, snapshot: Snapshot, graph: str) -> TransformersSession:
-    call = {"model": calls.call_model, "encoder": _encode, "decoder": calls.call_decoder}[graph]
+    usual = {"model": calls.call_model, "encoder": _encode, "decoder": calls.call_decoder}
+    call = (usual | REFERENCES)[graph]
     sentence = subject.survey.sentence
     embed = sentence and sentence_embedder(sentence, snapshot)
 

@@ -63,6 +63,8 @@ def _fftn(x: Any, dim: Sequence[int]) -> _Complex:
 def _full(size: Any, fill_value: Any, **options: Any) -> Any:
     if isinstance(fill_value, bool):
         fill_value, options = int(fill_value), {"dtype": torch.bool} | options
+    elif isinstance(fill_value, int):  # The exporter would make floats of it.
+        options = {"dtype": torch.int64} | options
     return torch.full(size, fill_value, **options)
 
 

@@ -17,6 +17,7 @@ _MEASURES = {
     "image-classification": "choices:Classes",
     "image-feature-extraction": "vectors:Vectors",
     "image-segmentation": "pixels:Masks",
+    "image-text-to-text": "multimodal:NextTokensOfPictures",
     "image-to-text": "words:Words",
     "object-detection": "sets:Objects",
     "question-answering": "choices:Spans",
@@ -29,6 +30,7 @@ _MEASURES = {
     "token-classification": "sets:Entities",
     "translation": "generation:NextTokens",
     "zero-shot-classification": "choices:Classes",
+    "zero-shot-image-classification": "multimodal:Matches",
 }
 
 
@@ -85,6 +87,19 @@ def zoo_register_tasks() -> Iterator[TaskSpec]:
     yield _of_a_writer("text-generation", example=("Once upon a time",))
     yield _of_a_writer("text2text-generation", example=_TO_TRANSLATE)
     yield _of_a_writer("translation", example=_TO_TRANSLATE)
+
+    yield _task(
+        "image-text-to-text",
+        "multimodal.chat:ImageTextToText",
+        may_take=("image", "messages"),
+        example=("What is in this picture?",),
+    )
+    yield _task(
+        "zero-shot-image-classification",
+        "multimodal.matching:ZeroShotImageClassification",
+        takes=(),
+        may_take=("image", "text"),
+    )
 
 
 def _task(

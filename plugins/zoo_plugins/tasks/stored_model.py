@@ -15,6 +15,15 @@ def main_graph(model: Model) -> GraphInfo:
     return next((graph for graph in model.graphs if graph.name == "model"), model.graphs[0])
 
 
+def named_graph(model: Model, name: str) -> GraphInfo:
+    if graph := next((graph for graph in model.graphs if graph.name == name), None):
+        return graph
+    raise ZooError(
+        f"{model.name} needs a graph called {name} for {model.task}, and has none",
+        f"import the checkpoint that it was exported from, or {INPUTS_HINT}",
+    )
+
+
 def read_json(path: Path) -> dict[str, Any]:
     """The object in a settings file. An absent file has no settings."""
     if not path.is_file():

@@ -15,6 +15,7 @@ from zoo._plugins.tasks import make_task, settings_of, task_spec
 from zoo._runtime.cuts import Cut, collected_cuts
 from zoo._runtime.datum import Datum
 from zoo._runtime.lockstep import in_lockstep
+from zoo._runtime.messages import with_pictures
 from zoo._runtime.predictor import Predictor, items_in
 from zoo._runtime.request import check_settings, make_request
 from zoo._types.kv_cache import carried
@@ -178,12 +179,20 @@ class _Asker:
             return datum.arguments
         takes = (*self._spec.takes, *self._spec.may_take)
         if wanted := {k: v for k, v in datum.arguments.items() if k in takes or k == "text_pair"}:
+            if "image" in takes and "messages" in wanted:
+                wanted["messages"] = with_pictures(wanted["messages"], partial(_part, datum))
             return wanted
         if takes in (("image",), ("audio",)) and isinstance(
             text := datum.arguments.get("text"), str
         ):
             return {takes[0]: datum.path_of(text)}
         return datum.arguments
+
+
+def _part(datum: Datum, picture: Any) -> Mapping[str, Any]:
+    """A path in a message starts where the datum's own do."""
+    is_path = isinstance(picture, str | os.PathLike)
+    return {"type": "image", "image": datum.path_of(picture) if is_path else picture}
 
 
 def _answered(predictor: Predictor, asker: _Asker, datum: Datum) -> Answered:

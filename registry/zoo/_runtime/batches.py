@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from zoo._base.cpus import thread_limit
-from zoo._types.kv_cache import carried, states
+from zoo._types.kv_cache import NEW_TOKENS, carried, states
 from zoo._types.model import DimRange, GraphInfo
 from zoo._types.tasks import Run
 
@@ -146,7 +146,7 @@ class Batcher:
 
     def _hides_padding(self, call: Call, axes: Axes) -> bool:
         """Before new tokens it would stand after those in the cache, or enter a recurrent state."""
-        if not self._has_cache or not any(name.endswith("input_ids") for name, _ in axes):
+        if not self._has_cache or not any(name.endswith(NEW_TOKENS) for name, _ in axes):
             return True
         return not (self._has_state or any(np.size(call.inputs.get(n, ())) for n in self._carried))
 
@@ -303,8 +303,8 @@ def _size(call: Call) -> int:
 
 
 def _new_tokens(call: Call) -> int:
-    rows = (value for name, value in call.inputs.items() if name.endswith("input_ids"))
-    return max((row.shape[-1] for row in rows), default=0)
+    rows = (value for name, value in call.inputs.items() if name.endswith(NEW_TOKENS))
+    return max((row.shape[1] for row in rows if row.ndim > 1), default=0)
 
 
 def _length(call: Call) -> int:

@@ -82,12 +82,13 @@ def task_and_items(model: Model, request: Request) -> tuple[Task, list[Item]]:
 def items_in(model: Model, task: Task, request: Request) -> list[Item]:
     texts, pairs = request.texts, request.pairs
     groups = task.group(model, texts, pairs) if texts and hasattr(task, "group") else None
-    last_words = [(text_of(chat[-1]),) for chat in request.conversations]
+    last_words = [(text_of(chat.messages[-1]),) for chat in request.conversations]
+    words = last_words or [tuple(group) for group in groups or _paired(texts, pairs)]
     columns: dict[str, Sequence[tuple[Any, ...]]] = {
-        "text": last_words or [tuple(group) for group in groups or _paired(texts, pairs)],
-        "image": [(image,) for image in request.images],
+        "text": words,
+        "image": _pictures(request, len(words)),
         "audio": [(sound,) for sound in request.sounds],
-        "messages": request.conversations,
+        "messages": [chat.messages for chat in request.conversations],
     }
     count = max(map(len, columns.values()))
     if any(len(column) not in (0, 1, count) for column in columns.values()):
@@ -105,6 +106,23 @@ def items_in(model: Model, task: Task, request: Request) -> list[Item]:
 
 def one_or_all(answers: list[Any]) -> Any:
     return answers[0] if len(answers) == 1 else answers
+
+
+def _pictures(request: Request, prompts: int) -> list[tuple[Any, ...]]:
+    """Those of each item. A chat model's lone prompt is about them all."""
+    chats, images = request.conversations, request.images
+    if any(chat.pictures for chat in chats):
+        places = sum(picture is None for chat in chats for picture in chat.pictures)
+        if places != len(images):
+            raise UsageError(
+                f"the messages have room for {places} more pictures, and {len(images)} are given",
+                'give an `--image` for each part {"type": "image"}, or give the part a "path"',
+            )
+        given = iter(images)
+        return [tuple(next(given) if p is None else p for p in chat.pictures) for chat in chats]
+    if images and prompts == 1 and "messages" in request.task.may_take:
+        return [tuple(images)]
+    return [(image,) for image in images]
 
 
 def _paired(texts: Sequence[str], pairs: Sequence[str]) -> list[Sequence[str]]:

@@ -69,11 +69,16 @@ def make_request(
     check_settings(settings)
     if text is not None and messages is not None:
         raise UsageError("both a text and messages are given", "make the text the last message")
-    chats = conversations(messages)
+    chats = [
+        Conversation(chat, tuple(_portable(each, "image") for each in pictures))
+        for chat, pictures in conversations(messages)
+    ]
     for chat in chats:
-        _texts("".join(map(text_of, chat)), "messages")
+        _texts("".join(map(text_of, chat.messages)), "messages")
+    given = [kind for kind, value in inputs.items() if value is not None]
+    given += ["image"] * (image is None and any(chat.pictures for chat in chats))
     return Request(
-        task=_task_that_takes(model, [kind for kind, value in inputs.items() if value is not None]),
+        task=_task_that_takes(model, given),
         texts=_texts(text, "text"),
         pairs=_texts(text_pair, "text_pair"),
         images=_media(image, "image"),

@@ -9,6 +9,8 @@ _STATES = ("conv_state", "recurrent_state")
 
 BRANCH = "use_cache_branch"
 """optimum's merged decoders take this flag, which is false while the cache is empty."""
+NEW_TOKENS = ("input_ids", "inputs_embeds")
+"""How the input ends that has a step's tokens along its second axis, as ids or as vectors."""
 
 
 def is_cache(name: str) -> bool:

@@ -21,7 +21,7 @@ from zoo._runtime.answers import items_of
 from zoo._runtime.data import Datum, read_data
 from zoo._runtime.inputs import bind
 from zoo._runtime.local import LoadedModel
-from zoo._types.kv_cache import BRANCH, carried
+from zoo._types.kv_cache import BRANCH, NEW_TOKENS, carried
 from zoo._types.model import GraphInfo, Model, proving_backend
 from zoo._types.specs import BackendSpec, TaskSpec
 from zoo._types.tasks import Batch, Item, TaskContext
@@ -173,14 +173,14 @@ class _Recorder:
     def _joined(self, graph: GraphInfo, step: Mapping[str, Any]) -> bool:
         """Adds a decoder's new tokens to its last feed: one run then stands for all the steps."""
         last, cache = self._last.get(graph.name), carried(graph)
-        ids = next((info for info in graph.inputs if info.name.endswith("input_ids")), None)
+        ids = next((info for info in graph.inputs if info.name.endswith(NEW_TOKENS)), None)
         if last is None or ids is None or not cache or not all(np.size(step[n]) for n in cache):
             return False
-        length = ids.shape[-1] if ids.shape else None
+        length = ids.shape[1] if ids.shape and len(ids.shape) > 1 else None
         if not isinstance(length, str) or len(last[ids.name]) != len(step[ids.name]):
             return False
         most = graph.dims[length].high if length in graph.dims else None
-        if most and last[ids.name].shape[-1] + step[ids.name].shape[-1] > most:
+        if most and last[ids.name].shape[1] + step[ids.name].shape[1] > most:
             return False
         for info in graph.inputs:
             if info.name in cache or info.name == BRANCH:

@@ -24,11 +24,15 @@ def original_task(
     if listing is not None or plan.task in _SENTENCE_TASKS:
         return _of_sentences(request, plan, folder, own_code)
     with running_transformers():
-        from zoo_importers._transformers.answers import generation, media, text
+        from zoo_importers._transformers.answers import generation, media, multimodal, text
 
         kind = {**text.TASKS, **media.TASKS, **generation.TASKS}.get(plan.task or "")
         if kind is media.Transcription and model.can_generate():
             kind = generation.Transcription
+        if plan.task == "image-text-to-text":
+            kind = multimodal.Chat
+        elif hasattr(model, "get_text_features") and hasattr(model, "get_image_features"):
+            kind = multimodal.Matching
         if kind is None:
             raise ZooError(f"{reference_name()} has no pipeline for {plan.task}")
         return kind(model, folder, own_code)

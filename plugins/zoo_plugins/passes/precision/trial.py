@@ -88,7 +88,8 @@ def sampled(
     along = [
         name
         for name, shape in shapes.items()
-        if len(shape) == 2 and chosen[0][name].dtype.kind in "iub" and not isinstance(shape[1], int)
+        if (name == "inputs_embeds" or (len(shape) == 2 and chosen[0][name].dtype.kind in "iub"))
+        and not isinstance(shape[1], int)
     ]
     if along and all(len({feed[name].shape[1] for name in along}) == 1 for feed in feeds):
         chosen = sorted(
@@ -96,7 +97,9 @@ def sampled(
             key=lambda feed: -min(feed[along[0]].shape[1], tokens),
         )[:rows]
         length = min(tokens, *(feed[along[0]].shape[1] for feed in chosen))
-        chosen = [{**feed, **{name: feed[name][:, :length] for name in along}} for feed in chosen]
+        # A prompt of vectors begins with its picture, after which no word is chosen.
+        kept = slice(-length, None) if "inputs_embeds" in along else slice(length)
+        chosen = [{**feed, **{name: feed[name][:, kept] for name in along}} for feed in chosen]
     is_batched = all(shape and not isinstance(shape[0], int) for shape in shapes.values())
     is_alike = all(len({feed[name].shape[1:] for feed in chosen}) == 1 for name in shapes)
     if not (is_batched and is_alike) or sum(v.size for v in chosen[0].values()) > _LARGE_FEED:

@@ -20,14 +20,17 @@ _MARK = "zoo-writes-on-from-here"
 
 
 def chat_prompt(
-    folder: Path, variables: Mapping[str, Any], messages: Sequence[Mapping[str, Any]]
+    folder: Path,
+    variables: Mapping[str, Any],
+    messages: Sequence[Mapping[str, Any]],
+    sees: bool = False,
 ) -> str | None:
     """The conversation up to where the reply starts. None if the model has no template.
 
     If the last message is the assistant's, the reply carries it on, as in transformers' pipeline.
     """
     try:
-        if not (source := _template_source(folder)):
+        if not (source := template_source(folder, sees)):
             return None
         render = partial(_compiled(source).render, {"tools": None, "documents": None, **variables})
         return _prompt(render, messages)
@@ -66,7 +69,7 @@ def _reads_parts(render: Render) -> bool:
 def _joined(message: Mapping[str, Any]) -> Mapping[str, Any]:
     if not isinstance(parts := message.get("content"), list):
         return message
-    return {**message, "content": "".join(part["text"] for part in parts)}
+    return {**message, "content": "".join(part.get("text", "") for part in parts)}
 
 
 def _is_left_out(render: Render, messages: Sequence[Mapping[str, Any]], role: str) -> bool:
@@ -83,6 +86,8 @@ def _marked(content: str | list[dict[str, Any]]) -> Any:
     """The space after the mark shows whether the template trims its messages."""
     if isinstance(content, str):
         return f"{content}{_MARK} "
+    if not content or "text" not in content[-1]:
+        content = [*content, {"type": "text", "text": ""}]
     return [*content[:-1], {**content[-1], "text": _marked(content[-1]["text"])}]
 
 
@@ -96,11 +101,14 @@ def _before_the_mark(prompt: str) -> str:
     return before if after.startswith(" ") else before.rstrip()
 
 
-def _template_source(folder: Path) -> Any:
+def template_source(folder: Path, sees: bool) -> Any:
+    """A model that `sees` has its processor's template, which may differ from its tokenizer's."""
     if (own_file := folder / "chat_template.jinja").is_file():
         return own_file.read_text(encoding="utf-8")
-    found = read_json(folder / "tokenizer_config.json").get("chat_template")
-    found = found or read_json(folder / "chat_template.json").get("chat_template")
+    files = ["tokenizer_config.json", "chat_template.json"]
+    if sees:
+        files = ["chat_template.json", "processor_config.json"]
+    found = next(filter(None, (read_json(folder / f).get("chat_template") for f in files)), None)
     if isinstance(found, list):
         found = {each["name"]: each["template"] for each in found}
     return found["default"] if isinstance(found, dict) else found

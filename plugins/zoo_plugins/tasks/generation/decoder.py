@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ _PROMPT_PART = 1024
 _ROLES = {
     "input_ids": "ids",
     "decoder_input_ids": "ids",
+    "inputs_embeds": "ids",
     "attention_mask": "mask",
     "decoder_attention_mask": "mask",
     "position_ids": "positions",
@@ -37,13 +38,23 @@ _REREADING = ("phi3", "phi4", "phimoe")
 
 
 class Decoder:
-    """A text's way through a graph. `context` is what the encoder gave it."""
+    """A text's way through a graph. `context` is what the encoder gave it.
+
+    For a graph that reads vectors, `embed` makes them of new tokens and the count of earlier ones.
+    """
 
     def __init__(
-        self, model: TextModel, graph: GraphInfo, run_unchecked: Run, context: Mapping[str, Any]
+        self,
+        model: TextModel,
+        graph: GraphInfo,
+        run_unchecked: Run,
+        context: Mapping[str, Any],
+        embed: Callable[[Tokens, int], np.ndarray] | None = None,
     ) -> None:
+        self._embed = embed
         self._model, self._graph, self._run_unchecked = model, graph, run_unchecked
-        self._varying = [info for info in graph.inputs if info.name in _ROLES]
+        fillable = _ROLES.keys() - ({"inputs_embeds"} if embed is None else set())
+        self._varying = [info for info in graph.inputs if info.name in fillable]
         self._least_rows = self._batch = self._sizes("ids", 0).low
         self.most_rows = self._sizes("ids", 0).high
         # What the encoder gave is the same at every step, though optimum's graphs repeat it.
@@ -148,7 +159,10 @@ class Decoder:
         if count < self._batch:
             new = np.resize(new, (self._batch, length))
         for info in self._varying:
-            feed[info.name] = _input(_ROLES[info.name], new, cached, padding, info.dtype)
+            if self._embed and info.name == "inputs_embeds":
+                feed[info.name] = self._embed(new, cached).astype(info.dtype, copy=False)
+            else:
+                feed[info.name] = _input(_ROLES[info.name], new, cached, padding, info.dtype)
         # Once one token after a cache has passed the checks, so would each further one.
         run = self._run_unchecked if self._is_steady else self._model.run_graph
         outputs = run(self._graph.name, feed)
@@ -170,7 +184,7 @@ class Decoder:
 
     def _check_inputs(self) -> None:
         for info in self._graph.inputs:
-            if info.name not in _ROLES and info.name not in self._feed:
+            if info not in self._varying and info.name not in self._feed:
                 raise ZooError(f"generation cannot fill the model's input {info.name}", INPUTS_HINT)
         if not any(_ROLES[info.name] == "ids" for info in self._varying):
             raise ZooError("the decoder has no input called input_ids", INPUTS_HINT)

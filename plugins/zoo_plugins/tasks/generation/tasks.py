@@ -56,9 +56,7 @@ class TextGeneration(Writing):
 
     def answer(self, context: TaskContext, item: Item) -> str:
         writer, model = Writer(context, self.given), text_model(context)
-        system, raw = self.given.get("system"), self.given.get("raw", False)
-        variables = self.given.get("chat_template_kwargs")
-        row = prompt_row(model, item.texts[0], item.messages, system, raw=raw, variables=variables)
+        row = prompt_row(model, item, self.given)
         if has_encoder(model.model):
             return writer.answer(model.arrays(row), source=row.ids)
         model.check(row)
@@ -82,46 +80,51 @@ class ImageToText(Writing):
         return self.repeatable(context, photographs())
 
 
-def prompt_row(
-    model: TextModel,
-    text: str,
-    messages: Sequence[Mapping[str, Any]] = (),
-    system: str | None = None,
-    *,
-    raw: bool = False,
-    variables: Mapping[str, Any] | None = None,
-) -> Row:
-    """`messages` take the place of the text, and the template can read the `variables`."""
-    is_chat = bool(messages or variables) or system is not None
-    if not (text or messages):
+def prompt_row(model: TextModel, item: Item, given: Mapping[str, Any]) -> Row:
+    """The item's messages take the place of its text. `given` has the user's options."""
+    text = item.texts[0]
+    if not (text or item.messages):
         raise UsageError("the text is empty", "give some words with `--text`")
-    if raw and is_chat:
-        raise UsageError(
-            f"a raw prompt has no template, so it takes no {_FOR_TEMPLATES}",
-            "leave out `--raw`, or write them into the text",
-        )
-    if has_encoder(model.model) and not is_chat:
+    if has_encoder(model.model) and not _is_chat(item, given):
         return model.row(text)
-    tokenizer, chat = model.tokenizer, _conversation(text, messages, system)
-    variables = {**tokenizer.special, **(variables or {})}
-    prompt = None if raw else chat_prompt(model.model.assets, variables, chat)
-    if prompt is not None:
-        ids = tokenizer.codec.encode(prompt)  # A template writes the special tokens itself.
-        return Row(ids, [0] * len(ids), [slice(0, len(ids))])
-    if is_chat:
+    tokenizer, messages = model.tokenizer, item.messages or [{"role": "user", "content": text}]
+    if (prompt := prompt_text(model, item, messages, given)) is None:
+        return tokenizer.join(tokenizer.codec.encode(text))
+    ids = tokenizer.codec.encode(prompt)  # A template writes the special tokens itself.
+    return Row(ids, [0] * len(ids), [slice(0, len(ids))])
+
+
+def prompt_text(
+    model: TextModel,
+    item: Item,
+    messages: Sequence[Mapping[str, Any]],
+    given: Mapping[str, Any],
+    *,
+    sees: bool = False,
+) -> str | None:
+    """The item's `messages` in the chat template. None where its text is the whole prompt."""
+    if given.get("raw"):
+        if _is_chat(item, given):
+            raise UsageError(
+                f"a raw prompt has no template, so it takes no {_FOR_TEMPLATES}",
+                "leave out `--raw`, or write them into the text",
+            )
+        return None
+    if (system := given.get("system")) is not None:
+        if messages[0]["role"] == "system":
+            raise UsageError("the messages have a system prompt already", "leave out `--system`")
+        content = [{"type": "text", "text": system}] if sees else system
+        messages = [{"role": "system", "content": content}, *messages]
+    variables = {**model.tokenizer.special, **(given.get("chat_template_kwargs") or {})}
+    prompt = chat_prompt(model.model.assets, variables, messages, sees)
+    if prompt is None and _is_chat(item, given):
         raise UsageError(
             f"{model.model.name} has no chat template, so it takes no {_FOR_TEMPLATES}",
             "write the whole prompt as `--text`",
         )
-    return tokenizer.join(tokenizer.codec.encode(text))
+    return prompt
 
 
-def _conversation(
-    text: str, messages: Sequence[Mapping[str, Any]], system: str | None
-) -> Sequence[Mapping[str, Any]]:
-    messages = messages or [{"role": "user", "content": text}]
-    if system is None:
-        return messages
-    if messages[0]["role"] == "system":
-        raise UsageError("the messages have a system prompt already", "leave out `--system`")
-    return [{"role": "system", "content": system}, *messages]
+def _is_chat(item: Item, given: Mapping[str, Any]) -> bool:
+    has_system = given.get("system") is not None
+    return bool(item.messages or has_system or given.get("chat_template_kwargs"))

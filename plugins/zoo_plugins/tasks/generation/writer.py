@@ -58,11 +58,17 @@ class Writer:
         decoder = self.decoder({})
         if self._context.remembers:
             decoder.resume(self._context.once(prefixes_of), np.array(prompt))
-        return self._write(decoder, prompt, prompt)
+        return self.write(decoder, prompt, prompt)
 
     def answer(self, inputs: Mapping[str, Any], source: Sequence[int] = ()) -> str:
         """The text that the decoder writes about the encoder's inputs."""
-        return self._write(self.decoder(self.encode(inputs)), [self.start_token()], source)
+        return self.write(self.decoder(self.encode(inputs)), [self.start_token()], source)
+
+    def write(self, decoder: Decoder, prompt: list[int], source: Sequence[int]) -> str:
+        longest = self.settings.max_length
+        for token in self.tokens(decoder, prompt, max_length=longest, source=source):
+            self.stream.add([token])
+        return self.stream.finish()
 
     def graph(self, name: str) -> GraphInfo:
         if not has_encoder(self.model.model):
@@ -142,12 +148,6 @@ class Writer:
         idle = [key for key in _OF_SAMPLING if key in self.given]
         if idle and not (self.settings.do_sample or "do_sample" in self.given):
             note(f"{', '.join(idle)} acts only on sampling, which --set do_sample=true turns on")
-
-    def _write(self, decoder: Decoder, prompt: list[int], source: Sequence[int]) -> str:
-        longest = self.settings.max_length
-        for token in self.tokens(decoder, prompt, max_length=longest, source=source):
-            self.stream.add([token])
-        return self.stream.finish()
 
     def _has_ended(self, tokens: Tokens) -> bool:
         """A stop string has to end within the last token. It may begin in the prompt."""

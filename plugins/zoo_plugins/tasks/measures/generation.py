@@ -3,18 +3,18 @@
 One other token changes all that follows it, so whole texts alone would say little.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from zoo.plugin import Figure, Findings, Item, Measure, TaskContext
+from zoo.plugin import Figure, Findings, Item, Measure, Run, TaskContext
 from zoo_plugins.tasks.generation.decoder import Decoder
 from zoo_plugins.tasks.generation.tasks import prompt_row
 from zoo_plugins.tasks.generation.writer import Writer, has_encoder
 from zoo_plugins.tasks.measures.words import Words
-from zoo_plugins.tasks.text.model import text_model
+from zoo_plugins.tasks.text.model import TextModel, text_model
 
 _LIKELIEST, _DRAWN = 128, 64
 """The tokens whose chances are kept: the likeliest, and some that stand for all the rest."""
@@ -44,12 +44,33 @@ class _Following:
     divergence: float = 0.0
 
 
+class Reading(NamedTuple):
+    tokens: list[int]
+    places: int
+    """How many of the last ones count."""
+    decoder: Callable[[TextModel, Run], Decoder]
+
+
 class NextTokens(Measure):
     settings = {"max_new_tokens": 24, "do_sample": False}  # noqa: RUF012 - nothing writes to it
 
+    def reading(self, context: TaskContext, item: Item, written: list[int]) -> Reading:
+        model, writer = text_model(context), Writer(context, {})
+        row = prompt_row(model, item, {})
+        if has_encoder(model.model):
+            graph, encoded = writer.graph("decoder"), writer.encode(model.arrays(row))
+            tokens = [writer.start_token(), *written]
+            places = len(tokens)
+        else:
+            graph, encoded, tokens = model.graph, {}, [*row.ids, *written]
+            # The user's own words count too, but not the template, which never changes.
+            places = len(model.tokenizer.codec.encode(item.texts[0])) + len(written)
+        return Reading(tokens, places, lambda model, run: Decoder(model, graph, run, encoded))
+
     def observe(self, context: TaskContext, item: Item, answer: Any, reference: Any) -> Any:
         lead: _Lead | None = reference
-        tokens, logits = _read(context, item, lead.text if lead else answer)
+        written = text_model(context).tokenizer.codec.encode(lead.text if lead else answer)
+        tokens, logits = _read(context, self.reading(context, item, written))
         chances = np.exp(logits - logits.max(axis=1, keepdims=True))
         chances /= chances.sum(axis=1, keepdims=True)
         vocabulary, best = chances.shape[1], chances.argmax(axis=1)
@@ -96,9 +117,9 @@ def _divergence(ours: np.ndarray, theirs: np.ndarray) -> float:
     return float((likeliest + rest * terms[:, -_DRAWN:].mean(axis=1)).mean())
 
 
-def _read(context: TaskContext, item: Item, text: str) -> tuple[list[int], np.ndarray]:
+def _read(context: TaskContext, reading: Reading) -> tuple[list[int], np.ndarray]:
     """The tokens that the decoder reads, and its logits at the last places among them."""
-    model, prompt, steps = text_model(context), item.texts[0], []
+    model, steps, (tokens, wanted, _) = text_model(context), [], reading
 
     def run(graph: str, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
         outputs = context.run(graph, inputs)
@@ -106,19 +127,8 @@ def _read(context: TaskContext, item: Item, text: str) -> tuple[list[int], np.nd
             steps.append(np.asarray(outputs["logits"][0], np.float32))
         return outputs
 
-    writer = Writer(context, {})
-    row, written = prompt_row(model, prompt, item.messages), model.tokenizer.codec.encode(text)
-    if has_encoder(model.model):
-        graph, encoded = writer.graph("decoder"), writer.encode(model.arrays(row))
-        tokens = [writer.start_token(), *written]
-        wanted = len(tokens)
-    else:
-        graph, encoded, tokens = model.graph, {}, [*row.ids, *written]
-        # The user's own words count too, but not the template before them, which never changes.
-        wanted = len(model.tokenizer.codec.encode(prompt)) + len(written)
-
     def decoder() -> Decoder:
-        return Decoder(replace(model, run_graph=run), graph, run, encoded)
+        return reading.decoder(replace(model, run_graph=run), run)
 
     tokens = tokens[: decoder().limit()]
     wanted = max(min(wanted, len(tokens), _MOST_PLACES), 1)

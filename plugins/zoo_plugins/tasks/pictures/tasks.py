@@ -13,6 +13,7 @@ from zoo_plugins.tasks.distances import (
     unmatched_share,
 )
 from zoo_plugins.tasks.media import best_classes
+from zoo_plugins.tasks.multimodal.matching import picture_vector
 from zoo_plugins.tasks.pictures.drawing import with_boxes
 from zoo_plugins.tasks.pictures.inputs import run_on_picture
 from zoo_plugins.tasks.pictures.reading import read_picture
@@ -45,6 +46,8 @@ class ImageFeatureExtraction:
     """A picture as a vector, or as one vector for each patch."""
 
     def answer(self, context: TaskContext, item: Item) -> Any:
+        if context.model.graphs[-1].name == "vision_model":
+            return picture_vector(context, item.images[0]).tolist()
         outputs = run_on_picture(context.model, context.run, read_picture(item.images[0]))
         names = ("image_embeds", "last_hidden_state")
         return outputs.pick(outputs.rows(), names, "vectors").tolist()

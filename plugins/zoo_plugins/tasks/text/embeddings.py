@@ -7,6 +7,7 @@ import numpy as np
 
 from zoo.plugin import Item, Model, Samples, TaskContext
 from zoo_plugins.tasks.distances import best_differs, cosine_distance
+from zoo_plugins.tasks.multimodal.matching import text_vector
 from zoo_plugins.tasks.samples.texts import PAIRS, SENTENCES
 from zoo_plugins.tasks.scores import Floats, ranked_texts
 from zoo_plugins.tasks.text.classifiers import Groups, query_with_the_rest
@@ -22,6 +23,8 @@ class FeatureExtraction:
     """A text as a vector, or as one vector for each token."""
 
     def answer(self, context: TaskContext, item: Item) -> Any:
+        if context.model.graphs[0].name == "text_model":
+            return text_vector(context, item.texts[0]).tolist()
         return _features(text_model(context), item.texts[0]).tolist()
 
     def samples(self, context: TaskContext) -> Samples:

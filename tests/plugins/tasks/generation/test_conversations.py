@@ -94,7 +94,11 @@ def test_a_raw_prompt_has_no_template(tmp_path, gpt2, assets):
     [
         ({"messages": []}, "one or more"),
         ({"messages": ["hello"]}, "message 1 has no role"),
-        ({"messages": [USER, {"role": "user", "content": [{"type": "image"}]}]}, "2 is no text"),
+        ({"messages": [USER, {"role": "user", "content": [{"type": "video"}]}]}, "2 is no text"),
+        (
+            {"messages": [USER, {"role": "user", "content": [{"type": "image"}]}]},
+            "was given messages and an image",
+        ),
         ({"messages": [USER], "text": "a"}, "both a text and messages"),
         ({"messages": [USER], "raw": True}, "no template"),
         ({"messages": [SYSTEM, USER], "system": "a"}, "system prompt already"),

@@ -1,0 +1,28 @@
+"""The user's own labels, and the sentences that a zero-shot task makes of them."""
+
+from collections.abc import Sequence
+
+from zoo.plugin import UsageError
+
+_MOST_LABELS = 1_000
+
+
+def distinct_labels(labels: str | Sequence[str]) -> list[str]:
+    given = [labels] if isinstance(labels, str) else labels
+    unique = list(dict.fromkeys(label.strip() for label in given))
+    if not unique or "" in unique:
+        raise UsageError("a label is empty", "name each class in words: `--label sport`")
+    if len(unique) > _MOST_LABELS:
+        raise UsageError(
+            f"there are {len(unique):,} labels, and the limit is {_MOST_LABELS:,}",
+            "choose among broad labels first",
+        )
+    return unique
+
+
+def hypothesis(template: str, label: str) -> str:
+    if "{}" not in template:
+        raise UsageError(
+            "hypothesis_template has no place for the label", "write {} where the label goes"
+        )
+    return template.replace("{}", label)

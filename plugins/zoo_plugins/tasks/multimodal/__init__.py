@@ -1,0 +1,1 @@
+"""The tasks that take pictures and text together."""
