@@ -13,6 +13,21 @@ _SHARED_CACHE = {
     "intermediate_size": 48,
     "layer_types": ["sliding_attention", "full_attention", "full_attention"],
 }
+_FOUR_LAYERS = {"num_hidden_layers": 4, "out_indices": [1, 2, 3, 4]}
+_SMALL_VIT = _FOUR_LAYERS | {
+    "hidden_size": 32,
+    "num_attention_heads": 2,
+    "intermediate_size": 48,
+    "reshape_hidden_states": False,
+}
+_NECK = {"neck_hidden_sizes": [8, 16, 24, 32], "fusion_hidden_size": 16}
+_SWIN_BACKBONE = _SWIN | {"model_type": "swin", "depths": [2] * 4, "out_indices": [1, 2, 3, 4]}
+_RESNET_BACKBONE = {
+    "model_type": "resnet",
+    "depths": [1] * 4,
+    "hidden_sizes": [32, 64, 128, 256],
+    "out_indices": [1, 2, 3, 4],
+}
 _INDEXER = {
     "indexer_n_heads": 4,
     "indexer_kv_heads": 1,
@@ -73,6 +88,21 @@ _ADJUSTMENTS: dict[str, dict[str, Any]] = {
     "bit": {"num_groups": 4},
     "regnet": {"groups_width": 16},
     "efficientnet": {"width_coefficient": 0.5, "depth_coefficient": 0.5, "hidden_dim": 640},
+    "beit data2vec-vision": _FOUR_LAYERS,
+    "data2vec-vision": {"out_indices": [0, 1, 2, 3]},
+    "dpt": _NECK | {"num_hidden_layers": 4, "backbone_out_indices": [0, 1, 2, 3]},
+    "depth_anything prompt_depth_anything": _NECK
+    | {
+        "backbone_config": _SMALL_VIT | {"model_type": "dinov2", "image_size": 224},
+        "reassemble_hidden_size": 32,
+    },
+    "zoedepth": _NECK
+    | {"backbone_config": _SMALL_VIT | {"model_type": "beit"}, "bottleneck_features": 16},
+    "detr": {"backbone_config": _RESNET_BACKBONE, "d_model": 128, "encoder_attention_heads": 8},
+    "upernet": {"backbone_config": _RESNET_BACKBONE, "auxiliary_in_channels": 128},
+    "maskformer mask2former": {"backbone_config": _SWIN_BACKBONE},
+    "mask2former": {"hidden_dim": 64, "feature_size": 64, "mask_feature_size": 64},
+    "glpn segformer": {"hidden_sizes": [8, 16, 40, 64], "decoder_hidden_size": 8},
 }
 
 

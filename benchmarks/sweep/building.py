@@ -11,7 +11,7 @@ import torch
 from .preprocessing import save_image_processor, save_tokenizer
 from .samples import Texts, logits_of
 from .shrinking import small_config
-from .subjects import Subject, auto_class
+from .subjects import PICTURE_TASKS, Subject, auto_class
 
 _MOST_PARAMETERS = 30_000_000
 
@@ -19,7 +19,7 @@ _MOST_PARAMETERS = 30_000_000
 def build(subject: Subject, folder: Path) -> None:
     config = small_config(*subject)
     config.architectures = []
-    make = auto_class(subject.task).from_config
+    make = auto_class(subject).from_config
     with torch.device("meta"):
         size = sum(parameter.numel() for parameter in make(config).parameters())
     if size > _MOST_PARAMETERS:
@@ -31,8 +31,8 @@ def build(subject: Subject, folder: Path) -> None:
     draft.mkdir(parents=True)
     with torch.no_grad():
         _strengthen(model)
-        if subject.task == "image-classification":
-            inputs = save_image_processor(model.config, draft)
+        if subject.task in PICTURE_TASKS:
+            inputs = save_image_processor(model.config, draft, subject.task)
             _calibrate(model, inputs)
         else:
             names = save_tokenizer(model.config, draft)
@@ -47,7 +47,7 @@ def build(subject: Subject, folder: Path) -> None:
 
 
 def load(subject: Subject, folder: Path) -> Any:
-    loader = auto_class(subject.task)
+    loader = auto_class(subject)
     return loader.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager").eval()
 
 

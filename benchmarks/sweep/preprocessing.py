@@ -13,6 +13,17 @@ from transformers.models.auto.tokenization_auto import TOKENIZER_MAPPING_NAMES
 
 from .samples import special_tokens, vocabulary_size
 
+# As the published checkpoints have them, but smaller.
+_SETTINGS: dict[str, dict[str, Any]] = {
+    **{
+        kind: {"size": {"shortest_edge": 128, "longest_edge": 213}}
+        for kind in ("detr", "mask2former", "maskformer")
+    },
+    **{kind: {} for kind in ("glpn", "mobilenet_v2", "mobilevit", "mobilevitv2")},
+    "depth_anything": {"size": 224, "keep_aspect_ratio": True, "ensure_multiple_of": 14},
+    "zoedepth": {"ensure_multiple_of": 32},
+}
+
 
 def save_tokenizer(config: Any, folder: Path) -> list[str]:
     """A tokenizer of made-up words. Gives the names of the inputs that it makes."""
@@ -43,7 +54,7 @@ def _input_names(config: Any) -> list[str]:
     return ["input_ids", *["token_type_ids"] * has_segments, *["attention_mask"] * has_mask]
 
 
-def save_image_processor(config: Any, folder: Path) -> dict[str, Any]:
+def save_image_processor(config: Any, folder: Path, task: str) -> dict[str, Any]:
     """The type's own processor, at the config's size. Gives what it makes of four pictures."""
     name = IMAGE_PROCESSOR_MAPPING_NAMES.get(config.model_type, {}).get("pil")
     processor = getattr(transformers, name or "ViTImageProcessorPil")()
@@ -58,8 +69,12 @@ def save_image_processor(config: Any, folder: Path) -> dict[str, Any]:
         for cells in (2, 7, 40, 300)
     ]
     pixels = processor(pictures, return_tensors="np").get("pixel_values")
-    if pixels is not None and pixels.ndim == 4 and pixels.shape[2:] != (side, side):
-        size = {"height": side, "width": side}
+    size = {"height": side, "width": side}
+    if task != "image-classification":  # The processor also makes the answer, so it has to stay.
+        if name is None:
+            raise ValueError("its processor needs torchvision")
+        processor = type(processor)(**_SETTINGS.get(config.model_type, {"size": size}))
+    elif pixels is not None and pixels.ndim == 4 and pixels.shape[2:] != (side, side):
         processor = transformers.ViTImageProcessorPil(size=size)
     processor.save_pretrained(folder)
     return dict(processor(pictures, return_tensors="np"))

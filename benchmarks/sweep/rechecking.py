@@ -18,7 +18,7 @@ from transformers import DynamicCache
 from .building import load
 from .results import Recheck, StoredGraph
 from .samples import Arrays, Texts, logits_of, tensors
-from .subjects import Subject
+from .subjects import PICTURE_TASKS, Subject
 
 _TOLERANCE = 1e-3
 _LONGEST = 1024
@@ -38,7 +38,7 @@ class _Differs(Exception):
 def recheck(subject: Subject, folder: Path, graph: StoredGraph) -> Recheck:
     check = _Check(load(subject, folder), graph)
     try:
-        if subject.task == "image-classification":
+        if subject.task in PICTURE_TASKS:
             check.pictures()
         else:
             check.texts()

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import get_args
 
 from .results import Result, Status
-from .subjects import TASKS, Subject
+from .subjects import PICTURE_TASKS, TASKS, Subject
 
 _MARK = "<!-- The sweep writes what follows. -->"
-_SHORT = dict(zip(TASKS, ("Mask", "Generation", "Image", "Class", "Answer"), strict=True))
+_SHORT = dict(
+    zip(TASKS, ("Mask", "Generation", "Image", "Class", "Answer", "Segments", "Depth"), strict=True)
+)
 _NOT_RUN = "not run"
 _STATUSES = (*get_args(Status), _NOT_RUN)
 _PREAMBLES = r"the model cannot be imported: |converting the model failed: |subject |\w+Error: "
@@ -85,8 +87,10 @@ def _remarks(result: Result) -> Iterator[str]:
         yield "without torch"
     if result.task == "text-generation" and not result.graph.has_cache:
         yield "no cache"
+    if result.task in PICTURE_TASKS and result.graph.uncovered:
+        yield "graph only"
     yield from _size_limits(result)
-    if result.task == "image-classification" and len(result.graph.shape) == 4:
+    if result.task in PICTURE_TASKS and len(result.graph.shape) == 4:
         sides = zip(("height", "width"), result.graph.shape[2:], strict=True)
         yield from (f"{name} {side}" for name, side in sides if isinstance(side, int))
         for name in ("height", "width"):
@@ -98,7 +102,7 @@ def _remarks(result: Result) -> Iterator[str]:
 def _size_limits(result: Result) -> list[str]:
     """Where the batch or the length is narrower than the config allows."""
     assert result.graph is not None
-    is_text = result.task != "image-classification"
+    is_text = result.task not in PICTURE_TASKS
     names = ("batch", "sequence") if is_text else ("batch",)
     fixed = zip(names, result.graph.shape, strict=False)
     limits = [f"{name} {size}" for name, size in fixed if isinstance(size, int)]

@@ -1,5 +1,6 @@
 """Inputs shaped as a tokenizer shapes them, and what plain transformers computes from them."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +9,7 @@ import torch
 
 Arrays = dict[str, Any]
 
+_ANSWERS = r"((start|end|class_queries|masks_queries)_)?logits|pred_masks|predicted_depth"
 _USUAL_TOKENS = {"pad": 0, "bos": 1, "eos": 2, "unk": 3, "mask": 4}
 
 
@@ -58,6 +60,6 @@ def tensors(inputs: Mapping[str, Any]) -> dict[str, Any]:
 def logits_of(model: Any, inputs: Mapping[str, Any]) -> Arrays:
     with torch.no_grad():
         outputs = model(**tensors(inputs))
-    names = [name for name in ("logits", "start_logits", "end_logits") if name in outputs]
+    names = [name for name in outputs if re.fullmatch(_ANSWERS, name)]
     # PP-LCNet gives its logits another name.
     return {name: outputs[name].numpy() for name in names} or {"logits": outputs[0].numpy()}

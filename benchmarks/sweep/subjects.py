@@ -9,8 +9,12 @@ AUTO_CLASSES = {
     "image-classification": "AutoModelForImageClassification",
     "text-classification": "AutoModelForSequenceClassification",
     "question-answering": "AutoModelForQuestionAnswering",
+    "image-segmentation": "AutoModelForSemanticSegmentation AutoModelForUniversalSegmentation "
+    "AutoModelForInstanceSegmentation",
+    "depth-estimation": "AutoModelForDepthEstimation",
 }
 TASKS = tuple(AUTO_CLASSES)
+PICTURE_TASKS = ("image-classification", "image-segmentation", "depth-estimation")
 
 
 class Subject(NamedTuple):
@@ -22,17 +26,22 @@ class Subject(NamedTuple):
         return f"{self.model_type}.{self.task}"
 
 
-def auto_class(task: str) -> Any:
+def auto_class(subject: Subject) -> Any:
+    return _classes_by_type(subject.task)[subject.model_type]
+
+
+def _classes_by_type(task: str) -> dict[str, Any]:
     import transformers
 
-    return getattr(transformers, AUTO_CLASSES[task])
+    classes = [getattr(transformers, name) for name in reversed(AUTO_CLASSES[task].split())]
+    return {kind: each for each in classes for kind in each._model_mapping._model_mapping}
 
 
 def all_subjects() -> list[Subject]:
     """One task of every type, then a second one of those that have it, and so on."""
     tasks: dict[str, list[str]] = {}
     for task in TASKS:
-        for model_type in auto_class(task)._model_mapping._model_mapping:
+        for model_type in _classes_by_type(task):
             tasks.setdefault(model_type, []).append(task)
     return [
         Subject(model_type, own[turn])

@@ -29,6 +29,12 @@ def zoo_register_importers() -> Iterator[ImporterSpec]:
         revision=4,
     )
     yield ImporterSpec(
+        name="timm",
+        target="zoo_importers.timm.importer:TimmImporter",
+        description="timm's checkpoints, with their preprocessing and class names",
+        priority=80,
+    )
+    yield ImporterSpec(
         name="torchscript",
         target="zoo_importers.torchscript.importer:TorchScriptImporter",
         description="traced and scripted TorchScript archives, and .pt2",

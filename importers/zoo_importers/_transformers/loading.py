@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo.plugin import Unavailable, ZooError, check_zip_expansion
+from zoo_importers._torchvision import import_torchvision
 from zoo_importers._transformers.sizes import sized_by
 
 _MODEL_MAPPINGS = {
@@ -65,6 +66,7 @@ def running_transformers(
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
+            import_torchvision()
             from transformers.utils import logging
 
             logging.set_verbosity(logging.CRITICAL)

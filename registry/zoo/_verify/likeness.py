@@ -24,7 +24,7 @@ def brief(answer: Any) -> Any:
         return float(f"{answer:.6g}")
     if not isinstance(answer, list):
         return answer
-    if not _is_array(answer):
+    if not is_array(answer):
         return [brief(each) for each in answer]
     array = np.asarray(answer, np.float64)
     places = (np.append(0, golden_fractions(_VALUES_KEPT - 1)) * array.size).astype(int)
@@ -89,7 +89,7 @@ def _near(expected: float, found: float) -> bool:
     return math.isclose(expected, found, rel_tol=_RELATIVE, abs_tol=_ABSOLUTE)
 
 
-def _is_array(answer: Any) -> bool:
+def is_array(answer: Any) -> bool:
     while isinstance(answer, list) and answer:
         answer = answer[0]
     return isinstance(answer, float)

@@ -28,6 +28,7 @@ from zoo._types.model import Model
 from zoo._types.specs import BackendSpec, TaskSpec
 from zoo._types.tasks import Item, Samples, Task, TaskContext
 from zoo._verify.case_files import case_inputs
+from zoo._verify.likeness import is_array
 from zoo._verify.real_inputs import as_taken, real_inputs
 from zoo._verify.samples import feeding, first_feed, is_given, tasks_with_samples
 
@@ -313,6 +314,8 @@ def _refused(seen: Seen, error: ZooError) -> Seen:
 def _lines(answer: Any, spec: TaskSpec) -> tuple[str, ...]:
     """An answer for a reader. Of a ranking only the top, and of vectors nothing."""
     if isinstance(answer, np.ndarray):
+        return ()
+    if isinstance(answer, dict) and all(map(is_array, answer.values())):
         return ()
     if not isinstance(answer, list):
         return (str(answer)[:_LONGEST_LINE],)

@@ -32,6 +32,8 @@ FOR_THE_PICTURE = """(float[batch, n] logits) {
 BOXES = """(float[batch, 12, 4] logits, float[batch, 12, 4] pred_boxes) <int64[3] to = {0, 12, 4}> {
     logits = Reshape (pixel_values, to)
     pred_boxes = Sigmoid (logits) }"""
+MAPS = "(float[batch, 3, 4, 4] logits) { logits = Mul (pixel_values, table) }"
+DEPTH = "(float[batch, 1, 4, 4] depth) { depth = Conv (pixel_values, table) }"
 FRAMES = """<int64[1] axis = {1}> {
     wave = Unsqueeze (input_values, axis)
     heard = Conv <strides = [320]> (wave, table)"""
@@ -50,8 +52,10 @@ def graphs_for(task, words):
     graph = {
         "audio-classification": (SOUND, FOR_THE_SOUND, (4, 1, 320)),
         "automatic-speech-recognition": (SOUND, FOR_EACH_FRAME, (4, 1, 320)),
+        "depth-estimation": (PIXELS, DEPTH, (1, 3, 1, 1)),
         "image-classification": picture,
         "image-feature-extraction": picture,
+        "image-segmentation": (PIXELS, MAPS, (3, 4, 4)),
         "object-detection": (PIXELS, BOXES, (1,)),
         "question-answering": (TEXT, FOR_EACH_TOKEN, (words, 2)),
         "text-classification": (TEXT, FOR_THE_TEXT, (words, 3)),

@@ -60,9 +60,7 @@ def fitted(wanted: Plan, allowed: Sequence[DimRange]) -> Plan:
     sides = list(zip(wanted.padded, allowed, strict=True))
     growth = max(1.0, *(valid.low / side for side, valid in sides))
     factor = min(growth, *((valid.high or math.inf) / side for side, valid in sides))
-    height, width = (
-        min(max(round(side * factor), valid.low), valid.high or 2**31) for side, valid in sides
-    )
+    height, width = (valid.nearest(round(side * factor)) for side, valid in sides)
     padded = (height, width)
     if padded == wanted.padded:
         return wanted

@@ -1,0 +1,1 @@
+"""Checkpoints of timm, as it saves them for the Hub."""
