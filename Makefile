@@ -1,10 +1,11 @@
 PYTHON ?= python3
 # Tests compare with transformers. The demo has a venv of its own, to show that it needs neither.
 TORCH ?= torch==2.13.0
+TORCHVISION ?= torchvision==0.28.0
 DEMO := .venv/bin
 DEV := .venv-dev/bin
 
-.PHONY: demo test example packaging lint gpu
+.PHONY: demo test example timm packaging lint gpu
 
 demo: .venv/installed
 	$(DEMO)/zoo list
@@ -13,7 +14,7 @@ demo: .venv/installed
 	$(DEMO)/zoo run distilbert-base-uncased --text "Paris is the [MASK] of France."
 	$(DEMO)/zoo coverage report
 
-test: .venv-dev/installed example
+test: .venv-dev/installed example timm
 	$(DEV)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(TESTS)
 
 # From a wheel, an sdist and git; each extra alone; the minimum versions. Each in a fresh venv.
@@ -24,6 +25,11 @@ packaging: .venv-dev/installed
 example: .venv-dev/installed
 	$(DEV)/pip install --quiet --no-deps --upgrade --target .venv-example ./plugins/example
 	PYTHONPATH=$(CURDIR)/.venv-example $(DEV)/pytest plugins/example/tests
+
+# So are timm and torchvision, whose presence changes what transformers imports.
+timm: .venv-dev/installed
+	$(DEV)/pip install --quiet --no-deps --upgrade --target .venv-timm timm '$(TORCHVISION)'
+	PYTHONPATH=$(CURDIR)/.venv-timm $(DEV)/pytest tests/importers/timm
 
 # A Python that has torch and transformers is used as it is, and then nothing is downloaded.
 gpu:

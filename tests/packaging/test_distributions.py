@@ -46,7 +46,8 @@ def test_all_names_what_the_other_extras_need_and_never_zoo_itself(wheel):
         lines = email.message_from_bytes(archive.read(name)).get_all("Requires-Dist")
     requirements = list(map(Requirement, lines))
     in_all = {one.name for one in requirements if 'extra == "all"' in str(one.marker)}
-    assert in_all == {Requirement(text).name for extra in EXTRAS.values() for text in extra}
+    others = (text for name, extra in EXTRAS.items() if name != "timm" for text in extra)
+    assert in_all == {Requirement(text).name for text in others}
     assert PROJECT["name"] not in {one.name for one in requirements}
 
 

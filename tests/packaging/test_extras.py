@@ -85,3 +85,9 @@ def test_torch(installed, fresh):
     (model,) = installation.zoo("import", folder, "--importer", "transformers")["models"]
     assert model["verification"]["status"] == "verified"
     assert "transformers" in model["verification"]["reference"]
+
+
+def test_timm(installed, fresh):
+    installation = installed("timm", pins=[fresh.borrow("torch")])
+    (model,) = installation.zoo("import", "timm/resnet18.a1_in1k")["models"]
+    assert model["verification"]["covers"] == "answers"

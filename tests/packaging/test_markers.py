@@ -18,7 +18,7 @@ from support.installing import EXTRAS
             "win32",
             "ARM64",
             "3.11",
-            "coremltools openvino sentence-transformers soxr torch tract transformers",
+            "coremltools openvino sentence-transformers soxr timm torch tract transformers",
         ),
     ],
 )
@@ -26,4 +26,4 @@ def test_what_is_left_out(system, machine, python, without_wheels):
     here = {"sys_platform": system, "platform_machine": machine, "python_version": python}
     requirements = (Requirement(text) for extra in EXTRAS.values() for text in extra)
     left_out = [one.name for one in requirements if one.marker and not one.marker.evaluate(here)]
-    assert sorted(left_out) == without_wheels.split()
+    assert sorted(set(left_out)) == without_wheels.split()

@@ -9,6 +9,7 @@ import pytest
 
 from support.media_models import media_model, noise_picture
 from zoo import Zoo, ZooError
+from zoo.testing import ImporterSuite
 from zoo_importers._torchvision import import_torchvision
 from zoo_plugins.tasks.pictures.inputs import picture_inputs
 from zoo_plugins.tasks.samples.media import photographs
@@ -104,6 +105,14 @@ def test_transformers_imports_beside_this_torchvision():
     transformers.ResNetForImageClassification(config).save_pretrained("saved")
     transformers.ViTImageProcessorPil(size=32).save_pretrained("saved")
     assert Zoo().import_model("./saved").verification.covers == "answers"
+
+
+class TestConformance(ImporterSuite):
+    name = "timm"
+
+    @pytest.fixture
+    def sample(self):
+        return saved("test_resnet", num_classes=3)
 
 
 @pytest.mark.hub

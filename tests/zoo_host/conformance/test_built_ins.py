@@ -80,6 +80,8 @@ class TestImporters(ImporterSuite):
     @each(zoo_importers.zoo_register_importers())
     def sample(self, request, check, tmp_path):
         self.name = request.param
+        if self.name == "timm":
+            pytest.skip("tests/importers/timm has its suite, since it needs timm")
         slow = check == "matches_its_reference" and self.name != "onnx"
         if (slow or self.name == "transformers") and "ZOO_TEST_SLOW" not in os.environ:
             pytest.skip("ZOO_TEST_SLOW is not set")
