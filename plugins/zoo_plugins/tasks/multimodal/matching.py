@@ -14,6 +14,7 @@ from zoo_plugins.tasks.samples.media import photographs
 from zoo_plugins.tasks.samples.texts import ODD_TEXTS
 from zoo_plugins.tasks.scores import Floats, best_first, sigmoid, softmax
 from zoo_plugins.tasks.stored_model import model_config, named_graph, read_json
+from zoo_plugins.tasks.text.graph import sizes
 from zoo_plugins.tasks.text.model import text_model
 
 _SIGLIP_TOKENS = 64
@@ -77,8 +78,8 @@ def text_vector(context: TaskContext, text: str) -> Floats:
     inputs = model.arrays(row := model.row(text))
     if _is_siglip(context.model):  # It reads its vector at the last place, even in the padding.
         padding = model.tokenizer.special_id("pad_token") or 0
-        length = min(_SIGLIP_TOKENS, graph.dims["sequence"].high or _SIGLIP_TOKENS)
-        row = row if len(row.ids) <= length else model.tokenizer.join(row.ids[: length - 1])
+        length = min(_SIGLIP_TOKENS, sizes(graph, 1).high or _SIGLIP_TOKENS)
+        row = model.tokenizer.join(row.ids[row.texts[0]][: model.room(limit=length)])
         for name, rows in inputs.items():
             inputs[name] = np.full((len(rows), length), padding * (name == "input_ids"), rows.dtype)
             inputs[name][:, : len(row.ids)] = row.ids if name == "input_ids" else 1
