@@ -16,6 +16,12 @@ _HEADS = (
     ("ForTokenClassification", 3, "token-classification"),
     ("ForSequenceClassification", 2, "text-classification"),
 )
+_ENCODED = {
+    "input_ids": "text2text-generation",
+    "input_features": "automatic-speech-recognition",
+    "input_values": "automatic-speech-recognition",
+    "pixel_values": "image-to-text",
+}
 _MOST_LABELS = 2**20
 
 
@@ -37,6 +43,14 @@ def infer_task(
     if "logits" not in outputs and outputs & {"last_hidden_state", "token_embeddings"}:
         return "feature-extraction"
     return _task_of_head(_logits_shape(graph), config, cross_encoder or _is_cross_encoder(config))
+
+
+def task_of_encoder(graph: onnx.GraphProto, config: Config) -> str | None:
+    """For a graph that has a decoder beside it."""
+    inputs = {value.name for value in graph.input}
+    if config.model_type is None:
+        return None
+    return next((task for name, task in _ENCODED.items() if name in inputs), None)
 
 
 def class_labels(graph: onnx.GraphProto, config: Config, task: str | None) -> tuple[str, ...]:

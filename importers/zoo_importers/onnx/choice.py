@@ -1,6 +1,7 @@
-"""Which file of a snapshot is the model."""
+"""Which files of a snapshot are the model."""
 
 import re
+from fnmatch import fnmatchcase
 
 from zoo.plugin import Decline, ImportRequest, Snapshot, ZooError, note
 from zoo_importers._wording import MOST_FILES, some_of
@@ -17,33 +18,69 @@ _VARIANT = re.compile(
 )
 
 
-def exported_pair(request: ImportRequest) -> dict[str, str]:
-    """By graph, the files of an encoder-decoder that `zoo export` wrote. Empty for any other."""
-    snapshot, graphs = request.snapshot, ("encoder", "decoder")
-    written = (f"{graph}.{suffix}" for graph in graphs for suffix in ("onnx", "io.npz"))
-    if request.file or snapshot.file or not all(name in snapshot.files for name in written):
-        return {}
-    return {graph: f"{graph}.onnx" for graph in graphs}
+# By graph, how optimum and onnx-community name the parts of one model. The first that fits holds.
+_LAYOUTS = (
+    {"encoder": "encoder_model", "decoder": "decoder_model_merged"},
+    {
+        "encoder": "encoder_model",
+        "decoder": "decoder_model",
+        "decoder_with_past": "decoder_with_past_model",
+    },
+    {"encoder": "encoder_model", "decoder": "decoder_model"},
+    {"encoder": "encoder", "decoder": "decoder"},
+    {"model": "model"},
+    {"model": "decoder_model_merged"},
+    {"model": "decoder_model", "decoder_with_past": "decoder_with_past_model"},
+    {"model": "decoder_model"},
+)
+_STEMS = sorted({stem for layout in _LAYOUTS for stem in layout.values()}, key=len, reverse=True)
+_PART = re.compile(rf"(.*/|)({'|'.join(_STEMS)})([^/]*\.onnx)")
+
+Files = dict[str, str]
+"""By graph. The first is the one that reads the user's input."""
 
 
-def choose_file(request: ImportRequest) -> str | Decline:
-    snapshot = request.snapshot
-    if (given := request.file or snapshot.file) is not None:
-        return _given_file(snapshot, given)
+def choose_files(request: ImportRequest) -> Files | Decline:
+    snapshot, given = request.snapshot, request.file or request.snapshot.file
     names = _onnx_files(snapshot)
+    if given is not None:
+        names = [name for name in names if fnmatchcase(name, given)]
+        if given in snapshot.files or not names:
+            file = _given_file(snapshot, given)
+            return file if isinstance(file, Decline) else {"model": file}
     if not names:
         return Decline(reason="it has no .onnx file")
-    if len(names) == 1:
-        return names[0]
-    chosen = _plain_file(names)
+    models = {next(iter(files.values())): files for files in _models(names)}
+    chosen = next(iter(models)) if len(models) == 1 else _plain_file(list(models))
     if chosen is None:
         raise ZooError(
             f"there are {len(names)} ONNX files, and no single plain one: "
             f"{some_of(names, MOST_FILES)}",
-            "choose one with --file",
+            "choose one with --file, or the parts of one with a pattern: --file '*_int8.onnx'",
         )
-    note(f"chose {chosen}, the plain one of {len(names)} ONNX files; --file picks another")
-    return chosen
+    if len(files := models[chosen]) < len(names):
+        note(
+            f"chose {' and '.join(files.values())}, the plain one of {len(names)} ONNX files; "
+            "--file picks another"
+        )
+    return files
+
+
+def _models(names: list[str]) -> list[Files]:
+    """Parts belong together that share a folder, and an ending such as `_fp16.onnx`."""
+    sets: dict[tuple[str, str], dict[str, str]] = {}
+    models = []
+    for name in names:
+        if match := _PART.fullmatch(name):
+            sets.setdefault((match[1], match[3]), {})[match[2]] = name
+        else:
+            models.append({"model": name})
+    for parts in sets.values():
+        if layout := next((each for each in _LAYOUTS if parts.keys() >= {*each.values()}), None):
+            models.append({graph: parts[stem] for graph, stem in layout.items()})
+        else:
+            models += [{"model": name} for name in parts.values()]
+    return sorted(models, key=lambda files: list(files.values()))
 
 
 def _given_file(snapshot: Snapshot, name: str) -> str | Decline:

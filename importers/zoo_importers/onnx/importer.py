@@ -7,9 +7,9 @@ import onnx
 
 from zoo.plugin import Conversion, Decline, Graph, ImportRequest, Plan, Snapshot, Stamp, progress
 from zoo_importers._usage.config import find_config, read_config
-from zoo_importers._usage.task import class_labels
+from zoo_importers._usage.task import class_labels, task_of_encoder
 from zoo_importers._usage.value_ranges import value_ranges
-from zoo_importers.onnx.choice import choose_file, exported_pair
+from zoo_importers.onnx.choice import choose_files
 from zoo_importers.onnx.dimensions import dimension_limits, name_free_dimensions
 from zoo_importers.onnx.loading import load_model
 from zoo_importers.onnx.parsing import parse_model
@@ -23,25 +23,26 @@ class OnnxImporter:
         self._parsed: dict[tuple[Path, str], onnx.ModelProto] = {}
 
     def inspect(self, request: ImportRequest) -> Plan | Decline:
-        pair = exported_pair(request)
+        if isinstance(chosen := choose_files(request), Decline):
+            return chosen
         snapshot = request.snapshot
         self._parsed = {}
         files: list[str] = []
-        for file in pair.values() or [choose_file(request)]:
-            if isinstance(file, Decline):
-                return file
+        for file in chosen.values():
             proto = self._parsed[snapshot.root, file] = _parse(snapshot, file)
             files += [file, *find_sidecars(proto, file, snapshot).values()]
         main = self._parsed[snapshot.root, files[0]]
         config_file = find_config(snapshot, files[0])
         config = read_config(snapshot, config_file)
-        use = find_use(
-            snapshot, files[0], main.graph, config, request.task or _stamp(main, files[0]).task
-        )
+        task = request.task or _stamp(main, files[0]).task
+        if task is None and "decoder" in chosen:
+            task = task_of_encoder(main.graph, config)
+        use = find_use(snapshot, files[0], main.graph, config, task)
         files += [config_file] if config_file else []
         files += use.files
-        # `convert` sees only the planned files, and knows a pair by its bundles.
-        files += [f"{graph}.io.npz" for graph in pair]
+        # Earlier locks pin the bundles of a pair that zoo exported.
+        bundles = [f"{graph}.io.npz" for graph in chosen if len(chosen) > 1]
+        files += [name for name in bundles if name in snapshot.files]
         return Plan(files=tuple(dict.fromkeys(files)), task=use.task)
 
     def convert(self, request: ImportRequest, plan: Plan) -> Conversion:
@@ -49,7 +50,10 @@ class OnnxImporter:
         config = read_config(snapshot, find_config(snapshot, plan.files[0]))
         graphs = {}
         labels: Sequence[str] = ()
-        for name, file in (exported_pair(request) or {"model": plan.files[0]}).items():
+        chosen = choose_files(request)  # Among the planned files, which are all that it sees now.
+        for name, file in (
+            {"model": plan.files[0]} if isinstance(chosen, Decline) else chosen
+        ).items():
             proto = self._parsed.pop((snapshot.root, file), None) or _parse(snapshot, file)
             sidecars = find_sidecars(proto, file, snapshot)
             paths = {location: snapshot.fetch(each) for location, each in sidecars.items()}

@@ -33,6 +33,8 @@ _POSITION_KEYS = (
     "n_positions",
     "max_seq_len",
 )
+_LATER_STEPS = "decoder_with_past"
+_OF_ENCODER = ".encoder."
 _REREADING = ("phi3", "phi4", "phimoe")
 """At LongRoPE's switch, `generate` drops the cache of these types. Others go on with theirs."""
 
@@ -57,9 +59,13 @@ class Decoder:
         self._varying = [info for info in graph.inputs if info.name in fillable]
         self._least_rows = self._batch = self._sizes("ids", 0).low
         self.most_rows = self._sizes("ids", 0).high
+        # optimum may keep the steps after the first in a graph of their own.
+        self._later = next((g for g in model.model.graphs if g.name == _LATER_STEPS), graph)
         # What the encoder gave is the same at every step, though optimum's graphs repeat it.
         self._carried = {
-            name: output for name, output in kv_cache.carried(graph).items() if name not in context
+            name: output
+            for name, output in kv_cache.carried(self._later).items()
+            if name not in context and _OF_ENCODER not in name
         }
         self._context = {i.name: context[i.name] for i in graph.inputs if i.name in context}
         self._start_afresh()
@@ -71,7 +77,9 @@ class Decoder:
         config = decoder_config(model.config)
         self._switch = _longrope_switch(config)
         self._rereads = str(config.get("model_type")).startswith(_REREADING)
-        if kv_cache.BRANCH not in self._feed:
+        # optimum's graphs read only one token after a cache.
+        self._reads_parts = kv_cache.BRANCH not in self._feed and self._later is graph
+        if self._reads_parts:
             self._part = min(self._part or _PROMPT_PART, _PROMPT_PART)
 
     def limit(self) -> int | None:
@@ -93,8 +101,7 @@ class Decoder:
 
     def resume(self, prefixes: Prefixes, prompt: Tokens) -> None:
         """Starts from the cache of an earlier text, if one began as this prompt does."""
-        # optimum's merged graphs read only one token after a cache.
-        if not self._carried or kv_cache.BRANCH in self._feed or self._passes_switch(len(prompt)):
+        if not (self._carried and self._reads_parts) or self._passes_switch(len(prompt)):
             return
         if prefixes.grain > 1:
             if prefixes.grain > (self._part or math.inf):
@@ -165,7 +172,12 @@ class Decoder:
                 feed[info.name] = _input(_ROLES[info.name], new, cached, padding, info.dtype)
         # Once one token after a cache has passed the checks, so would each further one.
         run = self._run_unchecked if self._is_steady else self._model.run_graph
-        outputs = run(self._graph.name, feed)
+        graph = self._later if cached else self._graph
+        outputs = run(graph.name, feed if self._reads_parts else _taken(graph, feed))
+        if not (cached or self._reads_parts):  # Its first step makes the encoder's part, for good.
+            made = {kv_cache.as_input(k): v for k, v in outputs.items() if _OF_ENCODER in k}
+            self._context = self._context | made
+            feed |= made
         if self._carried:
             self._is_steady = cached > 0 and length == 1
             self._cached += length
@@ -222,6 +234,10 @@ class Beams:
         self._decoders = [self._decoders[at].branched([row]) for at, row in places]
         self._places = [(at, 0) for at in range(len(rows))]
         return np.stack(list(map(Decoder.scores, self._decoders, rows)))
+
+
+def _taken(graph: GraphInfo, feed: Mapping[str, Any]) -> dict[str, Any]:
+    return {info.name: feed[info.name] for info in graph.inputs if info.name in feed}
 
 
 def _longrope_switch(config: Mapping[str, Any]) -> int | None:

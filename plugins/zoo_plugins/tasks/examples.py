@@ -1,0 +1,31 @@
+"""The command that an import suggests, where it depends on the model. Nothing heavy is imported."""
+
+from zoo.plugin import Example, Model
+from zoo_plugins.tasks.stored_model import entailment_class, model_config, read_json
+from zoo_plugins.tasks.tokenization import languages
+from zoo_plugins.tasks.tokenization.classes import declared_name
+
+_TEXT = "What a fine day."
+_NAMINGS = {
+    "Nllb": languages.NLLB,
+    "M2M100": languages.M2M100,
+    "MBart50": languages.MBART50,
+}
+
+
+def translation(model: Model) -> Example:
+    """T5 is told its job in words, and a translator of many languages by settings."""
+    config = model_config(model)
+    if config.get("model_type") == "t5":
+        return Example(texts=(f"translate English to German: {_TEXT}",))
+    name = declared_name(read_json(model.assets / "tokenizer_config.json"), config)
+    naming = _NAMINGS.get(name or ("M2M100" if config.get("model_type") == "m2m_100" else ""))
+    generation = read_json(model.assets / "generation_config.json") or config
+    if naming is None or generation.get(naming.target_setting) is not None:
+        return Example(texts=(_TEXT,))
+    return Example(texts=(_TEXT,), settings={"src_lang": naming.source, "tgt_lang": naming.example})
+
+
+def zero_shot(model: Model) -> Example:
+    labels = {"labels": ["weather", "sport"]} if entailment_class(model) is not None else {}
+    return Example(texts=(_TEXT,), settings=labels)
