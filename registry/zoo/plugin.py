@@ -31,7 +31,7 @@ from zoo._types.model import DimRange, GraphInfo, Model, TensorInfo, ValueRange,
 from zoo._types.sources import FileInfo, Location, Snapshot, Source
 from zoo._types.specs import BackendSpec, ExporterSpec, ImporterSpec, PassSpec, SourceSpec, TaskSpec
 from zoo._types.stamp import Stamp
-from zoo._types.tasks import Batch, Item, OnText, Run, Samples, Task, TaskContext
+from zoo._types.tasks import Batch, Example, Item, OnText, Run, Samples, Task, TaskContext
 
 if TYPE_CHECKING:
     import onnx
@@ -45,6 +45,7 @@ __all__ = [
     "Conversion",
     "Decline",
     "DimRange",
+    "Example",
     "ExportRequest",
     "Exporter",
     "ExporterSpec",

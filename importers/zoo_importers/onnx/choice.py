@@ -120,4 +120,4 @@ def _plain_file(names: list[str]) -> str | None:
     if len(plain) == 1:
         return plain[0]
     # Repositories often hold an export at the top, and a newer one under onnx/.
-    return "onnx/model.onnx" if plain == ["model.onnx", "onnx/model.onnx"] else None
+    return next((name for name in plain if {*plain} == {name, name.removeprefix("onnx/")}), None)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from zoo.plugin import TaskSpec, hookimpl
+from zoo_plugins.tasks import examples
 
 _QUESTION = ("Who sings?", "Ada sings.")
-_TO_TRANSLATE = ("translate English to German: What a fine day.",)
 _BOX = "({box[xmin]:.0f}, {box[ymin]:.0f}) to ({box[xmax]:.0f}, {box[ymax]:.0f})"
 _MEASURES = {
     "audio-classification": "choices:Classes",
@@ -81,12 +81,16 @@ def zoo_register_tasks() -> Iterator[TaskSpec]:
     )
     yield _of_pairs("text-classification", "text.classifiers:TextClassification")
     yield _of_pairs("text-ranking", "text.classifiers:TextRanking", example=_QUESTION)
-    yield _of_pairs("zero-shot-classification", "text.classifiers:ZeroShotClassification")
+    yield _of_pairs(
+        "zero-shot-classification",
+        "text.classifiers:ZeroShotClassification",
+        example_for=examples.zero_shot,
+    )
 
     yield _of_a_writer("summarization")
     yield _of_a_writer("text-generation", example=("Once upon a time",))
-    yield _of_a_writer("text2text-generation", example=_TO_TRANSLATE)
-    yield _of_a_writer("translation", example=_TO_TRANSLATE)
+    yield _of_a_writer("text2text-generation", example_for=examples.translation)
+    yield _of_a_writer("translation", example_for=examples.translation)
 
     yield _task(
         "image-text-to-text",

@@ -3,7 +3,6 @@
 from zoo.plugin import Example, Model
 from zoo_plugins.tasks.stored_model import entailment_class, model_config, read_json
 from zoo_plugins.tasks.tokenization import languages
-from zoo_plugins.tasks.tokenization.classes import declared_name
 
 _TEXT = "What a fine day."
 _NAMINGS = {
@@ -18,8 +17,9 @@ def translation(model: Model) -> Example:
     config = model_config(model)
     if config.get("model_type") == "t5":
         return Example(texts=(f"translate English to German: {_TEXT}",))
-    name = declared_name(read_json(model.assets / "tokenizer_config.json"), config)
-    naming = _NAMINGS.get(name or ("M2M100" if config.get("model_type") == "m2m_100" else ""))
+    usual = "M2M100" if config.get("model_type") == "m2m_100" else ""
+    saved = config | read_json(model.assets / "tokenizer_config.json")
+    naming = _NAMINGS.get(str(saved.get("tokenizer_class") or usual).partition("Tokenizer")[0])
     generation = read_json(model.assets / "generation_config.json") or config
     if naming is None or generation.get(naming.target_setting) is not None:
         return Example(texts=(_TEXT,))

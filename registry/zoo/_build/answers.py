@@ -1,5 +1,6 @@
 """The last part of a proof: the model, run as a user runs it, gives the original's answers."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import structs
@@ -20,9 +21,31 @@ def with_answers(
     backend: Choice[BackendSpec] | None = None,
 ) -> Verification:
     """The model's verdict on its graph, widened as far as it holds. Raises for another answer."""
-    proof = structs.replace(model.verification, covers="graph", items=0, uncovered=None)
-    if model.task is None or proof.status not in ("verified", "partial"):
+    proof = structs.replace(
+        model.verification, covers="graph", items=0, uncovered=None, refusal=None
+    )
+    if model.task is None:
         return proof
+    if proof.status in ("verified", "partial"):
+        proof = _widened(worker, model, proof, original, data, backend)
+    if proof.covers == "graph":
+        from zoo._verify.answers import task_refusal
+
+        with suppress(ZooError):
+            proof = structs.replace(
+                proof, refusal=worker.call("trying its task", task_refusal, model)
+            )
+    return proof
+
+
+def _widened(
+    worker: Worker,
+    model: Model,
+    proof: Verification,
+    original: Answered | ZooError,
+    data: Path | None,
+    backend: Choice[BackendSpec] | None,
+) -> Verification:
     if isinstance(original, ZooError):
         return structs.replace(proof, uncovered=original.message)
     from zoo._verify.answers import check_answers

@@ -192,6 +192,8 @@ def _proof(verification: Verification) -> list[tuple[str, str]]:
     elif verification.status in ("verified", "partial"):
         why = f", and not the answers: {verification.uncovered}" if verification.uncovered else ""
         rows.append(("covers", f"the graph{why}"))
+    if verification.refusal:
+        rows.append(("but", f"it runs only on arrays: {verification.refusal}"))
     if verification.accuracy:
         rows += _figures(verification.accuracy)
     if verification.detail:
@@ -256,6 +258,7 @@ def _by_layer(tensors: tuple[TensorInfo, ...]) -> list[tuple[str, str]]:
 def first_run(model: Model) -> str:
     from zoo._plugins.assets import has_tokenizer
     from zoo._plugins.tasks import task_spec
+    from zoo._types.tasks import Example
 
     def is_stored(name: str) -> bool:
         return (model.assets / name).exists()
@@ -265,15 +268,24 @@ def first_run(model: Model) -> str:
     takes_ids = any("int" in info.dtype for info in model.graphs[0].inputs)
     has_its_files = task is not None and any(map(is_stored, task.files))
     can_read = has_tokenizer(is_stored) or has_its_files or not takes_ids
-    if task is None or ("text" in kinds and not can_read):
+    if task is None or model.verification.refusal or ("text" in kinds and not can_read):
         return f"{command} --inputs FILE.npz"
-    flags = ["--text"] * len(task.example) if "text" in kinds else []
+    example = task.example_for(model) if task.example_for else Example(texts=task.example)
+    flags = ["--text"] * len(example.texts) if "text" in kinds else []
     if "text_pair" in kinds:
         flags[1:] = ["--text-pair"]
-    command += "".join(f" --{kind} FILE" for kind in kinds if kind in ("image", "audio"))
-    return command + "".join(
-        f" {flag} {_quoted(text)}" for flag, text in zip(flags, task.example, strict=False)
-    )
+    words = [f"--{kind} FILE" for kind in kinds if kind in ("image", "audio")]
+    words += [f"{flag} {_quoted(text)}" for flag, text in zip(flags, example.texts, strict=False)]
+    for key, value in example.settings.items():
+        if key == "labels":
+            words += [f"--label {_word(label)}" for label in value]
+        else:
+            words.append(f"--set {key}={_word(str(value))}")
+    return " ".join([command, *words])
+
+
+def _word(text: str) -> str:
+    return text if shlex.quote(text) == text else _quoted(text)
 
 
 def _quoted(text: str) -> str:

@@ -148,6 +148,8 @@ class Verification(Struct, frozen=True):
     """How many real items gave the original's answer."""
     uncovered: str | None = None
     """Why a model that has a task was proved only for its graph."""
+    refusal: str | None = None
+    """Why its task cannot answer, so that it runs only on arrays."""
     unchecked: tuple[str, ...] = ()
     """The outputs and branches that nothing compared. An output among them makes it `partial`."""
 

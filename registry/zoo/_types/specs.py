@@ -1,7 +1,11 @@
 """What hooks yield: a name, and where to find the code when it is first needed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
+
+from zoo._types.model import Model
+from zoo._types.tasks import Example
 
 PassKind = Literal["repair", "lower", "fuse", "precision", "manual"]
 INT8_FLOOR = 0.97
@@ -111,6 +115,8 @@ class TaskSpec(Spec):
     """`--tokenizer` also brings its source's sentence-transformers modules, such as pooling."""
     example: tuple[str, ...] = ("What a fine day.",)
     """The texts of the command that an import suggests."""
+    example_for: Callable[[Model], Example] | None = None
+    """Takes the place of `example` where the command depends on the model, or needs settings."""
     columns: tuple[str, ...] = ()
     """For an answer that is a list of dicts, what a terminal shows of each beside its `score`, as
     format strings: `{label}`. By default, every key."""

@@ -29,6 +29,14 @@ class Item:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Example:
+    """What the command that an import suggests gives a model."""
+
+    texts: tuple[str, ...] = ()
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
 class TaskContext:
     """A stored model whose graphs are loaded on a backend."""
 

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from zoo._base.errors import ZooError
+from zoo._base.errors import Unavailable, UsageError, ZooError
 from zoo._base.events import Event, listening, progress
 from zoo._base.hashes import file_hash, value_hash
 from zoo._catalog.lock import LockedAnswer, LockedAnswers
@@ -16,6 +16,7 @@ from zoo._plugins.choice import Choice
 from zoo._plugins.tasks import make_task, task_spec
 from zoo._runtime.answers import items_of
 from zoo._runtime.cuts import collected_cuts
+from zoo._runtime.inputs import bind
 from zoo._runtime.local import LoadedModel
 from zoo._store.cases import Answered
 from zoo._types.importers import OriginalTask
@@ -117,6 +118,29 @@ def check_answers(
     finally:
         loaded.close()
     return AnswerCheck(alike, obstacle=None if alike else "no sample suits it and the original")
+
+
+def task_refusal(model: Model) -> str | None:
+    """Why the task cannot bring a sample as far as a graph. No graph is run."""
+
+    def reach(name: str, inputs: Mapping[str, Any]) -> NoReturn:
+        bind(next(graph for graph in model.graphs if graph.name == name), inputs)
+        raise Enough
+
+    if (spec := task_spec(model.task)) is None:
+        return None
+    context = TaskContext(model=model, run=reach, step=reach)
+    try:
+        with listening(lambda _: None), suppress(Enough):
+            samples = make_task(spec, {}).samples(context)
+            for item in samples.items[:4]:
+                with suppress(UsageError):  # A graph of fixed sizes may take a shorter one.
+                    make_task(spec, samples.settings).answer(context, item)
+    except Unavailable:  # That is this machine's lack, and may be mended tomorrow.
+        return None
+    except ZooError as error:
+        return error.message
+    return None
 
 
 class _Incomparable(Exception):

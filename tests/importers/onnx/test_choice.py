@@ -44,7 +44,7 @@ def test_the_plain_file_is_chosen_aloud_and_fetched_alone(tmp_path, plain, other
 @pytest.mark.parametrize(
     "names",
     [
-        ["decoder_model.onnx", "encoder_model.onnx", "encoder_model_fp16.onnx"],
+        ["decoder.onnx", "encoder.onnx", "joiner.onnx"],
         ["model_fp16.onnx", "model_int8.onnx"],
     ],
 )
@@ -53,6 +53,17 @@ def test_without_one_plain_file_all_are_listed(tmp_path, names):
         inspect(tmp_path, names)
     assert all(name in raised.value.message for name in names)
     assert "--file" in raised.value.hint
+
+
+def parts(ending, *stems):
+    return [f"onnx/{stem}{ending}.onnx" for stem in stems]
+
+
+@pytest.mark.parametrize(("file", "ending"), [(None, ""), ("*_int8.onnx", "_int8")])
+def test_the_parts_of_one_model_are_chosen_together(tmp_path, file, ending):
+    stems = ("encoder_model", "decoder_model_merged", "decoder_model", "decoder_with_past_model")
+    names = [name for each in ("", "_fp16", "_int8") for name in parts(each, *stems)]
+    assert list(inspect(tmp_path, names, file=file).files) == parts(ending, *stems[:2])
 
 
 def test_the_only_file_is_taken_whatever_it_is_called(tmp_path):

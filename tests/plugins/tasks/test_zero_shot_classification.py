@@ -41,6 +41,26 @@ def test_labels_are_scored_as_the_pipeline_scores_them(tmp_path, classes, labels
     assert [each["score"] for each in found] == pytest.approx(expected["scores"], abs=1e-5)
 
 
+@pytest.mark.parametrize(
+    "settings", [{"multi_label": True}, {"hypothesis_template": "It is about {}, {{ really }}"}]
+)
+def test_the_pipelines_settings_are_followed(tmp_path, settings):
+    ours, theirs = both(tmp_path, NLI)
+    text, labels = "I love this movie.", ["cat", "a good film", "city"]
+    found, expected = (
+        ours.predict(text=text, labels=labels, **settings),
+        theirs(text, labels, **settings),
+    )
+    assert [each["label"] for each in found] == expected["labels"]
+    assert [each["score"] for each in found] == pytest.approx(expected["scores"], abs=1e-5)
+
+
+@pytest.mark.parametrize("template", ["no blank", "{} and {}", "{label}", "{", "{0.__class__}"])
+def test_a_template_without_one_blank_is_refused(tmp_path, template):
+    with pytest.raises(UsageError, match="where the label goes"):
+        both(tmp_path, NLI)[0].predict(text="A cat.", labels=["cat"], hypothesis_template=template)
+
+
 def test_without_labels_it_gives_its_own_classes(tmp_path):
     found = both(tmp_path, NLI)[0].predict(text=["A cat sat.", "A dog runs."])
     assert {each["label"] for each in found} == set(NLI)

@@ -75,6 +75,8 @@ class Writing(_Writing):
 
     def _inputs(self, item: Item, settings: Settings) -> Mapping[str, Any]:
         text, tokenizer = item.texts[0], self.tokenizer
+        if "src_lang" in settings:
+            tokenizer.src_lang = settings["src_lang"]
         if any(isinstance(each.get("content"), list) for each in item.messages):
             raise NoAnswer("it gives a message's parts even to a template that cannot read them")
         if self.model.config.is_encoder_decoder and not item.messages:
@@ -94,7 +96,14 @@ class Writing(_Writing):
         return {name: inputs[name] for name in ("input_ids", "attention_mask") if name in inputs}
 
     def _answer(self, item: Item, settings: Settings) -> Any:
-        return self.write(self._inputs(item, settings), settings)
+        rest = {key: value for key, value in settings.items() if not key.endswith("_lang")}
+        if code := settings.get("tgt_lang"):
+            tokenizer = self.tokenizer
+            # The first mBART starts from the language, and the others write it first.
+            starts = type(tokenizer).__name__ == "MBartTokenizer"
+            id_of = getattr(tokenizer, "get_lang_id", tokenizer.convert_tokens_to_ids)
+            rest["decoder_start_token_id" if starts else "forced_bos_token_id"] = id_of(code)
+        return self.write(self._inputs(item, settings), rest)
 
 
 class Caption(_Writing, Seeing):

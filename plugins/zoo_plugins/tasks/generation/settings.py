@@ -78,6 +78,8 @@ class Options:
 class TextOptions(Options):
     system: str | None = None
     raw: bool = False
+    src_lang: str | None = None
+    tgt_lang: str | None = None
     chat_template_kwargs: dict[str, Any] | None = None
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from zoo.plugin import Item, Samples, TaskContext, UsageError, ZooError
 from zoo_plugins.tasks.distances import word_error_rate
 from zoo_plugins.tasks.generation.chat import chat_prompt
+from zoo_plugins.tasks.generation.languages import missing_languages
 from zoo_plugins.tasks.generation.settings import Options, TextOptions, checked_options
 from zoo_plugins.tasks.generation.writer import Writer, has_encoder, own_settings
 from zoo_plugins.tasks.samples.media import photographs
@@ -46,6 +47,7 @@ class Writing:
             own = context.once(own_settings)
             settings |= {"do_sample": False} if own.do_sample else {}
             settings |= {"num_beams": own.num_beams} if own.num_beams > 1 else {}
+            settings |= missing_languages(text_model(context), own)
         return replace(samples, settings=settings)
 
 
@@ -55,7 +57,7 @@ class TextGeneration(Writing):
     __init__ = taking(TextOptions)
 
     def answer(self, context: TaskContext, item: Item) -> str:
-        writer, model = Writer(context, self.given), text_model(context)
+        model = (writer := Writer(context, self.given)).model
         row = prompt_row(model, item, self.given)
         if has_encoder(model.model):
             return writer.answer(model.arrays(row), source=row.ids)

@@ -7,6 +7,7 @@ import numpy as np
 
 from zoo.plugin import GraphInfo, Model, TaskContext, UsageError, ZooError, kv_cache, note, warn
 from zoo_plugins.tasks.generation.decoder import Decoder
+from zoo_plugins.tasks.generation.languages import between_languages
 from zoo_plugins.tasks.generation.prefixes import prefixes_of
 from zoo_plugins.tasks.generation.rules import Rule, Tokens
 from zoo_plugins.tasks.generation.search import Search
@@ -45,8 +46,9 @@ class Writer:
     """`given` has the user's options."""
 
     def __init__(self, context: TaskContext, given: Mapping[str, Any]) -> None:
-        self.model, self.given, self._context = text_model(context), given, context
-        self.settings = overridden(context.once(own_settings), given)
+        self.given, self._context = given, context
+        settings = overridden(context.once(own_settings), given)
+        self.model, self.settings = between_languages(text_model(context), settings, given)
         self.stream = TextStream(self.model.tokenizer, context.on_text)
         stops = self.settings.stop_strings
         self._stop_strings = list(filter(None, [stops] if isinstance(stops, str) else stops))

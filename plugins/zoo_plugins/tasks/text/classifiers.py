@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from string import Formatter
 
 import numpy as np
 
@@ -36,9 +37,18 @@ class TextClassification(Best):
     """The model's own classes, or else `labels`, by how strongly the text entails each."""
 
     labels: str | Sequence[str] | None = None
+    multi_label: bool = False
+    """Each label is judged by itself, so several may fit."""
+    hypothesis_template: str = _HYPOTHESIS
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        check_template(self.hypothesis_template)
+        if not self.labels and (self.multi_label or self.hypothesis_template != _HYPOTHESIS):
+            raise UsageError(
+                "multi_label and hypothesis_template are about labels, and none is given",
+                "name each class in words: `--label sport`",
+            )
         if self.labels is not None:
             _distinct(self.labels)
 
@@ -61,7 +71,7 @@ class TextClassification(Best):
     def answer(self, context: TaskContext, item: Item) -> list[Prediction]:
         model = text_model(context)
         if self.labels:
-            return _chosen_labels(model, item.texts[0], _distinct(self.labels))
+            return _chosen_labels(model, item.texts[0], _distinct(self.labels), self)
         scores = _class_logits(model, model.row(*item.texts))
         problem = model.config.get("problem_type")
         if model.sentence.activation:
@@ -130,6 +140,18 @@ def query_with_the_rest(texts: Sequence[str], pairs: Sequence[str]) -> Groups:
     return None if pairs and len(texts) > 1 else [[*texts, *pairs]]
 
 
+def check_template(template: str) -> None:
+    try:
+        fields = [field[1:] for field in Formatter().parse(template) if field[1] is not None]
+    except ValueError:
+        fields = []
+    if not fields or not (fields == [("", "", None)] or set(fields) == {("0", "", None)}):
+        raise UsageError(
+            f"hypothesis_template is {template!r}, and needs one {{}} where the label goes",
+            "--set 'hypothesis_template=This text is about {}.'",
+        )
+
+
 def _distinct(labels: str | Sequence[str]) -> list[str]:
     given = [labels] if isinstance(labels, str) else labels
     unique = list(dict.fromkeys(label.strip() for label in given))
@@ -143,7 +165,9 @@ def _distinct(labels: str | Sequence[str]) -> list[str]:
     return unique
 
 
-def _chosen_labels(model: TextModel, text: str, labels: Sequence[str]) -> list[Prediction]:
+def _chosen_labels(
+    model: TextModel, text: str, labels: Sequence[str], task: TextClassification
+) -> list[Prediction]:
     if (entailment := entailment_class(model.model)) is None:
         raise UsageError(
             f"{model.model.name} has no class for entailment, so it cannot judge other labels",
@@ -151,7 +175,7 @@ def _chosen_labels(model: TextModel, text: str, labels: Sequence[str]) -> list[P
             "If this is one, name its classes in config.json's id2label",
         )
     codec = model.tokenizer.codec
-    hypotheses = [codec.encode(_HYPOTHESIS.format(label)) for label in labels]
+    hypotheses = [codec.encode(task.hypothesis_template.format(label)) for label in labels]
     premise, room = codec.encode(text), model.room(2)
     if room is not None and (least := room - max(map(len, hypotheses))) < len(premise):
         if least < 1:
@@ -166,7 +190,7 @@ def _chosen_labels(model: TextModel, text: str, labels: Sequence[str]) -> list[P
     logits = np.array([_class_logits(model, row) for row in rows])
     if logits.shape[1] <= max(entailment, 1):
         raise model.lacks("a score for entailment and one against it")
-    if len(labels) == 1:
+    if task.multi_label or len(labels) == 1:
         contradiction = -1 if entailment == 0 else 0
         scores = softmax(logits[:, [contradiction, entailment]])[:, 1]
     else:
