@@ -16,6 +16,7 @@ _HEADS = (
     ("ForTokenClassification", 3, "token-classification"),
     ("ForSequenceClassification", 2, "text-classification"),
 )
+_TOWERS = {"embed_tokens": "image-text-to-text", "text_model": "zero-shot-image-classification"}
 _ENCODED = {
     "input_ids": "text2text-generation",
     "input_features": "automatic-speech-recognition",
@@ -45,11 +46,11 @@ def infer_task(
     return _task_of_head(_logits_shape(graph), config, cross_encoder or _is_cross_encoder(config))
 
 
-def task_of_encoder(graph: onnx.GraphProto, config: Config) -> str | None:
-    """For a graph that has a decoder beside it."""
-    inputs = {value.name for value in graph.input}
-    if config.model_type is None:
-        return None
+def task_of_parts(names: list[str], first: onnx.GraphProto, config: Config) -> str | None:
+    """For a model of several graphs."""
+    if config.model_type is None or names[0] != "encoder":
+        return _TOWERS.get(names[0])
+    inputs = {value.name for value in first.input}
     return next((task for name, task in _ENCODED.items() if name in inputs), None)
 
 

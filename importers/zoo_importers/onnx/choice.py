@@ -28,6 +28,8 @@ _LAYOUTS = (
     },
     {"encoder": "encoder_model", "decoder": "decoder_model"},
     {"encoder": "encoder", "decoder": "decoder"},
+    {name: name for name in ("embed_tokens", "vision_encoder", "decoder_model_merged")},
+    {name: name for name in ("text_model", "vision_model")},
     {"model": "model"},
     {"model": "decoder_model_merged"},
     {"model": "decoder_model", "decoder_with_past": "decoder_with_past_model"},

@@ -7,7 +7,7 @@ import onnx
 
 from zoo.plugin import Conversion, Decline, Graph, ImportRequest, Plan, Snapshot, Stamp, progress
 from zoo_importers._usage.config import find_config, read_config
-from zoo_importers._usage.task import class_labels, task_of_encoder
+from zoo_importers._usage.task import class_labels, task_of_parts
 from zoo_importers._usage.value_ranges import value_ranges
 from zoo_importers.onnx.choice import choose_files
 from zoo_importers.onnx.dimensions import dimension_limits, name_free_dimensions
@@ -35,8 +35,7 @@ class OnnxImporter:
         config_file = find_config(snapshot, files[0])
         config = read_config(snapshot, config_file)
         task = request.task or _stamp(main, files[0]).task
-        if task is None and "decoder" in chosen:
-            task = task_of_encoder(main.graph, config)
+        task = task or task_of_parts(list(chosen), main.graph, config)
         use = find_use(snapshot, files[0], main.graph, config, task)
         files += [config_file] if config_file else []
         files += use.files

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from zoo.plugin import TaskSpec, hookimpl
+from zoo.plugin import Example, TaskSpec, hookimpl
 from zoo_plugins.tasks import examples
 
 _QUESTION = ("Who sings?", "Ada sings.")
@@ -96,13 +96,14 @@ def zoo_register_tasks() -> Iterator[TaskSpec]:
         "image-text-to-text",
         "multimodal.chat:ImageTextToText",
         may_take=("image", "messages"),
-        example=("What is in this picture?",),
+        example_for=lambda _: Example(texts=("What is in this picture?",), files=("image",)),
     )
     yield _task(
         "zero-shot-image-classification",
         "multimodal.matching:ZeroShotImageClassification",
         takes=(),
         may_take=("image", "text"),
+        example_for=lambda _: Example(files=("image",), settings={"labels": ["a cat", "a dog"]}),
     )
 
 

@@ -1,6 +1,7 @@
 """The user's own labels, and the sentences that a zero-shot task makes of them."""
 
 from collections.abc import Sequence
+from string import Formatter
 
 from zoo.plugin import UsageError
 
@@ -21,8 +22,14 @@ def distinct_labels(labels: str | Sequence[str]) -> list[str]:
 
 
 def hypothesis(template: str, label: str) -> str:
-    if "{}" not in template:
+    """As `str.format` fills it, which is how transformers does."""
+    try:
+        fields = [part[1:] for part in Formatter().parse(template) if part[1] is not None]
+    except ValueError:
+        fields = []
+    if fields != [("", "", None)] and set(fields) != {("0", "", None)}:
         raise UsageError(
-            "hypothesis_template has no place for the label", "write {} where the label goes"
+            f"hypothesis_template is {template!r}, and needs one {{}} where the label goes",
+            "--set 'hypothesis_template=This is about {}.'",
         )
-    return template.replace("{}", label)
+    return template.format(label)

@@ -84,8 +84,9 @@ def _rounds(text: str) -> bool:
 
 def data_digest(data: Path) -> str:
     """A record keeps it with its evidence, to tell later what a model was proved or measured on."""
-    files = sorted(path for path in data.rglob("*") if path.is_file()) if data.is_dir() else [data]
-    return DATA_PREFIX + value_hash([*map(file_hash, files)])
+    from zoo._runtime.data import files_of
+
+    return DATA_PREFIX + value_hash([*map(file_hash, files_of(data))])
 
 
 def job_of_entry(catalog: Catalog, entry: Entry) -> Job:

@@ -274,7 +274,7 @@ def first_run(model: Model) -> str:
     flags = ["--text"] * len(example.texts) if "text" in kinds else []
     if "text_pair" in kinds:
         flags[1:] = ["--text-pair"]
-    words = [f"--{kind} FILE" for kind in kinds if kind in ("image", "audio")]
+    words = [f"--{kind} FILE" for kind in ("image", "audio") if kind in (*kinds, *example.files)]
     words += [f"{flag} {_quoted(text)}" for flag, text in zip(flags, example.texts, strict=False)]
     for key, value in example.settings.items():
         if key == "labels":

@@ -5,8 +5,9 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sized
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -15,6 +16,7 @@ from zoo._base.errors import UsageError, ZooError
 from zoo._base.events import listening, note
 from zoo._base.scratch import scratch_folder
 from zoo._runtime.datum import ARGUMENTS, SPOOL_SUFFIX, Datum, bad, read_spool, write_spool
+from zoo._runtime.messages import with_pictures
 from zoo._runtime.request import OWN_FILES
 from zoo._runtime.tables import Line, flaw_in, lines_of, looks_like_a_name, rows_of
 
@@ -31,6 +33,7 @@ _SOUNDS = "aac aif aifc aiff amr au caf flac m4a mp3 mp4 oga ogg opus w64 wav wa
 _KINDS = {f".{suffix}": "image" for suffix in _PICTURES.split()}
 _KINDS |= {f".{suffix}": "audio" for suffix in _SOUNDS.split()}
 _NO_INPUTS = ("id", "idx", "index", "label", "labels", "unnamed:_0")
+_MAY_NAME_FILES = (".jsonl", ".ndjson", ".csv", ".tsv", SPOOL_SUFFIX)
 _WORTH_COUNTING = 16 << 20
 _LITTER = ("thumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r")
 
@@ -56,6 +59,26 @@ def count_of(source: Source) -> int | None:
         return None
     with listening(lambda _: None):
         return sum(1 for _ in read_data(path))
+
+
+def files_of(data: Path) -> list[Path]:
+    """All that decides the items: the data itself, and the pictures and sounds that it names."""
+    if data.is_dir():
+        return list(_files_in(data))
+    named: list[Path | str] = []
+    if data.suffix.lower() in _MAY_NAME_FILES:
+        with listening(lambda _: None), suppress(ZooError):  # Reading it in earnest will tell.
+            for datum in read_data(data):
+                media = [datum.arguments.get(kind) for kind in ("image", "audio")]
+                with suppress(ZooError):
+                    with_pictures(datum.arguments.get("messages", ()), partial(_noted, media))
+                named += [datum.path_of(m) for m in media if isinstance(m, str | os.PathLike)]
+    return [data, *map(Path, filter(os.path.isfile, named))]
+
+
+def _noted(media: list[Any], picture: Any) -> Mapping[str, Any]:
+    media.append(picture)
+    return {}
 
 
 @contextmanager

@@ -33,6 +33,8 @@ class Example:
     """What the command that an import suggests gives a model."""
 
     texts: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    """`image` or `audio`, where the task only may take one."""
     settings: Mapping[str, Any] = field(default_factory=dict)
 
 

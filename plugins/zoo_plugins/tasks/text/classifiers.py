@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from string import Formatter
 
 import numpy as np
 
 from zoo.plugin import Item, Model, Samples, TaskContext, UsageError
 from zoo_plugins.tasks.distances import best_differs
+from zoo_plugins.tasks.labels import distinct_labels, hypothesis
 from zoo_plugins.tasks.samples.texts import ODD_TEXTS, PAIRS, SENTENCES
 from zoo_plugins.tasks.scores import (
     Best,
@@ -29,7 +29,6 @@ from zoo_plugins.tasks.tokenization.tokenizer import Row
 Groups = Sequence[Sequence[str]] | None
 
 _HYPOTHESIS = "This example is {}."
-_MOST_LABELS = 1_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,14 +42,13 @@ class TextClassification(Best):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_template(self.hypothesis_template)
         if not self.labels and (self.multi_label or self.hypothesis_template != _HYPOTHESIS):
             raise UsageError(
                 "multi_label and hypothesis_template are about labels, and none is given",
                 "name each class in words: `--label sport`",
             )
         if self.labels is not None:
-            _distinct(self.labels)
+            distinct_labels(self.labels)
 
     def group(self, model: Model, texts: Sequence[str], pairs: Sequence[str]) -> Groups:
         """Two texts are a pair for a model that judges entailment."""
@@ -71,7 +69,7 @@ class TextClassification(Best):
     def answer(self, context: TaskContext, item: Item) -> list[Prediction]:
         model = text_model(context)
         if self.labels:
-            return _chosen_labels(model, item.texts[0], _distinct(self.labels), self)
+            return _chosen_labels(model, item.texts[0], distinct_labels(self.labels), self)
         scores = _class_logits(model, model.row(*item.texts))
         problem = model.config.get("problem_type")
         if model.sentence.activation:
@@ -140,31 +138,6 @@ def query_with_the_rest(texts: Sequence[str], pairs: Sequence[str]) -> Groups:
     return None if pairs and len(texts) > 1 else [[*texts, *pairs]]
 
 
-def check_template(template: str) -> None:
-    try:
-        fields = [field[1:] for field in Formatter().parse(template) if field[1] is not None]
-    except ValueError:
-        fields = []
-    if not fields or not (fields == [("", "", None)] or set(fields) == {("0", "", None)}):
-        raise UsageError(
-            f"hypothesis_template is {template!r}, and needs one {{}} where the label goes",
-            "--set 'hypothesis_template=This text is about {}.'",
-        )
-
-
-def _distinct(labels: str | Sequence[str]) -> list[str]:
-    given = [labels] if isinstance(labels, str) else labels
-    unique = list(dict.fromkeys(label.strip() for label in given))
-    if not unique or "" in unique:
-        raise UsageError("a label is empty", "name each class in words: `--label sport`")
-    if len(unique) > _MOST_LABELS:
-        raise UsageError(
-            f"there are {len(unique):,} labels, and the limit is {_MOST_LABELS:,}",
-            "choose among broad labels first",
-        )
-    return unique
-
-
 def _chosen_labels(
     model: TextModel, text: str, labels: Sequence[str], task: TextClassification
 ) -> list[Prediction]:
@@ -175,7 +148,7 @@ def _chosen_labels(
             "If this is one, name its classes in config.json's id2label",
         )
     codec = model.tokenizer.codec
-    hypotheses = [codec.encode(task.hypothesis_template.format(label)) for label in labels]
+    hypotheses = [codec.encode(hypothesis(task.hypothesis_template, label)) for label in labels]
     premise, room = codec.encode(text), model.room(2)
     if room is not None and (least := room - max(map(len, hypotheses))) < len(premise):
         if least < 1:
@@ -183,9 +156,9 @@ def _chosen_labels(
         model.warn_of_cut(len(premise), least)
     rows = (
         model.tokenizer.join(
-            model.tokenizer.cut(premise, room - len(hypothesis)) if room else premise, hypothesis
+            model.tokenizer.cut(premise, room - len(ids)) if room else premise, ids
         )
-        for hypothesis in hypotheses
+        for ids in hypotheses
     )
     logits = np.array([_class_logits(model, row) for row in rows])
     if logits.shape[1] <= max(entailment, 1):
