@@ -54,3 +54,10 @@ def zoo_register_importers() -> Iterator[ImporterSpec]:
         description="MXNet symbol files with their .params, without MXNet",
         priority=30,
     )
+    yield ImporterSpec(
+        name="module",
+        target="zoo_importers.module.importer:ModuleImporter",
+        description="a torch.nn.Module, live or as FILE.py:NAME",
+        priority=110,
+        objects=("torch.Module",),
+    )

@@ -1,6 +1,5 @@
 """A `.pt2`: a program from `torch.export`, with its own example inputs and ranges."""
 
-import operator
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -8,26 +7,22 @@ from typing import Any
 
 import onnx_ir as ir
 import torch
-from torch._prims_common import is_contiguous_or_false
 from torch.utils import _pytree as pytree
 from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
-from zoo.graph import shaped_values
 from zoo.plugin import DimRange, UsageError, ValueRange, ZooError
-from zoo_importers.torchscript.examples import (
+from zoo_importers._calls.examples import (
     check_names,
     described,
     dim_name,
     with_declared,
     working_example,
 )
-from zoo_importers.torchscript.failures import reported
-from zoo_importers.torchscript.modes import check_mode, is_always_random
-from zoo_importers.torchscript.runner import Example, Runner
-from zoo_importers.torchscript.signature import Signature
-from zoo_importers.torchscript.trees import Slot, Tree, leaves, mapped, slots
-
-_PARTS = ("slice", "select", "narrow", "diagonal", "as_strided")
+from zoo_importers._calls.exported import checked_calls, name_inputs, random_operator
+from zoo_importers._calls.failures import reported
+from zoo_importers._calls.runner import Example, Runner
+from zoo_importers._calls.signature import Signature
+from zoo_importers._calls.trees import Slot, Tree, leaves, mapped, slots
 
 
 class ExportedSource:
@@ -36,10 +31,7 @@ class ExportedSource:
         with warnings.catch_warnings(action="ignore"), path.open("rb") as stream:
             self._program = program = torch.export.load(stream)
             self.is_exact = not _mend_derived_sizes(program)
-            calls = _operator_calls(program)
-            for node in calls:
-                check_mode(node.target.name(), _arguments_of(node), file)
-                _check_strided(node, file)
+            calls = checked_calls(program, file)
             # Only a program without in-place operators lists the buffers that it changes.
             if any(node.target._schema.is_mutable for node in calls):
                 what = f"what {file} writes in place cannot become an output"
@@ -49,7 +41,7 @@ class ExportedSource:
         listed = self._program.graph_signature
         state = [*listed.buffers_to_mutate.values(), *listed.parameters_to_mutate.values()]
         self.runner = Runner(self._module, self._call, state)
-        self.random_operator = next((n.target.name() for n in calls if _is_random(n)), None)
+        self.random_operator = random_operator(calls)
         self.dims: dict[str, DimRange] = {}
         self.values: dict[str, ValueRange] = {}
         self._symbols: dict[str, str] = {}
@@ -83,9 +75,7 @@ class ExportedSource:
         from zoo_importers._torch.programs import program_to_onnx
 
         model = program_to_onnx(self._program, signature.state.inputs)
-        for value, slot in zip(model.graph.inputs, signature.inputs, strict=True):
-            value.name = slot.name
-        _rename_symbols(model, signature)
+        name_inputs(model, signature)
         return model
 
     def _call(self, arguments: dict[str, Tree]) -> Tree:
@@ -147,19 +137,6 @@ class ExportedSource:
                 self.dims[new] = self.dims[old]
 
 
-def _rename_symbols(model: ir.Model, signature: Signature) -> None:
-    """Give the outputs the inputs' dimensions. The program's other symbols mean nothing here."""
-    shapes = {slot.name: slot.shape for slot in signature.inputs}
-    names = {
-        str(old): new
-        for value in model.graph.inputs
-        for old, new in zip(value.shape or (), shapes[value.name or ""], strict=False)
-    }
-    for value in shaped_values(model):
-        dims = value.shape or ()
-        value.shape = ir.Shape([d if isinstance(d, int) else names.get(str(d)) for d in dims])
-
-
 def _mend_derived_sizes(program: Any) -> bool:
     """Loading files a size such as `4*n` among the symbols, where the exporter trips over it."""
     inputs = (node.meta.get("val") for node in program.graph.find_nodes(op="placeholder"))
@@ -178,39 +155,3 @@ def _mend_derived_sizes(program: Any) -> bool:
             for key in [key for key in table if not key.is_Symbol]:
                 del table[key]
     return bool(derived)
-
-
-def _operator_calls(program: Any) -> list[Any]:
-    graphs = (module.graph for module in program.graph_module.modules() if hasattr(module, "graph"))
-    return [node for graph in graphs for node in graph.nodes if hasattr(node.target, "_schema")]
-
-
-def _arguments_of(node: Any) -> dict[str, Any]:
-    names = (argument.name for argument in node.target._schema.arguments)
-    return dict(zip(names, node.args, strict=False)) | dict(node.kwargs)
-
-
-def _check_strided(node: Any, file: str) -> None:
-    """A graph has a tensor's values in order, and nothing else of its memory."""
-    if not node.target.name().startswith("aten::as_strided"):
-        return
-    x, has_offset = node.args[0], _arguments_of(node).get("storage_offset") is not None
-    if not is_contiguous_or_false(x.meta["val"]) or (has_offset and _is_part(x)):
-        raise ZooError(
-            f"{file} calls as_strided on a view that is transposed, or is a part of its memory",
-            "call it on `clone(memory_format=torch.contiguous_format)`, with strides for that",
-        )
-
-
-def _is_part(node: Any) -> bool:
-    """Loading forgets where a view starts, so the operators that made it are asked."""
-    if node.target is operator.getitem:
-        return bool(getattr(node.args[0].target, "is_view", False))
-    if not getattr(node.target, "is_view", False):
-        return False
-    return node.target._opname in _PARTS or _is_part(node.args[0])
-
-
-def _is_random(node: Any) -> bool:
-    names = [argument.name for argument in node.target._schema.arguments]
-    return is_always_random(torch.Tag.nondeterministic_seeded in node.target.tags, names)

@@ -8,7 +8,7 @@ from zoo.plugin import Conversion, Decline, ImportRequest, Plan, Session, Unavai
 from zoo_importers.torchscript.choice import archive_of, choose_files
 
 if TYPE_CHECKING:
-    from zoo_importers.torchscript.program import Program
+    from zoo_importers._calls.program import Program
 
 
 class TorchScriptImporter:
@@ -50,7 +50,7 @@ class TorchScriptImporter:
                     f"reading {archive.file} needs torch, which is not installed",
                     "pip install torch",
                 )
-            from zoo_importers.torchscript.program import Program
+            from zoo_importers.torchscript.loading import loaded
 
-            self._loaded = {request.scratch: Program(archive, request)}
+            self._loaded = {request.scratch: loaded(archive, request)}
         return self._loaded[request.scratch]

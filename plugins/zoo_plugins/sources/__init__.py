@@ -8,6 +8,12 @@ from zoo.plugin import SourceSpec, hookimpl
 @hookimpl
 def zoo_register_sources() -> Iterator[SourceSpec]:
     yield SourceSpec(
+        name="python",
+        target="zoo_plugins.sources.python:PythonSource",
+        description="FILE.py:NAME, or an object that is given to Zoo.import_model",
+        priority=15,
+    )
+    yield SourceSpec(
         name="local",
         target="zoo_plugins.sources.local:LocalSource",
         description="A file, folder or archive on this machine",

@@ -84,8 +84,8 @@ def import_object(
     check_name(name := flags["name"] or kind.lower())
     with scratch_folder() as folder:
         file = Choice(spec).create().capture(value, example, folder)
-        flags = {**flags, "name": None, "importer": flags["importer"] or spec.name}
-        return import_one(workspace, f"object:{name}\n{file}", flags, policy, save)
+        reference = f"object:{name}\n{file}"
+        return import_one(workspace, reference, {**flags, "name": None}, policy, save)
 
 
 def import_unsaved(

@@ -11,11 +11,11 @@ from typing import Any
 import torch
 
 from zoo.plugin import UsageError, ZooError, note
+from zoo_importers._calls.examples import check_names, described
+from zoo_importers._calls.trees import Shape, Slot, Tree, below, branches, rebuilt, slots
 from zoo_importers._pretrained.weights.unpickler import AllowListUnpickler, PickledTensor
 from zoo_importers._torch.editing import Graph, Value, nodes_under
 from zoo_importers.torchscript.archive import Archive
-from zoo_importers.torchscript.examples import check_names, described
-from zoo_importers.torchscript.trees import Shape, Slot, Tree, below, branches, rebuilt, slots
 
 _NUMBERS = {
     "IntType": torch.int64,

@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 
+from zoo_importers._calls.runner import attribute
+from zoo_importers._calls.trees import leaves
 from zoo_importers._torch.editing import (
     Block,
     Builder,
@@ -16,8 +18,6 @@ from zoo_importers._torch.editing import (
     nodes_under,
     schema_of,
 )
-from zoo_importers.torchscript.runner import attribute
-from zoo_importers.torchscript.trees import leaves
 
 _PACKING = ("prim::ListConstruct", "prim::TupleConstruct", "prim::DictConstruct")
 _STORING = ("aten::append", "aten::insert", "aten::_set_item")

@@ -4,6 +4,8 @@ from typing import Any
 
 import torch
 
+from zoo_importers._calls.signature import Signature
+from zoo_importers._calls.trees import Slot, Tree, branches
 from zoo_importers._torch.aliases import resolve_writes
 from zoo_importers._torch.editing import (
     BOOL,
@@ -28,8 +30,6 @@ from zoo_importers.torchscript.scripts.folding import fold
 from zoo_importers.torchscript.scripts.observing import observe
 from zoo_importers.torchscript.scripts.rewrites import rewrite_for_export
 from zoo_importers.torchscript.scripts.spectra import make_spectra_real
-from zoo_importers.torchscript.signature import Signature
-from zoo_importers.torchscript.trees import Slot, Tree, branches
 
 _DEEPEST_BRANCH = 32
 

@@ -9,18 +9,21 @@ import onnx_ir as ir
 import torch
 
 from zoo.plugin import DimRange, ValueRange, ZooError, note
-from zoo_importers._torch.editing import Node, is_constant, named_inputs, nodes_under
-from zoo_importers._torch.export import ExportError, export
-from zoo_importers.torchscript.archive import Archive
-from zoo_importers.torchscript.examples import (
+from zoo_importers._calls.examples import (
     check_names,
     with_declared,
     with_free_dimensions,
     working_example,
 )
-from zoo_importers.torchscript.finishing import infer_shapes_again
-from zoo_importers.torchscript.modes import check_mode, is_always_random
-from zoo_importers.torchscript.runner import Example, Runner
+from zoo_importers._calls.finishing import infer_shapes_again
+from zoo_importers._calls.modes import check_mode, is_always_random
+from zoo_importers._calls.runner import Example, Runner
+from zoo_importers._calls.signature import Signature
+from zoo_importers._calls.state import unsupported_state
+from zoo_importers._calls.trees import Slot, slots
+from zoo_importers._torch.editing import Node, is_constant, named_inputs, nodes_under
+from zoo_importers._torch.export import ExportError, export
+from zoo_importers.torchscript.archive import Archive
 from zoo_importers.torchscript.scripts.arguments import (
     declared_arguments,
     number_choices,
@@ -35,9 +38,6 @@ from zoo_importers.torchscript.scripts.branches import remove_markers
 from zoo_importers.torchscript.scripts.exceptions import name_the_failing_node
 from zoo_importers.torchscript.scripts.flattening import flat_function
 from zoo_importers.torchscript.scripts.recurrent import RECURRENT_LAYERS, check_recurrent_shapes
-from zoo_importers.torchscript.signature import Signature
-from zoo_importers.torchscript.state import unsupported_state
-from zoo_importers.torchscript.trees import Slot, slots
 
 _OTHER_FORMAT = (
     "write that part with other operators, or save the model as a .pt2 with `torch.export`, whose "

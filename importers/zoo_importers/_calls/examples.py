@@ -10,9 +10,9 @@ from typing import TypeVar
 import torch
 
 from zoo.plugin import TensorInfo, UsageError, ZooError
-from zoo_importers.torchscript.failures import cause_of
-from zoo_importers.torchscript.runner import Example, Runner
-from zoo_importers.torchscript.trees import Shape, Slot, Tree, leaves, slots, with_slots
+from zoo_importers._calls.failures import cause_of
+from zoo_importers._calls.runner import Example, Runner
+from zoo_importers._calls.trees import Shape, Slot, Tree, leaves, slots, with_slots
 
 Axis = tuple[str, int]
 T = TypeVar("T")
@@ -80,7 +80,7 @@ def working_example(
     causes: list[str] = []
     tried: list[Example] = []
     for others, setting, guess in product(({}, whole), settings, guesses):
-        example = Example(start.arguments, {**start.sizes, **guess}, {**others, **setting})
+        example = replace(start, sizes={**start.sizes, **guess}, fills={**others, **setting})
         largest = max((math.prod(example.shape(slot)) for slot in inputs), default=0)
         if example in tried or largest > (_MOST_GUESSED_ELEMENTS if tried else MAX_ELEMENTS):
             continue
@@ -126,10 +126,10 @@ def observed_dim(sizes: Sequence[tuple[Example, int]]) -> int | str | None:
     return next((dim for dim in first.sizes if all(at.sizes[dim] == n for at, n in sizes)), None)
 
 
-def with_free_dimensions(runner: Runner, traced: Example) -> Example:
-    """Name the axes whose size the trace did not bake in. Those that change together share one."""
+def with_free_dimensions(runner: Runner, traced: Example, *, is_trace: bool = True) -> Example:
+    """Name the axes whose size may change. Those that change together share one."""
     inputs = {slot.name: slot for slot in slots(traced.arguments)}
-    probe = _Probe(runner, traced)
+    probe = _Probe(runner, traced, is_trace)
     by_size: dict[int | str, list[Axis]] = {}
     for slot in inputs.values():
         for axis, dim in enumerate(slot.shape):
@@ -163,21 +163,23 @@ def with_declared(example: Example, declared: Mapping[str, Slot]) -> Example:
 
     arguments = with_slots(example.arguments, changed)
     used = {dim for slot in slots(arguments) for dim in slot.shape}
-    return Example(arguments, {dim: size for dim, size in sizes.items() if dim in used})
+    sizes = {dim: size for dim, size in sizes.items() if dim in used}
+    return Example(arguments, sizes, given=example.given)
 
 
 class _Probe:
-    """Runs a trace with some axes at another size."""
+    """Runs a module with some axes at another size."""
 
-    def __init__(self, runner: Runner, traced: Example) -> None:
-        self._runner, self._traced = runner, traced
+    def __init__(self, runner: Runner, traced: Example, is_trace: bool) -> None:
+        self._runner, self._traced, self._is_trace = runner, traced, is_trace
         self._shapes = self._output_shapes(traced)
 
     def groups(self, axes: list[Axis], size: int) -> Iterator[list[Axis]]:
         while group := next((some for some in _subsets(axes) if self._is_free(some, size)), None):
             axes = [axis for axis in axes if axis not in group]
             # An axis of size 1 changes alone by broadcasting, which nobody means.
-            if len(group) > 1 and size > 2 and all(self._is_free([one], size) for one in group):
+            may_part = len(group) > 1 and size > 1 + self._is_trace
+            if may_part and all(self._is_free([one], size) for one in group):
                 yield from ([one] for one in group)
             else:
                 yield group
@@ -185,13 +187,15 @@ class _Probe:
     def _is_free(self, axes: list[Axis], size: int) -> bool:
         # Smaller where it can be: a loop that tracing unrolled ignores what is added to its input.
         others = [size // 2, size - 32, size - 1] if size > 3 else [size - 1 or 2]
+        if not self._is_trace:
+            others = [size + 1, size * 2, *(other for other in others if other > 1)]
         for other in dict.fromkeys(other for other in others if other > 0):
             arguments = _reshaped(self._traced.arguments, dict.fromkeys(axes, other))
             try:
                 shapes = self._output_shapes(replace(self._traced, arguments=arguments))
             except Exception:
                 continue
-            return not self._is_baked(shapes, axes[0][1], size)
+            return not (self._is_trace and self._is_baked(shapes, axes[0][1], size))
         return False
 
     def _is_baked(self, shapes: list[Shape], axis: int, size: int) -> bool:

@@ -8,10 +8,10 @@ from typing import Any
 import torch
 
 from zoo.plugin import ZooError
-from zoo_importers.torchscript.examples import at_other_sizes, observed_dim
-from zoo_importers.torchscript.runner import Example, Runner
-from zoo_importers.torchscript.state import StateSignature, state_signature
-from zoo_importers.torchscript.trees import (
+from zoo_importers._calls.examples import at_other_sizes, observed_dim
+from zoo_importers._calls.runner import Example, Runner
+from zoo_importers._calls.state import StateSignature, state_signature
+from zoo_importers._calls.trees import (
     Slot,
     Tree,
     below,

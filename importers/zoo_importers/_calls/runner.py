@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from zoo_importers.torchscript.trees import Slot, Tree, filled, mapped, slots
+from zoo_importers._calls.trees import Slot, Tree, filled, mapped, slots
 
 State = dict[str, Tree]
 """By the dotted path of each attribute."""
@@ -21,7 +21,7 @@ class Runner:
         self.initial_state = self._state()
 
     def run(self, arguments: dict[str, Tree], state: State | None = None) -> tuple[Tree, State]:
-        """One call, from the state that the archive was saved in unless another is given."""
+        """One call, from the state that the module came in unless another is given."""
         for path, value in _copied(self.initial_state if state is None else state).items():
             above, _, name = path.rpartition(".")
             owner = attribute(self._module, above)
@@ -48,6 +48,8 @@ class Example:
     """Of each symbolic dimension."""
     fills: Mapping[str, float] = field(default_factory=dict)
     """By input, the one value that it holds where the usual ones will not do."""
+    given: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """By input, a tensor of the user's, whose values are repeated or cut to fit other sizes."""
 
     def shape(self, slot: Slot) -> list[int]:
         return [dim if isinstance(dim, int) else self.sizes[dim] for dim in slot.shape]
@@ -61,6 +63,10 @@ class Example:
 
     def _tensor(self, slot: Slot, scale: float) -> Any:
         shape = self.shape(slot)
+        if (tensor := self.given.get(slot.name)) is not None and tensor.numel():
+            for axis, size in enumerate(shape):
+                tensor = tensor.index_select(axis, torch.arange(size) % tensor.shape[axis])
+            return tensor * scale if slot.dtype.is_floating_point else tensor
         # One is valid as an index, a length, a count and a mask.
         if slot.name in self.fills or not slot.dtype.is_floating_point:
             return torch.full(shape, self.fills.get(slot.name, 1), dtype=slot.dtype)

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 
 from zoo.plugin import ValueRange, ZooError
-from zoo_importers.torchscript.examples import at_other_sizes, observed_dim, unnamed
-from zoo_importers.torchscript.runner import Example, Runner, State
-from zoo_importers.torchscript.trees import (
+from zoo_importers._calls.examples import at_other_sizes, observed_dim, unnamed
+from zoo_importers._calls.runner import Example, Runner, State
+from zoo_importers._calls.trees import (
     Slot,
     Tree,
     filled,

@@ -4,8 +4,8 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 
 from zoo.graph import all_graphs, infer_shapes, nodes_under
-from zoo_importers.torchscript.signature import Signature
-from zoo_importers.torchscript.trees import Slot, slots
+from zoo_importers._calls.signature import Signature
+from zoo_importers._calls.trees import Slot, slots
 
 _SHAPED_BY_VALUES = ("NonZero", "Unique", "NonMaxSuppression", "Compress", "Loop")
 _TYPES = {dtype.numpy().name: dtype for dtype in ir.DataType if 0 < dtype <= ir.DataType.BFLOAT16}

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from zoo.plugin import ZooError
-from zoo_importers.torchscript.failures import cause_of
-from zoo_importers.torchscript.runner import Runner
-from zoo_importers.torchscript.signature import Signature
-from zoo_importers.torchscript.trees import filled, picked
+from zoo_importers._calls.failures import cause_of
+from zoo_importers._calls.runner import Runner
+from zoo_importers._calls.signature import Signature
+from zoo_importers._calls.trees import filled, picked
 
 
 class OriginalSession:

@@ -1,6 +1,7 @@
-"""A loaded archive of either format: its signature, its graph and its reference."""
+"""A loaded module, from any source: its signature, its graph and its reference."""
 
 import io
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -11,26 +12,22 @@ from zoo.plugin import (
     Conversion,
     DimRange,
     Graph,
-    ImportRequest,
     Session,
+    TensorInfo,
     ValueRange,
     ZooError,
     note,
     progress,
 )
+from zoo_importers._calls.examples import declared_slot, unnamed
+from zoo_importers._calls.failures import reported
+from zoo_importers._calls.finishing import finish
+from zoo_importers._calls.original import OriginalSession, to_numpy
+from zoo_importers._calls.runner import Example, Runner
+from zoo_importers._calls.signature import Signature, find_signature
+from zoo_importers._calls.trees import Slot
 from zoo_importers._usage.config import Config
 from zoo_importers._usage.value_ranges import value_ranges
-from zoo_importers.torchscript.archive import Archive
-from zoo_importers.torchscript.examples import declared_slot, unnamed
-from zoo_importers.torchscript.exported import ExportedSource
-from zoo_importers.torchscript.failures import reported
-from zoo_importers.torchscript.finishing import finish
-from zoo_importers.torchscript.original import OriginalSession, to_numpy
-from zoo_importers.torchscript.portable import loadable_path
-from zoo_importers.torchscript.runner import Example, Runner
-from zoo_importers.torchscript.scripts.source import ScriptSource
-from zoo_importers.torchscript.signature import Signature, find_signature
-from zoo_importers.torchscript.trees import Slot
 
 _INITIAL_STATE = "initial_state.npz"
 
@@ -39,7 +36,7 @@ class Source(Protocol):
     runner: Runner
     random_operator: str | None
     dims: dict[str, DimRange]
-    """The ranges that the archive itself has, once `example` has named them."""
+    """The ranges that the source itself has, once `example` has named them."""
     is_exact: bool
     """Whether the graph is sure to hold at every size in those ranges."""
     values: dict[str, ValueRange]
@@ -51,22 +48,9 @@ class Source(Protocol):
 
 
 class Program:
-    def __init__(self, archive: Archive, request: ImportRequest) -> None:
-        self._file = file = archive.file
-        self._declared = request.inputs
-        declared = {info.name: declared_slot(info) for info in request.inputs}
-        progress(f"loading {file}")
-        archive.check_sums()
-        with reported(
-            f"torch {torch.__version__} cannot load {file}",
-            "fetch it again if it is damaged; if a newer torch saved it, upgrade torch",
-        ):
-            path = loadable_path(archive, request.scratch)
-            self._source: Source = (
-                ExportedSource(path, file)
-                if archive.format == "pt2"
-                else ScriptSource(path, archive, request.scratch)
-            )
+    def __init__(self, source: Source, file: str, inputs: Sequence[TensorInfo]) -> None:
+        self._source, self._file, self._declared = source, file, inputs
+        declared = {info.name: declared_slot(info) for info in inputs}
         progress(f"trying inputs on {file}")
         with reported(f"{file} fails when it is called", "check the shapes given with --input"):
             example = self._source.example(declared)
@@ -77,7 +61,7 @@ class Program:
         progress(f"exporting {self._file}")
         with reported(
             f"{self._file} cannot be written as ONNX",
-            "write that part with other operators, or save the model in the other format: "
+            "write that part with other operators, or import the model in another form: "
             "`torch.jit.trace` and `torch.export` convert differently",
         ):
             model = finish(self._source.export(signature), signature)

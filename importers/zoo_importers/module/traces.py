@@ -1,0 +1,248 @@
+"""One pass of `torch.export` through a module, and the sizes for which it is the module's own."""
+
+import builtins
+import logging
+import re
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stderr
+from dataclasses import dataclass, replace
+from io import StringIO
+from types import FunctionType
+from typing import Any
+from unittest import mock
+
+import onnx_ir as ir
+import sympy
+import torch
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+
+from zoo.plugin import ZooError, progress
+from zoo_importers._calls.exported import checked_calls, name_inputs, random_operator
+from zoo_importers._calls.failures import cause_of
+from zoo_importers._calls.runner import Example
+from zoo_importers._calls.signature import Signature
+from zoo_importers._calls.trees import NUMBER_TYPES, Tree, leaves, slots, with_slots
+from zoo_importers._torch.programs import program_to_onnx
+from zoo_importers.module.calling import inference, on_copies, placed_cause
+from zoo_importers.module.guards import Guard, holds
+
+aten = torch.ops.aten
+_PREFIX = "inner."
+_AXIS = re.compile(r"\[(\d+)\]\.size\(\)\[(\d+)\]$")
+_NUMBERS = NUMBER_TYPES | {
+    torch.SymBool: torch.bool,
+    torch.SymInt: torch.int64,
+    torch.SymFloat: torch.float32,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    program: Any
+    sizes: Mapping[str, int]
+    guards: tuple[Guard, ...]
+    """Where they all hold, the module takes this way through its code."""
+    needs: tuple[Guard, ...]
+    """Those that are built into its shapes. Where another one fails, it may still be right."""
+    random_operator: str | None
+
+    def run(self, tensors: Sequence[Any]) -> Any:
+        program, given = self.program, iter(tensors)
+        stored = program.state_dict | program.constants
+        inputs = (
+            (spec.kind.name, next(given) if spec.target is None else stored[spec.target])
+            for spec in program.graph_signature.input_specs
+        )
+        with inference():
+            copies = (tensor if kind == "PARAMETER" else tensor.clone() for kind, tensor in inputs)
+            return program.graph_module(*copies)
+
+    def as_onnx(self, signature: Signature) -> ir.Model:
+        with _exporting():
+            program = (
+                self.program.run_decompositions({}) if signature.state.inputs else self.program
+            )
+            model = program_to_onnx(program, [_PREFIX + path for path in signature.state.inputs])
+        name_inputs(model, signature)
+        return model
+
+
+class Tracer:
+    def __init__(
+        self, module: Any, call: Callable[[dict[str, Tree]], Tree], example: Example, name: str
+    ) -> None:
+        self._module, self._call, self._example, self.name = module, call, example, name
+
+    def trace(self, sizes: Mapping[str, int]) -> Trace:
+        shown = ", ".join(f"{dim}={size}" for dim, size in sizes.items())
+        progress(f"following {self.name}" + (shown and f" at {shown}"))
+        example = replace(self._example, sizes=sizes)
+        inputs = slots(example.arguments)
+        # Their values are never read, so a size that is too large to run takes no memory.
+        tensors = tuple(torch.empty(example.shape(slot), dtype=slot.dtype) for slot in inputs)
+        free = tuple(
+            {axis: torch.export.Dim.AUTO for axis, dim in enumerate(slot.shape) if dim in sizes}
+            for slot in inputs
+        )
+        flat = _Flat(self._module, self._call, example.arguments)
+        try:
+            with on_copies(self._module), inference(), _exporting(), _symbolic_len(self._module):
+                program = torch.export.export(flat, tensors, dynamic_shapes=(free,), strict=False)
+        except GuardOnDataDependentSymNode as error:
+            place = placed_cause(error).removeprefix(cause_of(error))
+            raise ZooError(
+                f"what {self.name} does depends on the values in a tensor{place}, and a graph "
+                "would hold only one of its ways",
+                "write that choice with `torch.where` or `torch.cond`, or import "
+                "`torch.jit.script(module)`",
+            ) from error
+        except ZooError:
+            raise
+        except Exception as error:
+            raise ZooError(
+                f"`torch.export` cannot follow {self.name}: {placed_cause(error)}",
+                "write that part with torch's own operators, or import `torch.jit.script(module)`",
+            ) from error
+        calls = checked_calls(program, self.name)
+        guards, needs = _guards(program, example)
+        _simplify(program)
+        return Trace(program, sizes, guards, needs, random_operator(calls))
+
+    def read_buffers(self, changed: Sequence[str]) -> list[str]:
+        """All of them, unless none bears on the result, as with a count of the calls."""
+        with _exporting():
+            program = self.trace(self._example.sizes).program.run_decompositions({})
+        listed = program.graph_signature
+        outputs = zip(program.graph.output_node().args[0], listed.output_specs, strict=True)
+        needed = {node for node, spec in outputs if spec.kind.name == "USER_OUTPUT"}
+        for node in reversed(program.graph.nodes):
+            if node in needed:
+                needed |= set(node.all_input_nodes)
+        read = {listed.inputs_to_buffers.get(node.name) for node in needed}
+        return list(changed) if any(_PREFIX + path in read for path in changed) else []
+
+
+class _Flat(torch.nn.Module):  # type: ignore[misc]
+    def __init__(
+        self, module: Any, call: Callable[[dict[str, Tree]], Tree], arguments: Tree
+    ) -> None:
+        super().__init__()
+        self.inner = module
+        names = [slot.name for slot in slots(arguments)]
+        self._on = lambda tensors: call(
+            with_slots(arguments, lambda slot: tensors[names.index(slot.name)])
+        )
+
+    def forward(self, *tensors: Any) -> tuple[Any, ...]:
+        results = (
+            leaf for _, leaf in leaves(self._on(tensors)) if not isinstance(leaf, str | None)
+        )
+        return tuple(
+            torch.scalar_tensor(one, dtype=_NUMBERS[type(one)]) if type(one) in _NUMBERS else one
+            for one in results
+        )
+
+
+def _guards(program: Any, example: Example) -> tuple[tuple[Guard, ...], tuple[Guard, ...]]:
+    """All that torch assumed of the sizes, which its ONNX exporter would drop."""
+    inputs, sizes = slots(example.arguments), example.sizes
+    dims = {dim: sympy.Symbol(dim, integer=True) for dim in sizes}
+    fakes = [
+        node.meta["val"] for node in program.graph.find_nodes(op="placeholder")[-len(inputs) :]
+    ]
+    known = fakes[0].fake_mode.shape_env
+    names = {}
+    for symbol, sources in known.var_to_sources.items():
+        if place := _AXIS.search(sources[0].name):
+            dim = inputs[int(place[1])].shape[int(place[2])]
+            names[symbol] = dims[dim] if isinstance(dim, str) else sympy.Integer(dim)
+
+    def readable(guard: Guard) -> list[Guard]:
+        guard = guard.xreplace(names)
+        if guard == sympy.true:
+            return []
+        try:
+            holds(guard, sizes)
+        except LookupError:  # All that is known then is that it holds at these sizes.
+            about = {symbol.name for symbol in guard.free_symbols}
+            return [sympy.Eq(dims[d], sizes[d]) for d in dims if d in about or about - dims.keys()]
+        return [guard]
+
+    shapes = [
+        sympy.Eq(
+            dims[dim], size.node.expr if isinstance(size, torch.SymInt) else size, evaluate=False
+        )
+        for slot, fake in zip(inputs, fakes, strict=True)
+        for dim, size in zip(slot.shape, fake.shape, strict=True)
+        if isinstance(dim, str)
+    ]
+    needs = [one for guard in shapes for one in readable(guard)]
+    asserted = [one.expr for one in known.deferred_runtime_asserts.get(None, ())]
+    assumed = [*(guard.expr for guard in known.guards), *asserted]
+    # torch reasons as if no free size were 1, and says so in no guard.
+    guards = [dims[dim] > 1 for dim, size in sizes.items() if size > 1]
+    guards += [one for guard in assumed for one in readable(guard)]
+    return tuple(dict.fromkeys([*guards, *needs])), tuple(needs)
+
+
+def _simplify(program: Any) -> None:
+    """The guards say what the assertions do, and which axes a `squeeze` drops."""
+    for node in list(program.graph.nodes):
+        if node.target in (aten._assert_scalar.default, aten._assert_tensor_metadata.default):
+            program.graph.erase_node(node)
+        elif node.target in (aten.squeeze.default, aten.squeeze.dim, aten.squeeze.dims):
+            shape = node.args[0].meta["val"].shape
+            asked = node.args[1] if len(node.args) > 1 else range(len(shape))
+            axes = ([asked] if isinstance(asked, int) else asked) if shape else []
+            ones = [axis for axis in axes if isinstance(shape[axis], int) and shape[axis] == 1]
+            if len(shape) - len(ones) == node.meta["val"].ndim and not node.kwargs:
+                node.target = aten.squeeze.dims if ones else aten.alias.default
+                node.args = (node.args[0], ones) if ones else node.args[:1]
+    program.graph_module.recompile()
+
+
+@contextmanager
+def _exporting() -> Iterator[None]:
+    """Quiet, and with recurrent layers left whole: torch would unroll them to learn a shape."""
+    key = torch._C.DispatchKey.CompositeImplicitAutograd
+    with ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings(action="ignore"))
+        stack.enter_context(redirect_stderr(StringIO()))
+        stack.callback(logging.disable, logging.root.manager.disable)
+        logging.disable(logging.ERROR)
+        for operator in (aten.lstm.input, aten.gru.input):
+            stack.enter_context(mock.patch.dict(operator.py_kernels, {key: _recurrent_shapes}))
+            stack.callback(operator._dispatch_cache.clear)
+            operator._dispatch_cache.clear()
+        yield
+
+
+def _recurrent_shapes(x: Any, hidden: Any, *settings: Any) -> tuple[Any, ...]:
+    *_, is_bidirectional, is_batch_first = settings
+    states = hidden if isinstance(hidden, list | tuple) else [hidden]
+    width = states[0].shape[-1] * (1 + is_bidirectional)
+    by_time = x.transpose(0, 1) if is_batch_first else x
+    output = x.new_empty((*by_time.shape[:2], width))
+    output = output.transpose(0, 1) if is_batch_first else output
+    return output, *(x.new_empty(state.shape) for state in states)
+
+
+@contextmanager
+def _symbolic_len(module: Any) -> Iterator[None]:
+    """Python's `len` makes a plain number of a size, which would fix it."""
+
+    def length(value: Any) -> Any:
+        is_tensor = isinstance(value, torch.Tensor) and value.ndim
+        return value.shape[0] if is_tensor else builtins.len(value)
+
+    kinds = {kind for part in module.modules() for kind in type(part).__mro__}
+    own = (kind for kind in kinds if not kind.__module__.startswith("torch."))
+    functions = (one for kind in own for one in vars(kind).values() if type(one) is FunctionType)
+    scopes = {id(one.__globals__): one.__globals__ for one in functions}
+    changed = [scope for scope in scopes.values() if scope.setdefault("len", length) is length]
+    try:
+        yield
+    finally:
+        for scope in changed:
+            del scope["len"]
