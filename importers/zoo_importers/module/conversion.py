@@ -70,7 +70,12 @@ class ModuleProgram(Program):
             for name, tensor in signature.example.given.items()
             if tensor.numel() and not tensor.is_floating_point() and not tensor.is_complex()
         }
-        graph = replace(graph, witnesses=witnesses, conditions=self._module.conditions, values=seen | dict(graph.values))
+        graph = replace(
+            graph,
+            witnesses=witnesses,
+            conditions=self._module.conditions,
+            values=seen | dict(graph.values),
+        )
         return replace(conversion, graphs={"model": graph})
 
 

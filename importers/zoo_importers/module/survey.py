@@ -166,7 +166,11 @@ class Survey:
 
     def _are_untied(self, points: Array) -> Array:
         """Where an inequality between sizes refuses them, so that no range has to."""
-        bounds = [guard for guard in self.conditions if guard.is_Relational and guard.rel_op not in ("==", "!=")]
+        bounds = [
+            guard
+            for guard in self.conditions
+            if guard.is_Relational and guard.rel_op not in ("==", "!=")
+        ]
         return ~self._all_hold(bounds, points)
 
     def _promise(self, point: Point) -> tuple[int, int, int]:
@@ -299,9 +303,7 @@ class Survey:
             if takes(_with(base, axis, end)) or takes(_with(self._home, axis, end)):
                 return end
             while (middle := valid.nearest((good + bad) // 2)) not in (good, bad):
-                good, bad = (
-                    (middle, bad) if takes(_with(base, axis, middle)) else (good, middle)
-                )
+                good, bad = (middle, bad) if takes(_with(base, axis, middle)) else (good, middle)
             return good
 
         far = valid.nearest(max(_LONGEST_RUN - valid.step, home))

@@ -235,6 +235,7 @@ def _signature(graph: GraphInfo) -> list[tuple[str, str]]:
         *[("input", f"{name:{room}}  {kind}") for name, kind in _by_layer(graph.inputs)],
         *[("output", f"{name:{room}}  {kind}") for name, kind in _by_layer(graph.outputs)],
         *[("limit", f"{dim} {shown_range(valid)}") for dim, valid in limits],
+        *[("limit", condition) for condition in graph.conditions],
     ]
 
 

@@ -67,6 +67,7 @@ def load_graphs(infos: Sequence[GraphInfo]) -> dict[str, Graph]:
         info.name: Graph(
             model=load_graph(Path(info.path)),
             dims=info.dims,
+            conditions=info.conditions,
             values=info.values,
             thresholds=info.thresholds,
         )

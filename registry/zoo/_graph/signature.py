@@ -28,6 +28,7 @@ def graph_info(name: str, path: Path, graph: Graph) -> GraphInfo:
         inputs=inputs,
         outputs=tuple(_tensor_info(value) for value in proto.output),
         dims={dim: valid for dim, valid in graph.dims.items() if dim in symbolic},
+        conditions=tuple(graph.conditions),
         values=dict(graph.values),
         thresholds={dim: tuple(at) for dim, at in graph.thresholds.items() if dim in symbolic},
         precision=_reduced_precision(inputs, graph.model),

@@ -9,6 +9,7 @@ import ml_dtypes  # noqa: F401 - it teaches numpy the names of ONNX's narrow typ
 import numpy as np
 
 from zoo._base.errors import ZooError
+from zoo._base.formulas import is_broken
 from zoo._types.kv_cache import empty_cache, is_cache
 from zoo._types.model import GraphInfo, TensorInfo, described, missed_limit
 
@@ -54,6 +55,12 @@ def bind(graph: GraphInfo, given: Mapping[str, Any]) -> dict[str, Any]:
         if (cast := cast_losslessly(array, info.dtype)) is None:
             raise _wrong_type(info, array)
         bound[info.name] = cast
+    for condition in graph.conditions:
+        if is_broken(condition, sizes := {dim: size for dim, (size, _) in dims.items()}):
+            found = ", ".join(f"{dim} is {size}" for dim, size in sizes.items() if dim in condition)
+            raise ZooError(
+                f"{found}, and the model needs {condition}", "cut or pad an input to fit"
+            )
     return bound
 
 

@@ -4,10 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 
 from zoo._base.errors import UsageError
+from zoo._base.formulas import is_formula
 from zoo._catalog.notation import suggestion
 from zoo._types.kv_cache import carried
 from zoo._types.model import DimRange, GraphInfo, missed_limit
-from zoo._verify.formulas import is_formula
 from zoo._verify.sizes import Role, Shapes, Sizes, dim_roles, input_shapes
 
 _SEQUENCE, _STEPS = 128, 32

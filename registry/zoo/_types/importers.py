@@ -73,6 +73,8 @@ class Graph:
     model: ir.Model
     dims: Mapping[str, DimRange] = field(default_factory=dict)
     """The valid sizes of symbolic dimensions, by name."""
+    conditions: Sequence[str] = ()
+    """What several of them have to meet together, each a comparison: `queries <= keys`."""
     values: Mapping[str, ValueRange] = field(default_factory=dict)
     """The values to draw for an input when the host makes cases, by name."""
     thresholds: Mapping[str, Sequence[int]] = field(default_factory=dict)

@@ -65,6 +65,8 @@ class GraphInfo(Struct, frozen=True):
     """By dimension, the sizes past which the model changes what it does."""
     precision: str | None = None
     """float16 or bfloat16, if it takes that type or casts to it on the way."""
+    conditions: tuple[str, ...] = ()
+    """What several dimensions have to meet together: `queries <= keys`."""
 
     def quantizes_activations(self) -> bool:
         """Whether it may round them to integers, which turns a last digit into a whole step."""

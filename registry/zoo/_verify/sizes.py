@@ -4,11 +4,12 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal
 
 from zoo._base.events import note
+from zoo._base.formulas import is_broken, is_formula, with_formulas
 from zoo._types.model import DimRange, GraphInfo, TensorInfo
-from zoo._verify.formulas import is_formula, with_formulas
 
 Shapes = dict[str, tuple[int, ...]]
 Role = Literal[
@@ -95,7 +96,7 @@ def input_shapes(graph: GraphInfo, sizes: Sizes, pins: Mapping[str, int]) -> Sha
     roles = dim_roles(graph)
     by_role = _fitted(graph, roles, sizes, pins)
     free = {dim: _clamped(by_role[role], graph.dims.get(dim)) for dim, role in roles.items()}
-    named = _tied(roles, free, pins)
+    named = _meeting_conditions(graph, _tied(roles, free, pins), pins)
 
     def size_of(info: TensorInfo, axis: int, dim: int | str | None) -> int:
         if dim is None:
@@ -108,6 +109,23 @@ def input_shapes(graph: GraphInfo, sizes: Sizes, pins: Mapping[str, int]) -> Sha
         else tuple(size_of(info, axis, dim) for axis, dim in enumerate(info.shape))
         for info in graph.inputs
     }
+
+
+def _meeting_conditions(
+    graph: GraphInfo, sizes: dict[str, int], pins: Mapping[str, int]
+) -> dict[str, int]:
+    """These sizes, or the nearest that differ in one and break none of the graph's conditions."""
+    others = (
+        sizes | {dim: _clamped(size + sign * distance, graph.dims.get(dim, DimRange()))}
+        for distance in range(_LONGEST)
+        for sign in (1, -1)
+        for dim, size in sizes.items()
+        if dim not in pins
+    )
+    tries = chain([sizes], others)
+    return next(
+        (one for one in tries if not any(is_broken(c, one) for c in graph.conditions)), sizes
+    )
 
 
 def _tied(

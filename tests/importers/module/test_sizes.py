@@ -30,12 +30,16 @@ class Converted:
         self.module = module
         arguments, by_place = by_name(module, keywords or example)
         self.graph = ModuleProgram(module, "net", (), arguments, by_place).convert().graphs["model"]
-        self.runtime = onnxruntime.InferenceSession(ir.to_proto(self.graph.model).SerializeToString())
+        self.runtime = onnxruntime.InferenceSession(
+            ir.to_proto(self.graph.model).SerializeToString()
+        )
         self.inputs = {value.name: value.shape for value in self.runtime.get_inputs()}
         self.operators = {node.op_type for node in self.graph.model.graph.all_nodes()}
 
     def run(self, *tensors):
-        return self.runtime.run(None, {n: t.numpy() for n, t in zip(self.inputs, tensors, strict=True)})
+        return self.runtime.run(
+            None, {n: t.numpy() for n, t in zip(self.inputs, tensors, strict=True)}
+        )
 
     def agrees(self, *tensors):
         with torch.no_grad():
@@ -92,7 +96,10 @@ def test_a_branch_on_sizes_is_in_the_graph(function):
 def test_the_branches_share_their_weights():
     function = lambda x, layer: layer(x).sin() if len(x) > 4 else layer(x.cos())
     net = Converted(Function(function, nn.Linear(40, 50)), noise(2, 40))
-    assert sum(value.const_value.size == 2000 for value in net.graph.model.graph.initializers.values()) == 1
+    assert (
+        sum(value.const_value.size == 2000 for value in net.graph.model.graph.initializers.values())
+        == 1
+    )
     net.agrees(noise(4, 40))
     net.agrees(noise(5, 40))
 
@@ -140,7 +147,9 @@ def test_a_branch_on_values_is_refused_with_its_line():
 
 
 def test_torch_cond_is_kept():
-    net = Converted(Function(lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))), noise(2, 3))
+    net = Converted(
+        Function(lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))), noise(2, 3)
+    )
     net.agrees(torch.ones(3, 3))
     net.agrees(-torch.ones(3, 3))
 

@@ -1,9 +1,10 @@
-"""Dimensions whose names tie them to others, such as `p + 1` and `2*n`."""
+"""Dimensions whose names tie them to others, such as `p + 1`, and conditions such as `a <= b`."""
 
 import ast
 import math
 import operator
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -14,6 +15,14 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Div: operator.truediv,
     ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod,
+}
+_COMPARISONS: dict[type, Callable[..., Any]] = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
 }
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "floor": math.floor,
@@ -27,6 +36,15 @@ _LONGEST_NAME, _LARGEST_SOLUTION = 200, 4096
 
 def is_formula(dim: str) -> bool:
     return _parsed(dim) is not None
+
+
+def is_broken(condition: str, sizes: Mapping[str, int]) -> bool:
+    """False where `sizes` do not decide it."""
+    with suppress(SyntaxError, ValueError, LookupError, TypeError, ArithmeticError):
+        match ast.parse(condition, mode="eval").body:
+            case ast.Compare(left, [sign], [right]):
+                return not _COMPARISONS[type(sign)](_value(left, sizes), _value(right, sizes))
+    return False
 
 
 def with_formulas(sizes: Mapping[str, int], pins: Mapping[str, int]) -> dict[str, int]:
@@ -84,6 +102,8 @@ def _value(tree: ast.expr, known: Mapping[str, int]) -> Any:
             return number
         case ast.Name(name):
             return known[name]
+        case ast.UnaryOp(ast.USub(), ast.Constant(int() as number)):
+            return -number
         case ast.BinOp(left, sign, right):
             return _OPERATORS[type(sign)](_value(left, known), _value(right, known))
         case ast.Call(ast.Name(name), arguments):
