@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from .multimodal import save_processor
 from .preprocessing import save_image_processor, save_tokenizer
 from .samples import Texts, logits_of
 from .shrinking import small_config
-from .subjects import PICTURE_TASKS, Subject, auto_class
+from .subjects import MULTIMODAL_TASKS, PICTURE_TASKS, Subject, auto_class
 
 _MOST_PARAMETERS = 30_000_000
 
@@ -24,14 +25,18 @@ def build(subject: Subject, folder: Path) -> None:
         size = sum(parameter.numel() for parameter in make(config).parameters())
     if size > _MOST_PARAMETERS:
         raise ValueError(f"it still has {size / 1e6:.0f} million parameters")
-    torch.manual_seed(0)
-    model = make(config, dtype=torch.float32).eval()
     draft = folder.with_name(f"{folder.name}.draft")
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)
+    if subject.task in MULTIMODAL_TASKS:
+        save_processor(config, draft, subject.task)
+    torch.manual_seed(0)
+    model = make(config, dtype=torch.float32).eval()
     with torch.no_grad():
         _strengthen(model)
-        if subject.task in PICTURE_TASKS:
+        if subject.task in MULTIMODAL_TASKS:
+            inputs = {}
+        elif subject.task in PICTURE_TASKS:
             inputs = save_image_processor(model.config, draft, subject.task)
             _calibrate(model, inputs)
         else:
@@ -42,7 +47,8 @@ def build(subject: Subject, folder: Path) -> None:
     if model.config.model_type != config.model_type:  # It took only the config's text part.
         config.architectures = model.config.architectures
         config.save_pretrained(draft)
-    _check_telling(load(subject, draft), inputs)
+    if inputs:
+        _check_telling(load(subject, draft), inputs)
     draft.rename(folder)
 
 

@@ -17,7 +17,7 @@ def import_verified(subject: Subject, folder: Path, home: Path) -> StoredGraph:
     model = Zoo(home=home).import_model(folder, name="subject", task=subject.task)
     if model.verification.status != "verified":
         raise ZooError(f"{model.verification.status}: {model.verification.detail}")
-    (graph,) = model.graphs
+    graph = model.graphs[0]
     return StoredGraph(
         path=graph.path,
         importer=model.importer,

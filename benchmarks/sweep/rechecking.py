@@ -16,9 +16,10 @@ import torch
 from transformers import DynamicCache
 
 from .building import load
+from .multimodal import recheck_towers
 from .results import Recheck, StoredGraph
 from .samples import Arrays, Texts, logits_of, tensors
-from .subjects import PICTURE_TASKS, Subject
+from .subjects import MULTIMODAL_TASKS, PICTURE_TASKS, Subject
 
 _TOLERANCE = 1e-3
 _LONGEST = 1024
@@ -36,6 +37,8 @@ class _Differs(Exception):
 
 
 def recheck(subject: Subject, folder: Path, graph: StoredGraph) -> Recheck:
+    if subject.task in MULTIMODAL_TASKS:
+        return recheck_towers(load(subject, folder), subject.task, folder, graph)
     check = _Check(load(subject, folder), graph)
     try:
         if subject.task in PICTURE_TASKS:

@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import get_args
 
 from .results import Result, Status
-from .subjects import PICTURE_TASKS, TASKS, Subject
+from .subjects import MULTIMODAL_TASKS, PICTURE_TASKS, TASKS, Subject
 
 _MARK = "<!-- The sweep writes what follows. -->"
-_SHORT = dict(
-    zip(TASKS, ("Mask", "Generation", "Image", "Class", "Answer", "Segments", "Depth"), strict=True)
-)
+_NAMES = ("Mask", "Generation", "Image", "Class", "Answer", "Segments", "Depth", "Labels", "Chat")
+_SHORT = dict(zip(TASKS, _NAMES, strict=True))
 _NOT_RUN = "not run"
 _STATUSES = (*get_args(Status), _NOT_RUN)
 _PREAMBLES = r"the model cannot be imported: |converting the model failed: |subject |\w+Error: "
@@ -87,7 +86,7 @@ def _remarks(result: Result) -> Iterator[str]:
         yield "without torch"
     if result.task == "text-generation" and not result.graph.has_cache:
         yield "no cache"
-    if result.task in PICTURE_TASKS and result.graph.uncovered:
+    if result.task in (*PICTURE_TASKS, *MULTIMODAL_TASKS) and result.graph.uncovered:
         yield "graph only"
     yield from _size_limits(result)
     if result.task in PICTURE_TASKS and len(result.graph.shape) == 4:

@@ -12,9 +12,15 @@ AUTO_CLASSES = {
     "image-segmentation": "AutoModelForSemanticSegmentation AutoModelForUniversalSegmentation "
     "AutoModelForInstanceSegmentation",
     "depth-estimation": "AutoModelForDepthEstimation",
+    "zero-shot-image-classification": "AutoModelForZeroShotImageClassification",
+    "image-text-to-text": "AutoModelForImageTextToText",
 }
 TASKS = tuple(AUTO_CLASSES)
 PICTURE_TASKS = ("image-classification", "image-segmentation", "depth-estimation")
+CHAT = "image-text-to-text"
+MULTIMODAL_TASKS = ("zero-shot-image-classification", CHAT)
+# Each other type has a processor of its own, which zoo refuses by name.
+_CHAT_TYPES = ("idefics3", "llava", "smolvlm", "vipllava")
 
 
 class Subject(NamedTuple):
@@ -34,7 +40,8 @@ def _classes_by_type(task: str) -> dict[str, Any]:
     import transformers
 
     classes = [getattr(transformers, name) for name in reversed(AUTO_CLASSES[task].split())]
-    return {kind: each for each in classes for kind in each._model_mapping._model_mapping}
+    found = {kind: each for each in classes for kind in each._model_mapping._model_mapping}
+    return {kind: found[kind] for kind in _CHAT_TYPES} if task == CHAT else found
 
 
 def all_subjects() -> list[Subject]:
