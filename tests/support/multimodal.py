@@ -47,12 +47,12 @@ def save_idefics(folder, class_name="Idefics3ForConditionalGeneration"):
     return _saved(folder, class_name, processor, image_token_id=processor.image_token_id, **config)
 
 
-def save_llava(folder, template=TEMPLATE, **picture_settings):
+def save_llava(folder, **picture_settings):
     tokenizer, text = _tokenizer_and_llama(folder)
     sizes = {"size": {"shortest_edge": 24}, "crop_size": 24}
     pictures = transformers.LlavaImageProcessorPil(**sizes, **picture_settings)
     processor = transformers.LlavaProcessor(
-        pictures, tokenizer, 4, "default", template, num_additional_image_tokens=1
+        pictures, tokenizer, 4, "default", TEMPLATE, num_additional_image_tokens=1
     )
     config = {"text_config": text, "vision_config": SEEING | {"model_type": "clip_vision_model"}}
     config["image_token_index"] = processor.image_token_id

@@ -33,7 +33,9 @@ class Chat(Writing, Seeing):
             raise NoAnswer("zoo puts the pictures into the messages")
         pictures = [self.picture(Item(images=(each,))) for each in item.images]
         if not processor.chat_template:
-            return dict(processor(images=pictures or None, text=item.texts[0], return_tensors="pt"))
+            text, token = item.texts[0], processor.image_token
+            text = text if token in text else f"{token}\n" * len(pictures) + text
+            return dict(processor(images=pictures or None, text=text, return_tensors="pt"))
         parts = [{"type": "image", "image": picture} for picture in pictures]
         message = {"role": "user", "content": [*parts, {"type": "text", "text": item.texts[0]}]}
         options = {"tokenize": True, "return_dict": True, "return_tensors": "pt"}

@@ -9,11 +9,10 @@ import numpy as np
 
 from zoo.plugin import Batch, Item, Samples, TaskContext
 from zoo_plugins.tasks import samples
-from zoo_plugins.tasks.generation.chat import template_source
 from zoo_plugins.tasks.generation.settings import TextOptions
 from zoo_plugins.tasks.generation.tasks import Writing, taking
 from zoo_plugins.tasks.generation.writer import Writer
-from zoo_plugins.tasks.multimodal.prompt import Prompt, picture_token
+from zoo_plugins.tasks.multimodal.prompt import Prompt
 from zoo_plugins.tasks.samples.media import photographs
 from zoo_plugins.tasks.samples.texts import ODD_TEXTS
 from zoo_plugins.tasks.text.model import text_model
@@ -42,10 +41,9 @@ class ImageTextToText(Writing):
 
     def samples(self, context: TaskContext) -> Samples:
         model = text_model(context)
-        place = "" if template_source(model.model.assets, True) else f"{picture_token(model)[0]}\n"
         pictures = [(_STRIP,), *(each.images for each in photographs().items)]
         asked = [
-            Item(texts=(place + _QUESTIONS[at % len(_QUESTIONS)],), images=images)
+            Item(texts=(_QUESTIONS[at % len(_QUESTIONS)],), images=images)
             for at, images in enumerate(pictures)
         ]
         items = asked[::3]

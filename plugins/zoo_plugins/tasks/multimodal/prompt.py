@@ -24,7 +24,7 @@ class Prompt:
     def __init__(self, context: TaskContext, item: Item, given: Mapping[str, Any]) -> None:
         self._context, self._model = context, (model := text_model(context))
         self._encoder = named_graph(context.model, "vision_encoder")
-        token, self._picture_id = picture_token(model)
+        token, self._picture_id = _picture_token(model)
         square = token * _tokens_of_a_square(self._encoder)
         self._sights = [
             sight_of(context.model, self._encoder, read_picture(each), square, given)
@@ -33,7 +33,10 @@ class Prompt:
         if not (item.texts[0] or item.messages or item.images):
             raise UsageError("the text is empty", "give some words with `--text`")
         templated = prompt_text(model, item, _in_parts(item), given, sees=True)
-        first, *rest = (item.texts[0] if templated is None else templated).split(token)
+        text = item.texts[0] if templated is None else templated
+        if templated is None and not given.get("raw") and token not in text:
+            text = f"{token}\n" * len(item.images) + text
+        first, *rest = text.split(token)
         if len(rest) != len(item.images):
             raise UsageError(
                 f"the prompt has {len(rest)} of {token}, and the pictures are {len(item.images)}",
@@ -76,7 +79,7 @@ class Prompt:
         return vectors
 
 
-def picture_token(model: TextModel) -> tuple[str, int]:
+def _picture_token(model: TextModel) -> tuple[str, int]:
     stated = read_json(model.model.assets / "processor_config.json").get("image_token")
     token = stated if isinstance(stated, str) else "<image>"
     wanted = model.config.get("image_token_id", model.config.get("image_token_index"))
