@@ -14,6 +14,7 @@ from zoo_importers.transformers.inputs import candidates
 from zoo_importers.transformers.patches import plain_call
 from zoo_importers.transformers.probing import probe
 from zoo_importers.transformers.sentences import add_sentence_embedding
+from zoo_importers.transformers.sides import free_sides
 from zoo_importers.transformers.signature import Signature
 from zoo_importers.transformers.subject import Subject, takes, tokenizer_json
 from zoo_importers.transformers.towers import has_towers, scale_of_logits, towers
@@ -37,7 +38,8 @@ def convert(subject: Subject, snapshot: Snapshot, scratch: Path) -> Conversion:
         graphs = {"model": _decoder(subject, scratch)}
     else:
         probed = probe(subject, calls.call_model, candidates(subject, calls.entry_module(subject)))
-        graphs = {"model": trace(subject, calls.call_model, probed, scratch)}
+        with free_sides(subject.model):
+            graphs = {"model": trace(subject, calls.call_model, probed, scratch)}
         if survey.sentence is not None:
             add_sentence_embedding(graphs["model"].model.graph, survey.sentence, snapshot)
     for text in survey.notes:

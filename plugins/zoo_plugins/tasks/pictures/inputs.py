@@ -32,24 +32,31 @@ def picture_inputs(model: Model, graph: GraphInfo, image: Any) -> dict[str, np.n
     return _inputs(model, _layout(model, graph), read_picture(image))
 
 
-def run_on_picture(model: Model, run: Run, picture: Image.Image) -> Outputs:
+def run_on_picture(
+    model: Model, run: Run, picture: Image.Image, *, nearest_size: bool = True
+) -> Outputs:
     graph = main_graph(model)
     layout = _layout(model, graph)
     batch = layout.leading[0] if layout.leading else 1
-    inputs = _inputs(model, layout, picture)
+    inputs = _inputs(model, layout, picture, nearest_size)
     del picture  # It may be large, and the run may wait for other pictures to join its batch.
     return Outputs(model, run(graph.name, inputs), batch)
 
 
-def _inputs(model: Model, layout: _Layout, picture: Image.Image) -> dict[str, np.ndarray]:
+def _inputs(
+    model: Model, layout: _Layout, picture: Image.Image, nearest_size: bool = True
+) -> dict[str, np.ndarray]:
     settings = picture_settings(model)
     wanted = sizing.plan((picture.height, picture.width), settings)
     steps = sizing.fitted(wanted, layout.sides)
     if steps != wanted and (settings.size or settings.processor == "GLPN"):
-        warn(
-            f"the graph of {model.name} does not take its processor's {_named(wanted.padded)} "
-            f"pixels, so it gets {_named(steps.padded)}"
-        )
+        fault = f"the graph of {model.name} does not take its processor's {_named(wanted.padded)}"
+        if not nearest_size:
+            hint = (
+                f"`--set nearest_size=true` runs it at {_named(steps.padded)}, for another answer"
+            )
+            raise ZooError(f"{fault} pixels", hint)
+        warn(f"{fault} pixels, so it gets {_named(steps.padded)}")
     picture = sizing.shaped(
         picture.convert("L") if layout.channels == 1 else picture, steps, settings
     )

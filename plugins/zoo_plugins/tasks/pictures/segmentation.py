@@ -1,7 +1,7 @@
 """The class of each pixel, or the objects that the pixels belong to."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -32,6 +32,7 @@ class ImageSegmentation:
     threshold: float = 0.9
     mask_threshold: float = 0.5
     overlap_mask_area_threshold: float = 0.5
+    nearest_size: bool = False
 
     def answer(self, context: TaskContext, item: Item) -> list[Prediction]:
         model = context.model
@@ -39,7 +40,7 @@ class ImageSegmentation:
         self._check_subtask(model, processor)
         picture = read_picture(item.images[0])
         shape = (picture.height, picture.width)
-        outputs = run_on_picture(model, context.run, picture)
+        outputs = run_on_picture(model, context.run, picture, nearest_size=self.nearest_size)
         if processor not in _WITH_QUERIES:
             return _classes(model, _class_maps(outputs), shape)
         scores, masks = _queries(outputs, processor)
@@ -49,7 +50,7 @@ class ImageSegmentation:
         return list(self._objects(labels, scores, masks, shape))
 
     def samples(self, context: TaskContext) -> Samples:
-        return photographs()
+        return replace(photographs(), settings={"nearest_size": True})
 
     def distance(self, expected: list[Prediction], found: list[Prediction]) -> float:
         return Masks().compare([expected], [found]).distances[0]

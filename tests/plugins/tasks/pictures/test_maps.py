@@ -11,7 +11,7 @@ from PIL import Image
 from support.media_models import media_model, noise_picture
 from zoo import UsageError, Zoo, ZooError
 from zoo._runtime.predictor import Predictor
-from zoo.plugin import Item
+from zoo.plugin import Item, TensorInfo
 from zoo_plugins.tasks.measures.pixels import Depths, Masks
 from zoo_plugins.tasks.pictures.maps import encoded
 from zoo_plugins.tasks.pictures.segmentation import ImageSegmentation
@@ -99,6 +99,17 @@ def test_what_cannot_be_answered_is_refused(tmp_path, name, classes, subtask, me
     outputs = {"logits": torch.zeros(1, classes, 4, 4)}
     with pytest.raises(ZooError, match=message):
         both_answers(tmp_path, "image-segmentation", name, outputs, (9, 9), subtask=subtask)
+
+
+def test_a_graph_of_one_size_answers_other_proportions_only_on_request(tmp_path):
+    pixels = TensorInfo("pixel_values", "float32", (1, 3, 28, 28))
+    settings = {"image_processor_type": "DPTImageProcessor", "size": 28, "keep_aspect_ratio": True}
+    model = media_model(tmp_path, pixels, task="depth-estimation", preprocessor_config=settings)
+    predictor = Predictor(model, lambda _, inputs: {"depth": inputs["pixel_values"][:, 0]})
+    with pytest.raises(ZooError, match="does not take its processor's 56x28"):
+        predictor.predict(image=noise_picture(80, 40))
+    answer = predictor.predict(image=noise_picture(80, 40), nearest_size=True)
+    assert np.shape(answer["predicted_depth"]) == (40, 80)
 
 
 def columns(label, start, end):
