@@ -24,6 +24,7 @@ def import_verified(subject: Subject, folder: Path, home: Path) -> StoredGraph:
         dims={name: (valid.low, valid.high) for name, valid in graph.dims.items()},
         shape=graph.inputs[0].shape or (),
         has_cache=any(info.name.startswith("past_key_values") for info in graph.inputs),
+        steps={name: valid.step for name, valid in graph.dims.items() if valid.step > 1},
         uncovered=model.verification.uncovered,
     )
 

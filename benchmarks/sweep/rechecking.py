@@ -157,7 +157,8 @@ class _Check:
 
     def _within(self, dim: int | str, size: int) -> int:
         low, high = (dim, dim) if isinstance(dim, int) else self.graph.dims.get(dim, (1, None))
-        return max(low, min(size, size if high is None else high))
+        size = max(low, min(size, size if high is None else high))
+        return size - (size - low) % self.graph.steps.get(dim, 1)
 
     def _allows(self, **sizes: int) -> bool:
         return all(self._within(d, n) == n for d, n in sizes.items() if d in self.graph.dims)

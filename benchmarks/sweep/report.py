@@ -96,6 +96,8 @@ def _remarks(result: Result) -> Iterator[str]:
             low, high = result.graph.dims.get(name, (1, None))
             if high is not None:
                 yield f"{name} {low} to {high}"
+            if step := result.graph.steps.get(name):
+                yield f"{name} in steps of {step}"
 
 
 def _size_limits(result: Result) -> list[str]:

@@ -18,6 +18,7 @@ class StoredGraph(Struct, frozen=True):
     shape: tuple[int | str | None, ...]
     """That of the first input."""
     has_cache: bool
+    steps: dict[str, int] = {}
     uncovered: str | None = None
     """Why the proof does not reach from the picture to the answer."""
 
