@@ -26,7 +26,7 @@ def zoo_register_importers() -> Iterator[ImporterSpec]:
         target="zoo_importers.transformers.importer:TransformersImporter",
         description="any other transformers model, traced through torch",
         priority=75,
-        revision=4,
+        revision=5,
     )
     yield ImporterSpec(
         name="timm",

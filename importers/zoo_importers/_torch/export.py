@@ -16,6 +16,7 @@ from torch.onnx._internal.torchscript_exporter import utils
 
 from zoo.plugin import ZooError, load_graph
 from zoo_importers._torch.aliases import resolve_writes
+from zoo_importers._torch.routes import ExportError
 from zoo_importers._torch.symbolics import register_symbolics
 from zoo_importers._torch.tensors import OpsetTooOld
 from zoo_importers._torch.tidying import attach_weights, tidy
@@ -24,17 +25,6 @@ OPSET = 17
 _NEXT_OPSET = 18
 _CONVERT = utils._optimize_graph
 _INFER_SHAPES = torch._C._jit_pass_onnx_graph_shape_type_inference
-
-_HINT = "export the model to ONNX with its own tools, and import that file"
-
-
-class ExportError(ZooError):
-    """torch could not turn the module into ONNX."""
-
-    def __init__(self, message: str, operator: str | None = None) -> None:
-        super().__init__(message, _HINT)
-        self.operator = operator
-        """The operator that it failed on, such as `aten::fft_fftn`, where that is known."""
 
 
 def export(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeAlias
 
 import torch
-from torch.onnx._internal.torchscript_exporter._type_utils import JitScalarType
+from onnx_ir.tensor_adapters import from_torch_dtype
 
 DType: TypeAlias = Any
 Operand: TypeAlias = "Tensor | float"
@@ -92,7 +92,7 @@ class Tensor:
             return self
         if self.number is not None:
             return constant(self.site, self.number, dtype)
-        return self.op("Cast", gives=dtype, to=int(JitScalarType.from_dtype(dtype).onnx_type()))
+        return self.op("Cast", gives=dtype, to=int(from_torch_dtype(dtype)))
 
     def floating(self) -> "Tensor":
         return self if self.is_float else self.to(torch.float32)

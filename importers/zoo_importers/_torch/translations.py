@@ -1,17 +1,19 @@
 """The rules, as a table for the exporter that converts what `torch.export` saves."""
 
+import copy
 import functools
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
+from unittest import mock
 
 import onnx_ir as ir
 import torch
 from onnx_ir.tensor_adapters import TorchTensor, from_torch_dtype, to_torch_dtype
 from onnxscript import opset18
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, statically_known_true
-from torch.onnx._internal.exporter._registration import ONNXRegistry
+from torch.onnx._internal.exporter import _registration
 
 from zoo_importers._torch.rules import RULES, NotConstant, Rule, apply_rule
 from zoo_importers._torch.rules.indexing import by_axis, is_mask
@@ -32,8 +34,24 @@ _OF_SIZES = {operator.floordiv: RULES["floor_divide"], operator.mod: RULES["rema
 
 
 @functools.cache
+def registry_with_rules() -> Any:
+    registry = copy.copy(_torchs_registry())
+    registry.functions = {target: list(owns) for target, owns in registry.functions.items()}
+    for target, translation in translations().items():
+        registry.register_op(target, translation)
+    return registry
+
+
+@functools.cache
+def _torchs_registry() -> Any:
+    # It warns of each operator of torchvision, where that is not installed.
+    with mock.patch.object(_registration.logger, "disabled", True):
+        return _registration.ONNXRegistry.from_torchlib(OPSET)
+
+
+@functools.cache
 def translations() -> dict[Any, Callable[..., Any]]:
-    registry = ONNXRegistry.from_torchlib(OPSET)
+    registry = _torchs_registry()
     rules: dict[Any, Rule] = dict(_OF_SIZES)
     for name in RULES.keys() - _KEPT:
         packet = getattr(torch.ops.aten, name)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from zoo.plugin import Conversion, Graph, Snapshot, note, progress
 from zoo_importers._pretrained.sentence_assets import module_assets
-from zoo_importers._torch.export import ExportError
+from zoo_importers._torch.routes import ExportError
 from zoo_importers.transformers import calls
 from zoo_importers.transformers.caches import after_encoder, as_past, cache_inputs, with_cache
 from zoo_importers.transformers.classes import head_of

@@ -25,7 +25,7 @@ def chosen_experts(experts: Any, tokens: Any, chosen: Any, shares: Any) -> Any:
     counts = (torch.arange(len(experts.down_proj))[:, None] == owners).int().sum(1)
 
     def project(x: Any, name: str) -> Any:
-        y = _ByExpert.apply(x, getattr(experts, name), counts, bool(experts.is_transposed))
+        y = _by_expert(x, getattr(experts, name), counts, bool(experts.is_transposed))
         return y + getattr(experts, f"{name}_bias")[owners] if experts.has_bias else y
 
     rows = tokens.index_select(0, torch.div(order, picks, rounding_mode="trunc"))
@@ -36,6 +36,19 @@ def chosen_experts(experts: Any, tokens: Any, chosen: Any, shares: Any) -> Any:
         outputs = experts._apply_post_expert_norm(outputs, owners)
     by_token = outputs.index_select(0, order.argsort()).reshape(-1, picks, int(outputs.shape[1]))
     return (by_token * shares.reshape(-1, picks, 1)).sum(1)
+
+
+def _by_expert(x: Any, matrices: Any, counts: Any, by_columns: bool) -> Any:
+    if not torch.compiler.is_exporting():
+        return _ByExpert.apply(x, matrices, counts, by_columns)
+    return torch.onnx.ops.symbolic(
+        f"{_DOMAIN}::{_PLACEHOLDER}",
+        (x, matrices, counts),
+        {"by_columns": int(by_columns)},
+        dtype=x.dtype,
+        shape=(x.shape[0], matrices.shape[2 if by_columns else 1]),
+        version=1,
+    )
 
 
 class _ByExpert(torch.autograd.Function):  # type: ignore[misc]
@@ -81,8 +94,8 @@ def spell_out_experts(model: ir.Model) -> None:
 
 def _matrices(graph: ir.Graph, stacked: ir.Value, by_columns: bool) -> list[ir.Value]:
     """An initializer for each expert, as MatMul reads it. Layers may share them."""
-    assert isinstance(stacked.const_value, TorchTensor)
-    raw = stacked.const_value.raw
+    assert stacked.const_value is not None
+    raw: Any = stacked.const_value.raw
     found = []
     for number, matrix in enumerate(raw if by_columns else raw.mT):
         if (name := f"{stacked.name}.{number}") not in graph.initializers:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from zoo.plugin import (
@@ -15,6 +16,7 @@ from zoo.plugin import (
     progress,
 )
 from zoo_importers._pretrained.documents import Declined
+from zoo_importers._torch.routes import Route
 from zoo_importers._transformers.adapters import adapted_task, require_peft
 from zoo_importers._transformers.loading import reference_name, running_transformers
 from zoo_importers.transformers.survey import survey
@@ -41,11 +43,12 @@ class TransformersImporter:
         return Plan(files=found.files, task=found.task)
 
     def convert(self, request: ImportRequest, plan: Plan) -> Conversion:
-        subject = self._loaded(request)
-        with running_transformers(_cannot_run):
-            from zoo_importers.transformers.conversion import convert
+        conversion = _converted(self._loaded(request), request)
+        is_exported = any(graph.route == Route.EXPORT for graph in conversion.graphs.values())
+        return replace(conversion, has_fallback=is_exported)
 
-            return convert(subject, request.snapshot, request.scratch)
+    def fallback(self, request: ImportRequest, plan: Plan) -> Conversion:
+        return _converted(replace(self._loaded(request), routes=(Route.TRACER,)), request)
 
     def original(self, request: ImportRequest, plan: Plan, graph: str) -> Session:
         subject = self._loaded(request, as_original=True)
@@ -75,6 +78,13 @@ class TransformersImporter:
                 subject = load_subject(request.snapshot, found, by_peft=by_peft)
                 self._subjects[by_peft] = with_positions(subject)
         return self._subjects[by_peft]
+
+
+def _converted(subject: Subject, request: ImportRequest) -> Conversion:
+    with running_transformers(_cannot_run):
+        from zoo_importers.transformers.conversion import convert
+
+        return convert(subject, request.snapshot, request.scratch)
 
 
 def _cannot_load(reason: str) -> ZooError:

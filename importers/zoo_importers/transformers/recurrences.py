@@ -48,8 +48,14 @@ def _log_sum_loop(decay: torch.Tensor, terms: torch.Tensor, total: torch.Tensor)
     return torch.stack(totals)
 
 
-@functools.cache
 def _scripted(loop: Callable[..., Any]) -> Any:
+    if torch.compiler.is_exporting():
+        raise NotImplementedError("a recurrent layer would be unrolled to one length")
+    return _compiled(loop)
+
+
+@functools.cache
+def _compiled(loop: Callable[..., Any]) -> Any:
     return torch.jit.script(loop)
 
 

@@ -23,5 +23,12 @@ def add_sentence_embedding(graph: ir.Graph, modules: SentenceModules, snapshot: 
     pooled = sentence_embedding(net, hidden, width, modules, lambda f: open_weights(snapshot, [f]))
     for value in net.op.initializers:
         graph.register_initializer(value)
-    graph.extend(net.op.nodes)
+    for node in net.op.nodes:
+        # The layers are written for opset 17, after which a reduction's axes became an input.
+        if graph.opset_imports[""] > 17 and (axes := node.attributes.pop("axes", None)):
+            numbers = ir.node("Constant", [], {"value_ints": axes.as_ints()})
+            graph.append(numbers)
+            node.resize_inputs(2)
+            node.replace_input_with(1, numbers.outputs[0])
+        graph.append(node)
     graph.outputs.append(pooled)

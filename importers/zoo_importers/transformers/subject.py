@@ -11,6 +11,7 @@ import transformers
 from transformers.dynamic_module_utils import get_class_from_dynamic_module
 
 from zoo.plugin import Snapshot, ZooError
+from zoo_importers._torch.routes import Route
 from zoo_importers._transformers.adapters import merged, run_by_peft
 from zoo_importers._transformers.loading import load_state, read_state
 from zoo_importers._wording import some_of
@@ -35,6 +36,8 @@ class Subject:
     invented: Sequence[str]
     """The weights that transformers made up, since the files lack them or have another shape."""
     is_told_positions: bool = False
+    routes: Sequence[Route] = tuple(Route)
+    """The ways to ONNX that are tried, in order."""
 
     @property
     def name(self) -> str:

@@ -113,3 +113,7 @@ def from_os_error(error: OSError) -> ZooError:
         f"{where}{error.strerror or error}",
         hints.get(error.errno, "check the path and its permissions; ZOO_HOME moves the store"),
     )
+
+
+class Mismatch(Exception):
+    """A graph that has to hold at every size does not load, or differs at one."""

@@ -1,5 +1,6 @@
 """An import, from top to bottom: resolve, convert, transform, verify, publish."""
 
+import shutil
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -29,10 +30,17 @@ Executor = Callable[[Workspace, Order, Path], Record]
 def make(workspace: Workspace, order: Order, folder: Path) -> Record:
     """Convert, transform and verify. What lowers the precision is measured against the rest."""
     job = order.job
-    start = job.stored_parent or convert(order, folder / "converted")
+    start, has_fallback = job.stored_parent, False
+    if start is None:
+        start, has_fallback = convert(order, folder / "converted")
     if not order.policy.verify:
         return transform(workspace, order, start, job.entry, folder / "model")
-    exact = _proven_before_rounding(workspace, order, start, folder)
+    try:
+        exact = _proven_before_rounding(workspace, order, start, folder)
+    except VerificationError as error:
+        if not has_fallback:
+            raise
+        exact = _proven_by_fallback(workspace, order, folder, error)
     if not (job.rounding() or order.backends):
         return exact
     from zoo._build.precision import PrecisionCheck
@@ -70,18 +78,19 @@ def build(workspace: Workspace, job: Job, policy: Policy, executor: Executor = m
     return record
 
 
-def convert(order: Order, folder: Path) -> Record:
-    """The source as ONNX, before the job's pins and passes."""
+def convert(order: Order, folder: Path, *, by_fallback: bool = False) -> tuple[Record, bool]:
+    """The source as ONNX, before the job's pins and passes, and whether there is another way."""
     assert order.reader is not None
     entry = order.job.entry
-    converted = order.reader.call(f"converting {entry.source}", Reader.convert, folder)
+    converted = order.reader.call(f"converting {entry.source}", Reader.convert, folder, by_fallback)
     settled = {dim: size for dim, size in converted.fixed.items() if dim in entry.dims}
     for dim, size in settled.items():
         if entry.dims[dim] != size:
             raise UsageError(
                 f"{dim} cannot be {entry.dims[dim]} in this model", f"it is always {size}"
             )
-    return draft_of(order, structs.replace(entry, dims=settled, passes=()), converted)
+    draft = draft_of(order, structs.replace(entry, dims=settled, passes=()), converted)
+    return draft, converted.has_fallback
 
 
 def prove(workspace: Workspace, job: Job, record: Record) -> Record:
@@ -188,6 +197,27 @@ def _made_and_published(
         with reader:  # It ends first, or it might hold a file of the folder that is moved.
             record = executor(workspace, order, folder)
         return publish(workspace.store, order, record)
+
+
+def _proven_by_fallback(
+    workspace: Workspace, order: Order, folder: Path, failure: VerificationError
+) -> Record:
+    """The first reader has ended, to make room for the verification that failed."""
+    job, resolved = order.job, order.resolved
+    if job.source.location.remote:
+        job = replace(job, source=job.source.at(resolved.revision))
+    for made in ("converted", "model", "cases"):
+        shutil.rmtree(folder / made, ignore_errors=True)
+    with workspace.worker("converting") as worker:
+        try:
+            again = resolve(workspace, job, Policy(), None, worker, resolved.base)
+            if not again.resolved.has_the_files_of(resolved):
+                raise failure
+            order = replace(order, reader=again.reader)
+            start, _ = convert(order, folder / "converted", by_fallback=True)
+        except ZooError:
+            raise failure from None
+        return _proven_before_rounding(workspace, order, start, folder)
 
 
 def _proven_before_rounding(

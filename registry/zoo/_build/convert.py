@@ -1,14 +1,15 @@
 """The `Reader`, which lives in a worker: it finds a source's files, and converts them to ONNX."""
 
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
-from zoo._base.errors import Unavailable, UnusableData, ZooError
+from zoo._base.errors import Mismatch, Unavailable, UnusableData, ZooError
 from zoo._base.events import collected_notes, note, progress
 from zoo._base.hashes import value_hash
 from zoo._build.tokenizer import SuppliedTokenizer
@@ -30,7 +31,7 @@ from zoo._store.disk import flush_ahead
 from zoo._store.integrity import contents_of
 from zoo._store.record import StoredFile
 from zoo._types.backends import Session
-from zoo._types.importers import Graph
+from zoo._types.importers import Conversion, Graph
 from zoo._types.model import GraphInfo, Model
 from zoo._types.sources import Base
 from zoo._verify.bundle_files import is_unproven
@@ -68,6 +69,7 @@ class Converted(Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...]
     fixed: dict[str, int] = {}
     """The dimensions that tracing found right at one size only, and so are symbolic no more."""
+    has_fallback: bool = False
 
 
 def read_source(
@@ -134,25 +136,15 @@ class Reader:
         with checked_files(snapshot, list(names)):
             return snapshot.root, snapshot.file
 
-    def convert(self, folder: Path) -> Converted:
+    def convert(self, folder: Path, by_fallback: bool = False) -> Converted:
         accepted = self._accepted
         names = [*accepted.plan.files, *self._assets.values()]
         with checked_files(self._snapshot, names), collected_notes() as notes:
             progress(f"converting {self._entry.name}")
             from zoo._graph.files import save_graphs
-            from zoo._graph.passes import repair
-            from zoo._graph.signature import check_declared_sizes, declare_inputs
 
-            conversion = accepted.importer.convert(accepted.request, accepted.plan)
-            graphs = {}
-            repairs: dict[str, str] = {}
-            for name, graph in conversion.graphs.items():
-                check_declared_sizes(graph.model, self._entry.source)
-                model, applied = repair(graph.model)
-                repairs |= {spec.name: spec.description for spec in applied}
-                graphs[name] = replace(graph, model=model)
-            declare_inputs(next(iter(graphs.values())).model, self._entry.inputs)
-            graphs = {name: self._narrowed(name, graph) for name, graph in graphs.items()}
+            conversion, repairs = self._best_conversion(by_fallback)
+            graphs = conversion.graphs
             self._witnesses = {name: list(graph.witnesses) for name, graph in graphs.items()}
             infos = save_graphs(graphs, folder, f"writing {self._entry.name}")
             self._write_assets(folder / "assets", conversion.assets, infos)
@@ -170,6 +162,7 @@ class Reader:
             already_onnx=conversion.already_onnx and not unproven,
             repairs=tuple(f"{name}: {what}" if what else name for name, what in repairs.items()),
             notes=(*self._notes, *notes),
+            has_fallback=conversion.has_fallback,
             fixed={
                 dim: valid.low
                 for graph in graphs.values()
@@ -231,7 +224,38 @@ class Reader:
             cases += locked_cases(graph, session)
         return LockedValues(reference=name, cases=tuple(cases))
 
-    def _narrowed(self, name: str, graph: Graph) -> Graph:
+    def _best_conversion(self, by_fallback: bool) -> tuple[Conversion, dict[str, str]]:
+        """The importer's first way, unless that differs from the original and it has a second."""
+        importer: Any = self._accepted.importer
+        request, plan = self._accepted.request, self._accepted.plan
+        if by_fallback:
+            return self._fitted(importer.fallback(request, plan))
+        with suppress(Mismatch), _notes_unless_it_fails():
+            first = importer.convert(request, plan)
+            return self._fitted(first, strict=first.has_fallback)
+        with suppress(ZooError), _notes_unless_it_fails():
+            return self._fitted(importer.fallback(request, plan))
+        return self._fitted(replace(importer.convert(request, plan), has_fallback=False))
+
+    def _fitted(
+        self, conversion: Conversion, *, strict: bool = False
+    ) -> tuple[Conversion, dict[str, str]]:
+        """With its graphs repaired and narrowed to the sizes that hold, and the repairs."""
+        from zoo._graph.passes import repair
+        from zoo._graph.signature import check_declared_sizes, declare_inputs
+
+        graphs = {}
+        repairs: dict[str, str] = {}
+        for name, graph in conversion.graphs.items():
+            check_declared_sizes(graph.model, self._entry.source)
+            model, applied = repair(graph.model)
+            repairs |= {spec.name: spec.description for spec in applied}
+            graphs[name] = replace(graph, model=model)
+        declare_inputs(next(iter(graphs.values())).model, self._entry.inputs)
+        graphs = {name: self._narrowed(name, graph, strict) for name, graph in graphs.items()}
+        return replace(conversion, graphs=graphs), repairs
+
+    def _narrowed(self, name: str, graph: Graph, strict: bool) -> Graph:
         if not graph.traced_at or not self.has_original():
             return graph
         from zoo._verify.ranges import narrowed
@@ -241,7 +265,7 @@ class Reader:
         except ZooError as error:
             note(f"its ranges of sizes are untried: {error.message}")
             return graph
-        return narrowed(name, graph, original)
+        return narrowed(name, graph, original, strict=strict)
 
     def _original(self, graph: str) -> tuple[Session, str]:
         accepted = self._accepted
@@ -270,3 +294,11 @@ class Reader:
         if self._tokenizer is not None:
             pools = any(info.name == "sentence_embedding" for info in graphs[0].outputs)
             self._tokenizer.write(folder, modules=self._embeds() and not pools)
+
+
+@contextmanager
+def _notes_unless_it_fails() -> Iterator[None]:
+    with collected_notes() as notes:
+        yield
+    for text in notes:
+        note(text)

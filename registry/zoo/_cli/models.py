@@ -236,6 +236,7 @@ def _signature(graph: GraphInfo) -> list[tuple[str, str]]:
         *[("output", f"{name:{room}}  {kind}") for name, kind in _by_layer(graph.outputs)],
         *[("limit", f"{dim} {shown_range(valid)}") for dim, valid in limits],
         *[("limit", condition) for condition in graph.conditions],
+        *[("made by", route) for route in [graph.route] if route],
     ]
 
 

@@ -70,6 +70,7 @@ def load_graphs(infos: Sequence[GraphInfo]) -> dict[str, Graph]:
             conditions=info.conditions,
             values=info.values,
             thresholds=info.thresholds,
+            route=info.route,
         )
         for info in infos
     }

@@ -32,6 +32,7 @@ def graph_info(name: str, path: Path, graph: Graph) -> GraphInfo:
         values=dict(graph.values),
         thresholds={dim: tuple(at) for dim, at in graph.thresholds.items() if dim in symbolic},
         precision=_reduced_precision(inputs, graph.model),
+        route=graph.route,
     )
 
 

@@ -87,6 +87,8 @@ class Graph:
     witnesses: Sequence[dict[str, Any]] = ()
     """Inputs at which verification has to compare it with `original` too, such as one for each
     way through the source's code."""
+    route: str | None = None
+    """What made the graph, where the importer has several ways. `zoo show` prints it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,6 +101,8 @@ class Conversion:
     """Preprocessing files to store, beyond the usual ones that the host finds by itself."""
     already_onnx: bool = False
     """Nothing was converted, so the ONNX reference evaluator may vouch for the graphs."""
+    has_fallback: bool = False
+    """If a graph differs from the original at any size, the host asks the importer's `fallback`."""
 
 
 class OriginalTask(Protocol):
@@ -126,6 +130,8 @@ class Importer(Protocol):
     is not installed. With `original_task(request, plan) -> OriginalTask` as well, the proof covers
     the answers. One whose spec names `objects` has `capture(value, example, folder) -> Path`, which
     runs in the caller's process and writes a file that `inspect` accepts.
+
+    One that sets a conversion's `has_fallback` has `fallback(request, plan) -> Conversion`.
     """
 
     def inspect(self, request: ImportRequest) -> Plan | Decline:

@@ -67,6 +67,8 @@ class GraphInfo(Struct, frozen=True):
     """float16 or bfloat16, if it takes that type or casts to it on the way."""
     conditions: tuple[str, ...] = ()
     """What several dimensions have to meet together: `queries <= keys`."""
+    route: str | None = None
+    """What made it, where its importer has several ways, such as "torch.export"."""
 
     def quantizes_activations(self) -> bool:
         """Whether it may round them to integers, which turns a last digit into a whole step."""

@@ -12,6 +12,7 @@ from typing import Any
 import onnx_ir as ir
 from msgspec import structs
 
+from zoo._base.errors import Mismatch
 from zoo._base.events import note, progress
 from zoo._base.scratch import scratch_folder
 from zoo._graph.files import save_graphs
@@ -43,17 +44,19 @@ _LONGEST_WALK = 32
 _LARGEST_PICTURE = 640
 
 
-def narrowed(name: str, graph: Graph, original: Session) -> Graph:
+def narrowed(name: str, graph: Graph, original: Session, *, strict: bool = False) -> Graph:
     """The graph with its true ranges, and inputs that its verification has to include."""
     with scratch_folder() as folder:
         (info,) = save_graphs({name: graph}, folder)
         try:
             converted = Runtime(choose(BackendSpec, DEFAULT_BACKEND)).load(Path(info.path))
-        except Exception:
+        except Exception as error:
+            if strict:
+                raise Mismatch from error
             note(f"{DEFAULT_BACKEND} does not load it, so its ranges of sizes are untried")
             return graph
         with converted:
-            search = _RangeSearch(info, graph.traced_at, original, converted)
+            search = _RangeSearch(info, graph.traced_at, original, converted, strict)
             dims = search.dims()
     changed = {dim: valid for dim, valid in dims.items() if valid != info.dims.get(dim, DimRange())}
     if changed:
@@ -81,10 +84,16 @@ class _RangeSearch:
     """One graph beside its original. `witnesses` are inputs that verification has to include."""
 
     def __init__(
-        self, graph: GraphInfo, traced_at: Mapping[str, int], original: Session, converted: Session
+        self,
+        graph: GraphInfo,
+        traced_at: Mapping[str, int],
+        original: Session,
+        converted: Session,
+        strict: bool,
     ) -> None:
         self.witnesses: list[dict[str, Any]] = []
         self._graph, self._original, self._converted = graph, original, converted
+        self._strict = strict
         self._roles = dim_roles(graph)
         self._traced = {dim: size for dim, size in traced_at.items() if dim in self._roles}
         pasts = [size for dim, size in self._traced.items() if self._roles[dim] == "past"]
@@ -215,6 +224,8 @@ class _RangeSearch:
         if key not in self._tried:
             affordable = as_traced or is_affordable(graph, shapes)
             self._tried[key] = self._judged(shapes, as_traced) if affordable else _Fit.UNTRIED
+        if self._strict and self._tried[key] is _Fit.BREAKS:
+            raise Mismatch
         if dim and self._tried[key] is _Fit.HOLDS:
             self._held[dim, sizes[dim]] = shapes
         return self._tried[key]

@@ -1,0 +1,183 @@
+"""A call through `torch.export`, which has symbols for sizes and notes what it assumes of them."""
+
+import io
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stderr
+from typing import Any
+from unittest import mock
+
+import onnx_ir as ir
+import sympy
+import torch
+from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
+from torch.overrides import TorchFunctionMode
+from torch.utils._sympy.printers import PythonPrinter
+
+from zoo.graph import shaped_values
+from zoo_importers._torch.programs import stateless_to_onnx
+from zoo_importers._torch.routes import ExportError
+from zoo_importers.transformers.calls import Tensors
+from zoo_importers.transformers.signature import Signature
+
+# Each assumption slows all that follows. A model that makes more does sums on its sizes throughout.
+_MOST_GUARDS = 100
+_TRIED_SIZES = (*range(2, 130), *(2**power for power in range(8, 21)))
+
+
+def exported(module: Any, sizes: "Sizes", outputs: Sequence[str]) -> ir.Model:
+    signature = sizes.signature
+    free = tuple(
+        {axis: torch.export.Dim.AUTO for axis, dim in enumerate(x.shape) if isinstance(dim, str)}
+        for x in signature.inputs.values()
+    )
+    try:
+        with (
+            torch.no_grad(),
+            _left_as_found(module),
+            _quiet(),
+            # Otherwise it assumes that no size within the model is 1, wherever it asks for strides.
+            torch.fx.experimental._config.patch(backed_size_oblivious=True),
+            mock.patch.object(torch.fx.config, "do_not_emit_stack_traces", True, create=True),
+        ):
+            example = tuple(signature.example().values())
+            program = torch.export.export(module, example, dynamic_shapes=(free,), strict=False)
+            model = stateless_to_onnx(program)
+            sizes.check()
+            _name(model, [*signature.inputs], outputs, sizes.names())
+    except MemoryError:
+        raise
+    except Exception as error:
+        cause: BaseException = error
+        while cause.__cause__ is not None:
+            cause = cause.__cause__
+        summary = str(cause).strip().partition("\n")[0][:300] or type(cause).__name__
+        raise ExportError(f"torch.export cannot convert the model: {summary}") from error
+    return model
+
+
+class Sizes(TorchFunctionMode):  # type: ignore[misc]
+    """The symbols of a signature's dimensions. As a mode, it ends an export that has lost one."""
+
+    def __init__(self, signature: Signature) -> None:
+        super().__init__()
+        self.signature = signature
+        self._sizes: dict[str, Any] = {}
+        self._dims: dict[str, str] = {}
+        self._guards: list[Any] = []
+        self._checked = self._own = 0
+
+    @contextmanager
+    def watching(self, inputs: Tensors) -> Iterator[None]:
+        """torch gives each axis a symbol of its own, so it is first told which are equal."""
+        for name, spec in self.signature.inputs.items():
+            for dim, size in zip(spec.shape, inputs[name].shape, strict=True):
+                if isinstance(dim, str) and isinstance(size, torch.SymInt):
+                    self._dims[str(size.node._expr)] = dim
+                    self._guards = size.node.shape_env.guards
+                    torch._check(size == self._sizes.setdefault(dim, size))
+                elif isinstance(dim, str):
+                    raise ValueError(f"{dim} is fixed at {size}")
+        self._checked = self._own = len(self._guards)
+        with self:
+            yield
+
+    def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if len(self._guards) > self._checked:
+            self._checked = len(self._guards)
+            self.check()
+        return func(*args, **(kwargs or {}))
+
+    def check(self) -> None:
+        for dim, size in self._sizes.items():
+            if size.node.expr.is_number:
+                raise ValueError(f"it fixes {dim} at {size}")
+        if len(self._guards) - self._own > _MOST_GUARDS:
+            raise ValueError("it assumes too much of the sizes")
+
+    def names(self) -> dict[str, str]:
+        """Each dimension, by what torch calls it."""
+        return {str(size): dim for dim, size in self._sizes.items()}
+
+    def thresholds(self) -> dict[str, set[int]]:
+        """On either side of the example, the last size before an assumption fails."""
+        found: dict[str, set[int]] = defaultdict(set)
+        example = self.signature.sizes
+        for guard in self._guards[self._own :]:
+            dims = {self._dims.get(str(symbol)) for symbol in guard.expr.free_symbols}
+            if None in dims:
+                continue
+            if dims & {"past_sequence", "total_sequence"}:
+                for edge in _edges(
+                    self._test(guard.expr, "past_sequence"), example["past_sequence"]
+                ):
+                    found["total_sequence"].add(edge + example["sequence"])
+                continue
+            for dim in dims & example.keys():
+                found[str(dim)].update(_edges(self._test(guard.expr, str(dim)), example[str(dim)]))
+        return found
+
+    def _test(self, assumed: sympy.Basic, dim: str) -> Callable[[int], bool]:
+        code = compile(PythonPrinter().doprint(assumed), "<guard>", "eval")
+
+        def holds(size: int) -> bool:
+            sizes = self.signature.sizes_with({dim: size})
+            symbols = {symbol: sizes[name] for symbol, name in self._dims.items()}
+            try:
+                return bool(eval(code, dict(SYMPY_INTERP), symbols))
+            except ArithmeticError:
+                return False
+
+        return holds
+
+
+def _edges(holds: Callable[[int], bool], start: int) -> Iterator[int]:
+    """Each `n` nearest to `start` for which the answer at `n + 1` is another."""
+    above = [size for size in _TRIED_SIZES if size > start]
+    below = [size for size in reversed(_TRIED_SIZES) if size < start]
+    for sizes in (above, below):
+        good, bad = start, next((size for size in sizes if not holds(size)), None)
+        while bad is not None and abs(bad - good) > 1:
+            middle = (good + bad) // 2
+            good, bad = (middle, bad) if holds(middle) else (good, middle)
+        if bad is not None:
+            yield min(good, bad)
+
+
+def _name(
+    model: ir.Model, inputs: Sequence[str], outputs: Sequence[str], dims: Mapping[str, str]
+) -> None:
+    graph, taken = model.graph, {*inputs, *outputs}
+    for value in (value for node in graph for value in node.outputs if value.name in taken):
+        value.name = f"{value.name}.inner"
+    for value, name in zip((*graph.inputs, *graph.outputs), (*inputs, *outputs), strict=True):
+        value.name = name
+    for value in shaped_values(model):
+        shape = value.shape or ()
+        value.shape = ir.Shape([d if isinstance(d, int) else dims.get(str(d)) for d in shape])
+
+
+@contextmanager
+def _left_as_found(module: Any) -> Iterator[None]:
+    """A layer that keeps what it has computed would keep a tensor that has no values."""
+    tables = [t for part in module.modules() for t in (vars(part), part._buffers, part._parameters)]
+    saved = [dict(table) for table in tables]
+    try:
+        yield
+    finally:
+        for table, before in zip(tables, saved, strict=True):
+            table.clear()
+            table.update(before)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """torch logs a failure, and prints the graph as far as it came."""
+    level = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        with redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logging.disable(level)
