@@ -96,14 +96,14 @@ def zoo_register_tasks() -> Iterator[TaskSpec]:
         "image-text-to-text",
         "multimodal.chat:ImageTextToText",
         may_take=("image", "messages"),
-        example_for=lambda _: Example(texts=("What is in this picture?",), files=("image",)),
+        example_for=examples.about_a_picture,
     )
     yield _task(
         "zero-shot-image-classification",
         "multimodal.matching:ZeroShotImageClassification",
         takes=(),
         may_take=("image", "text"),
-        example_for=lambda _: Example(files=("image",), settings={"labels": ["a cat", "a dog"]}),
+        example_for=examples.labels_of_a_picture,
     )
 
 

@@ -29,3 +29,11 @@ def translation(model: Model) -> Example:
 def zero_shot(model: Model) -> Example:
     labels = {"labels": ["weather", "sport"]} if entailment_class(model) is not None else {}
     return Example(texts=(_TEXT,), settings=labels)
+
+
+def about_a_picture(_: Model) -> Example:
+    return Example(texts=("What is in this picture?",), files=("image",))
+
+
+def labels_of_a_picture(_: Model) -> Example:
+    return Example(files=("image",), settings={"labels": ["a cat", "a dog"]})
