@@ -34,12 +34,12 @@ def program_to_onnx(program: Any, state: Iterable[str] = (), *, optimize: bool =
         graph, listed = exported.model.graph, exported.exported_program.graph_signature
         values = ir.convenience.create_value_mapping(graph, include_subgraphs=False)
         written = listed.buffers_to_mutate | listed.parameters_to_mutate
-        written = {path: values[name] for name, path in written.items()}
+        written = {path: name for name, path in written.items()}
         for path in state:
             value = graph.initializers.pop(path)
             value.const_value = None
             graph.inputs.append(value)
-            graph.outputs.append(written[path])
+            graph.outputs.append(values[written[path]])
         if optimize:
             exported.optimize()
     model: ir.Model = exported.model
