@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from zoo.plugin import Example, TaskSpec, hookimpl
+from zoo.plugin import TaskSpec, hookimpl
 from zoo_plugins.tasks import examples
 
 _QUESTION = ("Who sings?", "Ada sings.")

@@ -104,7 +104,10 @@ class TaskChecks(Checks[TaskSpec]):
         of a graph whose outputs are turned around."""
 
         def turned(graph: str, inputs: Mapping[str, Any]) -> dict[str, Any]:
-            return {name: _turned(out) for name, out in self._loaded.run(graph, inputs).items()}
+            outputs = dict(self._loaded.run(graph, inputs))
+            # Two towers that are both turned would match as before.
+            is_last = graph == self._model.graphs[-1].name
+            return {name: _turned(out) for name, out in outputs.items()} if is_last else outputs
 
         distances = []
         for item, answer in zip(self._items, self._answers(self._context()), strict=True):

@@ -20,6 +20,7 @@ from zoo_plugins.tasks import zoo_register_tasks
 IDS = "int64[batch, sequence] input_ids"
 TEXT = f"{IDS}, int64[batch, sequence] attention_mask"
 PIXELS = "float[batch, 3, 4, 4] pixel_values"
+VECTORS = "float[batch, sequence, 4] inputs_embeds"
 SOUND = "float[batch, samples] input_values"
 
 FOR_EACH_TOKEN = "(float[batch, sequence, n] logits) { logits = Gather (table, input_ids) }"
@@ -32,6 +33,9 @@ FOR_THE_PICTURE = """(float[batch, n] logits) {
 BOXES = """(float[batch, 12, 4] logits, float[batch, 12, 4] pred_boxes) <int64[3] to = {0, 12, 4}> {
     logits = Reshape (pixel_values, to)
     pred_boxes = Sigmoid (logits) }"""
+FEATURES = """(float[batch, 12, 4] image_features) <int64[3] to = {0, 12, 4}> {
+    image_features = Reshape (pixel_values, to) }"""
+AFTER_VECTORS = "(float[batch, sequence, n] logits) { logits = MatMul (inputs_embeds, table) }"
 MAPS = "(float[batch, 3, 4, 4] logits) { logits = Mul (pixel_values, table) }"
 DEPTH = "(float[batch, 1, 4, 4] depth) { depth = Conv (pixel_values, table) }"
 FRAMES = """<int64[1] axis = {1}> {
@@ -49,6 +53,17 @@ def graphs_for(task, words):
     picture = (PIXELS, FOR_THE_PICTURE, (48, 5))
     if task == "image-to-text":
         return {"encoder": picture, "decoder": (IDS, *writer[1:])}
+    if task == "zero-shot-image-classification":
+        return {
+            "text_model": (TEXT, FOR_THE_TEXT.replace("logits", "text_embeds"), (words, 5)),
+            "vision_model": picture,
+        }
+    if task == "image-text-to-text":
+        return {
+            "embed_tokens": (IDS, FOR_EACH_TOKEN.replace("logits", "inputs_embeds"), (words, 4)),
+            "vision_encoder": (PIXELS, FEATURES, (1,)),
+            "decoder_model_merged": (VECTORS, AFTER_VECTORS, (4, words)),
+        }
     graph = {
         "audio-classification": (SOUND, FOR_THE_SOUND, (4, 1, 320)),
         "automatic-speech-recognition": (SOUND, FOR_EACH_FRAME, (4, 1, 320)),
@@ -74,7 +89,11 @@ def seeded_model(folder, spec):
         path = save(proto, folder / f"{name}.onnx")
         graphs.append(graph_info(name, path, Graph(model=load_graph(path))))
     write_json(assets / "config.json", {"decoder_start_token_id": 2})
-    if "image" in spec.takes:
+    if spec.name == "image-text-to-text":
+        write_json(assets / "processor_config.json", {"image_token": "[MASK]"})
+    if spec.name == "zero-shot-image-classification":
+        write_json(assets / "logits_config.json", {"scale": 10})
+    if "image" in (*spec.takes, *spec.may_take):
         settings = {"image_processor_type": "RTDetrImageProcessor", "size": [4, 4]}
         write_json(assets / "preprocessor_config.json", settings)
     if "audio" in spec.takes:
