@@ -8,6 +8,7 @@ import resource
 import statistics
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -64,6 +65,23 @@ def cpu_seconds(command: Command) -> tuple[float, str]:
     return spent() - before, done.stdout
 
 
+def peak_of_tree(command: Command) -> int:
+    """The most that the command and all that it started held at one moment, in resident bytes."""
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    # In another environment it cannot use a server of workers that was running before.
+    fresh = os.environ | {"BENCHMARK_BEGAN": str(time.time_ns())}
+    with tempfile.TemporaryFile() as output:
+        process, peak = subprocess.Popen(command, stdout=output, stderr=output, env=fresh), 0
+        while process.poll() is None:
+            sizes = _sizes_under(os.getpid(), "VmRSS")
+            peak = max(peak, sum(sizes.values()) - sizes[os.getpid()])
+            time.sleep(0.02)
+        if process.returncode:
+            output.seek(0)
+            sys.exit(f"{command} exited with {process.returncode}:\n{output.read().decode()}")
+    return peak
+
+
 def medians(contenders: Mapping[str, Callable[[], Cost]], rounds: int) -> dict[str, float]:
     """Interleaved, after one round that warms the caches."""
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
@@ -111,12 +129,17 @@ def report(measure: str, figures: str, ratio: float, target: str, met: bool) -> 
 def _watch(process: subprocess.Popen[bytes], peaks: dict[int, int]) -> None:
     """Each process's own high-water mark. Their sum is never less than the true peak."""
     while process.returncode is None:
-        waiting = [process.pid]
-        while waiting:
-            pid = waiting.pop()
-            with suppress(OSError, IndexError):
-                status = Path(f"/proc/{pid}/status").read_text()
-                peaks[pid] = 1024 * int(status.partition("VmHWM:")[2].split()[0])
-                for children in Path(f"/proc/{pid}/task").glob("*/children"):
-                    waiting += map(int, children.read_text().split())
+        peaks |= _sizes_under(process.pid, "VmHWM")
         time.sleep(0.005)
+
+
+def _sizes_under(root: int, measure: str) -> dict[int, int]:
+    sizes, waiting = {}, [root]
+    while waiting:
+        pid = waiting.pop()
+        with suppress(OSError, IndexError):
+            status = Path(f"/proc/{pid}/status").read_text()
+            sizes[pid] = 1024 * int(status.partition(f"{measure}:")[2].split()[0])
+            for children in Path(f"/proc/{pid}/task").glob("*/children"):
+                waiting += map(int, children.read_text().split())
+    return sizes

@@ -2,6 +2,9 @@
 
 Its table of words alone is past protobuf's limit of 2 GB. The proof is a bundle, computed here in
 numpy. Run it with the Python of a venv that has zoo. It needs 12 GB of disk under TMPDIR.
+
+With --through-torch it measures one thing: the memory that the `transformers` importer needs for
+a seeded Qwen3-0.6B, beyond what transformers itself needs.
 """
 
 import argparse
@@ -14,27 +17,60 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from harness import ZOO, Cost, prepare, report, timed
+from harness import ZOO, Cost, peak_of_tree, prepare, report, timed
 from safetensors.numpy import save_file
 
 HEADS, POSITIONS, WORDS, GROWTH = 16, 64, 53_000, 10
 Weights = dict[str, np.ndarray]
+
+SAVE_QWEN = """
+import torch, transformers
+torch.manual_seed(0)
+config = transformers.Qwen3Config(
+    hidden_size=1024, intermediate_size=3072, num_hidden_layers=28, num_attention_heads=16,
+    num_key_value_heads=8, max_position_embeddings=40960, tie_word_embeddings=True,
+)
+transformers.Qwen3ForCausalLM(config).save_pretrained("qwen")
+"""
+# Weights are mapped, and take no memory until one call has read them.
+LOAD_QWEN = """
+import torch, transformers
+with torch.no_grad():
+    transformers.AutoModelForCausalLM.from_pretrained("qwen")(torch.tensor([[1]]))
+"""
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--width", type=int, default=1024, help="less for a quick trial")
     parser.add_argument("--backend", action="append", help="default: onnxruntime and reference")
+    parser.add_argument("--through-torch", action="store_true", help="needs the `torch` extra")
     options = parser.parse_args()
     backends = options.backend or ["onnxruntime", "reference"]
     with tempfile.TemporaryDirectory() as folder:
         prepare(Path(folder))
+        if options.through_torch:
+            through_torch()
+            return
         small, large = (journey(scale, options.width, backends) for scale in (1, GROWTH))
     for step, cost in large.items():
         figures = f"{cost.seconds:.1f} s and {small[step].seconds:.1f} s"
         in_step(f"{step}, time", figures, cost.seconds / small[step].seconds)
         figures = f"{cost.peak_bytes / 1e9:.2f} GB and {small[step].peak_bytes / 1e9:.2f} GB"
         in_step(f"{step}, peak memory", figures, cost.peak_bytes / small[step].peak_bytes)
+
+
+def through_torch() -> None:
+    subprocess.run([sys.executable, "-c", SAVE_QWEN], check=True, capture_output=True)
+    weights = sum(file.stat().st_size for file in Path("qwen").glob("*.safetensors"))
+    own = peak_of_tree([sys.executable, "-c", LOAD_QWEN])
+    whole = peak_of_tree([ZOO, "import", "./qwen", "--importer", "transformers"])
+    shown = subprocess.run([ZOO, "show", "qwen", "--json"], capture_output=True, check=True)
+    model = json.loads(shown.stdout)
+    require("the import", model["verification"], "verified")
+    print(f"{weights / 1e9:.2f} GB of weights, by {model['graphs'][0]['route']}")
+    figures, ratio = f"{whole / 1e9:.2f} GB and {own / 1e9:.2f} GB", (whole - own) / weights
+    report("beyond transformers, by weights", figures, ratio, "at most 1.5", ratio <= 1.5)
 
 
 def in_step(measure: str, figures: str, ratio: float) -> None:

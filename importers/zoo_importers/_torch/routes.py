@@ -2,9 +2,10 @@
 
 import enum
 import pkgutil
+from dataclasses import replace
 from importlib.metadata import version
 
-from zoo.plugin import Unavailable, ZooError
+from zoo.plugin import Conversion, Unavailable, ZooError
 
 TESTED_TORCH = "torch>=2.13,<2.14"
 _HINT = "export the model to ONNX with its own tools, and import that file"
@@ -59,3 +60,9 @@ def require(route: Route) -> None:
                 f"converting with {route} needs {name}, which torch {version('torch')} lacks",
                 f"pip install '{TESTED_TORCH}'",
             ) from None
+
+
+def with_fallback(conversion: Conversion) -> Conversion:
+    """What torch.export made can be traced instead, if the host finds it wrong."""
+    is_exported = any(graph.route == Route.EXPORT for graph in conversion.graphs.values())
+    return replace(conversion, has_fallback=is_exported)

@@ -1,32 +1,29 @@
 """From a loaded network to its graph, and the settings that prepare a picture for it."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 import onnx_ir as ir
 import torch
 
 from zoo.plugin import Conversion, DimRange, Graph, ValueRange, progress
-from zoo_importers._torch.export import export
+from zoo_importers._torch.recording import record
+from zoo_importers._torch.routes import Route
 from zoo_importers.timm.network import Network
 from zoo_importers.timm.original import Original
 
 
-def convert(network: Network, scratch: Path) -> Conversion:
+def convert(network: Network, scratch: Path, routes: Sequence[Route]) -> Conversion:
     """Only the batch is free: the recipe brings every picture to one size."""
     progress(f"converting {type(network.model).__name__}")
     example = torch.randn(
         2, *network.recipe["input_size"], generator=torch.Generator().manual_seed(0)
     )
     (output,) = Original(network).run({"pixel_values": example.numpy()}).values()
-    model = export(
-        network,
-        [example],
-        scratch,
-        input_names=["pixel_values"],
-        output_names=[network.output],
-        dynamic_axes={"pixel_values": {0: "batch"}},
-    )
+    inputs, shapes = {"pixel_values": example}, {"pixel_values": ("batch", *example.shape[1:])}
+    recording = record(network, inputs, shapes, [network.output], scratch, routes)
+    model = recording.model
     model.graph.name = network.document["architecture"]
     model.graph.outputs[0].shape = ir.Shape(["batch", *output.shape[1:]])
     graph = Graph(
@@ -34,6 +31,8 @@ def convert(network: Network, scratch: Path) -> Conversion:
         dims={"batch": DimRange()},
         values={"pixel_values": ValueRange(-2, 2)},
         traced_at={"batch": len(example)},
+        thresholds={dim: sorted(sizes) for dim, sizes in recording.thresholds.items()},
+        route=recording.route.value,
     )
     settings = {"image_processor_type": "TimmWrapperImageProcessor", "data_config": network.recipe}
     return Conversion(

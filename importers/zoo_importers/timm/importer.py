@@ -20,6 +20,7 @@ from zoo.plugin import (
 )
 from zoo_importers._pretrained.documents import Declined, read_json
 from zoo_importers._pretrained.layout import Layout, find_layout, tensor_files
+from zoo_importers._torch.routes import Route, with_fallback
 from zoo_importers._torchvision import import_torchvision
 
 if TYPE_CHECKING:
@@ -60,7 +61,13 @@ class TimmImporter:
         network = self._loaded(request, plan)
         from zoo_importers.timm.conversion import convert
 
-        return convert(network, request.scratch)
+        return with_fallback(convert(network, request.scratch, tuple(Route)))
+
+    def fallback(self, request: ImportRequest, plan: Plan) -> Conversion:
+        network = self._loaded(request, plan)
+        from zoo_importers.timm.conversion import convert
+
+        return convert(network, request.scratch, (Route.TRACER,))
 
     def original(self, request: ImportRequest, plan: Plan, graph: str) -> Session:
         network = self._loaded(request, plan)

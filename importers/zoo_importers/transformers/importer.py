@@ -16,7 +16,7 @@ from zoo.plugin import (
     progress,
 )
 from zoo_importers._pretrained.documents import Declined
-from zoo_importers._torch.routes import Route
+from zoo_importers._torch.routes import Route, with_fallback
 from zoo_importers._transformers.adapters import adapted_task, require_peft
 from zoo_importers._transformers.loading import reference_name, running_transformers
 from zoo_importers.transformers.survey import survey
@@ -43,9 +43,7 @@ class TransformersImporter:
         return Plan(files=found.files, task=found.task)
 
     def convert(self, request: ImportRequest, plan: Plan) -> Conversion:
-        conversion = _converted(self._loaded(request), request)
-        is_exported = any(graph.route == Route.EXPORT for graph in conversion.graphs.values())
-        return replace(conversion, has_fallback=is_exported)
+        return with_fallback(_converted(self._loaded(request), request))
 
     def fallback(self, request: ImportRequest, plan: Plan) -> Conversion:
         return _converted(replace(self._loaded(request), routes=(Route.TRACER,)), request)

@@ -1,16 +1,16 @@
 """From one call of the model to a graph, with the shapes that the model was seen to give."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import onnx_ir as ir
 import torch
 
-from zoo.plugin import DimRange, Graph, Unavailable, ZooError
-from zoo_importers._torch.routes import ExportError, Route, require
-from zoo_importers.transformers.calls import Call, Tensors
+from zoo.plugin import DimRange, Graph
+from zoo_importers._torch.recording import record
+from zoo_importers.transformers.calls import Call
 from zoo_importers.transformers.experts import spell_out_experts
 from zoo_importers.transformers.patches import patched_call
 from zoo_importers.transformers.probing import Probed
@@ -18,75 +18,29 @@ from zoo_importers.transformers.signature import Signature
 from zoo_importers.transformers.subject import Subject, unfit_weights
 from zoo_importers.transformers.thresholds import SizeWatcher, thresholds
 
-_Watching = Callable[[Tensors], AbstractContextManager[Any]]
-_Recorded = tuple[ir.Model, Mapping[str, set[int]]]
-"""A graph, and by dimension the sizes past which the model would have gone another way."""
-
 
 class _Positional(torch.nn.Module):  # type: ignore[misc]
     """A call as the exporters want it: a module from tensors to a tuple."""
 
-    def __init__(self, subject: Subject, call: Call, probed: Probed, watching: _Watching) -> None:
+    def __init__(self, subject: Subject, call: Call, probed: Probed) -> None:
         super().__init__()
         self.model = subject.model
-        self._subject, self._call, self._probed, self._watching = subject, call, probed, watching
-        self.eval()
+        self.watcher = SizeWatcher(probed.signature.sizes_with({}))
+        self._subject, self._call, self._probed = subject, call, probed
 
     def forward(self, *tensors: Any) -> tuple[Any, ...]:
         inputs = dict(zip(self._probed.signature.inputs, tensors, strict=True))
-        with self._watching(inputs):
+        with nullcontext() if torch.compiler.is_exporting() else self.watcher:
             outputs = patched_call(self._subject, self._call, inputs)
         return tuple(outputs[name] for name in self._probed.outputs)
 
 
 def trace(subject: Subject, call: Call, probed: Probed, scratch: Path) -> Graph:
-    """By the first of the subject's routes that gives a graph."""
-    failures: list[ZooError] = []
-    for route in subject.routes:
-        try:
-            require(route)
-            recorded = _RECORDERS[route](subject, call, probed, scratch)
-        except (ExportError, Unavailable) as error:
-            failures.append(error)
-        else:
-            return _finished(subject, probed, route, recorded)
-    if isinstance(failures[-1], Unavailable):
-        raise Unavailable("; ".join(error.message for error in failures), failures[-1].hint)
-    raise failures[-1]
-
-
-def _exported(subject: Subject, call: Call, probed: Probed, scratch: Path) -> _Recorded:
-    from zoo_importers.transformers.exporting import Sizes, exported
-
-    sizes = Sizes(probed.signature)
-    module = _Positional(subject, call, probed, sizes.watching)
-    return exported(module, sizes, list(probed.outputs)), sizes.thresholds()
-
-
-def _traced(subject: Subject, call: Call, probed: Probed, scratch: Path) -> _Recorded:
-    from zoo_importers._torch.export import export
-
-    signature = probed.signature
-    watcher = SizeWatcher(signature.sizes_with({}))
-    model = export(
-        _Positional(subject, call, probed, lambda _: watcher),
-        list(signature.example().values()),
-        scratch,
-        input_names=list(signature.inputs),
-        output_names=list(probed.outputs),
-        dynamic_axes={
-            name: {axis: dim for axis, dim in enumerate(spec.shape) if isinstance(dim, str)}
-            for name, spec in signature.inputs.items()
-        },
-    )
-    return model, watcher.found
-
-
-_RECORDERS = {Route.EXPORT: _exported, Route.TRACER: _traced}
-
-
-def _finished(subject: Subject, probed: Probed, route: Route, recorded: _Recorded) -> Graph:
-    signature, (model, watched) = probed.signature, recorded
+    signature, module = probed.signature, _Positional(subject, call, probed).eval()
+    shapes = {name: spec.shape for name, spec in signature.inputs.items()}
+    example, outputs = signature.example(), list(probed.outputs)
+    recording = record(module, example, shapes, outputs, scratch, subject.routes)
+    model = recording.model
     _check_nothing_invented(subject, list(model.graph.initializers))
     spell_out_experts(model)
     _declare_inputs(model.graph, signature)
@@ -95,7 +49,9 @@ def _finished(subject: Subject, probed: Probed, route: Route, recorded: _Recorde
     model.graph.name = subject.name
 
     sizes = signature.sizes_with({})
-    found = thresholds(subject.model.config, sizes, watched)
+    found = thresholds(
+        subject.model.config, sizes, {**module.watcher.found, **recording.thresholds}
+    )
     named = {dim for spec in signature.inputs.values() for dim in spec.shape}
     if "total_sequence" in found and "total_sequence" not in named:
         found["past_sequence"] = found.pop("total_sequence")
@@ -106,7 +62,7 @@ def _finished(subject: Subject, probed: Probed, route: Route, recorded: _Recorde
         values={name: spec.values for name, spec in signature.inputs.items()},
         thresholds=found,
         traced_at=traced_at,
-        route=route.value,
+        route=recording.route.value,
     )
 
 

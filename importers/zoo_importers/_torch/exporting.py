@@ -2,14 +2,14 @@
 
 import io
 import logging
+import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stderr
 from typing import Any
 from unittest import mock
 
 import onnx_ir as ir
-import sympy
 import torch
 from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
 from torch.overrides import TorchFunctionMode
@@ -18,20 +18,34 @@ from torch.utils._sympy.printers import PythonPrinter
 from zoo.graph import shaped_values
 from zoo_importers._torch.programs import stateless_to_onnx
 from zoo_importers._torch.routes import ExportError
-from zoo_importers.transformers.calls import Tensors
-from zoo_importers.transformers.signature import Signature
 
+Tensors = Mapping[str, Any]
+Shapes = Mapping[str, Sequence[int | str]]
+
+_PAST, _NEW, _TOTAL = "past_sequence", "sequence", "total_sequence"
 # Each assumption slows all that follows. A model that makes more does sums on its sizes throughout.
 _MOST_GUARDS = 100
 _TRIED_SIZES = (*range(2, 130), *(2**power for power in range(8, 21)))
 
 
-def exported(module: Any, sizes: "Sizes", outputs: Sequence[str]) -> ir.Model:
-    signature = sizes.signature
+def exported(
+    module: Any, example: Tensors, shapes: Shapes, outputs: Sequence[str]
+) -> tuple[ir.Model, dict[str, set[int]]]:
+    """The graph, and by dimension the sizes past which the module would have gone another way.
+
+    The module takes the example's tensors in order, and a name in `shapes` is a size that varies.
+    """
+    sizes, forward = _Sizes(example, shapes), module.forward
     free = tuple(
-        {axis: torch.export.Dim.AUTO for axis, dim in enumerate(x.shape) if isinstance(dim, str)}
-        for x in signature.inputs.values()
+        {axis: torch.export.Dim.AUTO for axis, dim in enumerate(shape) if isinstance(dim, str)}
+        for shape in shapes.values()
     )
+
+    def watched(*tensors: Any) -> Any:
+        sizes.bind(tensors)
+        with sizes:
+            return forward(*tensors)
+
     try:
         with (
             torch.no_grad(),
@@ -41,11 +55,13 @@ def exported(module: Any, sizes: "Sizes", outputs: Sequence[str]) -> ir.Model:
             torch.fx.experimental._config.patch(backed_size_oblivious=True),
             mock.patch.object(torch.fx.config, "do_not_emit_stack_traces", True, create=True),
         ):
-            example = tuple(signature.example().values())
-            program = torch.export.export(module, example, dynamic_shapes=(free,), strict=False)
+            module.forward = watched
+            tensors = tuple(example.values())
+            program = torch.export.export(module, tensors, dynamic_shapes=(free,), strict=False)
             model = stateless_to_onnx(program)
             sizes.check()
-            _name(model, [*signature.inputs], outputs, sizes.names())
+            _name(model, list(shapes), outputs, sizes.names())
+            return model, sizes.thresholds()
     except MemoryError:
         raise
     except Exception as error:
@@ -54,34 +70,29 @@ def exported(module: Any, sizes: "Sizes", outputs: Sequence[str]) -> ir.Model:
             cause = cause.__cause__
         summary = str(cause).strip().partition("\n")[0][:300] or type(cause).__name__
         raise ExportError(f"torch.export cannot convert the model: {summary}") from error
-    return model
 
 
-class Sizes(TorchFunctionMode):  # type: ignore[misc]
-    """The symbols of a signature's dimensions. As a mode, it ends an export that has lost one."""
+class _Sizes(TorchFunctionMode):  # type: ignore[misc]
+    """The symbols of the named dimensions. As a mode, it ends an export that has lost one."""
 
-    def __init__(self, signature: Signature) -> None:
+    def __init__(self, example: Tensors, shapes: Shapes) -> None:
         super().__init__()
-        self.signature = signature
+        self._shapes = shapes
+        self._example = dict(self._named(example.values()))
         self._sizes: dict[str, Any] = {}
         self._dims: dict[str, str] = {}
         self._guards: list[Any] = []
         self._checked = self._own = 0
 
-    @contextmanager
-    def watching(self, inputs: Tensors) -> Iterator[None]:
+    def bind(self, tensors: Iterable[Any]) -> None:
         """torch gives each axis a symbol of its own, so it is first told which are equal."""
-        for name, spec in self.signature.inputs.items():
-            for dim, size in zip(spec.shape, inputs[name].shape, strict=True):
-                if isinstance(dim, str) and isinstance(size, torch.SymInt):
-                    self._dims[str(size.node._expr)] = dim
-                    self._guards = size.node.shape_env.guards
-                    torch._check(size == self._sizes.setdefault(dim, size))
-                elif isinstance(dim, str):
-                    raise ValueError(f"{dim} is fixed at {size}")
+        for dim, size in self._named(tensors):
+            if not isinstance(size, torch.SymInt):
+                raise ValueError(f"it fixes {dim} at {size}")
+            self._dims[str(size.node._expr)] = dim
+            self._guards = size.node.shape_env.guards
+            torch._check(size == self._sizes.setdefault(dim, size))
         self._checked = self._own = len(self._guards)
-        with self:
-            yield
 
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         if len(self._guards) > self._checked:
@@ -103,33 +114,38 @@ class Sizes(TorchFunctionMode):  # type: ignore[misc]
     def thresholds(self) -> dict[str, set[int]]:
         """On either side of the example, the last size before an assumption fails."""
         found: dict[str, set[int]] = defaultdict(set)
-        example = self.signature.sizes
         for guard in self._guards[self._own :]:
-            dims = {self._dims.get(str(symbol)) for symbol in guard.expr.free_symbols}
-            if None in dims:
+            symbols = {str(symbol) for symbol in guard.expr.free_symbols}
+            if not symbols <= self._dims.keys():
                 continue
-            if dims & {"past_sequence", "total_sequence"}:
-                for edge in _edges(
-                    self._test(guard.expr, "past_sequence"), example["past_sequence"]
-                ):
-                    found["total_sequence"].add(edge + example["sequence"])
-                continue
-            for dim in dims & example.keys():
-                found[str(dim)].update(_edges(self._test(guard.expr, str(dim)), example[str(dim)]))
+            dims = {self._dims[symbol] for symbol in symbols}
+            if dims & {_PAST, _TOTAL} and _PAST in self._example:
+                new = self._example[_NEW]
+                found[_TOTAL].update(edge + new for edge in self._edges(guard.expr, _PAST))
+            else:
+                for dim in dims:
+                    found[dim].update(self._edges(guard.expr, dim))
         return found
 
-    def _test(self, assumed: sympy.Basic, dim: str) -> Callable[[int], bool]:
+    def _named(self, tensors: Iterable[Any]) -> Iterator[tuple[str, Any]]:
+        for shape, tensor in zip(self._shapes.values(), tensors, strict=True):
+            pairs = zip(shape, tensor.shape, strict=True)
+            yield from ((dim, size) for dim, size in pairs if isinstance(dim, str))
+
+    def _edges(self, assumed: Any, dim: str) -> Iterator[int]:
         code = compile(PythonPrinter().doprint(assumed), "<guard>", "eval")
 
         def holds(size: int) -> bool:
-            sizes = self.signature.sizes_with({dim: size})
+            sizes = self._example | {dim: size}
+            if _PAST in sizes:
+                sizes[_TOTAL] = sizes[_PAST] + sizes[_NEW]
             symbols = {symbol: sizes[name] for symbol, name in self._dims.items()}
             try:
                 return bool(eval(code, dict(SYMPY_INTERP), symbols))
             except ArithmeticError:
                 return False
 
-        return holds
+        return _edges(holds, self._example[dim])
 
 
 def _edges(holds: Callable[[int], bool], start: int) -> Iterator[int]:
@@ -177,7 +193,7 @@ def _quiet() -> Iterator[None]:
     level = logging.root.manager.disable
     logging.disable(logging.CRITICAL)
     try:
-        with redirect_stderr(io.StringIO()):
+        with redirect_stderr(io.StringIO()), warnings.catch_warnings(action="ignore"):
             yield
     finally:
         logging.disable(level)
