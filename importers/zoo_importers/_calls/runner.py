@@ -63,7 +63,9 @@ class Example:
 
     def _tensor(self, slot: Slot, scale: float) -> Any:
         shape = self.shape(slot)
-        if (tensor := self.given.get(slot.name)) is not None and tensor.numel():
+        tensor = self.given.get(slot.name, torch.empty(0))
+        # On `torch.zeros`, graphs that differ may give one answer.
+        if tensor.numel() and not (slot.dtype.is_floating_point and tensor.min() == tensor.max()):
             for axis, size in enumerate(shape):
                 tensor = tensor.index_select(axis, torch.arange(size) % tensor.shape[axis])
             return tensor * scale if slot.dtype.is_floating_point else tensor

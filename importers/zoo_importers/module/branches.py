@@ -16,6 +16,9 @@ def joined(branches: Sequence[tuple[Guard, Trace]], signature: Signature) -> ir.
     models = [trace.as_onnx(signature) for _, trace in branches]
     if len(models) == 1:
         return models[0]
+    for slot, *ways in zip(signature.outputs, *(one.graph.outputs for one in models), strict=True):
+        if len({len(value.shape or ()) for value in ways}) > 1:
+            signature.observed_shapes.pop(slot.name, None)  # Those runs all took one way.
     inputs = [
         ir.Value(name=slot.name, type=value.type, shape=ir.Shape(slot.shape))
         for slot, value in zip(signature.inputs, models[0].graph.inputs, strict=True)

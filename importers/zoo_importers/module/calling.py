@@ -133,7 +133,7 @@ def inference() -> Iterator[None]:
     """Eager, without gradients, from one seed, and with every generator put back afterwards."""
     with ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
-        stack.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
+        stack.callback(np.random.set_state, np.random.get_state())
         devices = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
         stack.enter_context(torch.random.fork_rng(devices=devices))
         torch.default_generator.manual_seed(0)

@@ -23,6 +23,7 @@ from zoo_importers._calls.program import Program
 from zoo_importers._calls.runner import Example, Runner, State
 from zoo_importers._calls.signature import Signature
 from zoo_importers._calls.trees import Slot, Tree, filled, leaves, mapped, slots
+from zoo_importers._torch.routes import Route
 from zoo_importers.module.branches import joined
 from zoo_importers.module.calling import (
     are_close,
@@ -76,7 +77,7 @@ class ModuleProgram(Program):
             conditions=self._module.conditions,
             values=seen | dict(graph.values),
         )
-        return replace(conversion, graphs={"model": graph})
+        return replace(conversion, graphs={"model": replace(graph, route=Route.EXPORT.value)})
 
 
 class _ModuleRunner(Runner):
@@ -122,9 +123,12 @@ class _ModuleSource:
         survey = Survey(tracer, self.runner, signature.example)
         self.dims |= survey.ranges
         self.conditions = [text for text in map(as_text, survey.conditions) if text]
-        self.proofs = survey.proofs()
         self.random_operator = survey.random_operator
-        return joined(survey.branches(), signature)
+        branches = survey.branches()
+        model = joined(branches, signature)
+        doubts = [guard for _, trace in branches for guard in trace.later_guards(signature.example)]
+        self.proofs = survey.proofs(doubts)
+        return model
 
     def _call(self, arguments: dict[str, Tree]) -> Tree:
         return called(self._module, arguments, self._by_place)

@@ -62,7 +62,7 @@ def defined(
 
 def _made(path: Path, name: str) -> Any:
     # Weights that the code leaves random are then the same at each import.
-    for seed in (torch.manual_seed, np.random.seed, random.seed):  # noqa: NPY002
+    for seed in (torch.manual_seed, np.random.seed, random.seed):
         seed(0)
     code = _imported(path)
     try:

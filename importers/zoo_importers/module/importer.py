@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from zoo.plugin import Conversion, Decline, ImportRequest, Plan, Session, Unavailable, ZooError
+from zoo_importers._torch.routes import Route, require
 
 if TYPE_CHECKING:
     from zoo_importers.module.conversion import ModuleProgram
@@ -64,3 +65,4 @@ def _require_torch(what: str) -> None:
         raise Unavailable(
             f"importing {what} needs torch, which is not installed", "pip install torch"
         )
+    require(Route.EXPORT)

@@ -6,6 +6,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -14,13 +15,56 @@ import numpy as np
 import torch
 
 import zoo_importers
+from zoo_importers._calls.trees import leaves
 
 _PACKAGES = tuple(f"{Path(str(one.__file__)).parent}{os.sep}" for one in (torch, np, zoo_importers))
 _PYTHONS = (sysconfig.get_path("stdlib"), "<frozen")
 
 
+_SIZING = frozenset(
+    {
+        *("interpolate", "pad", "__getitem__", "narrow", "view", "reshape", "expand"),
+        *("squeeze", "unsqueeze", "flatten", "contiguous", "clone"),
+    }
+)
+
+
+@dataclass(frozen=True)
+class Way:
+    steps: set[int]
+    sums: list[tuple[object, ...]]
+    """The calls that compute, with their weights and fractions."""
+
+    def is_like(self, other: "Way") -> bool:
+        """Whether they differ only in calls that resize. Those show on any values, while a
+        `clamp`, say, may change nothing in the values that were tried."""
+        return self.steps == other.steps or self.sums == other.sums
+
+
 @contextmanager
-def steps_taken() -> Iterator[set[int]]:
+def way_taken() -> Iterator[Way]:
+    with _Sums() as mode, _steps_taken() as steps:
+        yield Way(steps, mode.sums)
+
+
+class _Sums(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__()
+        self.sums: list[tuple[object, ...]] = []
+
+    def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        name = getattr(func, "__name__", "")
+        if name not in _SIZING and any(torch.is_tensor(leaf) for _, leaf in leaves(result)):
+            given = (*args, *(kwargs or {}).values())
+            weights = (id(one) for one in given if isinstance(one, torch.nn.Parameter))
+            kinds = (float, bool, str, *[int] * ("clamp" in name or "clip" in name))
+            self.sums.append((name, *weights, *(one for one in given if type(one) in kinds)))
+        return result
+
+
+@contextmanager
+def _steps_taken() -> Iterator[set[int]]:
     """The instructions that the block runs, told apart by their submodule, their caller and the
     turn of their loop. A call with no new step meets no condition that earlier ones did not."""
     steps: set[int] = set()

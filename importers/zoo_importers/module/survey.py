@@ -18,7 +18,7 @@ from zoo_importers._calls.runner import Example, Runner
 from zoo_importers._calls.trees import Tree, slots
 from zoo_importers.module.calling import are_close
 from zoo_importers.module.guards import Guard, as_text, holds
-from zoo_importers.module.paths import steps_taken
+from zoo_importers.module.paths import Way, way_taken
 from zoo_importers.module.traces import Trace, Tracer
 
 Point = tuple[int, ...]
@@ -35,7 +35,7 @@ _MIXED_POINTS, _MOST_MIXED_REGIONS, _MOST_PROOFS = 20_000, 48, 32
 class _Visit:
     """The module at one point."""
 
-    steps: set[int] | None
+    way: Way | None
     """None if it refuses these sizes."""
     is_right: dict[Trace, bool] = field(default_factory=dict)
 
@@ -65,6 +65,7 @@ class Survey:
         self._seen: set[int] = set()
         self._traces: list[Trace] = []
         self._regions: list[_Region] = []
+        self._points: Array = np.array([self._home])
         self._guards: list[Guard] = []
         self._add(self._start())
         self.random_operator = self._traces[0].random_operator
@@ -85,9 +86,15 @@ class Survey:
             ways.setdefault(trace, []).append(sympy.And(*conditions))
         return [(sympy.Or(*conditions), trace) for trace, conditions in ways.items()]
 
-    def proofs(self) -> list[Mapping[str, int]]:
-        """The example's sizes, and some for each trace and for each side of each guard."""
+    def proofs(self, doubts: Sequence[Guard]) -> list[Mapping[str, int]]:
+        """The example's sizes, some for each trace and for each side of each guard, and some at
+        which each of `doubts` fails."""
         found, had = [self._home], set[object]()
+        inside = self._points[self._are_in(self._points)]
+        for guard in doubts:
+            failing = inside[~self._all_hold([guard], inside)]
+            cheapest = failing[np.argsort(failing.prod(axis=1, dtype=float))[:1]]
+            found += filter(self._may_run, map(tuple, cheapest.tolist()))
         for region in self._served():
             sides = {region.right, *enumerate(region.truths.tolist())}
             points = [one for one in region.points if self._is_in(one) and self._may_run(one)]
@@ -104,17 +111,22 @@ class Survey:
             point = next(filter(self._takes, larger), point)
         return point
 
+    def _right_trace(self, point: Point, *, as_written: bool) -> Trace:
+        trace = self._tracer.trace(self._sizes(point), as_written=as_written)
+        if self._may_run(point) and not self._visit(point, [trace]).is_right[trace]:
+            raise ZooError(
+                f"what `torch.export` records of {self._tracer.name} does not give its answer",
+                "look for code that acts otherwise while it is exported, or that uses numpy",
+            )
+        return trace
+
     def _add(self, point: Point) -> None:
-        trace = self._tracer.trace(self._sizes(point))
-        if self._may_run(point):
-            if not self._visit(point, [trace]).is_right[trace]:
-                raise ZooError(
-                    f"what `torch.export` records of {self._tracer.name} does not give its answer",
-                    "look for code that acts otherwise while it is exported, or that uses numpy",
-                )
-            self._seen |= self._visits[point].steps or set()
-        self._traces.append(trace)
-        # A loop over a size, or `int` of it, would need a trace for each.
+        try:
+            self._traces.append(self._right_trace(point, as_written=False))
+        except ZooError:
+            self._traces.append(self._right_trace(point, as_written=True))
+        self._seen |= self._steps(point)
+        # A loop over a size would need a trace for each.
         for axis, dim in enumerate(self._dims):
             above_one = [one for one in self._traces if one.sizes[dim] > 1]
             is_tied = all(self._is_tied(one, axis) for one in above_one)
@@ -174,8 +186,11 @@ class Survey:
         return ~self._all_hold(bounds, points)
 
     def _promise(self, point: Point) -> tuple[int, int, int]:
-        steps = (self._visits[point].steps or set()) if point in self._visits else set()
-        return -point.count(1), len(steps - self._seen), -math.prod(point)
+        return -point.count(1), len(self._steps(point) - self._seen), -math.prod(point)
+
+    def _steps(self, point: Point) -> set[int]:
+        visit = self._visits.get(point)
+        return visit.way.steps if visit and visit.way else set()
 
     def _divide(self) -> None:
         home = dict(self._example.sizes)
@@ -235,7 +250,7 @@ class Survey:
                 return []
             visits = [self._visit(point, self._traces) for point in region.points]
             right = {one for one in self._traces if all(visit.is_right[one] for visit in visits)}
-            is_known = exact or all((visit.steps or set()) <= self._seen for visit in visits)
+            is_known = exact or all(self._steps(point) <= self._seen for point in region.points)
             region.right = frozenset(right if is_known else ())
         else:
             region.points, region.right = [cheapest], frozenset(exact)
@@ -280,9 +295,12 @@ class Survey:
                     self.ranges[self._dims[axis]] = DimRange(self._home[axis], self._home[axis])
         for axis, dim in enumerate(self._dims):
             self.ranges[dim] = self._as_the_module_takes(axis)
+        ties, self.conditions = self.conditions, []
+        inside = self._points[self._are_in(self._points)]
+        self.conditions = [guard for guard in ties if not self._all_hold([guard], inside).all()]
         for dim in sorted(self._fixed):
             note(
-                f"{dim} is fixed at {self._example.sizes[dim]}: the code loops over it, or makes a plain number of it"
+                f"{dim} is fixed at {self._example.sizes[dim]}: the code loops over it, or the like"
             )
         if unserved:
             failures = (error.message for error in self._failures.values())
@@ -313,7 +331,7 @@ class Survey:
         return DimRange(last_taken(valid.low), valid.high if high == far else high, valid.step)
 
     def _served(self) -> list[_Region]:
-        inside = self._are_in(self._points) if self._regions else np.zeros(0, bool)
+        inside = self._are_in(self._points)
         return [one for one in self._regions if one.right and inside[one.members].any()]
 
     def _tree(
@@ -357,14 +375,17 @@ class Survey:
         example = replace(self._example, sizes=self._sizes(point))
         values = example.values()
         try:
-            with steps_taken() as steps:
+            with way_taken() as way:
                 expected, _ = self._runner.run(values)
         except Exception:
             self._visits[point] = _Visit(None, dict.fromkeys(traces, False))
             return self._visits[point]
-        visit = self._visits.setdefault(point, _Visit(steps))
+        visit = self._visits.setdefault(point, _Visit(way))
         for trace in untried or self._traces:
-            visit.is_right[trace] = self._gives(trace, example, expected)
+            traced = self._visits.get(tuple(trace.sizes.values()))
+            is_its_own = self._all_hold(trace.guards, np.array([point]))[0]
+            may_serve = is_its_own or (traced and traced.way and traced.way.is_like(way))
+            visit.is_right[trace] = bool(may_serve) and self._gives(trace, example, expected)
         return visit
 
     def _gives(self, trace: Trace, example: Example, expected: Tree) -> bool:
@@ -376,7 +397,7 @@ class Survey:
             return False
 
     def _takes(self, point: Point) -> bool:
-        return self._visit(point).steps is not None
+        return self._visit(point).way is not None
 
     def _may_run(self, point: Point) -> bool:
         is_short = all(

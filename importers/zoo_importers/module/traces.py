@@ -1,11 +1,10 @@
 """One pass of `torch.export` through a module, and the sizes for which it is the module's own."""
 
-import builtins
 import logging
 import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stderr
+from contextlib import ExitStack, contextmanager, nullcontext, redirect_stderr
 from dataclasses import dataclass, replace
 from io import StringIO
 from types import FunctionType
@@ -15,6 +14,7 @@ from unittest import mock
 import onnx_ir as ir
 import sympy
 import torch
+from onnx_ir.passes import common
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from zoo.plugin import ZooError, progress
@@ -65,7 +65,17 @@ class Trace:
             )
             model = program_to_onnx(program, [_PREFIX + path for path in signature.state.inputs])
         name_inputs(model, signature)
+        # It holds the user's paths and lines of code.
+        common.ClearMetadataAndDocStringPass()(model)
+        for value in list(model.graph.initializers.values()):
+            if (name := str(value.name).removeprefix(_PREFIX)) not in model.graph.initializers:
+                value.name = name
         return model
+
+    def later_guards(self, example: Example) -> list[Guard]:
+        """What the ONNX exporter assumed besides, as it broke operators into simpler ones."""
+        guards, _ = _guards(self.program, replace(example, sizes=self.sizes))
+        return [guard for guard in guards if guard not in self.guards]
 
 
 class Tracer:
@@ -74,7 +84,8 @@ class Tracer:
     ) -> None:
         self._module, self._call, self._example, self.name = module, call, example, name
 
-    def trace(self, sizes: Mapping[str, int]) -> Trace:
+    def trace(self, sizes: Mapping[str, int], *, as_written: bool = False) -> Trace:
+        """`as_written` is for code that takes `int` or `float` for more than a conversion."""
         shown = ", ".join(f"{dim}={size}" for dim, size in sizes.items())
         progress(f"following {self.name}" + (shown and f" at {shown}"))
         example = replace(self._example, sizes=sizes)
@@ -86,8 +97,9 @@ class Tracer:
             for slot in inputs
         )
         flat = _Flat(self._module, self._call, example.arguments)
+        builtins = nullcontext() if as_written else _symbolic_builtins(self._module)
         try:
-            with on_copies(self._module), inference(), _exporting(), _symbolic_len(self._module):
+            with on_copies(self._module), inference(), _exporting(), builtins:
                 program = torch.export.export(flat, tensors, dynamic_shapes=(free,), strict=False)
         except GuardOnDataDependentSymNode as error:
             place = placed_cause(error).removeprefix(cause_of(error))
@@ -228,21 +240,42 @@ def _recurrent_shapes(x: Any, hidden: Any, *settings: Any) -> tuple[Any, ...]:
     return output, *(x.new_empty(state.shape) for state in states)
 
 
+def _length(value: Any) -> Any:
+    return value.shape[0] if isinstance(value, torch.Tensor) and value.ndim else len(value)
+
+
+class _Conversion(type):
+    """For a stand-in of `int` or `float` that leaves a size symbolic."""
+
+    def __call__(cls, *given: Any, **options: Any) -> Any:
+        plain = cls.__mro__[1]
+        if len(given) == 1 and isinstance(given[0], torch.SymInt | torch.SymFloat):
+            return (torch.sym_int if plain is int else torch.sym_float)(given[0])
+        return plain(*given, **options)
+
+    def __instancecheck__(cls, value: Any) -> bool:
+        symbolic = torch.SymInt if cls.__mro__[1] is int else torch.SymFloat
+        return isinstance(value, cls.__mro__[1] | symbolic)
+
+
 @contextmanager
-def _symbolic_len(module: Any) -> Iterator[None]:
-    """Python's `len` makes a plain number of a size, which would fix it."""
-
-    def length(value: Any) -> Any:
-        is_tensor = isinstance(value, torch.Tensor) and value.ndim
-        return value.shape[0] if is_tensor else builtins.len(value)
-
+def _symbolic_builtins(module: Any) -> Iterator[None]:
+    """Python's own `len`, `int` and `float` make a plain number of a size, which fixes it."""
     kinds = {kind for part in module.modules() for kind in type(part).__mro__}
     own = (kind for kind in kinds if not kind.__module__.startswith("torch."))
-    functions = (one for kind in own for one in vars(kind).values() if type(one) is FunctionType)
+    members = [vars(holder) for holder in (*own, *module.modules())]
+    functions = (one for some in members for one in some.values() if type(one) is FunctionType)
     scopes = {id(one.__globals__): one.__globals__ for one in functions}
-    changed = [scope for scope in scopes.values() if scope.setdefault("len", length) is length]
+    stand_ins = {kind.__name__: _Conversion(kind.__name__, (kind,), {}) for kind in (int, float)}
+    added = [
+        (scope, name)
+        for scope in scopes.values()
+        if not str(scope.get("__name__")).startswith(("torch.", "zoo_importers.", "builtins"))
+        for name, stand_in in {**stand_ins, "len": _length}.items()
+        if name not in scope and scope.setdefault(name, stand_in)
+    ]
     try:
         yield
     finally:
-        for scope in changed:
-            del scope["len"]
+        for scope, name in added:
+            del scope[name]

@@ -24,6 +24,7 @@ from zoo._plugins.sources import Located
 from zoo._store.cases import Evidence
 from zoo._store.integrity import contents_of
 from zoo._store.record import Record
+from zoo._store.source_files import is_part
 from zoo._store.workspace import Workspace
 from zoo._types.sources import FileInfo, Snapshot
 from zoo._types.specs import ImporterSpec
@@ -36,6 +37,9 @@ def make_on(station: Station, workspace: Workspace, order: Order, folder: Path) 
     job, reader = order.job, order.reader
     if workspace.data_for(job.entry) is not None:
         note(f"{job.name} is imported on this machine, since its data is sent nowhere")
+        return make(workspace, order, folder)
+    if reader and is_part(Path(job.entry.source), order.resolved.files):
+        note(f"{job.name} is imported on this machine, where its code finds what it reads")
         return make(workspace, order, folder)
     importer = order.resolved.importer if reader else None
     if lacking := station.call(_lacks, importer, _bare(job), order.policy):

@@ -117,7 +117,7 @@ def _changed_choice(workspace: Workspace, record: Record | Summary, entry: Entry
     from zoo._types.specs import ImporterSpec
 
     source, used = Path(entry.source), record.recipe.files
-    if not source.is_absolute() or _is_part(source, used):  # Asking would run the user's code.
+    if not source.is_absolute() or is_part(source, used):  # Asking would run the user's code.
         return None
     name = name_of(record.recipe.importer)
     importer = discover().get(ImporterSpec, name)
@@ -168,11 +168,11 @@ def _local_sources(
 def _is_there(source: Path, names: Iterable[str]) -> bool:
     """Some formats name a model by the prefix of its files, which is no path itself."""
     prefixed = (source.parent / name for name in names if name.startswith(f"{source.name}-"))
-    is_part = _is_part(source, names) and source.with_name(source.name.rpartition(":")[0]).exists()
-    return source.exists() or is_part or any(map(Path.exists, prefixed))
+    in_a_file = is_part(source, names) and source.with_name(source.name.rpartition(":")[0]).exists()
+    return source.exists() or in_a_file or any(map(Path.exists, prefixed))
 
 
-def _is_part(source: Path, names: Iterable[str]) -> bool:
+def is_part(source: Path, names: Iterable[str]) -> bool:
     """`nets.py:build` is a part of a file, and its source lists it as a file of its own."""
     return ":" in source.name and source.name in names and not source.exists()
 
@@ -184,7 +184,7 @@ def _root_of(source: Path) -> Path:
 
 def _has_all(source: Path, record: Record | Summary) -> bool:
     own = (name for name in record.model_files if not record.recipe.is_borrowed(name))
-    return all((_root_of(source) / name).is_file() or _is_part(source, [name]) for name in own)
+    return all((_root_of(source) / name).is_file() or is_part(source, [name]) for name in own)
 
 
 def _is_archive(source: Path, names: Mapping[str, str]) -> bool:

@@ -83,6 +83,8 @@ def test_a_unet_that_does_not_resize_takes_multiples():
         lambda x: x.sum(0) if x.shape[0] * x.shape[1] % 3 else x.sum(1),
         # Where the sizes are odd it does the same, until far beyond the example.
         lambda x: x if x.shape[1] % 2 == 0 else (x if x.shape[1] < 3000 else -x),
+        lambda x: x[:, : int(x.shape[1] * 0.5) + 1] / float(x.shape[0]),
+        lambda x: x + torch.ones(1, dtype=int) if type(x.ndim) is int else x,
         lambda x: x.view(len(x), -1).squeeze(),
     ],
 )
@@ -93,8 +95,16 @@ def test_a_branch_on_sizes_is_in_the_graph(function):
         net.agrees(noise(*shape))
 
 
+def test_a_branch_that_changes_nothing_in_the_example_is_kept():
+    net = Converted(Function(lambda x: x.clamp(max=50) if len(x) > 4 else x + 0), torch.zeros(2))
+    net.agrees(torch.full((4,), 99.0))
+    net.agrees(torch.full((5,), 99.0))
+
+
 def test_the_branches_share_their_weights():
-    function = lambda x, layer: layer(x).sin() if len(x) > 4 else layer(x.cos())
+    def function(x, layer):
+        return layer(x).sin() if len(x) > 4 else layer(x.cos())
+
     net = Converted(Function(function, nn.Linear(40, 50)), noise(2, 40))
     assert (
         sum(value.const_value.size == 2000 for value in net.graph.model.graph.initializers.values())
@@ -105,7 +115,9 @@ def test_the_branches_share_their_weights():
 
 
 def test_tables_bound_the_length_and_the_ids():
-    function = lambda x, words, places: words(x) + places(torch.arange(x.shape[1]))
+    def function(x, words, places):
+        return words(x) + places(torch.arange(x.shape[1]))
+
     module = Function(function, nn.Embedding(11, 4), nn.Embedding(50, 4))
     net = Converted(module, torch.tensor([[1, 2, 3]]))
     assert net.graph.dims["sequence"] == DimRange(1, 50)
