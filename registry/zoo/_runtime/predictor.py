@@ -83,7 +83,9 @@ def items_in(model: Model, task: Task, request: Request) -> list[Item]:
     texts, pairs = request.texts, request.pairs
     groups = task.group(model, texts, pairs) if texts and hasattr(task, "group") else None
     last_words = [(text_of(chat.messages[-1]),) for chat in request.conversations]
-    words = last_words or [tuple(group) for group in groups or _paired(texts, pairs)]
+    words: Sequence[tuple[str, ...]] = last_words or [
+        tuple(group) for group in groups or _paired(texts, pairs)
+    ]
     columns: dict[str, Sequence[tuple[Any, ...]]] = {
         "text": words,
         "image": _pictures(request, len(words)),

@@ -25,7 +25,8 @@ class Item:
     sounds: tuple[Any, ...] = ()
     """The same, or samples with their rate."""
     messages: tuple[Mapping[str, Any], ...] = ()
-    """A conversation, each with a `role` and `content`. `texts` then has the last one's text."""
+    """A conversation, each with a `role` and `content`. `texts` then has the last one's text,
+    and `images` a picture for each part `{"type": "image"}`."""
 
 
 @dataclass(frozen=True, kw_only=True)
