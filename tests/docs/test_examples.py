@@ -31,6 +31,7 @@ NOT_RUN = {
     r"coverage merge": "its reports come from other machines",
     r"run resnet-50": "there is no stand-in for it",
     r"import nets.py": "the module importer's tests write such a file",
+    r"smolvlm|siglip": "their imports take minutes, and seeded ones have tests of their own",
     r"import mxnet": "MXNet needs an older numpy",
 }
 EXITS_WITH_1 = "zoo diff fused/model.onnx"
