@@ -5,6 +5,7 @@ import random
 from dataclasses import dataclass
 
 import numpy as np
+from PIL import Image
 
 from support.graphs import parse, save
 from zoo.plugin import Item, Samples, ZooError
@@ -19,6 +20,7 @@ def zoo_register_tasks():
                    example=("a $5 cab",), columns=("{label}",))
     yield TaskSpec(name="counts-needy", target=target + "Needy")
     yield TaskSpec(name="counts-clashing", target=target + "Clashing")
+    yield TaskSpec(name="counts-drawn", target=target + "Drawn", files=("letters.json",))
     yield TaskSpec(name="echo", target=target + "Echo", takes=("text", "image"),
                    may_take=("audio",))
 """
@@ -90,6 +92,11 @@ class Needy(Counts):
 @dataclass
 class Clashing(Counts):
     backend: str = ""
+
+
+class Drawn(Counts):
+    def draw(self, item, answer):
+        return Image.new("RGBA", (len(item.texts[0]), len(answer)))
 
 
 class Echo(Counts):

@@ -6,6 +6,7 @@ import shlex
 import shutil
 
 import pytest
+from PIL import Image
 
 from support import command_line
 from support.planted_tasks import HOOKS, save_counter
@@ -93,6 +94,16 @@ def test_lower_precision_is_measured_on_its_samples(zoo, tmp_path):
     assert add_samples(zoo.model("counter"), backend, tmp_path, None, None) == "2 phrases"
     counts = [case_inputs(tmp_path, case)["counts"].tolist() for case in read_index(tmp_path)]
     assert counts == [[5, 2, 0], [1, 3, 1]]
+
+
+def test_a_picture_as_output_is_the_tasks_own_drawing(zoo, tmp_path):
+    model = zoo.import_model(save_counter(tmp_path / "drawn"), task="counts-drawn", verify=False)
+    zoo.run(model, text="abb", output=tmp_path / "out.JPG")
+    drawing = Image.open(tmp_path / "out.JPG")
+    assert (drawing.format, drawing.size) == ("JPEG", (3, 2))
+    with pytest.raises(UsageError, match="counts draws no picture"):
+        zoo.run("counter", text="abb", output=tmp_path / "none.png")
+    assert not (tmp_path / "none.png").exists()
 
 
 def test_an_item_mixes_text_pictures_and_sound(place):
