@@ -122,6 +122,8 @@ def _shape(value: ir.Value, sizes: dict[str, int]) -> list[int]:
     def guess(axis: int, name: str) -> int:
         if axis == 0:
             return 1 if is_picture else _BATCH
+        if name == "batch" and len(dims) > 4:  # The tiles of a picture.
+            return 1
         if "+" in name or "total" in name:
             return 2 * _TOKENS
         if is_picture:
