@@ -120,7 +120,7 @@ def _copied(value: Any, copies: dict[int, Any], of_weights: bool) -> Any:
 
 def _is_record(value: Any) -> bool:
     """A plain object of the user's, all of which is in its attributes."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind.__new__ is not object.__new__ or isinstance(value, torch.nn.Module):
         return kind is SimpleNamespace
     file = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""

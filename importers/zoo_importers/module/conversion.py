@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import combinations
 from typing import Any
 
 import onnx_ir as ir
@@ -104,7 +105,7 @@ class _ModuleSource:
         self.dims: dict[str, DimRange] = {}
         self.values: dict[str, ValueRange] = {}
         self.conditions: list[str] = []
-        self.proofs: list[Mapping[str, int]] = []
+        self.proofs: Sequence[Mapping[str, int]] = []
         """The sizes at which the graph has to be verified."""
 
     def example(self, declared: dict[str, Slot]) -> Example:
@@ -121,6 +122,11 @@ class _ModuleSource:
     def export(self, signature: Signature) -> ir.Model:
         tracer = Tracer(self._module, self._call, signature.example, self._name)
         survey = Survey(tracer, self.runner, signature.example)
+        for dim in sorted(survey.fixed):
+            why = f"the code of {self._name} loops over {dim}, or makes a plain number of it"
+            if self._given is None:
+                raise UsageError(f"{why}, so it cannot vary", "give it a number in --input")
+            note(f"{why}, so it is fixed at {signature.example.sizes[dim]}")
         self.dims |= survey.ranges
         self.conditions = [text for text in map(as_text, survey.conditions) if text]
         self.random_operator = survey.random_operator
@@ -152,7 +158,37 @@ class _ModuleSource:
                     "declare it with the example's type and axes, or leave that out",
                 )
         example = Example(arguments, given=tensors)
-        return with_declared(with_free_dimensions(self.runner, example, is_trace=False), declared)
+        example = with_free_dimensions(self.runner, example, is_trace=False)
+        return with_declared(self._with_shared_sizes(example), declared)
+
+    def _with_shared_sizes(self, example: Example) -> Example:
+        """Some modules put up with a mask of any length, which nobody means."""
+        for first, second in combinations(slots(example.arguments), 2):
+            shapes = {slot.name: slot.shape for slot in slots(example.arguments)}
+            for kept, other in zip(shapes[first.name], shapes[second.name], strict=False):
+                if kept == other or not (isinstance(kept, str) and isinstance(other, str)):
+                    continue
+                sizes = example.sizes
+                if sizes.get(kept, -1) == sizes.get(other) and not self._may_differ(example, other):
+                    shape = tuple(kept if dim == other else dim for dim in shapes[second.name])
+                    example = with_declared(example, {second.name: replace(second, shape=shape)})
+        return example
+
+    def _may_differ(self, example: Example, dim: str) -> bool:
+        if all("mask" in slot.name for slot in slots(example.arguments) if dim in slot.shape):
+            return False
+        tracer = Tracer(self._module, self._call, example, self._name)
+        for size in (example.sizes[dim] * 2, example.sizes[dim] - 1 or 1):
+            other = replace(example, sizes={**example.sizes, dim: size})
+            try:
+                self.runner.run(other.values())
+            except Exception:
+                continue
+            try:
+                tracer.trace(other.sizes, as_written=True)
+            except ZooError:
+                return False
+        return True
 
     def _declared_arguments(self, declared: dict[str, Slot]) -> dict[str, Tree]:
         parameters = parameters_of(self._module)
@@ -161,7 +197,7 @@ class _ModuleSource:
         if not declared and len(needed) == 1 and (guess := _first_input(self._module, needed[0])):
             note(f"its input is taken to be {guess.name}={described(guess)}, by its first layer")
             declared = {guess.name: guess}
-        arguments = _nested(
+        arguments: dict[str, Tree] = _nested(
             {name: slot for name, slot in declared.items() if not name.startswith("state.")}
         )
         names = [one.name for one in named]

@@ -22,7 +22,7 @@ from zoo_importers.module.calling import by_name, is_users, placed_cause
 from zoo_importers.module.capture import check_whole
 from zoo_importers.module.conversion import ModuleProgram
 
-_SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/", "/System/")
+_SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/lib/", "/usr/share/", "/System/")
 
 
 def defined(

@@ -61,7 +61,8 @@ class Survey:
         self._dims, self._home = list(example.sizes), tuple(example.sizes.values())
         self._visits: dict[Point, _Visit] = {}
         self._failures: dict[Point, ZooError] = {}
-        self._fixed: set[str] = set()
+        self.fixed: set[str] = set()
+        """The dimensions that would need a trace for each size."""
         self._seen: set[int] = set()
         self._traces: list[Trace] = []
         self._regions: list[_Region] = []
@@ -86,7 +87,7 @@ class Survey:
             ways.setdefault(trace, []).append(sympy.And(*conditions))
         return [(sympy.Or(*conditions), trace) for trace, conditions in ways.items()]
 
-    def proofs(self, doubts: Sequence[Guard]) -> list[Mapping[str, int]]:
+    def proofs(self, doubts: Sequence[Guard]) -> Sequence[Mapping[str, int]]:
         """The example's sizes, some for each trace and for each side of each guard, and some at
         which each of `doubts` fails."""
         found, had = [self._home], set[object]()
@@ -131,7 +132,7 @@ class Survey:
             above_one = [one for one in self._traces if one.sizes[dim] > 1]
             is_tied = all(self._is_tied(one, axis) for one in above_one)
             if is_tied and len({one.sizes[dim] for one in above_one}) > 2:
-                self._fixed.add(dim)
+                self.fixed.add(dim)
 
     def _is_tied(self, trace: Trace, axis: int) -> bool:
         point = tuple(trace.sizes.values())
@@ -140,7 +141,6 @@ class Survey:
 
     def _round(self) -> Point | None:
         """Judges the regions, and gives the point to trace next."""
-        progress(f"trying {self._tracer.name} at other sizes")
         self._divide()
         wanted: list[Point] = []
         for region in self._regions:
@@ -194,7 +194,7 @@ class Survey:
 
     def _divide(self) -> None:
         home = dict(self._example.sizes)
-        pins = [sympy.Eq(sympy.Symbol(dim, integer=True), home[dim]) for dim in self._fixed]
+        pins = [sympy.Eq(sympy.Symbol(dim, integer=True), home[dim]) for dim in self.fixed]
         self._guards = list(
             dict.fromkeys([*pins, *(g for one in self._traces for g in one.guards)])
         )
@@ -222,7 +222,7 @@ class Survey:
         alike = np.where(random.random(shape) < 0.7, rounded[:, :1], self._home)
         points = np.concatenate([*sweeps, mixed, rounded, alike])
         for axis, dim in enumerate(self._dims):
-            if dim in self._fixed:
+            if dim in self.fixed:
                 points[:, axis] = home[dim]
         self._points = points
         truths = self._truths(self._guards, points)
@@ -241,7 +241,7 @@ class Survey:
         cheapest, *others = (tuple(members[at].tolist()) for at in (0, larger))
         exact = {one for one in self._traces if self._all_hold(one.guards, members[:1])[0]}
         if self._may_run(cheapest):
-            usual = members[min(np.searchsorted(costs, math.prod(self._home)), len(costs) - 1)]
+            usual = members[min(int(np.searchsorted(costs, math.prod(self._home))), len(costs) - 1)]
             tries = list(filter(self._may_run, dict.fromkeys([cheapest, *others])))
             region.points = list(filter(self._takes, tries)) or [
                 one for one in [tuple(usual.tolist())] if self._may_run(one) and self._takes(one)
@@ -269,7 +269,7 @@ class Survey:
         sweep = slice(axis * len(line), (axis + 1) * len(line))
         served = is_served[self._labels[sweep]] | self._are_untied(self._points[sweep])
         best, most = DimRange(home, home), 1
-        for step in range(1, _LARGEST_STEP + 1) if self._dims[axis] not in self._fixed else ():
+        for step in range(1, _LARGEST_STEP + 1) if self._dims[axis] not in self.fixed else ():
             on = (line - home) % step == 0
             sizes, bad = line[on], line[on & ~served]
             below, above = bad[bad < home].max(initial=0), bad[bad > home].min(initial=2**62)
@@ -298,10 +298,6 @@ class Survey:
         ties, self.conditions = self.conditions, []
         inside = self._points[self._are_in(self._points)]
         self.conditions = [guard for guard in ties if not self._all_hold([guard], inside).all()]
-        for dim in sorted(self._fixed):
-            note(
-                f"{dim} is fixed at {self._example.sizes[dim]}: the code loops over it, or the like"
-            )
         if unserved:
             failures = (error.message for error in self._failures.values())
             why = next(failures, "its code takes too many ways, by the sizes")
@@ -374,6 +370,7 @@ class Survey:
             return visit
         example = replace(self._example, sizes=self._sizes(point))
         values = example.values()
+        progress(f"trying {self._tracer.name} at other sizes")
         try:
             with way_taken() as way:
                 expected, _ = self._runner.run(values)

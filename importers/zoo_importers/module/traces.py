@@ -142,7 +142,7 @@ class _Flat(torch.nn.Module):  # type: ignore[misc]
         super().__init__()
         self.inner = module
         names = [slot.name for slot in slots(arguments)]
-        self._on = lambda tensors: call(
+        self._on: Callable[[Sequence[Any]], Tree] = lambda tensors: call(
             with_slots(arguments, lambda slot: tensors[names.index(slot.name)])
         )
 

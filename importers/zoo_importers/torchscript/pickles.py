@@ -15,7 +15,7 @@ _MOST_OPCODES = 2_000_000
 _SAVE_AGAIN = (
     "`torch.jit.trace(model.eval(), example).save('model.pt')` or "
     "`torch.export.save(torch.export.export(model.eval(), (example,)), 'model.pt2')`, "
-    "and import that file"
+    "and import that file; or give the model itself to `Zoo.import_model`"
 )
 
 

@@ -104,7 +104,8 @@ def local_files_match(job: Job, pin: Pin) -> bool:
             if not {*assets.values(), *bundle} <= files.keys():
                 return False
         for name, digest in files.items():
-            if name not in snapshot.files or file_hash(snapshot.root / name) != digest:
+            info = snapshot.files.get(name)
+            if info is None or (info.sha256 or file_hash(snapshot.root / name)) != digest:
                 return False
     return True
 

@@ -146,6 +146,8 @@ def test_a_file_is_followed_with_all_that_it_reads(tmp_path):
             return session.run({"input": [[1.0, 1.0]]})["output"].item()
 
     assert answer(store.import_model("net")) == 30
+    store.lock()
+    assert answer(store.import_model("net", locked=True)) == 30
     assert answer(store.import_model(f"{code}/nets.py:other")) == 3
     for path in (code / "nets.py", code / "blocks.py", weights):
         content = path.read_bytes()

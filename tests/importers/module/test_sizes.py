@@ -153,6 +153,17 @@ def test_torchs_transformer_shares_sizes_between_its_inputs():
     net.agrees(noise(1, 1, 8), torch.zeros(1, 1).bool())
 
 
+def test_sizes_that_are_equal_in_the_example_part_unless_one_is_a_masks():
+    class Lenient(nn.Module):
+        def forward(self, source, target, mask):
+            mask = F.pad(mask, (0, source.shape[1]))[:, : source.shape[1]]
+            return target + (source * mask).sum(1, keepdim=True)
+
+    net = Converted(Lenient(), noise(1, 4), noise(1, 4), torch.ones(1, 4))
+    assert net.inputs["source"] == net.inputs["mask"] != net.inputs["target"]
+    net.agrees(noise(2, 3), noise(2, 7), torch.ones(2, 3))
+
+
 def test_a_branch_on_values_is_refused_with_its_line():
     with pytest.raises(ZooError, match=r"depends on the values in a tensor \(test_sizes.py, line"):
         Converted(Function(lambda x: x if x.sum() > 0 else -x), noise(2, 3))

@@ -82,6 +82,8 @@ class TestImporters(ImporterSuite):
         self.name = request.param
         if self.name == "timm":
             pytest.skip("tests/importers/timm has its suite, since it needs timm")
+        if self.name == "module":
+            pytest.skip("its source is no path; tests/importers/module has its tests")
         slow = check == "matches_its_reference" and self.name != "onnx"
         if (slow or self.name == "transformers") and "ZOO_TEST_SLOW" not in os.environ:
             pytest.skip("ZOO_TEST_SLOW is not set")
@@ -102,7 +104,9 @@ class TestSources(SourceSuite):
     @each(zoo_plugins.sources.zoo_register_sources())
     def sample(self, request, hub, tmp_path):
         self.name = request.param
+        (tmp_path / "nets.py").write_text("")
         return {
+            "python": f"{tmp_path}/nets.py:build",
             "local": save_difference(tmp_path),
             "hub": "acme/model",
             "url": f"{hub.url}/acme/model/resolve/main/onnx/model.onnx",
