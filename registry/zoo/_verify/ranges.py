@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx_ir as ir
 from msgspec import structs
 
@@ -36,10 +37,14 @@ from zoo._verify.sizes import (
     longest,
     sizes_in,
 )
+from zoo._verify.tolerance import Comparison, compare
 
 # Up to this many times the tolerance, a difference that other values do not repeat is noise.
 _NOISE = 5
 _OTHER_SEEDS = range(48, 56)
+# The original is in memory beside it, so nothing is kept from one size to the next.
+_BACKEND = f"{DEFAULT_BACKEND}:arena=false"
+_PIECE = 2**21
 _LONGEST_WALK = 32
 _LARGEST_PICTURE = 640
 
@@ -49,7 +54,7 @@ def narrowed(name: str, graph: Graph, original: Session, *, strict: bool = False
     with scratch_folder() as folder:
         (info,) = save_graphs({name: graph}, folder)
         try:
-            converted = Runtime(choose(BackendSpec, DEFAULT_BACKEND)).load(Path(info.path))
+            converted = Runtime(choose(BackendSpec, _BACKEND)).load(Path(info.path))
         except Exception as error:
             if strict:
                 raise Mismatch from error
@@ -256,10 +261,24 @@ class _RangeSearch:
         except Exception:
             return None
         try:
-            (result,) = run_cases(self._converted, [Case(inputs, expected)], self._rule)
+            (result,) = run_cases(self._converted, [Case(inputs, expected)], self._compared)
         except Refusal:
             return float("inf")
         return result.comparison.excess if result.comparison.difference else 0.0
+
+    def _compared(self, case: Case, outputs: Mapping[str, Any]) -> Comparison:
+        """Comparing takes several times an output's memory, so logits first go a few at a time."""
+        kept = {n: x for n, x in case.expected.items() if not _holds_by_rows(x, outputs.get(n))}
+        return self._rule(Case(case.inputs, kept), outputs) if kept else Comparison()
+
+
+def _holds_by_rows(wanted: Any, got: Any) -> bool:
+    if np.size(wanted) <= 2 * _PIECE or np.shape(got) != np.shape(wanted):
+        return False
+    wanted, got = (x.reshape(-1, x.shape[-1]) for x in (wanted, got))
+    rows = max(1, _PIECE // wanted.shape[1])
+    pieces = (slice(start, start + rows) for start in range(0, len(wanted), rows))
+    return not any(compare("", wanted[piece], got[piece]).difference for piece in pieces)
 
 
 def _described(dim: str, valid: DimRange) -> str:

@@ -27,7 +27,8 @@ import zoo_plugins.backends.ort.backend
 
 
 def test_options_reach_the_runtime():
-    options = CpuBackend(threads=3, optimize="basic").session_options()
+    options = CpuBackend(threads=3, optimize="basic", arena=False).session_options()
+    assert not options.enable_cpu_mem_arena
     assert options.intra_op_num_threads == 3
     assert options.graph_optimization_level.name == "ORT_ENABLE_BASIC"
 

@@ -81,7 +81,7 @@ class CpuBackend:
     thread_safe = True
     providers: tuple[Any, ...] = ("CPUExecutionProvider",)
 
-    def __init__(self, threads: int = 0, optimize: Level = "all") -> None:
+    def __init__(self, threads: int = 0, optimize: Level = "all", arena: bool = True) -> None:
         if not 0 <= threads <= _MAX_THREADS:
             raise UsageError(
                 f"onnxruntime cannot use {threads} threads",
@@ -93,7 +93,7 @@ class CpuBackend:
                 hint=f"give one of {', '.join(_LEVELS)}",
             )
         self._threads = threads or thread_limit()
-        self._level = _LEVELS[optimize]
+        self._level, self._has_arena = _LEVELS[optimize], arena
         # The environment variable comes too late where the caller imported onnxruntime first.
         onnxruntime.disable_telemetry_events()
 
@@ -117,6 +117,7 @@ class CpuBackend:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = self._threads
         options.graph_optimization_level = self._level
+        options.enable_cpu_mem_arena = self._has_arena
         # Whatever it would log as an error, it also raises.
         options.log_severity_level = _LOG_ONLY_FATAL
         return options

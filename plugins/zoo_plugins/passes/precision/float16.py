@@ -126,13 +126,12 @@ class _Conversion:
 
     def _cast(self, value: ir.Value, dtype: ir.DataType) -> ir.Value:
         result = self._after(value, "Cast", to=int(dtype))
-        result.type = ir.TensorType(dtype)
+        result.type, result.shape = ir.TensorType(dtype), value.shape
         return result
 
     def _after(self, value: ir.Value, op_type: str, *more: ir.Value, **given: float) -> ir.Value:
         """A node beside the value's definition, where every reader of the value can see it."""
         node = self._editor.node(value.name, op_type, [value, *more], given)
-        node.outputs[0].shape = value.shape
         assert value.graph is not None
         if (producer := value.producer()) is not None:
             value.graph.insert_after(producer, node)
