@@ -46,7 +46,8 @@ def load_network(
             pretrained_cfg_overlay={"source": None, "state_dict": state},
             exportable=True,
         )
-    return Network(model, document, classifies).float().eval().requires_grad_(False)
+    network: Network = Network(model, document, classifies).float().eval().requires_grad_(False)
+    return network
 
 
 def _load_whole(model: Any, *arguments: Any, **options: Any) -> Any:

@@ -31,10 +31,10 @@ def resized(values: np.ndarray, shape: Shape, *, cubic: bool = False) -> np.ndar
 
 
 def _weights(gaps: np.ndarray, cubic: bool) -> np.ndarray:
-    if not cubic:
-        return 1 - gaps
     near = (gaps - 1) * ((_CUBIC + 2) * gaps**2 - gaps - 1)
-    return np.where(gaps <= 1, near, _CUBIC * (gaps - 1) * (gaps - 2) ** 2)
+    far = _CUBIC * (gaps - 1) * (gaps - 2) ** 2
+    weights: np.ndarray = np.where(gaps <= 1, near, far) if cubic else 1 - gaps
+    return weights
 
 
 def winners(maps: np.ndarray, shape: Shape) -> np.ndarray:

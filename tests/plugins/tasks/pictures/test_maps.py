@@ -108,7 +108,8 @@ def test_a_graph_of_one_size_answers_other_proportions_only_on_request(tmp_path)
     predictor = Predictor(model, lambda _, inputs: {"depth": inputs["pixel_values"][:, 0]})
     with pytest.raises(ZooError, match="does not take its processor's 56x28"):
         predictor.predict(image=noise_picture(80, 40))
-    answer = predictor.predict(image=noise_picture(80, 40), nearest_size=True)
+    with pytest.warns(UserWarning, match="so it gets 28x28"):
+        answer = predictor.predict(image=noise_picture(80, 40), nearest_size=True)
     assert np.shape(answer["predicted_depth"]) == (40, 80)
 
 
@@ -179,7 +180,8 @@ def test_an_imported_depth_model_answers_and_draws_a_turned_photo(tmp_path):
     expected = pipeline("turned.jpg")["predicted_depth"].numpy()
     assert expected.std() > 0
     np.testing.assert_allclose(found, expected, atol=1e-4 * expected.max())
-    drawn = np.asarray(Image.open("out.png").convert("L"))
-    assert np.corrcoef(drawn.ravel(), expected.ravel())[0, 1] > 0.8
+    showing_through = 0.15 * np.rot90(Image.open("turned.jpg").convert("L"), -1)
+    drawn = np.asarray(Image.open("out.png").convert("L")) - showing_through
+    assert np.corrcoef(drawn.ravel(), expected.ravel())[0, 1] > 0.98
     with pytest.raises(UsageError, match="cannot show 2 answers"):
         Zoo().run(model, image=["turned.jpg"] * 2, output="two.png")
