@@ -163,3 +163,13 @@ def test_a_branch_that_no_input_took_is_told(imported, limit, detail):
     verification = imported(BRANCHING.replace("2.0", limit), original).verification
     assert verification.status == "verified"
     assert verification.detail is None if detail is None else detail in verification.detail
+
+
+def test_one_wrong_value_in_a_huge_output_ends_the_range(imported):
+    graph = """g (float[batch, sequence] x) => (float[batch, sequence, 5000] y)
+        <int64[1] last = {2}, int64[1] width = {5000}> {
+        column = Unsqueeze (x, last)
+        y = Expand (column, width) }"""
+    original = "x[..., None] + np.outer(np.arange(n) == 480, np.arange(5000) == 7)"
+    model = imported(graph, original, traced_at=TRACED)
+    assert model.graphs[0].dims["sequence"].high == 480
