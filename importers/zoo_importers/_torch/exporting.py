@@ -25,6 +25,8 @@ Shapes = Mapping[str, Sequence[int | str]]
 _PAST, _NEW, _TOTAL = "past_sequence", "sequence", "total_sequence"
 # Each assumption slows all that follows. A model that makes more does sums on its sizes throughout.
 _MOST_GUARDS = 100
+# Filling torch's cache of shapes takes a third of the time, and pays only where layers repeat.
+_MODULES_WORTH_A_CACHE = 100
 _TRIED_SIZES = (*range(2, 130), *(2**power for power in range(8, 21)))
 
 
@@ -36,6 +38,7 @@ def exported(
     The module takes the example's tensors in order, and a name in `shapes` is a size that varies.
     """
     sizes, forward = _Sizes(example, shapes), module.forward
+    is_deep = len(list(module.modules())) > _MODULES_WORTH_A_CACHE
     free = tuple(
         {axis: torch.export.Dim.AUTO for axis, dim in enumerate(shape) if isinstance(dim, str)}
         for shape in shapes.values()
@@ -53,6 +56,7 @@ def exported(
             _quiet(),
             # Otherwise it assumes that no size within the model is 1, wherever it asks for strides.
             torch.fx.experimental._config.patch(backed_size_oblivious=True),
+            torch._dynamo.config.patch(fake_tensor_cache_enabled=is_deep),
             mock.patch.object(torch.fx.config, "do_not_emit_stack_traces", True, create=True),
         ):
             module.forward = watched
