@@ -3,7 +3,6 @@
 import io
 import logging
 import warnings
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stderr
 from typing import Any
@@ -65,7 +64,7 @@ def exported(
             model = stateless_to_onnx(program)
             sizes.check()
             _name(model, list(shapes), outputs, sizes.names())
-            return model, sizes.thresholds()
+            return model, sizes.thresholds
     except MemoryError:
         raise
     except Exception as error:
@@ -81,6 +80,7 @@ class _Sizes(TorchFunctionMode):  # type: ignore[misc]
 
     def __init__(self, example: Tensors, shapes: Shapes) -> None:
         super().__init__()
+        self.thresholds: dict[str, set[int]] = {}
         self._shapes = shapes
         self._example = dict(self._named(example.values()))
         self._sizes: dict[str, Any] = {}
@@ -99,37 +99,37 @@ class _Sizes(TorchFunctionMode):  # type: ignore[misc]
         self._checked = self._own = len(self._guards)
 
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if len(self._guards) > self._checked:
-            self._checked = len(self._guards)
-            self.check()
+        self.check()
         return func(*args, **(kwargs or {}))
 
     def check(self) -> None:
-        for dim, size in self._sizes.items():
+        """Read the assumptions that torch has made since, and raise if they leave too few sizes."""
+        new, self._checked = self._guards[self._checked :], len(self._guards)
+        for dim, size in self._sizes.items() if new else ():
             if size.node.expr.is_number:
                 raise ValueError(f"it fixes {dim} at {size}")
-        if len(self._guards) - self._own > _MOST_GUARDS:
+        if self._checked - self._own > _MOST_GUARDS:
             raise ValueError("it assumes too much of the sizes")
+        for guard in new:
+            for dim, edge in self._edges_of(guard.expr):
+                # Such a graph holds at scattered sizes, and takes minutes to export.
+                if "%" in PythonPrinter().doprint(guard.expr):
+                    raise ValueError(f"it depends on what {dim} is a multiple of")
+                self.thresholds.setdefault(dim, set()).add(edge)
 
     def names(self) -> dict[str, str]:
         """Each dimension, by what torch calls it."""
         return {str(size): dim for dim, size in self._sizes.items()}
 
-    def thresholds(self) -> dict[str, set[int]]:
-        """On either side of the example, the last size before an assumption fails."""
-        found: dict[str, set[int]] = defaultdict(set)
-        for guard in self._guards[self._own :]:
-            symbols = {str(symbol) for symbol in guard.expr.free_symbols}
-            if not symbols <= self._dims.keys():
-                continue
-            dims = {self._dims[symbol] for symbol in symbols}
-            if dims & {_PAST, _TOTAL} and _PAST in self._example:
-                new = self._example[_NEW]
-                found[_TOTAL].update(edge + new for edge in self._edges(guard.expr, _PAST))
-            else:
-                for dim in dims:
-                    found[dim].update(self._edges(guard.expr, dim))
-        return found
+    def _edges_of(self, assumed: Any) -> list[tuple[str, int]]:
+        """On either side of the example, the last size before the assumption fails."""
+        symbols = {str(symbol) for symbol in assumed.free_symbols}
+        if not symbols <= self._dims.keys():
+            return []
+        dims = {self._dims[symbol] for symbol in symbols}
+        if dims & {_PAST, _TOTAL} and _PAST in self._example:
+            return [(_TOTAL, edge + self._example[_NEW]) for edge in self._edges(assumed, _PAST)]
+        return [(dim, edge) for dim in sorted(dims) for edge in self._edges(assumed, dim)]
 
     def _named(self, tensors: Iterable[Any]) -> Iterator[tuple[str, Any]]:
         for shape, tensor in zip(self._shapes.values(), tensors, strict=True):

@@ -48,10 +48,15 @@ def test_what_is_written_and_cast_comes_out_as_in_torch(code):
 
 @pytest.mark.parametrize(
     ("condition", "edges"),
-    [("x.shape[0] > 5000", {5000}), ("x.shape[0] // 3 > 99", {299}), ("x.shape[0] % 4", {4, 7})],
+    [("x.shape[0] > 5000", {5000}), ("x.shape[0] // 3 > 99", {299})],
 )
 def test_the_sizes_at_which_the_code_turns_are_found(condition, edges):
     assert export(Lines(f"y = -y if {condition} else y"))[1]["rows"] == edges
+
+
+def test_a_graph_for_scattered_sizes_is_given_up():
+    with pytest.raises(ExportError, match="what rows is a multiple of"):
+        export(Lines("y = -y if x.shape[0] % 4 else y"))
 
 
 def test_a_failed_export_leaves_nothing_in_the_module():
