@@ -108,6 +108,8 @@ def _visiting_every_expert(experts: Any) -> Callable[..., Any]:
         return every if lists_experts else real_nonzero(x, **options)
 
     def visit(*args: Any, **kwargs: Any) -> Any:
+        if torch.compiler.is_exporting():
+            raise NotImplementedError("a loop over experts takes it a second for each")
         with mock.patch.object(torch.Tensor, "nonzero", nonzero):
             return forward(*args, **kwargs)
 
