@@ -1,5 +1,6 @@
 """Calling the real module, with its state handed in and read back."""
 
+import re
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -68,12 +69,34 @@ class Example:
         if tensor.numel() and not (slot.dtype.is_floating_point and tensor.min() == tensor.max()):
             for axis, size in enumerate(shape):
                 tensor = tensor.index_select(axis, torch.arange(size) % tensor.shape[axis])
+            if holds_lengths(slot.name, tensor):
+                return self._fitted_lengths(tensor, self.given[slot.name])
             return tensor * scale if slot.dtype.is_floating_point else tensor
         # One is valid as an index, a length, a count and a mask.
         if slot.name in self.fills or not slot.dtype.is_floating_point:
             return torch.full(shape, self.fills.get(slot.name, 1), dtype=slot.dtype)
         random = torch.Generator().manual_seed(zlib.crc32(slot.name.encode()))
         return ((torch.rand(shape, generator=random) * 0.9 + 0.1) * scale).to(slot.dtype)
+
+    def _fitted_lengths(self, lengths: Any, given: Any) -> Any:
+        """They follow the axis that the longest fills best, and stay sorted if they were."""
+        batch = {slot.shape[0] for slot in slots(self.arguments) if len(slot.shape) == 1}
+        axes = [
+            (was, self.sizes[dim])
+            for slot in slots(self.arguments)
+            if slot.name in self.given
+            for was, dim in zip(self.given[slot.name].shape, slot.shape, strict=True)
+            if isinstance(dim, str) and dim not in batch and was >= given.max()
+        ]
+        if axes:
+            was, size = min(axes)
+            lengths = (lengths * size + was - 1) // was
+        return lengths.sort(descending=True).values if (given.diff() <= 0).all() else lengths
+
+
+def holds_lengths(name: str, tensor: Any) -> bool:
+    is_named_so = re.search(r"(^|_)len(gth)?s?$", name, re.IGNORECASE) is not None
+    return is_named_so and tensor.ndim == 1 and tensor.dtype in (torch.int32, torch.int64)
 
 
 def attribute(owner: Any, path: str) -> Any:

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import onnx_ir as ir
@@ -16,7 +16,13 @@ from zoo_importers._torch.tidying import tidy
 from zoo_importers._torch.translations import OPSET, registry_with_rules, translations
 
 
-def program_to_onnx(program: Any, state: Iterable[str] = (), *, optimize: bool = True) -> ir.Model:
+def program_to_onnx(
+    program: Any,
+    state: Iterable[str] = (),
+    *,
+    optimize: bool = True,
+    own_operators: Mapping[Any, Any] | None = None,
+) -> ir.Model:
     """`state` names the buffers that a call changes: each becomes a last input and output.
 
     The weights are the program's own tensors, and no copies.
@@ -29,7 +35,7 @@ def program_to_onnx(program: Any, state: Iterable[str] = (), *, optimize: bool =
             optimize=False,
             verbose=False,
             opset_version=OPSET,
-            custom_translation_table=translations(),
+            custom_translation_table={**translations(), **(own_operators or {})},
         )
         graph, listed = exported.model.graph, exported.exported_program.graph_signature
         values = ir.convenience.create_value_mapping(graph, include_subgraphs=False)

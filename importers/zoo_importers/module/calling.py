@@ -46,7 +46,10 @@ def placed_cause(error: BaseException) -> str:
     ]
     if not frames:
         return cause_of(error)
-    return f"{cause_of(error)} ({os.path.basename(frames[-1].filename)}, line {frames[-1].lineno})"  # noqa: PTH119
+    file = os.path.basename(frames[-1].filename)  # noqa: PTH119
+    # Code that was copied to a worker has lost its file.
+    place = f"`{frames[-1].name}`" if file.startswith("<") else file
+    return f"{cause_of(error)} ({place}, line {frames[-1].lineno})"
 
 
 class Wrapper(torch.nn.Module):  # type: ignore[misc]

@@ -21,7 +21,7 @@ from zoo_importers._calls.examples import (
 )
 from zoo_importers._calls.original import to_numpy
 from zoo_importers._calls.program import Program
-from zoo_importers._calls.runner import Example, Runner, State
+from zoo_importers._calls.runner import Example, Runner, State, holds_lengths
 from zoo_importers._calls.signature import Signature
 from zoo_importers._calls.trees import Slot, Tree, filled, leaves, mapped, slots
 from zoo_importers._torch.routes import Route
@@ -66,11 +66,12 @@ class ModuleProgram(Program):
             for example in examples
             if not signature.state.inputs
         ]
-        # Where no table bounds whole numbers, the example does.
+        # Where no table bounds whole numbers, the example does. Lengths follow their axis.
         seen = {
             name: ValueRange(tensor.min().item(), tensor.max().item())
             for name, tensor in signature.example.given.items()
             if tensor.numel() and not tensor.is_floating_point() and not tensor.is_complex()
+            if not (holds_lengths(name, tensor) and len(signature.example.sizes) > 1)
         }
         graph = replace(
             graph,

@@ -26,9 +26,11 @@ from zoo_importers._calls.trees import NUMBER_TYPES, Tree, leaves, slots, with_s
 from zoo_importers._torch.programs import program_to_onnx
 from zoo_importers.module.calling import inference, on_copies, placed_cause
 from zoo_importers.module.guards import Guard, holds
+from zoo_importers.module.recurrent import TRANSLATIONS, padded_sequences
 
 aten = torch.ops.aten
 _PREFIX = "inner."
+_AS_A_SCRIPT = "import `torch.jit.script(module)` in Python, with `inputs=` in place of `example=`"
 _AXIS = re.compile(r"\[(\d+)\]\.size\(\)\[(\d+)\]$")
 _NUMBERS = NUMBER_TYPES | {
     torch.SymBool: torch.bool,
@@ -63,7 +65,8 @@ class Trace:
             program = (
                 self.program.run_decompositions({}) if signature.state.inputs else self.program
             )
-            model = program_to_onnx(program, [_PREFIX + path for path in signature.state.inputs])
+            state = [_PREFIX + path for path in signature.state.inputs]
+            model = program_to_onnx(program, state, own_operators=TRANSLATIONS)
         name_inputs(model, signature)
         # It holds the user's paths and lines of code.
         common.ClearMetadataAndDocStringPass()(model)
@@ -97,24 +100,25 @@ class Tracer:
             for slot in inputs
         )
         flat = _Flat(self._module, self._call, example.arguments)
-        builtins = nullcontext() if as_written else _symbolic_builtins(self._module)
+        scopes = _scopes(self._module)
+        builtins = nullcontext() if as_written else _symbolic_builtins(scopes)
+        sequences = padded_sequences(scopes)
         try:
-            with on_copies(self._module), inference(), _exporting(), builtins:
+            with on_copies(self._module), inference(), _exporting(), builtins, sequences:
                 program = torch.export.export(flat, tensors, dynamic_shapes=(free,), strict=False)
         except GuardOnDataDependentSymNode as error:
             place = placed_cause(error).removeprefix(cause_of(error))
             raise ZooError(
                 f"what {self.name} does depends on the values in a tensor{place}, and a graph "
                 "would hold only one of its ways",
-                "write that choice with `torch.where` or `torch.cond`, or import "
-                "`torch.jit.script(module)`",
+                f"write that choice with `torch.where` or `torch.cond`, or {_AS_A_SCRIPT}",
             ) from error
         except ZooError:
             raise
         except Exception as error:
             raise ZooError(
                 f"`torch.export` cannot follow {self.name}: {placed_cause(error)}",
-                "write that part with torch's own operators, or import `torch.jit.script(module)`",
+                f"write that part with torch's own operators, or {_AS_A_SCRIPT}",
             ) from error
         calls = checked_calls(program, self.name)
         guards, needs = _guards(program, example)
@@ -258,19 +262,24 @@ class _Conversion(type):
         return isinstance(value, cls.__mro__[1] | symbolic)
 
 
-@contextmanager
-def _symbolic_builtins(module: Any) -> Iterator[None]:
-    """Python's own `len`, `int` and `float` make a plain number of a size, which fixes it."""
+def _scopes(module: Any) -> list[dict[str, Any]]:
+    """The globals of its code, where that is neither torch's nor zoo's."""
     kinds = {kind for part in module.modules() for kind in type(part).__mro__}
     own = (kind for kind in kinds if not kind.__module__.startswith("torch."))
     members = [vars(holder) for holder in (*own, *module.modules())]
     functions = (one for some in members for one in some.values() if type(one) is FunctionType)
     scopes = {id(one.__globals__): one.__globals__ for one in functions}
+    others = ("torch.", "zoo_importers.", "builtins")
+    return [one for one in scopes.values() if not str(one.get("__name__")).startswith(others)]
+
+
+@contextmanager
+def _symbolic_builtins(scopes: Sequence[dict[str, Any]]) -> Iterator[None]:
+    """Python's own `len`, `int` and `float` make a plain number of a size, which fixes it."""
     stand_ins = {kind.__name__: _Conversion(kind.__name__, (kind,), {}) for kind in (int, float)}
     added = [
         (scope, name)
-        for scope in scopes.values()
-        if not str(scope.get("__name__")).startswith(("torch.", "zoo_importers.", "builtins"))
+        for scope in scopes
         for name, stand_in in {**stand_ins, "len": _length}.items()
         if name not in scope and scope.setdefault(name, stand_in)
     ]
