@@ -64,7 +64,7 @@ def _forward(own: Any) -> Any:
         if isinstance(input, _Packed):
             output, state = _layers(self, input.by_time, input.lengths, hx)
             return _Packed(output, input.lengths), state
-        if not isinstance(self, torch.nn.RNN) or input.ndim != 3:
+        if self.proj_size or input.ndim != 3:
             return own(self, input, hx)  # type: ignore[no-any-return]
         time = int(self.batch_first)
         output, state = _layers(self, input.transpose(0, time), None, hx)
@@ -103,7 +103,7 @@ def _in_torch(
     """One layer's output by time, and its last states."""
     run, settings = getattr(torch, mode.lower()), (len(weights) > 2 * ways, 1, 0, False, ways > 1)
     if lengths is None:
-        return list(run(x, states[0], weights, *settings, False))
+        return list(run(x, states if mode == "LSTM" else states[0], weights, *settings, False))
     packed = _pack(x, lengths, enforce_sorted=False)
     firsts = [one[:, packed.sorted_indices] for one in states]
     hx = firsts if mode == "LSTM" else firsts[0]

@@ -16,6 +16,7 @@ import sympy
 import torch
 from onnx_ir.passes import common
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+from torch.nn.modules import transformer
 
 from zoo.plugin import ZooError, progress
 from zoo_importers._calls.exported import checked_calls, name_inputs, random_operator
@@ -227,11 +228,17 @@ def _exporting() -> Iterator[None]:
         stack.enter_context(redirect_stderr(StringIO()))
         stack.callback(logging.disable, logging.root.manager.disable)
         logging.disable(logging.ERROR)
+        # It compares a mask's values with a causal one's, only to choose a faster kernel.
+        stack.enter_context(mock.patch.object(transformer, "_detect_is_causal_mask", _as_declared))
         for operator in (aten.lstm.input, aten.gru.input):
             stack.enter_context(mock.patch.dict(operator.py_kernels, {key: _recurrent_shapes}))
             stack.callback(operator._dispatch_cache.clear)
             operator._dispatch_cache.clear()
         yield
+
+
+def _as_declared(mask: Any, is_causal: bool | None = None, size: Any = None) -> bool:
+    return is_causal is True
 
 
 def _recurrent_shapes(x: Any, hidden: Any, *settings: Any) -> tuple[Any, ...]:

@@ -35,8 +35,9 @@ class Tagger(nn.Module):
         (lambda: nn.LSTM(3, 4, 2, bidirectional=True), "unsorted"),
         (lambda: nn.GRU(3, 4, bias=False), "sorted"),
         (lambda: nn.RNN(3, 4, 2, "relu", batch_first=True, bidirectional=True), None),
+        (lambda: nn.GRU(3, 4, batch_first=True), None),
     ],
-    ids=["LSTM", "GRU", "RNN"],
+    ids=["packed LSTM", "packed GRU", "RNN", "GRU"],
 )
 def test_a_recurrent_layer_takes_any_length(layer, packs):
     torch.manual_seed(0)
@@ -44,6 +45,7 @@ def test_a_recurrent_layer_takes_any_length(layer, packs):
     arguments, by_place = by_name(module, (torch.randn(2, 7, 3), torch.tensor([7, 4])))
     graph = ModuleProgram(module, "net", (), arguments, by_place).convert().graphs["model"]
     assert list(graph.dims.values()) == [DimRange(), DimRange()]
+    assert graph.model.graph.outputs[0].shape[1] != 7
     runtime = onnxruntime.InferenceSession(ir.to_proto(graph.model).SerializeToString())
     for size, lengths in ((1, [1]), (13, [11, 5, 1] if packs == "sorted" else [5, 11, 1])):
         x, lengths = torch.randn(len(lengths), size, 3), torch.tensor(lengths)

@@ -204,3 +204,11 @@ def test_a_buffer_that_is_only_written_is_left_out():
 def test_memory_outside_buffers_is_refused():
     with pytest.raises(ZooError, match="another result each time"):
         Converted(Remembering("calls"), noise(3))
+
+
+def test_a_transformer_takes_a_causal_mask_without_its_hint():
+    def forward(x, layers):
+        return layers(x, x, tgt_mask=nn.Transformer.generate_square_subsequent_mask(x.size(1)))
+
+    layers = nn.Transformer(4, 2, 1, 1, 4, batch_first=True)
+    Converted(Function(forward, layers), noise(2, 5, 4)).agrees(noise(3, 9, 4))
