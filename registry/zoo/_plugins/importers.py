@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from zoo._base.addresses import masked
@@ -98,9 +99,11 @@ def _first_to_accept(
     source: str, request: ImportRequest, only: str | None
 ) -> Acceptance | NeededBase:
     file, files = request.file, request.snapshot.files
-    # In some formats a model is a folder, which a snapshot does not list.
+    # In some formats a model is a folder, which a snapshot does not list, or a pattern.
     unlisted = file if file is not None and file not in files else None
-    if unlisted is not None and not any(name.startswith(f"{unlisted}/") for name in files):
+    if unlisted is not None and not any(
+        name.startswith(f"{unlisted}/") or fnmatchcase(name, unlisted) for name in files
+    ):
         raise _no_such_file(source, unlisted, request.snapshot)
     choices = [choose(ImporterSpec, only)] if only else map(Choice, discover().specs(ImporterSpec))
     declines: dict[str, Decline] = {}

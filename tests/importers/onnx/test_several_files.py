@@ -45,3 +45,10 @@ def test_a_model_whose_task_cannot_answer_is_not_offered_text(tmp_path):
     model = Zoo(home=tmp_path / "home").import_model(str(folder))
     assert "PhobertTokenizer" in model.verification.refusal
     assert first_run(model).endswith("--inputs FILE.npz")
+
+
+def test_a_pattern_chooses_the_parts(tmp_path):
+    with zipfile.ZipFile(Path(__file__).with_name("optimum_bart.zip")) as archive:
+        archive.extractall(folder := tmp_path / "bart")
+    model = Zoo(home=tmp_path / "home").import_model(str(folder), file="*_model.onnx")
+    assert [graph.name for graph in model.graphs] == ["encoder", "decoder", "decoder_with_past"]
