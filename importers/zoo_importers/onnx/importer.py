@@ -62,6 +62,7 @@ class OnnxImporter:
             graphs[name] = Graph(
                 model=model,
                 dims=dimension_limits(model.graph, config, stamp.dims),
+                conditions=stamp.conditions,
                 values=value_ranges(model, config),
             )
             labels = labels or stamp.labels or class_labels(proto.graph, config, plan.task)

@@ -23,7 +23,9 @@ class OnnxExporter:
         model = load_graph(request.graph)
         make_valid(model)
         model.ir_version = lowest_ir_version(model)
-        stamp = Stamp(request.task, tuple(request.labels), dict(request.dims))
+        stamp = Stamp(
+            request.task, tuple(request.labels), dict(request.dims), tuple(request.conditions)
+        )
         stamp.write(model.metadata_props)
 
         request.folder.mkdir(parents=True, exist_ok=True)

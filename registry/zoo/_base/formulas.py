@@ -3,6 +3,7 @@
 import ast
 import math
 import operator
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
@@ -45,6 +46,10 @@ def is_broken(condition: str, sizes: Mapping[str, int]) -> bool:
             case ast.Compare(left, [sign], [right]):
                 return not _COMPARISONS[type(sign)](_value(left, sizes), _value(right, sizes))
     return False
+
+
+def with_sizes(condition: str, sizes: Mapping[str, int]) -> str:
+    return re.sub(r"\w+", lambda name: str(sizes.get(name[0], name[0])), condition)
 
 
 def with_formulas(sizes: Mapping[str, int], pins: Mapping[str, int]) -> dict[str, int]:

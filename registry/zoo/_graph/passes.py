@@ -9,6 +9,7 @@ import onnx_ir as ir
 
 from zoo._base.errors import Unavailable, UsageError, ZooError
 from zoo._base.events import collected_notes, note, progress
+from zoo._base.formulas import is_broken, with_sizes
 from zoo._graph.calibration import Feeds, offering
 from zoo._graph.queries import all_nodes
 from zoo._graph.shapes import dimension_names
@@ -116,6 +117,9 @@ def finish(
     for name, graph in graphs.items():
         model = graph.model
         check_sizes(dims, graph)
+        for condition in graph.conditions:
+            if is_broken(condition, dims):
+                raise UsageError(f"this model needs {condition}", "choose sizes that meet that")
         if pins := {dim: size for dim, size in dims.items() if dim in symbolic[name]}:
             model = run_pass(model, pinning(pins)).model
         for choice in passes:
@@ -124,7 +128,8 @@ def finish(
             model = result.model
             if not result.modified:
                 note(f"the pass {choice} changed nothing")
-        finished[name] = replace(graph, model=model)
+        conditions = [with_sizes(condition, pins) for condition in graph.conditions]
+        finished[name] = replace(graph, model=model, conditions=conditions)
     return finished
 
 

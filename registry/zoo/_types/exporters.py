@@ -23,6 +23,8 @@ class ExportRequest:
     """
     task: str | None = None
     labels: Sequence[str] = ()
+    conditions: Sequence[str] = ()
+    """What the sizes have to meet together, such as `queries <= keys`."""
 
 
 class Exporter(Protocol):

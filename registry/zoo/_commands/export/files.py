@@ -61,6 +61,9 @@ def write_graphs(
             info = with_named_dims(structs.replace(model, graphs=(info,))).graphs[0]
         symbolic = {dim for tensor in info.inputs for dim in tensor.shape or ()}
         sizes = {dim: size for dim, size in (info.dims | dict(dims)).items() if dim in symbolic}
+        for dim, own in info.dims.items():
+            if dim in sizes and sizes[dim].low != sizes[dim].high:
+                sizes[dim] = structs.replace(sizes[dim], step=own.step)
         request = ExportRequest(
             graph=Path(info.path),
             folder=folder,
@@ -68,6 +71,7 @@ def write_graphs(
             dims=sizes,
             task=model.task,
             labels=model.labels,
+            conditions=info.conditions,
         )
         path = exporter.create().export(request)
         exported.append(structs.replace(info, path=str(path), dims=sizes))

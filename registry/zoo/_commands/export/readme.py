@@ -49,11 +49,13 @@ def _signature(graph: GraphInfo) -> str:
 
 
 def _limits(graph: GraphInfo) -> list[str]:
-    return [
+    ranges = [
         f"{code(dim)} may be {shown_range(valid).removeprefix('from ')}."
         for dim, valid in graph.dims.items()
         if valid.high or valid.low > 1 or valid.step > 1
     ]
+    conditions = ["The sizes must meet:", fenced("\n".join(graph.conditions))]
+    return ranges + conditions * bool(graph.conditions)
 
 
 def _proof(result: ExportResult, model: Model) -> str:
