@@ -104,6 +104,7 @@ def zoo_register_tasks() -> Iterator[TaskSpec]:
         takes=(),
         may_take=("image", "text"),
         example_for=examples.labels_of_a_picture,
+        files=("logits_config.json",),
     )
 
 

@@ -35,5 +35,7 @@ def about_a_picture(_: Model) -> Example:
     return Example(texts=("What is in this picture?",), files=("image",))
 
 
-def labels_of_a_picture(_: Model) -> Example:
-    return Example(files=("image",), settings={"labels": ["a cat", "a dog"]})
+def labels_of_a_picture(model: Model) -> Example:
+    """Towers that others exported have lost the scale of their logits, and give only vectors."""
+    scores = "scale" in read_json(model.assets / "logits_config.json")
+    return Example(files=("image",), settings={"labels": ["a cat", "a dog"]} if scores else {})

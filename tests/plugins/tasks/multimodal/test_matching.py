@@ -6,6 +6,7 @@ from PIL import Image
 
 from support.multimodal import save_dual_encoder, torch, transformers
 from zoo import UsageError, Zoo
+from zoo_plugins.tasks.examples import labels_of_a_picture
 
 LABELS = ["cat", "the dog on the mat", "a river"]
 PICTURE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (41, 67, 3), np.uint8))
@@ -73,6 +74,19 @@ def test_the_tasks_of_features_give_the_same_vectors(pair):
     assert model.verification.covers == "answers"
     with pair.zoo.session("features") as session:
         np.testing.assert_allclose(session.predict(**asked), expected, atol=1e-4)
+
+
+def test_an_export_that_is_imported_again_gives_the_same_scores(pair, tmp_path):
+    pair.zoo.export("pair", folder := tmp_path / "export", verify=False)
+    model = pair.zoo.import_model(folder, name="again")
+    expected = pair.session.predict(image=PICTURE, labels=LABELS)
+    with pair.zoo.session("again") as session:
+        found = session.predict(image=PICTURE, labels=LABELS)
+    assert found == [each | {"score": pytest.approx(each["score"], 1e-3)} for each in expected]
+    assert "labels" in labels_of_a_picture(model).settings
+
+    (folder / "logits_config.json").unlink()
+    assert not labels_of_a_picture(pair.zoo.import_model(folder, name="unscaled")).settings
 
 
 @pytest.mark.parametrize(
