@@ -69,14 +69,16 @@ def test_image_features(tmp_path):
     np.testing.assert_allclose(answer, pipeline(PICTURE)[0], atol=1e-5)
 
 
+@pytest.mark.parametrize("settings", [{}, {"threshold": 0.05}, {"threshold": 0.9}])
 @pytest.mark.parametrize("name", ["Detr", "Yolos", "ConditionalDetr", "DeformableDetr", "RTDetr"])
-def test_detections_are_the_processors(tmp_path, name):
+def test_detections_are_the_processors(tmp_path, name, settings):
     processor = getattr(transformers, f"{name}ImageProcessorPil")(size={"height": 32, "width": 32})
     processor.save_pretrained(tmp_path / "assets")
     torch.manual_seed(0)
     outputs = {"logits": torch.randn(1, 60, 5) * 2, "pred_boxes": torch.rand(1, 60, 4)}
     arrays = {key: value.numpy() for key, value in outputs.items()}
-    found = processor.post_process_object_detection(SimpleNamespace(**outputs), 0.5, [(50, 90)])[0]
+    given = SimpleNamespace(**outputs)
+    (found,) = processor.post_process_object_detection(given, target_sizes=[(50, 90)], **settings)
     expected = [
         {
             "label": f"LABEL_{label}",
@@ -85,7 +87,8 @@ def test_detections_are_the_processors(tmp_path, name):
         }
         for score, label, box in zip(found["scores"], found["labels"], found["boxes"], strict=True)
     ]
-    answer = predict("object-detection", media_model(tmp_path), lambda *_: arrays, PICTURE, 5)
+    predictor = Predictor(media_model(tmp_path, task="object-detection"), lambda *_: arrays)
+    answer = predictor.predict(image=PICTURE, **settings)
     assert_same(answer, sorted(expected, key=lambda each: -each["score"]))
 
 

@@ -1,6 +1,7 @@
 """Answers drawn on their picture, for `zoo run -o out.png`."""
 
 import colorsys
+import contextlib
 import zlib
 from collections.abc import Sequence
 
@@ -15,6 +16,7 @@ Colour = tuple[int, ...]
 _GOLDEN = 0.618034
 _LEAST_NAMED_AREA = 0.005
 _DEPTH_OPACITY = 0.85
+_SYSTEM_FONTS = ("Arial Unicode.ttf", "DejaVuSans.ttf", "arial.ttf")
 
 
 def with_boxes(picture: Image.Image, objects: Sequence[Prediction]) -> Image.Image:
@@ -56,12 +58,20 @@ def _colour(number: int) -> Colour:
     return tuple(round(255 * each) for each in colorsys.hsv_to_rgb(number * _GOLDEN % 1, 0.65, 1))
 
 
+def _font(text: str, size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    """Pillow's own font has little more than ASCII."""
+    for name in () if text.isascii() else _SYSTEM_FONTS:
+        with contextlib.suppress(OSError):
+            return ImageFont.truetype(name, size)
+    return ImageFont.load_default(size)
+
+
 def _caption(
     picture: Image.Image, named: Prediction, place: tuple[int, int], colour: Colour, anchor: str
 ) -> None:
     text = " ".join(named["label"].split())[:40]
     text += "" if named["score"] is None else f" {named['score']:.2f}"
-    pen, font = ImageDraw.Draw(picture), ImageFont.load_default(max(max(picture.size) // 50, 10))
+    pen, font = ImageDraw.Draw(picture), _font(text, max(max(picture.size) // 50, 10))
     left, top, right, bottom = pen.textbbox(place, text, font, anchor, stroke_width=2)
     across = max(-left, min(picture.width - right, 0))
     down = max(-top, min(picture.height - bottom, 0))

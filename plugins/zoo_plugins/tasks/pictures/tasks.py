@@ -1,7 +1,9 @@
 """The tasks that score a picture: its classes, its vectors, and the objects in it."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Annotated, Any
 
+import msgspec
 import numpy as np
 from PIL import Image
 
@@ -22,7 +24,6 @@ from zoo_plugins.tasks.samples.media import photographs
 from zoo_plugins.tasks.scores import Best, Floats, Prediction, best_first, sigmoid, softmax
 from zoo_plugins.tasks.stored_model import INPUTS_HINT, class_names
 
-_THRESHOLD = 0.5
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 _WITH_NO_OBJECT_CLASS = ("Detr", "Yolos")
@@ -59,8 +60,11 @@ class ImageFeatureExtraction:
         return cosine_distance(expected, found)
 
 
+@dataclass(frozen=True, kw_only=True)
 class ObjectDetection:
     """Every object above the threshold, from the queries of DETR and its kin."""
+
+    threshold: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.5
 
     def answer(self, context: TaskContext, item: Item) -> list[Prediction]:
         model = context.model
@@ -92,7 +96,7 @@ class ObjectDetection:
                 "box": dict(zip(_CORNERS, map(int, corners[query]), strict=True)),
             }
             for query, label in (divmod(at, len(labels)) for at in best)
-            if scores[query, label] > _THRESHOLD
+            if scores[query, label] > self.threshold
         ]
 
     def samples(self, context: TaskContext) -> Samples:
@@ -106,5 +110,8 @@ class ObjectDetection:
 
 
 def _scores(logits: Floats, processor: str) -> Floats:
-    # Under a softmax, no query has two classes above the threshold.
-    return softmax(logits)[:, :-1] if processor in _WITH_NO_OBJECT_CLASS else sigmoid(logits)
+    if processor not in _WITH_NO_OBJECT_CLASS:
+        return sigmoid(logits)
+    scores = softmax(logits)[:, :-1]
+    # Such a query is one object, however low the threshold.
+    return np.where(np.arange(scores.shape[1]) == scores.argmax(axis=1)[:, None], scores, 0)

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageFont
 
 from support.media_models import media_model, noise_picture
 from zoo import UsageError, Zoo, ZooError
@@ -144,6 +144,18 @@ def test_boxes_and_masks_are_drawn_where_they_are():
     drawn = ImageSegmentation().draw(item, [columns("sky", 10, 13)])
     assert np.flatnonzero(np.asarray(drawn).any(axis=(0, 2))).tolist() == [10, 11, 12]
     assert not np.asarray(item.images[0]).any()
+
+
+def test_letters_with_accents_are_drawn_as_themselves():
+    try:
+        ImageFont.truetype("DejaVuSans.ttf")
+    except OSError:
+        pytest.skip("DejaVu Sans is not installed")
+    item, segment = Item(images=(Image.new("RGB", (100, 100)),)), columns("", 0, 90)
+    segment |= {"area": 0.9, "centre": [45, 50], "score": None}
+    # A font draws the same box for every letter that it lacks.
+    first, second = (ImageSegmentation().draw(item, [segment | {"label": x}]) for x in "éñ")
+    assert first.tobytes() != second.tobytes()
 
 
 def test_an_imported_depth_model_answers_and_draws_a_turned_photo(tmp_path):
