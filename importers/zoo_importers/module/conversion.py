@@ -68,7 +68,7 @@ class ModuleProgram(Program):
         ]
         # Where no table bounds whole numbers, the example does. Lengths follow their axis.
         seen = {
-            name: ValueRange(tensor.min().item(), tensor.max().item())
+            name: ValueRange(int(tensor.min()), int(tensor.max()))
             for name, tensor in signature.example.given.items()
             if tensor.numel() and not tensor.is_floating_point() and not tensor.is_complex()
             if not (holds_lengths(name, tensor) and len(signature.example.sizes) > 1)

@@ -10,8 +10,11 @@ from typing import Any
 from unittest import mock
 
 import torch
-from onnxscript import opset18 as op
+from onnxscript import opset18
 from torch.nn.utils import rnn
+from torch.utils._pytree import tree_map_only
+
+from zoo.plugin import ZooError
 
 # torch's gates, in ONNX's order.
 _GATES = {"LSTM": (0, 3, 1, 2), "GRU": (1, 0, 2), "RNN_TANH": (0,), "RNN_RELU": (0,)}
@@ -35,7 +38,7 @@ def padded_sequences(scopes: Iterable[dict[str, Any]]) -> Iterator[None]:
                     stack.callback(scope.__setitem__, name, own)
                     scope[name] = stand_in
         for kind in (torch.nn.RNN, torch.nn.GRU, torch.nn.LSTM):
-            stack.enter_context(mock.patch.object(kind, "forward", _forward(kind.forward)))
+            stack.enter_context(mock.patch.object(kind, "forward", _forward))
         yield
 
 
@@ -59,23 +62,24 @@ def _padded(
     return x.transpose(0, 1) if batch_first else x, lengths
 
 
-def _forward(own: Any) -> Any:
-    def forward(self: Any, input: Any, hx: Any = None) -> tuple[Any, Any]:
-        if isinstance(input, _Packed):
-            output, state = _layers(self, input.by_time, input.lengths, hx)
-            return _Packed(output, input.lengths), state
-        if self.proj_size or input.ndim != 3:
-            return own(self, input, hx)  # type: ignore[no-any-return]
-        time = int(self.batch_first)
-        output, state = _layers(self, input.transpose(0, time), None, hx)
-        return output.transpose(0, time), state
-
-    return forward
+def _forward(self: Any, input: Any, hx: Any = None) -> tuple[Any, Any]:
+    if isinstance(input, _Packed):
+        output, state = _layers(self, input.by_time, input.lengths, hx)
+        return _Packed(output, input.lengths), state
+    if input.ndim == 2:
+        batched = tree_map_only(torch.Tensor, lambda one: one.unsqueeze(1), (input, None, hx))
+        output, state = tree_map_only(torch.Tensor, lambda one: one[:, 0], _layers(self, *batched))
+        return output, state
+    time = int(self.batch_first)
+    output, state = _layers(self, input.transpose(0, time), None, hx)
+    return output.transpose(0, time), state
 
 
 def _layers(module: Any, x: Any, lengths: Any, hx: Any) -> tuple[Any, Any]:
     if module.proj_size:
-        raise NotImplementedError("ONNX has no LSTM with `proj_size` for packed sequences")
+        raise ZooError(
+            "ONNX has no LSTM with `proj_size`", "use one without it, with a Linear after it"
+        )
     directions = ("", "_reverse")[: 1 + module.bidirectional]
     ways, is_lstm = len(directions), module.mode == "LSTM"
     if hx is None:
@@ -118,6 +122,7 @@ def _shapes(x: Any, _: Any, states: Any, weights: Any, mode: str, ways: int) -> 
 
 
 def _in_onnx(x: Any, lengths: Any, states: Any, weights: Any, mode: str, ways: int) -> list[Any]:
+    op: Any = opset18
     width, each = weights[1].shape[1], len(weights) // ways
     rows = op.Constant(value_ints=[g * width + n for g in _GATES[mode] for n in range(width)])
     first = op.Constant(value_ints=[0])

@@ -221,8 +221,6 @@ def _simplify(program: Any) -> None:
 
 @contextmanager
 def _exporting() -> Iterator[None]:
-    """Quiet, and with recurrent layers left whole: torch would unroll them to learn a shape."""
-    key = torch._C.DispatchKey.CompositeImplicitAutograd
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         stack.enter_context(redirect_stderr(StringIO()))
@@ -230,25 +228,11 @@ def _exporting() -> Iterator[None]:
         logging.disable(logging.ERROR)
         # It compares a mask's values with a causal one's, only to choose a faster kernel.
         stack.enter_context(mock.patch.object(transformer, "_detect_is_causal_mask", _as_declared))
-        for operator in (aten.lstm.input, aten.gru.input):
-            stack.enter_context(mock.patch.dict(operator.py_kernels, {key: _recurrent_shapes}))
-            stack.callback(operator._dispatch_cache.clear)
-            operator._dispatch_cache.clear()
         yield
 
 
 def _as_declared(mask: Any, is_causal: bool | None = None, size: Any = None) -> bool:
     return is_causal is True
-
-
-def _recurrent_shapes(x: Any, hidden: Any, *settings: Any) -> tuple[Any, ...]:
-    *_, is_bidirectional, is_batch_first = settings
-    states = hidden if isinstance(hidden, list | tuple) else [hidden]
-    width = states[0].shape[-1] * (1 + is_bidirectional)
-    by_time = x.transpose(0, 1) if is_batch_first else x
-    output = x.new_empty((*by_time.shape[:2], width))
-    output = output.transpose(0, 1) if is_batch_first else output
-    return output, *(x.new_empty(state.shape) for state in states)
 
 
 def _length(value: Any) -> Any:

@@ -157,3 +157,15 @@ def test_a_file_is_followed_with_all_that_it_reads(tmp_path):
         path.write_bytes(content)
     assert store.model("net").verification.status == "verified"
     assert sorted(path.name for path in Path(code).iterdir()) == ["blocks.py", "nets.py"]
+
+
+def test_an_example_may_have_a_mask_of_truth_values():
+    class Masked(nn.Module):
+        def forward(self, x, hidden):
+            return x.masked_fill(hidden, -1)
+
+    store = zoo.Zoo()
+    store.import_model(Masked(), example=(noise(2), torch.tensor([True, False])))
+    with store.session("masked") as session:
+        found = session.run({"x": np.ones(2, np.float32), "hidden": np.array([False, True])})
+    assert found["output"].tolist() == [1, -1]

@@ -52,3 +52,15 @@ def test_a_recurrent_layer_takes_any_length(layer, packs):
         found = runtime.run(None, {"x": x.numpy(), "lengths": lengths.numpy()})
         for ours, theirs in zip(found, module(x, lengths), strict=True):
             np.testing.assert_allclose(ours, theirs.detach().numpy(), 1e-4, 1e-5, strict=True)
+
+
+def test_a_sequence_needs_no_batch():
+    module = nn.LSTM(3, 4, batch_first=True)
+    arguments, by_place = by_name(module, torch.randn(7, 3))
+    graph = ModuleProgram(module, "net", (), arguments, by_place).convert().graphs["model"]
+    runtime = onnxruntime.InferenceSession(ir.to_proto(graph.model).SerializeToString())
+    output, states = module(x := torch.randn(9, 3))
+    for ours, theirs in zip(
+        runtime.run(None, {"input": x.numpy()}), (output, *states), strict=True
+    ):
+        np.testing.assert_allclose(ours, theirs.detach().numpy(), 1e-4, 1e-5, strict=True)
