@@ -301,7 +301,8 @@ def _table_lines(task: TaskSpec, rows: Sequence[dict[str, Any]]) -> list[str]:
     best = _one_line(columns[0][0]) if columns and task.best_in_full else ""
     above = [best, ""] if _cells(best) > room else []
     for place in reversed(range(len(columns))):  # The first gets the room that the others leave.
-        columns[place] = _aligned(columns[place], max(room // (place + 1), _NARROWEST))
+        spare = room - sum(max(map(_cells, column)) + 2 for column in columns[:place])
+        columns[place] = _aligned(columns[place], max(room // (place + 1), spare, _NARROWEST))
         room -= _cells(columns[place][0]) + 2
     return above + ["  ".join(cells).rstrip() for cells in zip(*columns, *last, strict=True)]
 

@@ -92,6 +92,12 @@ def test_detections_are_the_processors(tmp_path, name, settings):
     assert_same(answer, sorted(expected, key=lambda each: -each["score"]))
 
 
+def test_a_threshold_in_percent_is_refused(tmp_path):
+    predictor = Predictor(media_model(tmp_path, task="object-detection"), None)
+    with pytest.raises(ZooError, match="threshold is 50"):
+        predictor.predict(image=PICTURE, threshold=50)
+
+
 def test_audio_classification(tmp_path):
     extractor = transformers.Wav2Vec2FeatureExtractor()
     config = transformers.Wav2Vec2Config(conv_dim=[8] * 7, num_labels=4, **SIZES)

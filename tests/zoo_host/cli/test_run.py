@@ -43,6 +43,9 @@ def test_a_detection_shows_its_corners():
     box = {"xmin": 4, "ymin": 8, "xmax": 120, "ymax": 64}
     lines = answer_lines("object-detection", [{"label": "cat", "score": 0.25, "box": box}])
     assert lines == ["cat  (4, 8) to (120, 64)  0.2500  #####"]
+    box = {"xmin": 1200, "ymin": 1100, "xmax": 4000, "ymax": 3000}
+    lines = answer_lines("object-detection", [{"label": "cat", "score": 0.25, "box": box}])
+    assert lines == ["cat  (1200, 1100) to (4000, 3000)  0.2500  #####"]
     assert answer_lines("object-detection", []) == ["no objects found"]
 
 

@@ -1,13 +1,12 @@
 """The tasks that score a picture: its classes, its vectors, and the objects in it."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Any
 
-import msgspec
 import numpy as np
 from PIL import Image
 
-from zoo.plugin import Item, Samples, TaskContext, ZooError
+from zoo.plugin import Item, Samples, TaskContext, UsageError, ZooError
 from zoo_plugins.tasks.distances import (
     best_differs,
     cosine_distance,
@@ -64,7 +63,11 @@ class ImageFeatureExtraction:
 class ObjectDetection:
     """Every object above the threshold, from the queries of DETR and its kin."""
 
-    threshold: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.5
+    threshold: float = 0.5
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.threshold <= 1:
+            raise UsageError(f"threshold is {self.threshold:g}", "give a score from 0 to 1")
 
     def answer(self, context: TaskContext, item: Item) -> list[Prediction]:
         model = context.model
