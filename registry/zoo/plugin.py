@@ -14,7 +14,7 @@ from zoo._plugins.tokenizer_classes import tokenizer_class_of
 from zoo._runtime.cuts import report_cut
 from zoo._types import kv_cache
 from zoo._types.backends import Backend, Session
-from zoo._types.exporters import Exporter, ExportRequest
+from zoo._types.exporters import Exporter, ExportRequest, FolderExporter, FolderRequest, Layout
 from zoo._types.hooks import ZOO_API, hookimpl
 from zoo._types.importers import (
     Conversion,
@@ -52,12 +52,15 @@ __all__ = [
     "Figure",
     "FileInfo",
     "Findings",
+    "FolderExporter",
+    "FolderRequest",
     "Graph",
     "GraphInfo",
     "ImportRequest",
     "Importer",
     "ImporterSpec",
     "Item",
+    "Layout",
     "Location",
     "Measure",
     "Model",

@@ -97,6 +97,8 @@ class ExporterSpec(Spec):
     fixed_sizes: bool = False
     """The format wants every size fixed or bounded. `zoo export` then chooses those that the user
     left open, and passes them all in `ExportRequest.dims` without pinning the graph."""
+    for_loader: bool = False
+    """It is a `FolderExporter`, which writes a whole model for a loader and is checked there."""
 
 
 @dataclass(frozen=True, kw_only=True)
