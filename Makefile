@@ -14,7 +14,8 @@ demo: .venv/installed
 	$(DEMO)/zoo run distilbert-base-uncased --text "Paris is the [MASK] of France."
 	$(DEMO)/zoo coverage report
 
-test: .venv-dev/installed example timm
+test: .venv-dev/installed .venv-npm/installed example timm
+	NODE_PATH=$(CURDIR)/.venv-npm/node_modules \
 	$(DEV)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(TESTS)
 
 # From a wheel, an sdist and git; each extra alone; the minimum versions. Each in a fresh venv.
@@ -55,3 +56,9 @@ lint: .venv-dev/installed
 	@# A published TorchScript archive with its ONNX twin. Only its files are used.
 	$(DEV)/pip install --quiet --no-deps silero-vad==6.3
 	touch $@
+
+# Without npm, the tests that need these are skipped.
+.venv-npm/installed: Makefile
+	if command -v npm > /dev/null; then \
+	npm install --silent --ignore-scripts --no-package-lock --no-audit --no-fund --prefix .venv-npm \
+	onnxruntime-web @huggingface/transformers && touch $@; fi
