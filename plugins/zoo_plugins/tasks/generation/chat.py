@@ -30,7 +30,7 @@ def chat_prompt(
     If the last message is the assistant's, the reply carries it on, as in transformers' pipeline.
     """
     try:
-        if not (source := _template_source(folder, sees)):
+        if not (source := template_source(folder, sees)):
             return None
         render = partial(_compiled(source).render, {"tools": None, "documents": None, **variables})
         return _prompt(render, messages)
@@ -101,7 +101,7 @@ def _before_the_mark(prompt: str) -> str:
     return before if after.startswith(" ") else before.rstrip()
 
 
-def _template_source(folder: Path, sees: bool) -> Any:
+def template_source(folder: Path, sees: bool) -> Any:
     """A model that `sees` has its processor's template, which may differ from its tokenizer's."""
     if (own_file := folder / "chat_template.jinja").is_file():
         return own_file.read_text(encoding="utf-8")

@@ -32,9 +32,9 @@ class CompiledCodec:
         numbered = _numbered(added, model["vocab"])
         # Truncation and padding that were saved with a tokenizer are its last user's, not ours.
         document = {"version": "1.0", **steps, "truncation": None, "padding": None}
-        loaded = tokenizers.Tokenizer.from_str(
-            msgspec.json.encode(document | {"added_tokens": numbered}).decode()
-        )
+        self.serialized = msgspec.json.encode(document | {"added_tokens": numbered})
+        """The tokenizer.json that does all this, which the model's own file need not."""
+        loaded = tokenizers.Tokenizer.from_str(self.serialized.decode())
         self._library: Any = loaded.compile() if hasattr(loaded, "compile") else loaded
         self._added = {token["id"]: token["content"] for token in numbered}
         self._unknown = model.get("unk_id", self.id_of(model.get("unk_token") or ""))
