@@ -34,10 +34,10 @@ def code(value: str) -> str:
     return f"`{one_line}`"
 
 
-def fenced(value: str) -> str:
+def fenced(value: str, language: str = "") -> str:
     longest = max(map(len, re.findall("`+", value)), default=0)
     fence = "`" * max(3, longest + 1)
-    return f"{fence}\n{value}\n{fence}"
+    return f"{fence}{language}\n{value}\n{fence}"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -12,6 +12,7 @@ from msgspec import Struct
 from zoo._base.errors import Mismatch, Unavailable, UnusableData, ZooError
 from zoo._base.events import collected_notes, note, progress
 from zoo._base.hashes import value_hash
+from zoo._build.card import hub_id, read_card
 from zoo._build.tokenizer import SuppliedTokenizer
 from zoo._catalog.entry import Entry
 from zoo._catalog.lock import LockedCase, LockedValues
@@ -67,6 +68,7 @@ class Converted(Struct, frozen=True, kw_only=True):
     already_onnx: bool
     repairs: tuple[str, ...]
     notes: tuple[str, ...]
+    card: dict[str, str] = {}
     fixed: dict[str, int] = {}
     """The dimensions that tracing found right at one size only, and so are symbolic no more."""
     has_fallback: bool = False
@@ -89,7 +91,7 @@ class Reader:
     def __init__(
         self, entry: Entry, source: Located, tokenizer: Located | None, base: Base | None
     ) -> None:
-        self._entry = entry
+        self._entry, self._hub_id = entry, hub_id(source.location)
         check_spelling(entry.task)
         progress(f"resolving {source.location.source}")
         snapshot = source.snapshot()
@@ -162,6 +164,7 @@ class Reader:
             already_onnx=conversion.already_onnx and not unproven,
             repairs=tuple(f"{name}: {what}" if what else name for name, what in repairs.items()),
             notes=(*self._notes, *notes),
+            card=read_card(self._snapshot, self._hub_id),
             has_fallback=conversion.has_fallback,
             fixed={
                 dim: valid.low

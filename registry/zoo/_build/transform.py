@@ -72,6 +72,7 @@ def draft_of(order: Order, entry: Entry, built: Converted) -> Record:
         backend=job.backend,
         repairs=built.repairs,
         notes=built.notes,
+        card=built.card,
     )
     return Record(
         model=model,
@@ -93,6 +94,7 @@ def as_converted(record: Record) -> Converted:
         already_onnx=record.already_onnx,
         repairs=model.repairs,
         notes=model.notes,
+        card=model.card,
     )
 
 

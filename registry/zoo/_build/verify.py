@@ -15,6 +15,7 @@ from zoo._store.cases import (
     ANSWERS_FILE,
     Answered,
     Evidence,
+    exported_answers,
     keep_cases,
     read_answers,
     write_answers,
@@ -123,12 +124,12 @@ class _Original:
 def _best_answers(
     original: _Original | None, evidence: Evidence, cases: Path, start: Model
 ) -> Answered | ZooError:
-    """From the original itself, or else as the lock or an earlier proof has kept them."""
+    """From the original itself, or as the lock, an earlier proof or an export has kept them."""
     if original and isinstance(original.answers, Answered):
         return original.answers
     kept = evidence.answers
     kept = kept and structs.replace(kept, reference=f"zoo.lock ({kept.reference})")
-    if kept := kept or read_answers(cases / ANSWERS_FILE):
+    if kept := kept or read_answers(cases / ANSWERS_FILE) or exported_answers(start):
         return Answered(kept, kept)
     why = start.verification.uncovered or "no original is at hand that takes the same input"
     return (original and original.answers) or ZooError(why)

@@ -25,7 +25,7 @@ from zoo._cli.terminal import fields, plain, show, show_json
     "--to",
     default="onnx",
     metavar="FORMAT",
-    help="onnx, coreml or a plugin's, with any options. [default: onnx]",
+    help="onnx, transformers.js, genai, coreml or a plugin's, with any options. [default: onnx]",
 )
 @click.option(
     "--for", "backend", metavar="BACKEND", help="Apply the fewest passes that make it run there."

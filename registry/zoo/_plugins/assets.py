@@ -12,6 +12,8 @@ _SENTENCE_ENCODER_FILES = tuple(
     for name in ("bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet")
 )
 
+EXPORTED_ANSWERS = "zoo.answers.json"
+
 _MODEL_SETTINGS = (
     "config.json",
     *_SENTENCE_ENCODER_FILES,
@@ -19,6 +21,7 @@ _MODEL_SETTINGS = (
     "generation_config.json",
     "preprocessor_config.json",
     "processor_config.json",
+    EXPORTED_ANSWERS,
 )
 _TOKENIZER_SETTINGS = (
     "tokenizer_config.json",

@@ -14,7 +14,8 @@ from zoo._base.documents import FORMAT, read_document, write_document
 from zoo._base.hashes import file_hash, value_hash
 from zoo._catalog.entry import Expectation
 from zoo._catalog.lock import LockedAnswers, LockedValues, Sample
-from zoo._types.model import Accuracy, least_cosine
+from zoo._plugins.assets import EXPORTED_ANSWERS
+from zoo._types.model import Accuracy, Model, least_cosine
 
 ANSWERS_FILE = "answers.json"
 
@@ -151,6 +152,8 @@ class Answered:
 class _Answers(Struct, kw_only=True):
     format: int = FORMAT
     answers: LockedAnswers
+    task: str | None = None
+    """An export names the task that they are answers of."""
 
 
 def read_answers(path: Path) -> LockedAnswers | None:
@@ -161,6 +164,25 @@ def read_answers(path: Path) -> LockedAnswers | None:
 
 def write_answers(path: Path, answers: LockedAnswers) -> None:
     write_document(path, _Answers(answers=answers))
+
+
+def export_answers(cases: str | None, model: Model, folder: Path) -> None:
+    """The original's answers go with an export, which is then held to them where it is imported."""
+    (path := folder / EXPORTED_ANSWERS).unlink(missing_ok=True)  # That of an earlier export.
+    answers = read_answers(Path(cases, ANSWERS_FILE)) if cases else None
+    if answers is not None and model.verification.covers == "answers":
+        original = answers.reference.rpartition("(")[2].rstrip(")")
+        write_document(
+            path, _Answers(answers=replace(answers, reference=original), task=model.task)
+        )
+
+
+def exported_answers(model: Model) -> LockedAnswers | None:
+    if not (path := model.assets / EXPORTED_ANSWERS).exists():
+        return None
+    found = read_document(path, _Answers, "export the model again, or delete that file")
+    reference = f"{EXPORTED_ANSWERS} ({found.answers.reference})"
+    return replace(found.answers, reference=reference) if found.task == model.task else None
 
 
 @dataclass(frozen=True)

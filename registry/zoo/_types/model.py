@@ -182,6 +182,8 @@ class Model(Struct, frozen=True, kw_only=True):
     """What runs it unless another is named, with its options. Tuning sets it."""
     repairs: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    card: dict[str, str] = {}
+    """What the model card of an export carries on from its source: `base_model` and `license`."""
 
     @property
     def assets(self) -> Path:

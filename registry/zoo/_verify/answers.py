@@ -61,7 +61,7 @@ def questions(model: Model, data: Path | None) -> list[Question]:
         context = TaskContext(model=model, run=_no_graph, step=_no_graph)
         samples = make_task(spec, {}).samples(context)
     settings = samples.settings
-    asked = [Question(item, settings, _about(item)) for item in samples.for_proof]
+    asked = [Question(item, settings, about(item)) for item in samples.for_proof]
     asked += [Question(item, settings, "too long a text", True) for item in samples.too_long]
     for datum in first_items(data):
         with suppress(ZooError):  # The proof of the graph has named a bad item.
@@ -198,7 +198,7 @@ class _Asker:
         return self._loaded.run(graph, inputs)
 
 
-def _about(item: Item) -> str:
+def about(item: Item) -> str:
     media = [each.name for each in (*item.images, *item.sounds) if isinstance(each, Path)]
     text = item.texts[0] if item.texts else ""
     return "".join(media[:1]) or ascii(text if len(text) <= 40 else f"{text[:37]}...")

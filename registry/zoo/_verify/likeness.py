@@ -49,7 +49,7 @@ def difference(expected: Any, found: Any) -> str | None:
         is_same = abs(expected - found) <= 1 if isinstance(found, int) else _near(expected, found)
     else:
         is_same = expected == found
-    return None if is_same else f"it is {_shown(found)}, not {_shown(expected)}"
+    return None if is_same else f"it is {shown(found)}, not {shown(expected)}"
 
 
 def token_difference(name: str, expected: Sequence[int], found: Sequence[int]) -> str | None:
@@ -95,6 +95,6 @@ def is_array(answer: Any) -> bool:
     return isinstance(answer, float)
 
 
-def _shown(value: Any) -> str:
+def shown(value: Any) -> str:
     text = repr(value)
     return text if len(text) <= 100 else f"{text[:97]}..."

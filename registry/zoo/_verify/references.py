@@ -35,9 +35,8 @@ from zoo._verify.real_inputs import Fed, real_inputs
 def add_evidence(folder: Path, graphs: Sequence[GraphInfo], evidence: Evidence) -> None:
     """Cases from what was written down earlier: a bundle, the lock, and published values."""
     main = graphs[0]
-    owners = {f"{graph.name}.io.npz": graph for graph in graphs}
     for graph in graphs:
-        files = [path for path in evidence.bundle if owners.get(path.name, main) is graph]
+        files = [path for path in evidence.bundle if _owner(path, graphs) is graph]
         for each in read_bundles(files, graph):
             name = "test_data_set_N" if each.name.startswith("test_data_set_") else each.name
             reference = f"the bundle {name}"
@@ -78,6 +77,14 @@ def add_evidence(folder: Path, graphs: Sequence[GraphInfo], evidence: Evidence) 
             reference="published values",
             samples=samples,
         )
+
+
+def _owner(bundle: Path, graphs: Sequence[GraphInfo]) -> GraphInfo:
+    """A bundle is named for its file, which is named for its graph: `encoder_model.io.npz`."""
+    named = [graph for graph in graphs if bundle.name.startswith(graph.name)]
+    if not named or not bundle.name.endswith(".io.npz"):
+        return graphs[0]
+    return max(named, key=lambda graph: len(graph.name))
 
 
 def add_computed(

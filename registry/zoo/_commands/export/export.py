@@ -29,7 +29,14 @@ from zoo._commands.export.target import Asked, fix_for
 from zoo._plugins.choice import Choice, choose
 from zoo._probes.fixes import Fix
 from zoo._probes.subject import means_a_file
-from zoo._store.cases import CaseInfo, keep_cases, read_index, references_of, write_index
+from zoo._store.cases import (
+    CaseInfo,
+    export_answers,
+    keep_cases,
+    read_index,
+    references_of,
+    write_index,
+)
 from zoo._store.integrity import intact_model
 from zoo._store.names import current_model
 from zoo._store.record import Record
@@ -68,54 +75,112 @@ class ExportOptions:
 def export_model(
     workspace: Workspace, reference: str, target: Path, options: ExportOptions
 ) -> ExportResult:
-    exporter, dims = choose(ExporterSpec, options.to), _ranges(options.dims or {})
-    backend = choose(BackendSpec, options.backend) if options.backend else None
-    passes = [f"opset:version={options.opset}"] if options.opset else []
-    if backend is not None and (exporter.spec.fixed_sizes or not options.verify):
-        other = f"--to {exporter.spec.name}" if options.verify else "--no-verify"
-        raise UsageError(f"--for runs an ONNX file, and does not go with {other}", "leave one out")
+    exporter = choose(ExporterSpec, options.to)
+    _check_options(exporter.spec, options)
     with workroom(target) as room, workspace.worker() as worker:
         record = _stored_or_file(workspace, reference, room)
-        model = intact_model(record)
-        if exporter.spec.fixed_sizes:
-            model = with_named_dims(model)
-        shapes = (info.shape or () for graph in model.graphs for info in graph.inputs)
-        check_dim_names(dims, {dim for shape in shapes for dim in shape if isinstance(dim, str)})
-        with collected_notes() as notes:
-            data = data_of(workspace, record) if options.verify else None
-            if exporter.spec.fixed_sizes:
-                stored = Path(record.cases) if record.cases else None
-                real = cases_with_data(worker, model, stored, data, room / "real-cases")
-                dims = bounded_dims(model, dims, read_index(real) if real else [])
-            record = structs.replace(record, model=model)
-            export = _Export(worker, record, room, exporter, dims, backend, options.verify, data)
-            if backend is not None:
-                fix = fix_for(workspace, worker, record, backend, export.asked(passes), room)
-                passes += fix.passes
-                export.pin(fix.dims)
-            graphs, checked_by, passes = export.write_checked(passes)
-            proof = references_of(read_index(export.cases))
-            if not options.include_data:
-                export.leave_out_the_users_rows(graphs)
-            export.expect_its_own_results(graphs)
-            export.leave_out_what_proves_nothing()
-            written = tuple(
-                worker.call("reading the export", as_written, exporter, graph) for graph in graphs
-            )
-        result = ExportResult(
-            name=model.name,
-            path=str(target),
-            files=(),
-            checked_by=checked_by,
-            reference=proof,
-            passes=tuple(passes),
-            notes=tuple(notes),
-        )
-        arguments = (model, graphs, written, export.folder, export.cases, result)
-        worker.call("writing the folder", write_companions, *arguments)
+        if exporter.spec.for_loader:
+            folder, result = _for_loader(workspace, worker, record, exporter, room, options)
+        else:
+            folder, result = _as_graphs(workspace, worker, record, exporter, room, options)
         inputs = [path for path in source_files(record) if path.is_file()]
-        files = deliver(export.folder, target, "export", force=options.force, inputs=inputs)
-        return structs.replace(result, files=files)
+        files = deliver(folder, target, "export", force=options.force, inputs=inputs)
+        return structs.replace(result, path=str(target), files=files)
+
+
+def _check_options(spec: ExporterSpec, options: ExportOptions) -> None:
+    _ranges(options.dims or {})
+    given = {
+        "--for": options.backend,
+        "--opset": options.opset,
+        "--dim": options.dims,
+        "--include-data": options.include_data,
+    }
+    if spec.for_loader and (flag := next((flag for flag in given if given[flag]), None)):
+        raise UsageError(
+            f"{flag} does not go with --to {spec.name}, whose loader decides that", "leave it out"
+        )
+    if options.backend and (spec.fixed_sizes or not options.verify):
+        other = f"--to {spec.name}" if options.verify else "--no-verify"
+        raise UsageError(f"--for runs an ONNX file, and does not go with {other}", "leave one out")
+
+
+def _for_loader(
+    workspace: Workspace,
+    worker: Worker,
+    record: Record,
+    exporter: Choice[ExporterSpec],
+    room: Path,
+    options: ExportOptions,
+) -> tuple[Path, ExportResult]:
+    from zoo._commands.export.loader import export_for_loader
+
+    data, model = workspace.data if options.verify else None, record.model
+    with collected_notes() as told:
+        made = export_for_loader(workspace, worker, record, exporter, room, data, options.verify)
+    made.write_card(tuple(told))
+    is_proven = model.verification.status != "unverified"
+    return made.request.folder, ExportResult(
+        name=model.name,
+        path="",
+        files=(),
+        checked_by=made.checked_by,
+        reference=model.verification.reference if is_proven else None,
+        notes=(*told, *made.asides),
+    )
+
+
+def _as_graphs(
+    workspace: Workspace,
+    worker: Worker,
+    record: Record,
+    exporter: Choice[ExporterSpec],
+    room: Path,
+    options: ExportOptions,
+) -> tuple[Path, ExportResult]:
+    dims = _ranges(options.dims or {})
+    backend = choose(BackendSpec, options.backend) if options.backend else None
+    passes = [f"opset:version={options.opset}"] if options.opset else []
+    model = intact_model(record)
+    if exporter.spec.fixed_sizes:
+        model = with_named_dims(model)
+    shapes = (info.shape or () for graph in model.graphs for info in graph.inputs)
+    check_dim_names(dims, {dim for shape in shapes for dim in shape if isinstance(dim, str)})
+    with collected_notes() as notes:
+        data = data_of(workspace, record) if options.verify else None
+        if exporter.spec.fixed_sizes:
+            stored = Path(record.cases) if record.cases else None
+            real = cases_with_data(worker, model, stored, data, room / "real-cases")
+            dims = bounded_dims(model, dims, read_index(real) if real else [])
+        record = structs.replace(record, model=model)
+        export = _Export(worker, record, room, exporter, dims, backend, options.verify, data)
+        if backend is not None:
+            fix = fix_for(workspace, worker, record, backend, export.asked(passes), room)
+            passes += fix.passes
+            export.pin(fix.dims)
+        graphs, checked_by, passes = export.write_checked(passes)
+        proof = references_of(read_index(export.cases))
+        if not options.include_data:
+            export.leave_out_the_users_rows(graphs)
+        export.expect_its_own_results(graphs)
+        export.leave_out_what_proves_nothing()
+        written = tuple(
+            worker.call("reading the export", as_written, exporter, graph) for graph in graphs
+        )
+    result = ExportResult(
+        name=model.name,
+        path="",
+        files=(),
+        checked_by=checked_by,
+        reference=proof,
+        passes=tuple(passes),
+        notes=tuple(notes),
+    )
+    arguments = (model, graphs, written, export.folder, export.cases, result)
+    worker.call("writing the folder", write_companions, *arguments)
+    is_exact = options.verify and all(graph.path.endswith(".onnx") for graph in graphs)
+    export_answers(record.cases if is_exact else None, model, export.folder)
+    return export.folder, result
 
 
 def _stored_or_file(workspace: Workspace, reference: str, room: Path) -> Record:

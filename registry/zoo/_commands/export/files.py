@@ -13,7 +13,7 @@ from msgspec import structs
 from zoo._base.errors import VerificationError, ZooError
 from zoo._base.events import note, progress
 from zoo._base.scratch import copy_folder
-from zoo._commands.export.readme import readme
+from zoo._commands.export.model_card import graph_card
 from zoo._commands.export.sizes import with_named_dims
 from zoo._graph.files import load_graphs, save_graphs
 from zoo._graph.passes import check_sizes, finish, run_pass
@@ -109,7 +109,7 @@ def write_companions(
         taken = {info.name for graph in exported.graphs for info in graph.inputs}
         sample = sample[0], {name: ids for name, ids in sample[1].items() if name in taken}
     files = sorted(path.name for path in folder.iterdir())
-    text = readme(exported, structs.replace(result, files=tuple(files)), sample)
+    text = graph_card(exported, structs.replace(result, files=tuple(files)), sample)
     (folder / "README.md").write_text(text, encoding="utf-8")
 
 
