@@ -19,3 +19,9 @@ def zoo_register_exporters() -> Iterator[ExporterSpec]:
         requires=("coremltools>=9.0",),
         fixed_sizes=True,
     )
+    yield ExporterSpec(
+        name="genai",
+        target="zoo_plugins.exporters.genai.exporter:GenaiExporter",
+        description="a language model's folder for onnxruntime-genai",
+        for_loader=True,
+    )

@@ -71,16 +71,17 @@ class Decoder:
         self._start_afresh()
         self._check_inputs()
         self._lengths = self._sizes("ids", 1)
-        self._part = self._lengths.high
+        self.part = self._lengths.high
+        """The most tokens that it reads in one step."""
         self._prefixes: Prefixes | None = None
         self._prompt_length = 0
         config = decoder_config(model.config)
-        self._switch = _longrope_switch(config)
+        self.switch = _longrope_switch(config)
         self._rereads = str(config.get("model_type")).startswith(_REREADING)
         # optimum's graphs read only one token after a cache.
         self._reads_parts = kv_cache.BRANCH not in self._feed and self._later is graph
         if self._reads_parts:
-            self._part = min(self._part or _PROMPT_PART, _PROMPT_PART)
+            self.part = min(self.part or _PROMPT_PART, _PROMPT_PART)
 
     def limit(self) -> int | None:
         """How many tokens the prompt and the new text may have together."""
@@ -93,8 +94,8 @@ class Decoder:
             limits.append(self._lengths.high)
         elif past := dims.get("past_sequence", DimRange()).high:
             limits.append(past + 1)
-        if self._switch and self._switch >= (self._lengths.high or math.inf):
-            limits.append(self._switch + 1)  # It cannot be given a longer text at once.
+        if self.switch and self.switch >= (self._lengths.high or math.inf):
+            limits.append(self.switch + 1)  # It cannot be given a longer text at once.
         if isinstance(positions, int) and positions > 0:
             limits.append(positions - text_graph.first_position(config))
         return min(filter(None, limits), default=None)
@@ -104,9 +105,9 @@ class Decoder:
         if not (self._carried and self._reads_parts) or self._passes_switch(len(prompt)):
             return
         if prefixes.grain > 1:
-            if prefixes.grain > (self._part or math.inf):
+            if prefixes.grain > (self.part or math.inf):
                 return
-            self._part = prefixes.grain
+            self.part = prefixes.grain
         self._prefixes, self._prompt_length = prefixes, len(prompt)
         self._cached, cache = prefixes.longest(prompt)
         self._feed |= cache
@@ -128,16 +129,16 @@ class Decoder:
         if not self._carried:
             return self._step(rows)
         length = rows.shape[1]
-        if self._switch and self._cached <= self._switch < length:
+        if self.switch and self._cached <= self.switch < length:
             if self._rereads:
                 self._start_afresh()
             if not self._cached:
                 # The last position of a step picks the frequencies for all of its tokens.
-                scores = self._step(rows[:, : self._switch + 1])
+                scores = self._step(rows[:, : self.switch + 1])
                 if self._cached == length:
                     return scores
-        while self._part and length - self._cached > self._part:
-            self._step(rows[:, self._cached : self._cached + self._part])
+        while self.part and length - self._cached > self.part:
+            self._step(rows[:, self._cached : self._cached + self.part])
         return self._step(rows[:, self._cached :])
 
     def branched(self, origins: Sequence[int]) -> "Decoder":
@@ -153,7 +154,7 @@ class Decoder:
         return other
 
     def _passes_switch(self, length: int) -> bool:
-        return length > (self._switch or math.inf)
+        return length > (self.switch or math.inf)
 
     def _start_afresh(self) -> None:
         self._feed = kv_cache.empty_cache(self._graph, self._batch) | self._context
