@@ -1,9 +1,11 @@
 """genai_config.json: the graph's names and sizes, and the model's way of choosing tokens."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from zoo.plugin import GraphInfo, ZooError, kv_cache, note
+from zoo_plugins.backends.ort.growing_cache import growing_pairs
 from zoo_plugins.tasks.generation.decoder import Decoder
 from zoo_plugins.tasks.generation.settings import Settings, decoder_config
 from zoo_plugins.tasks.text.model import TextModel
@@ -43,9 +45,7 @@ _PARTS = ("key", "value")
 _WHERE_NOTHING_LIMITS = 32_768
 
 
-def genai_config(
-    model: TextModel, settings: Settings, padding: int, *, grows_in_place: bool
-) -> dict[str, Any]:
+def genai_config(model: TextModel, settings: Settings, padding: int) -> dict[str, Any]:
     """All but the name of the graph's file."""
     graph, config = model.graph, decoder_config(model.config)
     sizes = _cache_sizes(model)
@@ -58,6 +58,8 @@ def genai_config(
     names = {info.name for info in graph.inputs}
     heads = config.get("num_attention_heads", config.get("n_head", sizes["num_key_value_heads"]))
     search = _search(model.model.name, settings, vocabulary)
+    longest = None if settings.max_new_tokens else settings.max_length
+    grows_in_place = bool(growing_pairs(Path(graph.path)))
     return {
         "model": {
             # The types of particular models add steps of their own, which the graph has taken.
@@ -81,8 +83,7 @@ def genai_config(
         },
         "search": search
         | {
-            "max_length": min(length, settings.max_length or length),
-            "chunk_size": decoder.part,
+            "max_length": min(length, longest or length),
             "past_present_share_buffer": grows_in_place and settings.num_beams == 1,
         },
     }

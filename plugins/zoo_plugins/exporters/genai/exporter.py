@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NoReturn
@@ -21,7 +20,6 @@ from zoo.plugin import (
     ZooError,
     note,
 )
-from zoo_plugins.backends.ort.growing_cache import growing_pairs
 from zoo_plugins.exporters.genai.config import OTHER_WAY, SEARCH, genai_config
 from zoo_plugins.exporters.genai.program import example, program
 from zoo_plugins.exporters.genai.tokenizer import (
@@ -31,10 +29,10 @@ from zoo_plugins.exporters.genai.tokenizer import (
     write_tokenizer,
 )
 from zoo_plugins.exporters.onnx import OnnxExporter
+from zoo_plugins.tasks.generation.decoder import Decoder
 from zoo_plugins.tasks.generation.settings import Settings, refuse_unfollowed
 from zoo_plugins.tasks.generation.tasks import prompt_row
 from zoo_plugins.tasks.generation.writer import DEFAULT_NEW_TOKENS, has_encoder, own_settings
-from zoo_plugins.tasks.samples.texts import ODD_TEXTS
 from zoo_plugins.tasks.stored_model import read_json
 from zoo_plugins.tasks.text.model import TextModel, text_model
 
@@ -48,8 +46,7 @@ class GenaiExporter:
         (precision, stored), *others = request.models.items()
         model, settings = _opened(stored)
         graph, dialect = model.graph, dialect_of(model)
-        in_place = bool(growing_pairs(Path(graph.path)))
-        config = genai_config(model, settings, dialect.padding, grows_in_place=in_place)
+        config = genai_config(model, settings, dialect.padding)
         path = OnnxExporter().export(
             ExportRequest(
                 graph=Path(graph.path),
@@ -68,7 +65,7 @@ class GenaiExporter:
         return Layout(
             graphs={precision: {graph.name: path}},
             library="onnxruntime-genai",
-            snippet=f"{_program(request, dialect, settings, '.')}\n\n{example(dialect)}",
+            snippet=f"{_program(model, settings, dialect, config, '.')}\n\n{example(dialect)}",
             language="python",
             setup=_SETUP,
         )
@@ -92,23 +89,27 @@ class GenaiExporter:
         settings: Mapping[str, Any],
     ) -> Sequence[Any]:
         model, own = _opened(request.model)
-        dialect = dialect_of(model)
+        dialect, config = dialect_of(model), read_json(request.folder / _CONFIG)
         search = {key: settings[key] for key in (*SEARCH, "max_new_tokens") if key in settings}
-        # Other tokens often lead to the same few words, so the tokens themselves are compared.
-        tried = [Item(texts=(text,)) for text in ODD_TEXTS]
-        if dialect.template:
-            tried.append(Item(texts=("",), messages=CONVERSATION))
         defined: dict[str, Any] = {}
+
+        def prompt(item: Item) -> list[int]:
+            """Other tokens often lead to the same few words, so the tokens are compared too."""
+            tokens: list[int] = defined["encode"](_argument(dialect, item)).tolist()
+            _check_tokens(model, item, tokens)
+            return tokens
+
+        def answer(item: Item) -> str:
+            tokens = defined["generate"](prompt(item), **search)
+            # Bytes that make no character have no right spelling, and genai leaves them out.
+            usual = model.tokenizer.decode(tokens)
+            return usual if "\ufffd" in usual or "\0" in usual else defined["decode"](tokens)
+
         try:
-            exec(_program(request, dialect, own, str(request.folder)), defined)
-            for item in filter(partial(_is_taken, dialect), (*items, *tried)):
-                _check_tokens(model, item, defined["encode"](_argument(dialect, item)).tolist())
-            return [
-                defined["answer"](_argument(dialect, item), **search)
-                if _is_taken(dialect, item)
-                else None
-                for item in items
-            ]
+            exec(_program(model, own, dialect, config, str(request.folder)), defined)
+            if dialect.template:
+                prompt(Item(texts=("",), messages=CONVERSATION))
+            return [answer(item) if _is_taken(dialect, item) else None for item in items]
         except RuntimeError as error:
             raise ZooError(f"genai fails on {request.model.name}: {error}", OTHER_WAY) from error
         finally:
@@ -132,13 +133,15 @@ def _never(graph: str, inputs: Mapping[str, Any]) -> NoReturn:
     raise AssertionError("an export reads only the model's files")
 
 
-def _program(request: FolderRequest, dialect: Dialect, settings: Settings, folder: str) -> str:
-    config = read_json(request.folder / _CONFIG)
-    if settings.max_length and not settings.max_new_tokens:
-        length = config["search"]["max_length"]
-        return program(dialect, length, length, folder)
-    new_tokens = settings.max_new_tokens or DEFAULT_NEW_TOKENS
-    return program(dialect, new_tokens, config["model"]["context_length"], folder)
+def _program(
+    model: TextModel, settings: Settings, dialect: Dialect, config: Mapping[str, Any], folder: str
+) -> str:
+    length, new_tokens = config["search"]["max_length"], settings.max_new_tokens
+    new_tokens = new_tokens or (length if settings.max_length else DEFAULT_NEW_TOKENS)
+    part = Decoder(model, model.graph, _never, {}).part
+    # genai's beams take their prompt at once.
+    part = part if part and settings.num_beams == 1 else length
+    return program(dialect, folder, new_tokens=new_tokens, length=length, part=part)
 
 
 def _is_taken(dialect: Dialect, item: Item) -> bool:

@@ -1,5 +1,6 @@
 """The Python program that answers from the folder. The README shows it, and the check runs it."""
 
+import json
 from string import Template
 
 from zoo_plugins.exporters.genai.tokenizer import Dialect
@@ -18,16 +19,24 @@ def encode($argument):
 $preparation    return tokenizer.encode(text)
 
 
-def answer($argument, max_new_tokens=$new_tokens, **search):
-    prompt = encode($argument)
+def generate(prompt, max_new_tokens=$new_tokens, **search):
     params = og.GeneratorParams(model)
     length = min(len(prompt) + max_new_tokens, $length)
     params.set_search_options(max_length=length, **search)
     generator = og.Generator(model, params)
-    generator.append_tokens(prompt)
+    for start in range(0, len(prompt), $part):
+        generator.append_tokens(prompt[start : start + $part])
     while not generator.is_done():
         generator.generate_next_token()
-    return tokenizer.decode(generator.get_sequence(0)[len(prompt) :])$finish
+    return generator.get_sequence(0)[len(prompt) :].tolist()
+
+
+def decode(tokens):
+    return "".join(map(tokenizer.create_stream().decode, tokens))$finish
+
+
+def answer($argument, **options):
+    return decode(generate(encode($argument), **options))
 """)
 _BEFORE_TEXT = {
     "drop": 'text = text.removeprefix(" ")',
@@ -35,8 +44,11 @@ _BEFORE_TEXT = {
 }
 
 
-def program(dialect: Dialect, new_tokens: int, length: int, folder: str = ".") -> str:
-    """It defines `encode` and `answer`, of messages where there is a template and else of text."""
+def program(dialect: Dialect, folder: str, *, new_tokens: int, length: int, part: int) -> str:
+    """Its `answer` takes messages where there is a template, and else a text.
+
+    It reads a prompt in parts, since genai's own `chunk_size` does not cut the mask to match.
+    """
     modules, lines = ["os"], []
     if dialect.template:
         modules.append("json")
@@ -48,12 +60,13 @@ def program(dialect: Dialect, new_tokens: int, length: int, folder: str = ".") -
         lines.append(_BEFORE_TEXT[dialect.before_text])
     return _PROGRAM.substitute(
         imports="\n".join(f"import {name}" for name in sorted(modules)),
-        folder=repr(folder),
+        folder=json.dumps(folder, ensure_ascii=False),
         options="" if dialect.template else 'tokenizer.update_options(add_special_tokens="true")\n',
         argument="messages" if dialect.template else "text",
         preparation="".join(f"    {line}\n" for line in lines),
         new_tokens=new_tokens,
         length=length,
+        part=part,
         finish='.removeprefix(" ")' if dialect.strips_answer else "",
     )
 

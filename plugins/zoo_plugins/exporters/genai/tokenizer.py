@@ -29,8 +29,6 @@ _OWN_FILE = "genai_tokenizer.json"
 _GPT2_WORDS = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 _UNICODE_FORMS = ("NFC", "NFD", "NFKC", "NFKD")
 _SPACE = "▁"
-_NO_SPLIT = {"type": "Split", "pattern": {"String": " "}}
-"""genai takes a split at a plain string for none, which is how SentencePiece reads."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +71,7 @@ def dialect_of(model: TextModel) -> Dialect:
         decoders: list[Step] = [{"type": "Replace", "pattern": {"String": _SPACE}, "content": " "}]
         # From this step genai concludes that a space goes before each stretch of text.
         decoders += [{"type": "Strip", "content": " "}] * everywhere
-        own = {"pre_tokenizer": _NO_SPLIT, "decoder": {"type": "Sequence", "decoders": decoders}}
+        own = {"decoder": {"type": "Sequence", "decoders": decoders}}
         ending = _steps(document.get("decoder"), "decoders")
         strips = any(step["type"] in ("Strip", "Metaspace") for step in ending)
     if template and before == "add":
@@ -92,9 +90,11 @@ def write_tokenizer(model: TextModel, dialect: Dialect, folder: Path) -> None:
     """genai lays tokenizer_module.json over tokenizer_config.json, and nothing else reads it."""
     tokenizer = model.tokenizer
     first, last = tokenizer.single[0].token_id, tokenizer.single[-1].token_id
+    # Only under Gemma's name does it read a text whole, as SentencePiece does.
+    kind = "PreTrained" if "pre_tokenizer" in dialect.document else "Gemma"
     module = {
         **tokenizer.special,
-        "tokenizer_class": "PreTrainedTokenizer",
+        "tokenizer_class": f"{kind}Tokenizer",
         "tiktoken_file": _OWN_FILE,  # Despite the key, the suffix decides how it is read.
         "add_bos_token": first is not None,
         "add_eos_token": last is not None,
