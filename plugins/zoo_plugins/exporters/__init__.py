@@ -25,3 +25,9 @@ def zoo_register_exporters() -> Iterator[ExporterSpec]:
         description="a language model's folder for onnxruntime-genai",
         for_loader=True,
     )
+    yield ExporterSpec(
+        name="transformers.js",
+        target="zoo_plugins.exporters.transformers_js.exporter:TransformersJsExporter",
+        description="a folder that transformers.js opens, in a browser or in Node",
+        for_loader=True,
+    )

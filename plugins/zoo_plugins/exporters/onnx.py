@@ -10,38 +10,38 @@ from zoo.plugin import ExportRequest, Stamp, load_graph, note, progress
 from zoo_plugins.exporters.validity import make_valid
 from zoo_plugins.passes.ir_version import lowest_ir_version
 
-# Protobuf's limit, less room for the metadata that is added here.
-ONE_FILE_LIMIT = onnx.checker.MAXIMUM_PROTOBUF - 2**24
+# Protobuf's limit, less room for the nodes and the metadata.
+ONE_FILE_LIMIT = onnx.checker.MAXIMUM_PROTOBUF - 2**26
 # Runtimes infer shapes from small tensors, and read them only from the graph's own file.
-_SMALLEST_EXTERNAL = 4096
+SMALLEST_EXTERNAL = 4096
 
 
 class OnnxExporter:
     def export(self, request: ExportRequest) -> Path:
         path = request.folder / f"{request.name}.onnx"
-        progress(f"writing {path.name}")
-        model = load_graph(request.graph)
-        make_valid(model)
-        model.ir_version = lowest_ir_version(model)
         stamp = Stamp(
             request.task, tuple(request.labels), dict(request.dims), tuple(request.conditions)
         )
-        stamp.write(model.metadata_props)
-
-        request.folder.mkdir(parents=True, exist_ok=True)
-        if request.graph.stat().st_size + _external_bytes(model) < ONE_FILE_LIMIT:
-            _embed_weights(model)
-            ir.save(model, path)
-        else:
+        model = load_graph(request.graph)
+        if not save_in_one_file(model, path, stamp):
             sidecar = f"{path.name}.data"
-            ir.save(model, path, external_data=sidecar, size_threshold_bytes=_SMALLEST_EXTERNAL)
+            ir.save(model, path, external_data=sidecar, size_threshold_bytes=SMALLEST_EXTERNAL)
             note(f"the weights do not fit in one ONNX file: keep {sidecar} beside {path.name}")
         return path
 
 
-def _external_bytes(model: ir.Model) -> int:
+def save_in_one_file(model: ir.Model, path: Path, stamp: Stamp) -> bool:
+    """False if it is too large for one. It is then ready to be saved with sidecars."""
+    progress(f"writing {path.name}")
+    make_valid(model)
+    model.ir_version = lowest_ir_version(model)
+    stamp.write(model.metadata_props)
+    path.parent.mkdir(parents=True, exist_ok=True)
     tensors = (tensor for graph in all_graphs(model) for tensor in tensors_of(graph))
-    return sum(tensor.nbytes for tensor in tensors if isinstance(tensor, ir.ExternalTensor))
+    if fits := sum(tensor.nbytes for tensor in tensors) < ONE_FILE_LIMIT:
+        _embed_weights(model)
+        ir.save(model, path)
+    return fits
 
 
 def _embed_weights(model: ir.Model) -> None:

@@ -1,6 +1,6 @@
 """The tasks that score a whole text or pair: classes, the user's own labels, and relevance."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -114,7 +114,9 @@ class TextRanking:
         if logits.shape[1] > 2:
             raise model.lacks("one score for a pair of texts")
         # Of two classes, the second is "relevant".
-        scores = softmax(logits)[:, 1] if logits.shape[1] == 2 else _activation(model)(logits[:, 0])
+        if logits.shape[1] == 2:
+            return ranked_texts(passages, softmax(logits)[:, 1])
+        scores = activation(ranking_activation(model), "configuration")(logits[:, 0])
         return ranked_texts(passages, scores)
 
     def samples(self, context: TaskContext) -> Samples:
@@ -182,13 +184,12 @@ def _class_logits(model: TextModel, row: Row) -> Floats:
     return model.output(outputs, ("logits",), 1, "a score for each class")
 
 
-def _activation(model: TextModel) -> Callable[[Floats], Floats]:
+def ranking_activation(model: TextModel) -> str:
     """sentence-transformers has kept the name of the torch module in three places."""
     section = model.config.get("sentence_transformers")
-    name = (
+    return str(
         model.sentence.activation
         or (isinstance(section, dict) and section.get("activation_fn"))
         or model.config.get("sbert_ce_default_activation_function")
         or "torch.nn.Sigmoid"
     )
-    return activation(str(name), "configuration")

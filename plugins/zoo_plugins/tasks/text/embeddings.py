@@ -61,7 +61,7 @@ class SentenceSimilarity(FeatureExtraction):
 
 def _features(model: TextModel, text: str, role: Role | None = None) -> Floats:
     """The vector of the whole text where the model or its task has one, or else the tokens'."""
-    row, skipped = model.row(text, role=role), _unpooled_tokens(model, role)
+    row, skipped = model.row(text, role=role), unpooled_tokens(model, role)
     outputs = model.run(row)
     has_tokens = any(value.ndim == 2 for value in outputs.values())
     if not skipped and (_SENTENCE in outputs or not has_tokens):
@@ -75,7 +75,7 @@ def _features(model: TextModel, text: str, role: Role | None = None) -> Floats:
     return vector[: model.sentence.truncate_dim]
 
 
-def _unpooled_tokens(model: TextModel, role: Role | None) -> int:
+def unpooled_tokens(model: TextModel, role: Role | None) -> int:
     """The prompt's tokens, and any special ones before it, where the pooling leaves them out."""
     prompt, tokenizer = model.sentence.prompts.get(role), model.tokenizer
     if not prompt or not excludes_prompt(model.modules):
