@@ -22,7 +22,14 @@ DESCRIBED = {
     ),
     "passes": ("PassSpec",),
     "backends": ("BackendSpec", "Backend", "Session"),
-    "exporters": ("ExporterSpec", "Exporter", "ExportRequest"),
+    "exporters": (
+        "ExporterSpec",
+        "Exporter",
+        "ExportRequest",
+        "FolderExporter",
+        "FolderRequest",
+        "Layout",
+    ),
     "tasks": ("TaskSpec", "Task", "Item", "TaskContext", "Samples", "Batch"),
 }
 

@@ -97,6 +97,8 @@ class ExporterChecks(Checks[ExporterSpec]):
 
     @cached_property
     def _exporter(self) -> Any:
+        if self._choice.spec.for_loader:
+            raise Inapplicable("it writes whole models, and each export is checked in its loader")
         return self._choice.create()
 
     def _graph(self) -> Path:

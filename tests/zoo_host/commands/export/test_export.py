@@ -52,10 +52,8 @@ def test_the_folder_works_without_zoo_and_imports_again_with_its_proof(classifie
     assert str(tmp_path) not in readme
 
     again = Zoo().import_model(out)
-    assert (again.verification.status, again.verification.reference) == (
-        "verified",
-        "the bundle io.npz",
-    )
+    assert (again.verification.status, again.verification.covers) == ("verified", "answers")
+    assert again.verification.reference.startswith("the bundle io.npz and zoo.answers.json")
     assert (again.task, again.labels) == (original.task, ("dull", "fine | <b>"))
 
 
