@@ -98,11 +98,11 @@ def test_the_folder_has_a_card_and_imports_again_with_its_proof_and_no_torch(env
     assert "onnx/model_float16.onnx" in card.text
     assert "against float32" in card.text
     bare = hide_modules(tmp_path / "bare", "torch", "transformers")
-    again = zoo("import", out, "--json", env=bare).json["verification"]
+    again = zoo("import", out, "--json", env=bare).json["models"][0]["verification"]
     assert (again["status"], again["covers"]) == ("verified", "answers")
     assert "transformers" in again["reference"]
     half = zoo("import", out, "--file", "onnx/model_float16.onnx", "--name", "half", "--json")
-    assert half.json["verification"]["status"] == "approximate"
+    assert half.json["models"][0]["verification"]["status"] == "approximate"
 
     (out / "tokenizer_config.json").write_text('{"do_lower_case": false}')
     assert "another answer" in zoo("import", out, "--name", "changed", expect=1).err
