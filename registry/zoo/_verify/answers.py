@@ -26,6 +26,7 @@ from zoo._types.specs import BackendSpec
 from zoo._types.tasks import Item, Task, TaskContext
 from zoo._verify.likeness import brief, difference, token_difference
 from zoo._verify.real_inputs import Enough, first_items
+from zoo._verify.samples import feeding, first_feed
 
 
 @dataclass(frozen=True)
@@ -122,20 +123,17 @@ def check_answers(
 
 def task_refusal(model: Model) -> str | None:
     """Why the task cannot bring a sample as far as a graph. No graph is run."""
-
-    def reach(name: str, inputs: Mapping[str, Any]) -> NoReturn:
-        bind(next(graph for graph in model.graphs if graph.name == name), inputs)
-        raise Enough
-
     if (spec := task_spec(model.task)) is None:
         return None
-    context = TaskContext(model=model, run=reach, step=reach)
+    context, graphs = feeding(model), {graph.name: graph for graph in model.graphs}
     try:
         with listening(lambda _: None), suppress(Enough):
             samples = make_task(spec, {}).samples(context)
             for item in samples.items[:4]:
                 with suppress(UsageError):  # A graph of fixed sizes may take a shorter one.
-                    make_task(spec, samples.settings).answer(context, item)
+                    name, inputs = first_feed(make_task(spec, samples.settings), context, item)
+                    bind(graphs[name], inputs)
+                    break
     except Unavailable:  # That is this machine's lack, and may be mended tomorrow.
         return None
     except ZooError as error:

@@ -27,7 +27,7 @@ from zoo._types.tasks import Item, Task, TaskContext
 from zoo._verify.case_files import add_case, case_inputs
 from zoo._verify.case_search import computed_cases
 from zoo._verify.inputs import draw, with_own_past
-from zoo._verify.real_inputs import as_taken
+from zoo._verify.real_inputs import Enough, as_taken
 
 _CALLS_KEPT = 2
 _ITEMS_KEPT = 4
@@ -189,7 +189,7 @@ def is_given(case: CaseInfo) -> bool:
 
 
 def tasks_with_samples(model: Model) -> list[TaskSpec]:
-    """A model whose task no plugin answers, such as segmentation, still has its preprocessing.
+    """A model whose task no plugin answers still has its preprocessing.
 
     It borrows from the first task for each kind of input.
     """
@@ -217,15 +217,11 @@ def text_sample(model: Model) -> tuple[Sequence[str], dict[str, Any]] | None:
     return None
 
 
-class _Fed(BaseException):
-    """Stops a task at its first run."""
-
-
 def feeding(model: Model) -> TaskContext:
     """For `first_feed`. It needs no graph to be loaded."""
 
     def run(graph: str, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
-        raise _Fed(graph, inputs)
+        raise Enough(graph, inputs)
 
     return TaskContext(model=model, run=run, step=run)
 
@@ -234,7 +230,7 @@ def first_feed(task: Task, context: TaskContext, item: Item) -> tuple[str, Mappi
     """The graph that the task runs first for an item, and its inputs."""
     try:
         task.answer(context, item)
-    except _Fed as fed:
+    except Enough as fed:
         return fed.args[0], fed.args[1]
     raise ZooError("the task runs no graph for it")
 
