@@ -33,6 +33,13 @@ def zoo_register_backends() -> Iterator[BackendSpec]:
         self_contained=True,
     )
     yield BackendSpec(
+        name="onnxruntime-web",
+        target="zoo_plugins.backends.ort_web.backend:WebBackend",
+        description="ONNX Runtime Web's WebAssembly build, as in a browser",
+        finder="zoo_plugins.backends.ort_web.installation:stamp",
+        self_contained=True,
+    )
+    yield BackendSpec(
         name="reference",
         target="zoo_plugins.backends.reference.backend:ReferenceBackend",
         description="ONNX's reference evaluator, in numpy",
@@ -52,6 +59,13 @@ def zoo_register_backends() -> Iterator[BackendSpec]:
         description="OpenVINO on the CPU, in float32",
         requires=("openvino>=2026.5",),
         alternatives=("precision=bf16",),
+        self_contained=True,
+    )
+    yield BackendSpec(
+        name="opencv",
+        target="zoo_plugins.backends.opencv_runtime.backend:OpenCvBackend",
+        description="OpenCV's DNN module on the CPU",
+        requires=("opencv-python-headless>=5.1",),
         self_contained=True,
     )
     yield BackendSpec(

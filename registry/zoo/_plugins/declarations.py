@@ -34,7 +34,14 @@ from zoo._types.specs import (
 DISTRIBUTION = "zoo-registry"
 
 # Builds that are installed in a distribution's place, under the same import name.
-_OTHER_BUILDS = {"onnxruntime": ("gpu", "directml", "openvino", "qnn", "migraphx")}
+_OTHER_BUILDS = {
+    "onnxruntime": [f"onnxruntime-{b}" for b in ("gpu", "directml", "openvino", "qnn", "migraphx")],
+    "opencv-python-headless": [
+        "opencv-python",
+        "opencv-contrib-python",
+        "opencv-contrib-python-headless",
+    ],
+}
 
 KINDS: dict[type[Spec], str] = {
     SourceSpec: "source",
@@ -132,7 +139,7 @@ def _name_and_version(distribution: Distribution) -> tuple[str, str]:
 
 def installed_as(name: str) -> Iterator[Distribution]:
     """The distribution of that name, then the other builds of it."""
-    for one in (name, *(f"{name}-{build}" for build in _OTHER_BUILDS.get(name, ()))):
+    for one in (name, *_OTHER_BUILDS.get(name, ())):
         yield from islice(distributions(name=one), 1)
 
 

@@ -18,7 +18,7 @@ from zoo._base.hashes import value_hash
 from zoo._plugins.choice import Choice
 from zoo._plugins.discovery import discover
 from zoo._plugins.versions import installation_of
-from zoo._runtime.availability import start_backend
+from zoo._runtime.availability import found_for, start_backend
 from zoo._runtime.backend import Runtime
 from zoo._store.store import Store
 from zoo._types.results import BackendInfo, Status
@@ -105,14 +105,17 @@ def installed_backend(
     spec = choice.spec
     key: list[object] = [str(choice), *installation_of(spec)]
     is_cached, on_gpu = cached and spec.self_contained, spec.device != "cpu"
-    if is_cached and not spec.requires:  # No distribution tells its version, so it is asked.
+    if spec.finder:
+        with suppress(ZooError):
+            key.append(found_for(spec))
+    key_tells_version = bool(spec.requires or spec.finder)
+    if is_cached and not key_tells_version:
         with suppress(ZooError):
             key.append(worker.call(f"starting {choice}", _identity_of, choice))
     # Starting a runtime takes longer than all the rest of a report that is cached. A restart
     # changes the machine's stamp, and is no reason to measure the models again.
     info_key = [*key, machine_stamp()] if on_gpu else key
-    # With nothing in `requires`, only the backend itself can tell its version.
-    info = cache.get(info_key, BackendInfo) if is_cached and spec.requires else None
+    info = cache.get(info_key, BackendInfo) if is_cached and key_tells_version else None
     if info is None:
         info, error = start_backend(worker, choice)
         if spec.self_contained and (error is None or (on_gpu and _is_absent(error))):

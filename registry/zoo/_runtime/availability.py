@@ -1,10 +1,13 @@
 """Whether a backend works on this machine: it has to run a graph of one node."""
 
+import pkgutil
 import platform
+import re
 
 from zoo._base.errors import Broken, Unavailable, UsageError, ZooError
 from zoo._base.scratch import scratch_folder
 from zoo._plugins.choice import Choice, check_requirements, choose
+from zoo._plugins.declarations import fault_of
 from zoo._plugins.discovery import discover
 from zoo._store.workspace import Workspace
 from zoo._types.model import DEFAULT_BACKEND, REFERENCE_BACKEND, Model
@@ -40,9 +43,10 @@ def start_backend(
         return _unavailable(choice, ZooError(f"it runs only on {needed}, and this is {here}"))
     try:
         check_requirements(choice.spec)
+        found_for(choice.spec)
     except Unavailable as error:
         # The reason is always shown after the backend's name.
-        reason = error.message.replace(choice.spec.name, "it", 1)
+        reason = re.sub(f"^{re.escape(choice.spec.name)} ", "it ", error.message)
         return _unavailable(choice, Unavailable(reason, error.hint))
     try:
         return worker.call(f"starting {choice}", try_backend, choice), None
@@ -54,6 +58,16 @@ def start_backend(
         return _unavailable(choice, Broken(f"{_CANNOT_RUN}: {death.cause}"))
     except ZooError as error:
         return _unavailable(choice, error)
+
+
+def found_for(spec: BackendSpec) -> str | None:
+    """What its finder says of this machine. That spares a worker where the runtime is missing."""
+    try:
+        return spec.finder and str(pkgutil.resolve_name(spec.finder)())
+    except Unavailable:
+        raise
+    except (Exception, SystemExit) as error:
+        raise Unavailable(f"its finder fails: {fault_of(error)}") from error
 
 
 def try_backend(choice: Choice[BackendSpec]) -> BackendInfo:
@@ -105,6 +119,7 @@ def backend_for(model: Model, named: str | None = None) -> Choice[BackendSpec]:
     try:
         choice = choose(BackendSpec, model.backend)
         check_requirements(choice.spec)
+        found_for(choice.spec)
     except UsageError:
         cause = Unavailable("no plugin provides it", "install its plugin")
         raise missing_backend(model, cause) from None

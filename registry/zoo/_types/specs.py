@@ -83,9 +83,13 @@ class BackendSpec(Spec):
     system: str | None = None
     """The only system that has it, as `platform.system()` writes it. Elsewhere, a report calls
     it unavailable without starting a worker."""
+    finder: str | None = None
+    """`package.module:attribute` of a quick function that looks for what pip does not install.
+    It gives a text that changes with that installation, or raises `Unavailable`."""
     self_contained: bool = False
-    """Its results depend only on its own package and on those in `requires`: on no executable,
-    server or loose library. Only then may a report use results that were measured before."""
+    """Its results depend only on its own package, on those in `requires` and on what `finder`
+    describes: on no other executable, server or loose library. Only then may a report use results
+    that were measured before."""
     alternatives: tuple[str, ...] = ()
     """Options, as a user writes them, that tuning tries beside the defaults."""
 

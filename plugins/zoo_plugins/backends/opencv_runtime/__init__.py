@@ -1,0 +1,1 @@
+"""OpenCV's DNN module, through its Python package."""

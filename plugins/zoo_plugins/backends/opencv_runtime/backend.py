@@ -1,0 +1,77 @@
+"""Loading and running a graph in OpenCV, with no help that a user's own program would lack."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from zoo.plugin import UsageError, ZooError, thread_limit
+from zoo_plugins._exactness.guard import Guard
+from zoo_plugins._exactness.limits import Limits
+from zoo_plugins.backends.arrays import PLAIN_DTYPES
+from zoo_plugins.backends.opencv_runtime.messages import readable
+from zoo_plugins.backends.signature import read_signature
+
+_MAX_THREADS = 1024
+_LIMITS = Limits(runtime="OpenCV")
+
+
+class OpenCvSession:
+    def __init__(self, model: Path, threads: int) -> None:
+        self._threads, self._signature = threads, read_signature(model)
+        with _calling(threads):
+            self._net = cv2.dnn.readNetFromONNX(str(model), cv2.dnn.ENGINE_OPENCV)
+        self._guard = Guard(model, _LIMITS)
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        arrays = self._signature.arrays(inputs)
+        for name, array in arrays.items():
+            if array.dtype not in PLAIN_DTYPES:
+                kind = "string" if array.dtype == object else array.dtype
+                raise ZooError(f"OpenCV takes no {kind} tensors, and the input {name} is one")
+        self._guard.check(arrays)
+        names = list(dict.fromkeys(self._signature.outputs))
+        with _calling(self._threads):
+            for name, array in arrays.items():
+                # The binding would read three axes as a picture with channels.
+                self._net.setInput(cv2.Mat(array, wrap_channels=False), name)
+            results = self._net.forward(names)
+        return dict(zip(names, map(np.array, results), strict=True))
+
+
+class OpenCvBackend:
+    """The DNN module's own engine. With `threads=0` it uses the cores that the process may use."""
+
+    version: str = cv2.__version__
+    device = "cpu"
+
+    def __init__(self, threads: int = 0) -> None:
+        if not 0 <= threads <= _MAX_THREADS:
+            raise UsageError(
+                f"opencv cannot use {threads} threads",
+                hint=f"give 1 to {_MAX_THREADS}, or 0 for one thread for each core",
+            )
+        self._threads = threads or thread_limit()
+
+    def load(self, model: Path) -> OpenCvSession:
+        return OpenCvSession(model, self._threads)
+
+
+@contextmanager
+def _calling(threads: int) -> Iterator[None]:
+    """Both settings are the whole process's, where the caller may use OpenCV too."""
+    usual = cv2.getNumThreads()
+    level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+    if changes := threads not in (0, usual):
+        cv2.setNumThreads(threads)
+    try:
+        yield
+    except cv2.error as error:
+        raise ZooError(readable(str(error))) from error
+    finally:
+        cv2.utils.logging.setLogLevel(level)
+        if changes:
+            cv2.setNumThreads(usual)

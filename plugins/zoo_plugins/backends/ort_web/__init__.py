@@ -1,0 +1,1 @@
+"""ONNX Runtime Web: its WebAssembly build, in a Node process."""
