@@ -28,10 +28,7 @@ def find_package(name: str, minimum: str = "0") -> Package:
     """The nearest copy of at least that version, or `Unavailable` with the command to install."""
     command = install_command(name)
     if not (node := shutil.which("node")):
-        raise Unavailable(
-            f"Node.js is not installed, and {name} runs in it",
-            hint=f"install Node.js 20 or later (https://nodejs.org), then run: {command}",
-        )
+        raise Unavailable(f"{name} runs in Node.js (nodejs.org), which is not installed", command)
     older = None
     for modules in _module_folders(Path(node)):
         with suppress(OSError, ValueError, KeyError, TypeError):

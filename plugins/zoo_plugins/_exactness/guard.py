@@ -44,7 +44,12 @@ class Guard:
         known = {name for node in nodes for name in node.output}
         self._subjects: dict[str, str] = {}
         for node in graph.node:
-            for name in (n for n in node.output if n in self._bits and node.op_type not in MOVERS):
+            for name in (n for n in node.output if n in self._bits):
+                # What it moves was checked at its source, unless the limit is one operator's.
+                is_own = self._bits[name] != limits.integers and types[name] != TensorProto.DOUBLE
+                is_own |= bool(limits.keeps_doubles)
+                if node.op_type == "Constant" or (node.op_type in MOVERS and not is_own):
+                    continue
                 subject = f"the result {name} of {node.op_type}"
                 if name in known:
                     self._subjects[name] = subject

@@ -10,7 +10,12 @@ from zoo.plugin import ZooError
 INT32, FLOAT32, FLOAT64 = 31, 24, 53
 """The bits that each type has for the size of a whole number."""
 
-_TYPE_NAMES = {INT32: "int32", FLOAT32: "float32", FLOAT64: "float64"}
+IN_DOUBLES = ("Pow", "ReduceL1", "ReduceMean", "ReduceProd", "ReduceSum", "ReduceSumSquare")
+"""The operators that runtimes tend to compute in float64, whatever their type."""
+
+_UNSIGNED = {8: "uint8", 16: "uint16", 32: "uint32", 64: "uint64"}
+_SIGNED = {7: "int8", 15: "int16", INT32: "int32", 63: "int64"}
+_TYPE_NAMES = {FLOAT32: "float32", FLOAT64: "float64", **_SIGNED, **_UNSIGNED}
 _HINT = "`--backend reference` computes in the graph's own types"
 
 
@@ -22,6 +27,10 @@ class Limits:
     operators: Mapping[str, int] = field(default_factory=dict)
     """The operators that have fewer still for the integers that they take and give."""
     rounds_doubles: bool = False
+    keeps_doubles: frozenset[str] = frozenset()
+    """The operators in which it does not round them after all."""
+    saturates_casts: bool = False
+    """It clamps an integer that another integer type does not hold, where ONNX wraps it."""
 
     def check(self, subject: str, array: np.ndarray, bits: int) -> None:
         if array.dtype.kind == "f":
@@ -45,4 +54,5 @@ class Limits:
 def beyond(integers: np.ndarray, bits: int) -> int | None:
     """One of them that so many bits do not hold."""
     low, high = int(integers.min(initial=0)), int(integers.max(initial=0))
-    return high if high >= 2**bits else low if low < -(2**bits) else None
+    lowest = 0 if bits in _UNSIGNED else -(2**bits)
+    return high if high >= 2**bits else low if low < lowest else None

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import chain
 
+import numpy as np
 import onnx
 from onnx import GraphProto, NodeProto, TensorProto
 
@@ -63,9 +64,26 @@ def watched(graph: GraphProto, types: Mapping[str, int], limits: Limits) -> dict
             names = node.output if node.op_type == "Cast" else (*node.input, *node.output)
             for name in (name for name in names if types.get(name) in INTEGERS):
                 bits[name] = min(fewer, bits.get(name, fewer))
+        if limits.saturates_casts and (fewer := _narrowed_to(node, types)):
+            bits[node.input[0]] = min(fewer, bits.get(node.input[0], fewer))
     if limits.rounds_doubles:
-        bits |= dict.fromkeys(_doubles(graph, types), FLOAT32)
+        doubles = _doubles(graph, types)
+        if limits.keeps_doubles:
+            rounding = (node for node in nodes if node.op_type not in limits.keeps_doubles)
+            doubles &= {name for node in rounding for name in (*node.input, *node.output)}
+        bits |= dict.fromkeys(doubles, FLOAT32)
     return bits
+
+
+def _narrowed_to(node: NodeProto, types: Mapping[str, int]) -> int | None:
+    """The bits of a cast's integer type, if that does not hold every value of its input's."""
+    kinds = [types.get(name) for name in (*node.input[:1], *node.output)]
+    if node.op_type not in ("Cast", "CastLike") or not all(kinds):
+        return None
+    given, wanted = (onnx.helper.tensor_dtype_to_np_dtype(kind or 0) for kind in kinds)
+    if given.kind in "iu" and wanted.kind in "iu" and not np.can_cast(given, wanted):
+        return int(np.iinfo(wanted).max).bit_length()
+    return None
 
 
 def _not_only_bounds(

@@ -19,6 +19,8 @@ class Trouble(enum.Enum):
 
 def trouble_in(words: str) -> Trouble | None:
     """For a library's message as it enters: they wrap an OSError, and keep only its words."""
+    if "SIGKILL" in words:  # A backend's own child, which the kernel ends when memory is short.
+        return Trouble.KILLED
     codes = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
     return Trouble.FULL_DISK if any(os.strerror(code) in words for code in codes) else None
 

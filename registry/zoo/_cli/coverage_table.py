@@ -18,6 +18,7 @@ from zoo._report.findings import (
     status_counts,
     totals,
     totals_legend,
+    unavailable_line,
 )
 
 _LEAST_ROOM_FOR_NAMES = 14
@@ -34,7 +35,7 @@ def report_lines(
         blocks = list(_node_tests(report, passing))
     else:
         blocks = list(_models(report, watch_list))
-    blocks += filter(None, [list(_devices(report)), list(_unavailable(report))])
+    blocks += filter(None, [list(_devices(report)), _lines(unavailable_line(report))])
     return [line for block in blocks for line in ("", *block)][1:]
 
 
@@ -42,17 +43,6 @@ def _devices(report: CoverageReport) -> Iterator[str]:
     for backend in report.backends:
         if backend.available and backend.device != "cpu":
             yield from _lines(f"The device of {backend.id} is {backend.device}.")
-
-
-def _unavailable(report: CoverageReport) -> Iterator[str]:
-    for backend in report.backends:
-        if not backend.available:
-            cause = f": {backend.detail}" if backend.detail else ""
-            yield from _lines(f"{backend.id} is unavailable{cause}")
-            hint = backend.hint or ""
-            # A command is not wrapped, so that it can be copied.
-            is_command = hint.startswith("pip ")
-            yield from [f"  fix: {plain(hint)}"] if is_command else _lines(hint, "  ", "fix: ")
 
 
 def _models(report: CoverageReport, watch_list: bool) -> Iterator[Block]:

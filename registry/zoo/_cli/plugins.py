@@ -41,6 +41,8 @@ def backends(invocation: Invocation) -> None:
     show(*table(["BACKEND", "VERSION", "DEVICE", "STATUS"], rows, shrink=2))
     for backend in found:
         if not backend.available:
-            show(
-                "", *wrapped(f"{backend.id}: {backend.detail}"), *wrapped(backend.hint or "", "  ")
-            )
+            hint = backend.hint or ""
+            # A command is not wrapped, so that it can be copied.
+            is_command = hint.startswith(("pip ", "npm "))
+            remedy = [f"  {plain(hint)}"] if is_command else wrapped(hint, "  ")
+            show("", *wrapped(f"{backend.id}: {backend.detail}"), *remedy)

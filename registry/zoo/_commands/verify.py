@@ -13,7 +13,12 @@ from zoo._build.answers import with_answers
 from zoo._build.build import prove, prove_on_data
 from zoo._build.job import Job, job_of_entry, job_of_record
 from zoo._plugins.choice import Choice, choose
-from zoo._runtime.availability import backend_for, describe_backend, missing_backend
+from zoo._runtime.availability import (
+    backend_for,
+    describe_backend,
+    missing_backend,
+    unavailable_error,
+)
 from zoo._store.cases import ANSWERS_FILE, Answered, read_answers, read_index, references_of
 from zoo._store.integrity import changed_file
 from zoo._store.ownership import is_import_of
@@ -66,7 +71,7 @@ def _failed(record: Record, error: VerificationError) -> Model:
 def _require_backend(workspace: Workspace, backend: Choice[BackendSpec]) -> None:
     with workspace.worker() as worker:
         if not (info := describe_backend(worker, backend)).available:
-            raise Unavailable(f"{backend} is unavailable: {info.detail}", info.hint)
+            raise unavailable_error(backend, info.detail, info.hint)
 
 
 def _with_current_references(workspace: Workspace, record: Record) -> Job:

@@ -1,7 +1,7 @@
 """What every format says about a report: a row for each model or operator, with its causes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import get_args
 
 from msgspec import Struct, structs
@@ -57,8 +57,15 @@ class Row(Struct, frozen=True, kw_only=True):
 
 
 def column_ids(report: CoverageReport) -> list[str]:
-    """A backend that is unavailable gets one note, not a column."""
+    """A backend that is unavailable gets no column."""
     return [backend.id for backend in report.backends if backend.available]
+
+
+def unavailable_line(report: CoverageReport, code: Callable[[str], str] = str) -> str:
+    """All that a report says of those backends. `code` marks up a name or a command."""
+    names = ", ".join(code(backend.id) for backend in report.backends if not backend.available)
+    command = "`zoo backends`" if code is str else code("zoo backends")
+    return names and f"Unavailable: {names}. {command} says why."
 
 
 def model_rows(report: CoverageReport) -> list[Row]:

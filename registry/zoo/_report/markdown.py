@@ -17,6 +17,7 @@ from zoo._report.findings import (
     status_counts,
     totals,
     totals_legend,
+    unavailable_line,
     visible,
 )
 from zoo._report.report import CoverageReport
@@ -34,7 +35,8 @@ def report_markdown(report: CoverageReport, *, passing: bool) -> str:
         "## ONNX node tests" if tests else "## Model coverage",
         *_problems(report.problems),
         *(_node_tests(report, passing) if tests else _models(report)),
-        "\n".join(map(_backend, report.backends)),
+        "\n".join(_backend(backend) for backend in report.backends if backend.available),
+        unavailable_line(report, code),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
@@ -137,10 +139,7 @@ def _first_cause(blockers: Sequence[Blocker]) -> str:
 
 
 def _backend(backend: BackendInfo) -> str:
-    if backend.available:
-        return f"- {code(backend.id)} {text(backend.version or '')} on {text(backend.device)}"
-    hint = f" ({code(backend.hint)})" if backend.hint else ""
-    return f"- {code(backend.id)} is unavailable: {text(backend.detail or 'not installed')}{hint}"
+    return f"- {code(backend.id)} {text(backend.version or '')} on {text(backend.device)}"
 
 
 def _tag(name: str) -> str:

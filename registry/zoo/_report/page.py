@@ -20,6 +20,7 @@ from zoo._report.findings import (
     status_of,
     totals,
     totals_legend,
+    unavailable_line,
     visible,
 )
 from zoo._report.report import CoverageReport, OperatorCoverage
@@ -36,6 +37,7 @@ def report_page(report: CoverageReport, *, passing: bool) -> str:
         .render(
             report=report,
             ids=ids,
+            unavailable=unavailable_line(report),
             tests=tests,
             models=models,
             operators=operators,

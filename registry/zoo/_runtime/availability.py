@@ -128,6 +128,12 @@ def backend_for(model: Model, named: str | None = None) -> Choice[BackendSpec]:
     return choice
 
 
+def unavailable_error(backend: object, detail: str | None, hint: str | None) -> Unavailable:
+    """For a backend that the user asked for."""
+    hint = hint or "`zoo backends` shows what works on this machine"
+    return Unavailable(f"{backend} is unavailable: {detail}", hint)
+
+
 def missing_backend(model: Model, cause: Unavailable) -> Unavailable:
     """A store can be moved to a machine that lacks what a model was tuned for."""
     ways = [cause.hint, f"`zoo tune {model.parent or model.name}` tunes it for this machine"]

@@ -5,7 +5,7 @@ import re
 import sys
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -150,11 +150,20 @@ def _refusals() -> Iterator[None]:
         raise ZooError(cause_of(error)) from error
 
 
+def _peaks_under(process: Path) -> Iterator[int]:
+    """A runtime may be a program of its own, which the backend has started."""
+    with suppress(OSError):
+        if peak := re.search(r"VmHWM:\s*(\d+) kB", (process / "status").read_text()):
+            yield 1024 * int(peak[1])
+        for children in process.glob("task/*/children"):
+            for child in children.read_text().split():
+                yield from _peaks_under(Path("/proc", child))
+
+
 def _peak_memory() -> int | None:
     if sys.platform == "linux":
         # Linux's ru_maxrss would start from that of the process that launched this one.
-        peak = re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
-        return 1024 * int(peak[1]) if peak else None
+        return sum(_peaks_under(Path("/proc/self"))) or None
     if sys.platform == "darwin":
         import resource
 

@@ -10,13 +10,23 @@ import numpy as np
 
 from zoo.plugin import UsageError, ZooError, thread_limit
 from zoo_plugins._exactness.guard import Guard
-from zoo_plugins._exactness.limits import Limits
+from zoo_plugins._exactness.limits import FLOAT64, IN_DOUBLES, Limits
+from zoo_plugins._exactness.watching import MOVERS
 from zoo_plugins.backends.arrays import PLAIN_DTYPES
 from zoo_plugins.backends.opencv_runtime.messages import readable
 from zoo_plugins.backends.signature import read_signature
 
 _MAX_THREADS = 1024
-_LIMITS = Limits(runtime="OpenCV")
+_LIMITS = Limits(
+    runtime="OpenCV",
+    operators=dict.fromkeys((*IN_DOUBLES, "Clip"), FLOAT64),
+    rounds_doubles=True,
+    keeps_doubles=MOVERS
+    | {"Add", "Sub", "Mul", "Div", "Neg", "Abs", "Max", "Min", "Sum", "MatMul", "Gemm", "Cast"}
+    | {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Shape", "Size", "CumSum"}
+    | {"ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "Sqrt", "Exp", "Tanh"},
+    saturates_casts=True,
+)
 
 
 class OpenCvSession:

@@ -9,7 +9,7 @@ import numpy as np
 import onnxruntime
 
 from zoo.plugin import UsageError, ZooError, kv_cache, thread_limit
-from zoo_plugins._exactness.limits import FLOAT64, Limits, beyond
+from zoo_plugins._exactness.limits import FLOAT64, IN_DOUBLES, Limits, beyond
 from zoo_plugins.backends.ort.growing_cache import GrowingCache, growing_pairs
 from zoo_plugins.backends.ort.messages import readable
 from zoo_plugins.backends.ort.values import from_ort_value, needs_ort_value, to_feed, to_ort_value
@@ -29,8 +29,7 @@ _MAX_THREADS = 1024
 _LOG_ONLY_FATAL = 4
 # On the CPU, the fused kernel takes three times as long as the Add and the norm that it replaces.
 _SLOWER_FUSIONS = ["SkipLayerNormFusion"]
-_IN_DOUBLES = ("Pow", "ReduceL1", "ReduceMean", "ReduceProd", "ReduceSum", "ReduceSumSquare")
-_LIMITS = Limits(runtime="onnxruntime", operators=dict.fromkeys(_IN_DOUBLES, FLOAT64))
+_LIMITS = Limits(runtime="onnxruntime", operators=dict.fromkeys(IN_DOUBLES, FLOAT64))
 
 
 class OrtSession:

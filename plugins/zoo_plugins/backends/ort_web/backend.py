@@ -12,15 +12,16 @@ import onnx
 
 from zoo.plugin import UsageError, ZooError, thread_limit
 from zoo_plugins._exactness.guard import Guard
-from zoo_plugins._exactness.limits import FLOAT64, Limits
+from zoo_plugins._exactness.limits import FLOAT64, IN_DOUBLES, Limits
 from zoo_plugins._exactness.watching import graphs_in
 from zoo_plugins.backends.ort_web.installation import package
 from zoo_plugins.backends.ort_web.node import Node
 from zoo_plugins.backends.signature import read_signature
 
 _MAX_THREADS = 64
-_IN_DOUBLES = ("Pow", "ReduceL1", "ReduceMean", "ReduceProd", "ReduceSum", "ReduceSumSquare")
-_LIMITS = Limits(runtime="onnxruntime-web", operators=dict.fromkeys(_IN_DOUBLES, FLOAT64))
+_LIMITS = Limits(
+    runtime="onnxruntime-web", operators=dict.fromkeys((*IN_DOUBLES, "Range"), FLOAT64)
+)
 _NUMBERS = itertools.count()
 # Compiling the runtime takes far longer than loading a probe, so backends share a process.
 _shared_node = cache(Node)

@@ -11,7 +11,12 @@ from zoo._base.events import progress
 from zoo._base.scratch import scratch_folder
 from zoo._commands.bench.references import References
 from zoo._plugins.choice import Choice, choose
-from zoo._runtime.availability import backend_for, describe_backend, missing_backend
+from zoo._runtime.availability import (
+    backend_for,
+    describe_backend,
+    missing_backend,
+    unavailable_error,
+)
 from zoo._store.cases import read_index
 from zoo._store.integrity import intact_model
 from zoo._store.names import current_model
@@ -91,8 +96,7 @@ def _require_backends(
             if not info.available:
                 if record.model.backend and not named:
                     raise missing_backend(record.model, Unavailable(str(info.detail), info.hint))
-                hint = info.hint or "`zoo backends` shows what works on this machine"
-                raise Unavailable(f"{backend} is unavailable: {info.detail}", hint)
+                raise unavailable_error(backend, info.detail, info.hint)
 
 
 def _measurement(model: Model, backend: Choice[BackendSpec], timing: Timing) -> Measurement:

@@ -15,7 +15,7 @@ from zoo._plugins.choice import choose
 from zoo._plugins.discovery import discover
 from zoo._probes.cache import InstalledBackend, ResultCache, installed_backend
 from zoo._report.identities import Runtime, natural_order, runtime_of, telling_ids
-from zoo._runtime.availability import all_backends
+from zoo._runtime.availability import all_backends, unavailable_error
 from zoo._types.results import BackendInfo
 from zoo._types.specs import BackendSpec
 
@@ -83,7 +83,7 @@ def report_columns(
 def missing_backends(columns: Sequence[Column], named: Sequence[str] | None) -> list[str]:
     """A report that was asked for a backend, and could not try it, has checked nothing."""
     return [
-        f"{info.id} is unavailable: {info.detail}" + (f"; {info.hint}" if info.hint else "")
+        unavailable_error(info.id, info.detail, info.hint).with_hint()
         for info in (column.info for column in columns)
         if named and not info.available
     ]

@@ -16,6 +16,7 @@ from zoo._commands.diff.pieces import Pieces, recompute_cases, write_repro
 from zoo._plugins.choice import Choice, choose
 from zoo._probes.probe import Probe, attempt
 from zoo._probes.subject import Subject, by_its_answers, subject_for, whole_probe
+from zoo._runtime.availability import unavailable_error
 from zoo._store.cases import read_index, references_of
 from zoo._store.workspace import Workspace
 from zoo._types.model import DEFAULT_BACKEND, REFERENCE_BACKEND, GraphInfo
@@ -92,7 +93,7 @@ def _search(
     if other is None:
         outcome = by_its_answers(runner, subject, tested, whole, outcome)
     if outcome.status == "unavailable":
-        raise Unavailable(f"{tested} is unavailable: {outcome.detail}", outcome.hint)
+        raise unavailable_error(tested, outcome.detail, outcome.hint)
     if outcome.status == "unknown":
         raise ZooError(
             f"there is no verdict for {name} on {tested}: {outcome.detail}",

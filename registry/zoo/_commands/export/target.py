@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from zoo._base.errors import Unavailable, ZooError
+from zoo._base.errors import ZooError
 from zoo._base.events import warn
 from zoo._base.hashes import value_hash
 from zoo._plugins.choice import Choice
@@ -11,6 +11,7 @@ from zoo._probes.cache import ResultCache, installed_backend
 from zoo._probes.diagnosis import Diagnosis
 from zoo._probes.fixes import Fix
 from zoo._probes.subject import Subject, stored_subject
+from zoo._runtime.availability import unavailable_error
 from zoo._store.cases import read_index
 from zoo._store.record import Record
 from zoo._store.workspace import Workspace
@@ -36,7 +37,7 @@ def fix_for(
 ) -> Fix:
     installed = installed_backend(worker, ResultCache(workspace.store), backend)
     if not installed.info.available:
-        raise Unavailable(f"{backend} is unavailable: {installed.info.detail}", installed.info.hint)
+        raise unavailable_error(backend, installed.info.detail, installed.info.hint)
     subject = stored_subject(workspace, record)
     subject = _as_asked(worker, subject, asked, room) if asked.rewrite else subject
     with Diagnosis(workspace, worker, subject, room / "search") as diagnosis:

@@ -3,13 +3,13 @@
 import platform
 from collections.abc import Sequence
 
-from zoo._base.errors import Unavailable, UsageError, ZooError
+from zoo._base.errors import UsageError, ZooError
 from zoo._base.events import progress
 from zoo._commands.tune.search import Precision
 from zoo._commands.tune.trials import Trial
 from zoo._plugins.choice import Choice, choose
 from zoo._plugins.discovery import discover
-from zoo._runtime.availability import all_backends, describe_backend
+from zoo._runtime.availability import all_backends, describe_backend, unavailable_error
 from zoo._types.model import REFERENCE_BACKEND
 from zoo._types.specs import INT8_ANSWER_FLOOR, BackendSpec, PassKind, PassSpec
 from zoo._verify.floors import TUNING
@@ -73,10 +73,7 @@ def backends_to_try(worker: Worker, named: Sequence[str]) -> tuple[list[str], li
         info = describe_backend(worker, choice)
         row = Trial((), str(choice))
         if not info.available and named:
-            raise Unavailable(
-                f"{choice} is unavailable: {info.detail}",
-                info.hint or "`zoo backends` shows those that work here",
-            )
+            raise unavailable_error(choice, info.detail, info.hint)
         if not info.available:
             row = Trial((), str(choice), fault="unavailable", detail=info.detail)
         elif "software" in info.device.lower() and not named:
