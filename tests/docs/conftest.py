@@ -18,6 +18,7 @@ ENCODERS = {
     "all-MiniLM-L6-v2": "feature-extraction",
 }
 EXTRAS = [("torch", "torch"), ("torch", "transformers"), ("tract", "tract"), ("vino", "openvino")]
+EXTRAS += [("opencv", "cv2")]
 DECODERS = ("distilgpt2",)
 
 
@@ -45,7 +46,8 @@ def stand_ins(tmp_path_factory):
     def env_for(text):
         hidden = [module for word, module in EXTRAS if word not in text]
         site = project / "-".join(["without", *hidden])
-        return hide_modules(site, *hidden) | {"ZOO_HOME": str(project / "store")}
+        env = hide_modules(site, *hidden) | {"ZOO_HOME": str(project / "store")}
+        return env if "-web" in text or "transformers.js" in text else env | {"NODE_PATH": ""}
 
     zoo("import", *ENCODERS, *DECODERS, cwd=project, env=env_for(""))
     return project, env_for

@@ -50,6 +50,10 @@ def test_openvino(installed):
     assert status_on(installed("openvino"), "openvino") == "ok"
 
 
+def test_opencv(installed):
+    assert status_on(installed("opencv"), "opencv") == "ok"
+
+
 def test_webgpu(installed, monkeypatch):
     installation = installed("webgpu")
     for name, value in lavapipe().items():

@@ -18,7 +18,8 @@ from support.installing import EXTRAS
             "win32",
             "ARM64",
             "3.11",
-            "coremltools openvino sentence-transformers soxr timm torch tract transformers",
+            "coremltools opencv-python-headless openvino sentence-transformers soxr timm torch "
+            "tract transformers",
         ),
     ],
 )

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from google.protobuf.message import DecodeError
 
 from zoo.plugin import ZooError
 from zoo_plugins.backends.arrays import normalised
@@ -17,6 +18,9 @@ class Signature:
     inputs: Mapping[str, int]
     """ONNX's element type of each input that is no initializer, or 0 if it declares none."""
     outputs: tuple[str, ...]
+    output_types: Mapping[str, int]
+    sizes: Mapping[str, tuple[int | None, ...]]
+    """Of each input that declares a shape, with None for a size that may vary."""
 
     def arrays(self, values: Mapping[str, Any]) -> dict[str, np.ndarray]:
         """One array for each input, of the declared type, in C order and native byte order."""
@@ -31,12 +35,21 @@ class Signature:
 
 
 def read_signature(model: Path) -> Signature:
-    graph = onnx.load(model, format="protobuf", load_external_data=False).graph
+    try:
+        graph = onnx.load(model, format="protobuf", load_external_data=False).graph
+    except DecodeError as error:
+        raise ZooError(f"{model.name} is no ONNX file") from error
     weights = {tensor.name for tensor in graph.initializer}
     weights |= {tensor.values.name for tensor in graph.sparse_initializer}
     return Signature(
         inputs={v.name: v.type.tensor_type.elem_type for v in graph.input if v.name not in weights},
         outputs=tuple(value.name for value in graph.output),
+        output_types={value.name: value.type.tensor_type.elem_type for value in graph.output},
+        sizes={
+            value.name: tuple(d.dim_value if d.dim_value > 0 else None for d in kind.shape.dim)
+            for value in graph.input
+            if (kind := value.type.tensor_type).HasField("shape")
+        },
     )
 
 

@@ -5,6 +5,7 @@ import onnx
 import pytest
 
 from support.graphs import parse, save
+from support.npm import require_npm
 from zoo._plugins.choice import choose
 from zoo._runtime.backend import Runtime
 from zoo._types.specs import BackendSpec
@@ -21,7 +22,10 @@ DOUBLING = """
 @pytest.fixture
 def run(tmp_path):
     def run(backend, kinds, nodes, x):
-        pytest.importorskip(backend)
+        if backend == "onnxruntime-web":
+            require_npm(backend)
+        else:
+            pytest.importorskip({"opencv": "cv2"}.get(backend, backend))
         given, result = kinds.split()
         model = parse(f"g ({given}[2] x) => ({result}[?] y) {{ {nodes} }}", 18)
         path = save(model, tmp_path / "model.onnx")
@@ -50,6 +54,12 @@ def run(tmp_path):
             [1, 2],
             "constant w holds 5000000000",
         ),
+        ("opencv", "int64 int32", "y = Cast <to = 6> (x)", [1, 2**40], "x holds .* int32"),
+        ("opencv", "int32 uint8", "t = Identity (x)  y = Cast <to = 2> (t)", [1, -1], "-1.* uint8"),
+        ("opencv", "int64 int64", "y = ReduceSum (x)", [1, 2**58], "x holds .* float64"),
+        ("opencv", "double double", "y = Log (x)", [1, 2], "y of Log holds 0.69"),
+        ("opencv", "double double", "t = Identity (x)  y = Floor (t)", [1, 2 - 1e-9], "holds 1.99"),
+        ("onnxruntime-web", "int64 int64", "y = Pow (x, x)", [1, 15], "y of Pow holds .* float64"),
         ("tract", "float int64", "y = Cast <to = 7> (x)", [1, 2**33], f"of Cast holds {2**33}"),
         ("onnxruntime", "int64 int64", "y = Pow (x, x)", [1, 15], "y of Pow holds .* float64"),
     ],
@@ -63,6 +73,8 @@ def test_a_value_that_would_change_is_named(run, backend, kinds, nodes, x, cause
     ("backend", "kinds", "nodes", "x", "y"),
     [
         ("openvino", "int64 int64", "y = Add (x, x)", [10**9, -7], [2 * 10**9, -14]),
+        ("opencv", "double double", "y = Add (x, x)", [0.1, 1e300], [0.2, 2e300]),
+        ("opencv", "int64 uint8", "y = Cast <to = 2> (x)", [0, 255], [0, 255]),
         ("openvino", "double double", "y = Add (x, x)", [0.5, -3], [1, -6]),
         ("openvino", "double float", "y = Cast <to = 1> (x)", [1, 0.1], [1, np.float32(0.1)]),
         (

@@ -105,3 +105,14 @@ def test_names_stay_text_in_markdown(hostile):
 @pytest.mark.parametrize("text", ["- a", "+ a", "12. a", "1) a", "---", "    a", "> a", "# a"])
 def test_a_cause_never_starts_a_block_of_its_own(text):
     assert rendered(paragraph(text)) == f"<p>{html.escape(text.strip())}</p>\n"
+
+
+def test_every_form_names_the_unavailable_backends_in_one_line(make):
+    report = make.report({"ort": "1"}, make.model("bert", {"ort": {"status": "ok"}}))
+    lacking = {"available": False, "detail": "it needs more", "hint": "pip install more"}
+    absent = [structs.replace(report.backends[0], id=id, **lacking) for id in ("one", "two")]
+    report = structs.replace(report, backends=(*report.backends, *absent))
+    for form in (table(report), report.to_markdown(), report.to_html()):
+        (line,) = (line for line in form.splitlines() if "zoo backends" in line)
+        assert "Unavailable: one, two. zoo backends says why." in line.replace("`", "")
+        assert "pip install" not in form

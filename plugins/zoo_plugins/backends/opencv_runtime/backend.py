@@ -1,5 +1,6 @@
 """Loading and running a graph in OpenCV, with no help that a user's own program would lack."""
 
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+import onnx
 
 from zoo.plugin import UsageError, ZooError, thread_limit
 from zoo_plugins._exactness.guard import Guard
@@ -17,6 +19,7 @@ from zoo_plugins.backends.opencv_runtime.messages import readable
 from zoo_plugins.backends.signature import read_signature
 
 _MAX_THREADS = 1024
+_TURN = threading.Lock()
 _LIMITS = Limits(
     runtime="OpenCV",
     operators=dict.fromkeys((*IN_DOUBLES, "Clip"), FLOAT64),
@@ -32,24 +35,23 @@ _LIMITS = Limits(
 class OpenCvSession:
     def __init__(self, model: Path, threads: int) -> None:
         self._threads, self._signature = threads, read_signature(model)
-        with _calling(threads):
+        with _TURN, _calling(threads):
             self._net = cv2.dnn.readNetFromONNX(str(model), cv2.dnn.ENGINE_OPENCV)
         self._guard = Guard(model, _LIMITS)
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         arrays = self._signature.arrays(inputs)
         for name, array in arrays.items():
-            if array.dtype not in PLAIN_DTYPES:
-                kind = "string" if array.dtype == object else array.dtype
-                raise ZooError(f"OpenCV takes no {kind} tensors, and the input {name} is one")
+            _check_input(name, array, self._signature.sizes.get(name))
         self._guard.check(arrays)
         names = list(dict.fromkeys(self._signature.outputs))
-        with _calling(self._threads):
+        with _TURN, _calling(self._threads):
             for name, array in arrays.items():
                 # The binding would read three axes as a picture with channels.
                 self._net.setInput(cv2.Mat(array, wrap_channels=False), name)
             results = self._net.forward(names)
-        return dict(zip(names, map(np.array, results), strict=True))
+            outputs, kinds = zip(names, results, strict=True), self._signature.output_types
+            return {name: _as_declared(name, result, kinds[name]) for name, result in outputs}
 
 
 class OpenCvBackend:
@@ -57,6 +59,7 @@ class OpenCvBackend:
 
     version: str = cv2.__version__
     device = "cpu"
+    thread_safe = True
 
     def __init__(self, threads: int = 0) -> None:
         if not 0 <= threads <= _MAX_THREADS:
@@ -68,6 +71,35 @@ class OpenCvBackend:
 
     def load(self, model: Path) -> OpenCvSession:
         return OpenCvSession(model, self._threads)
+
+
+def _check_input(name: str, array: np.ndarray, sizes: tuple[int | None, ...] | None) -> None:
+    if array.dtype not in PLAIN_DTYPES:
+        kind = "string" if array.dtype == object else array.dtype
+        raise ZooError(f"OpenCV takes no {kind} tensors, and the input {name} is one")
+    # OpenCV computes on whatever shape it is given.
+    if sizes is not None and (
+        len(sizes) != array.ndim
+        or any(size not in (None, given) for size, given in zip(sizes, array.shape, strict=True))
+    ):
+        wanted = ", ".join(str(size or "?") for size in sizes)
+        raise ZooError(f"the input {name} is {list(array.shape)}, but the graph takes [{wanted}]")
+
+
+def _as_declared(name: str, result: Any, element_type: int) -> np.ndarray:
+    """A copy. OpenCV holds some types in wider ones, which is right if the values fit."""
+    if result is None:
+        raise ZooError(f"OpenCV gives nothing for the output {name}")
+    array = np.array(result)
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(element_type) if element_type else array.dtype
+    if array.dtype == dtype:
+        return array
+    with np.errstate(all="ignore"):
+        declared = array.astype(dtype)
+        fits = np.array_equal(declared.astype(array.dtype), array, equal_nan=True)
+    if array.size and not (fits and array.itemsize >= dtype.itemsize):
+        raise ZooError(f"OpenCV gives the output {name} as {array.dtype}, not {dtype}")
+    return declared
 
 
 @contextmanager

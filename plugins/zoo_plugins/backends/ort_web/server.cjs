@@ -22,7 +22,6 @@ const ARRAYS = {
   uint16: Uint16Array,
   uint32: Uint32Array,
   uint64: BigUint64Array,
-  int4: Int8Array,
 };
 const sessions = new Map();
 

@@ -1,4 +1,4 @@
-"""What the backends that bind by position do alike."""
+"""What the backends that take only tensors do alike."""
 
 import pkgutil
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +10,7 @@ import onnx
 import pytest
 
 from support.graphs import parse, save
+from support.npm import require_npm
 from zoo.plugin import ZooError
 from zoo_plugins.backends import zoo_register_backends
 
@@ -17,10 +18,12 @@ SPECS = {spec.name: spec for spec in zoo_register_backends()}
 X = np.float32([1, 2])
 
 
-@pytest.fixture(scope="module", params=["tract", "openvino"])
+@pytest.fixture(scope="module", params=["tract", "openvino", "opencv", "onnxruntime-web"])
 def name(request):
+    if request.param == "onnxruntime-web":
+        require_npm(request.param)
     # Not importorskip: importing OpenVINO directly would start its telemetry.
-    if not find_spec(request.param):
+    elif not find_spec({"opencv": "cv2"}.get(request.param, request.param)):
         pytest.skip(f"{request.param} is not installed")
     return request.param
 
@@ -40,7 +43,13 @@ def as_lists(outputs):
 
 
 def test_it_tells_its_version_and_device(name, backend):
-    assert (backend.version, backend.device) == (version(name), "cpu")
+    if name == "onnxruntime-web":
+        installed = require_npm(name).version
+    elif name == "opencv":  # Its wheels add a number of their own.
+        installed = version("opencv-python-headless").rpartition(".")[0]
+    else:
+        installed = version(name)
+    assert (backend.version, backend.device) == (installed, "cpu")
 
 
 def test_inputs_are_bound_by_name_around_unused_ones_and_weights(load):
@@ -132,7 +141,9 @@ def test_wrong_inputs_are_refused_and_the_session_goes_on(load, inputs, message)
     ("body", "word"),
     [("{ y = Invented (x) }", "Invented"), ("<float[3] w = {1, 2, 3}> { y = Add (x, w) }", "Add")],
 )
-def test_an_error_is_one_line_that_names_the_operator(load, body, word):
+def test_an_error_is_one_line_that_names_the_operator(name, load, body, word):
+    if word == "Add" and name in ("opencv", "onnxruntime-web"):
+        pytest.skip("OpenCV checks no broadcast, and onnxruntime-web's error has no node")
     with pytest.raises(ZooError, match=word) as caught:
         load(f"g (float[2] x) => (float[2] y) {body}").run({"x": X})
     for noise in ("\n", ".cpp", ".hpp", "::", "backtrace", "Check '"):
