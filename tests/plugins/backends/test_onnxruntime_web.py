@@ -62,10 +62,8 @@ def test_text_travels_whole(load):
 
 
 def test_an_odd_count_of_four_bit_values(load):
-    session = load("""g (int4[3] x) => (float[3] y, int4[3] q) <float s = {0.5}> {
-        y = DequantizeLinear (x, s)  q = QuantizeLinear <output_dtype = 22> (y, s) }""")
-    outputs = session.run({"x": np.array([-8, 7, 3], ml_dtypes.int4)})
-    assert (outputs["y"].tolist(), outputs["q"].tolist()) == ([-4, 3.5, 1.5], [-8, 7, 3])
+    session = load("g (int4[3] x) => (float[3] y) <float s = {0.5}> {y = DequantizeLinear (x, s)}")
+    assert session.run({"x": np.array([-8, 7, 3], ml_dtypes.int4)})["y"].tolist() == [-4, 3.5, 1.5]
 
 
 def test_several_threads_give_the_same(load):

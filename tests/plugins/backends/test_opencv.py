@@ -29,8 +29,16 @@ def test_a_type_that_the_binding_widens_comes_back_as_declared():
 
 
 def test_an_output_whose_values_are_not_of_its_type_is_refused():
-    with pytest.raises(ZooError, match="y as float32, not int32"):
-        run("g (float[2] x) => (int32[2] y) { y = Neg (x) }", np.float32([0.5, 1]))
+    text = "g (float[2] x) => (float4e2m1[2] y) { y = Cast <to = 23> (x) }"
+    with pytest.raises(ZooError, match=r"y as float\d\d, not float4"):
+        run(text, np.float32([0.7, 1]), opset=23)
+
+
+def test_an_error_with_no_words_of_its_own_gives_its_kind():
+    text = """g (float[2] x) => (float[2] y) <int64[2] i = {0, 0}> {
+        y = ScatterElements <reduction = "invented"> (x, i, x) }"""
+    with pytest.raises(ZooError, match=r"^[^/:]*\w[^/:]*$"):
+        run(text, np.float32([0, 1]), opset=18)
 
 
 def test_the_callers_own_settings_stay():

@@ -7,6 +7,7 @@ _REWRITES = [
     for pattern, replacement in [
         (r"OpenCV\(.*?\) .*?:\d+: error: ", ""),
         (r"\(-215:Assertion failed\) ", "it requires "),
+        (r"\(-?\d+:([^()]*)\) +in function '(\w+)'$", r"\1, in \2"),  # It says no more.
         (r"\(-?\d+:[^()]*\) ", ""),
         (r"in function '.*'", ""),
         (r"(?m)^>+", ""),

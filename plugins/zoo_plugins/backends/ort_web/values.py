@@ -8,8 +8,6 @@ import onnx
 
 from zoo_plugins.backends.arrays import PLAIN_DTYPES
 
-_PACKED = {"int4": onnx.TensorProto.INT4, "uint4": onnx.TensorProto.UINT4}
-
 
 def to_message(name: str, array: np.ndarray) -> tuple[dict[str, Any], bytes]:
     """numpy and onnxruntime-web name types alike, and it refuses those that it lacks."""
@@ -25,7 +23,4 @@ def from_message(listed: Mapping[str, Any], data: bytes) -> np.ndarray:
     kind, shape = listed["type"], listed["dims"]
     if kind == "string":
         return np.array(listed["texts"], dtype=object).reshape(shape)
-    if kind in _PACKED:
-        packed = onnx.TensorProto(data_type=_PACKED[kind], dims=shape, raw_data=data)
-        return onnx.numpy_helper.to_array(packed)
     return np.frombuffer(data, kind).reshape(shape).copy()
