@@ -13,11 +13,12 @@ from zoo._base.errors import Unavailable, UsageError, ZooError, error_fields
 from zoo._base.events import progress, receiving_text
 from zoo._plugins.choice import Choice, name_of
 from zoo._plugins.discovery import discover
+from zoo._plugins.tasks import task_spec
 from zoo._runtime.answers import Answered, check_batch_size, in_windows, placed
 from zoo._runtime.availability import backend_for, missing_backend
 from zoo._runtime.data import Source, count_of, read_data
 from zoo._runtime.datum import Datum, plain_extras
-from zoo._runtime.request import Request, check_has_task, make_request
+from zoo._runtime.request import Request, check_has_task, checked_texts, make_request
 from zoo._runtime.results_file import check_suffix, results_file
 from zoo._runtime.session import Engine, Session
 from zoo._store.integrity import intact_model
@@ -125,7 +126,9 @@ def run_data(
 ) -> BatchResult:
     """`asked` holds the task's settings. The items are read here, and answered in a worker."""
     check_batch_size(batch_size)
-    if given := [key for key in _SINGLE_INPUTS if asked.get(key) is not None]:
+    prompt = _common_prompt(record.model, asked.get("text"))
+    given = [key for key in _SINGLE_INPUTS if asked.get(key) is not None]
+    if given := [key for key in given if key != "text" or prompt is None]:
         raise UsageError(
             f"--data holds the inputs, so it takes no --{given[0].replace('_', '-')}",
             "give one or the other",
@@ -135,6 +138,8 @@ def run_data(
         check_suffix(output)
     # What is wrong with all the data is told before the wait for the model.
     total, data = count_of(source), read_data(source)
+    if prompt is not None:
+        data = (_prompted(datum, prompt) for datum in data)
     if (first := next(data)).arguments:
         check_has_task(record.model)
     progress(f"loading {record.model.name}")
@@ -160,6 +165,28 @@ def run_data(
         failed=failed,
         errors=tuple(errors),
     )
+
+
+def _common_prompt(model: Model, text: Any) -> str | None:
+    """The one text that goes with each picture or sound, for a task that takes both."""
+    spec = task_spec(model.task)
+    takes = {*spec.takes, *spec.may_take} if spec else set()
+    if text is None or "text" not in takes or not takes & {"image", "audio"}:
+        return None
+    prompt, *others = checked_texts(text, "text")
+    if others:
+        raise UsageError(
+            "--data takes one --text, for all of its items", "give each its own in a .jsonl or .csv"
+        )
+    return prompt
+
+
+def _prompted(datum: Datum, prompt: str) -> Datum:
+    if datum.inputs is not None:
+        raise UsageError("--data holds rows of arrays, which take no --text", "leave it out")
+    if datum.fault or datum.arguments.keys() & {"text", "messages"}:
+        return datum
+    return replace(datum, arguments={**datum.arguments, "text": prompt})
 
 
 def _is_outdated(record: Record) -> bool:

@@ -74,13 +74,13 @@ def make_request(
         for chat, pictures in conversations(messages)
     ]
     for chat in chats:
-        _texts("".join(map(text_of, chat.messages)), "messages")
+        checked_texts("".join(map(text_of, chat.messages)), "messages")
     given = [kind for kind, value in inputs.items() if value is not None]
     given += ["image"] * (image is None and any(chat.pictures for chat in chats))
     return Request(
         task=_task_that_takes(model, given),
-        texts=_texts(text, "text"),
-        pairs=_texts(text_pair, "text_pair"),
+        texts=checked_texts(text, "text"),
+        pairs=checked_texts(text_pair, "text_pair"),
         images=_media(image, "image"),
         sounds=_media(audio, "audio"),
         conversations=chats,
@@ -93,7 +93,7 @@ def check_settings(settings: Mapping[str, Any]) -> None:
     for key, value in settings.items():
         for each in value if isinstance(value, list | tuple) else [value]:
             if isinstance(each, str):
-                _texts(each, key)
+                checked_texts(each, key)
 
 
 def check_has_task(model: Model, given: Sequence[str] = ()) -> TaskSpec:
@@ -133,7 +133,7 @@ def _in_words(kinds: Sequence[str], between: str = " and ") -> str:
     return between.join(_NOUNS[kind] for kind in kinds)
 
 
-def _texts(value: object, name: str) -> list[str]:
+def checked_texts(value: object, name: str) -> list[str]:
     if value is None:
         return []
     texts: list[Any] = (

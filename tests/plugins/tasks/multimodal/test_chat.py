@@ -165,6 +165,15 @@ def test_many_items_are_answered_as_each_alone_with_paths_from_their_file(chat, 
     assert list(found) == [chat.theirs([each]) for each in asked]
 
 
+def test_one_text_goes_with_each_item_that_has_none(chat):
+    data = [WIDE, {"image": TALL, "text": "why"}, {"messages": [turn(TALL)]}]
+    found = chat.zoo.run("chat", data=data, text=QUESTION, max_new_tokens=8).result
+    asked = [turn(WIDE, QUESTION), turn(TALL, "why"), turn(TALL)]
+    assert found == [chat.theirs([each]) for each in asked]
+    with pytest.raises(UsageError, match="one --text"):
+        chat.zoo.run("chat", data=data, text=["a", "b"])
+
+
 @pytest.mark.parametrize(
     ("asked", "message"),
     [
