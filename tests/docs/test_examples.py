@@ -32,6 +32,7 @@ NOT_RUN = {
     r"run resnet-50": "there is no stand-in for it",
     r"import nets.py": "the module importer's tests write such a file",
     r"smolvlm|siglip": "their imports take minutes, and seeded ones have tests of their own",
+    r"SmolLM2": "its int4 takes minutes, and the genai exporter's tests do this to a seeded one",
     r"import mxnet": "MXNet needs an older numpy",
 }
 EXITS_WITH_1 = "zoo diff fused/model.onnx"

@@ -1,10 +1,14 @@
 """Each extra by itself, at its minimum versions. `make test` has them all, at the newest."""
 
+from pathlib import Path
+
 import pytest
 
 from support.checkpoints import save_checkpoint
+from support.decoders import save_decoder
 from support.graphs import parse, save
 from support.installing import EXTRAS, ROOT, call, floors
+from support.tokenizers import write_roberta_tokenizer
 from support.webgpu import lavapipe
 
 GRAPH = """
@@ -66,6 +70,14 @@ def test_coreml(installed):
     zoo("export", "tiny.onnx", "--to", "coreml:precision=float32", "-o", "exported")
     (model,) = zoo("import", "./exported")["models"]
     assert (model["importer"], model["verification"]["status"]) == ("coreml", "verified")
+
+
+def test_genai(installed):
+    zoo = installed("genai").zoo
+    (folder := Path("gpt2").resolve()).mkdir()
+    save_decoder(folder, "gpt2", vocab_size=write_roberta_tokenizer(folder), n_positions=512)
+    exported = zoo("export", folder, "--to", "genai", "-o", "exported")
+    assert exported["checked_by"].startswith("onnxruntime-genai")
 
 
 def test_audio(installed):

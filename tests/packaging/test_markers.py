@@ -12,6 +12,7 @@ from support.installing import EXTRAS
         ("linux", "x86_64", "3.11", ""),
         ("linux", "x86_64", "3.14", "coremltools"),
         ("linux", "aarch64", "3.11", "coremltools tract"),
+        ("linux", "x86_64", "3.15", "coremltools onnxruntime-genai"),
         ("darwin", "arm64", "3.13", ""),
         ("win32", "AMD64", "3.11", "coremltools"),
         (
