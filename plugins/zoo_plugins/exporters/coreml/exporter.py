@@ -73,7 +73,11 @@ class _Evaluation:
     def run(self, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
         outputs: Mapping[str, Any] = self._exact.run(inputs)
         for name, value in (self._rounded.run(inputs) if self._rounded else {}).items():
-            if (np.isfinite(outputs[name]) & ~np.isfinite(value)).any():
+            # Rounding may change how many elements NonZero finds.
+            finite = np.isfinite(outputs[name])
+            if (
+                ~np.isfinite(value) & (finite if finite.shape == value.shape else finite.all())
+            ).any():
                 raise ZooError(
                     f"{name} does not stay finite in float16",
                     "export it with --to coreml:precision=float32",

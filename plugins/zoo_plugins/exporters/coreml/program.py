@@ -1,7 +1,7 @@
 """The ML Program under construction: its operations, constants and number types."""
 
 import itertools
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -73,6 +73,28 @@ class Program:
         if (key := (value.name, dtype)) not in self._casts:
             self._casts[key] = self._add("cast", x=value, dtype=_TYPE_NAMES[dtype])
         return self._casts[key]
+
+    def loop(
+        self, holds: Callable[..., Value], step: Callable[..., Value], start: tuple[Value, ...]
+    ) -> Value:
+        """The values after `step` has been applied to them for as long as `holds`."""
+
+        def in_a_block(build: Callable[..., Value]) -> Callable[..., Value]:
+            def built(*carried: Value) -> Value:
+                # What a block makes cannot be used outside it.
+                outside = dict(self._casts), dict(self._constants)
+                try:
+                    return build(*carried)
+                finally:
+                    self._casts, self._constants = outside
+
+            return built
+
+        # A block's inputs are named after these, so each needs a name of its own.
+        start = tuple(self.emit("identity", x=value) for value in start)
+        return self.emit(
+            "while_loop", _cond=in_a_block(holds), _body=in_a_block(step), loop_vars=start
+        )
 
     def named(self, value: Value, dtype: str, name: str) -> Value:
         """An output of the program."""

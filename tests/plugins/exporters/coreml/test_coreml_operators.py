@@ -35,6 +35,39 @@ BINARY = "Add Div Greater GreaterOrEqual Less LessOrEqual Max Min Mul Sub Sum"
 WINDOW = {"kernel_shape": [3, 2], "strides": [2, 1], "pads": [1, 0, 1, 1]}
 
 
+STEPS, LENGTHS = normal(5, 3, 4), np.array([5, 2, 0], np.int32)
+STATE, MEMORY = normal(2, 3, 6), normal(2, 3, 6, seed=1)
+PLACES = np.array([[1, -1], [0, 1], [1, 2]])
+EQUATIONS = {
+    "bij,bjk->bik": [(2, 3, 4), (2, 4, 5)],
+    "bqhd,bkhd->bhqk": [(2, 3, 4, 5), (2, 6, 4, 5)],
+    "...ij, ...jk -> ...ki": [(2, 1, 3, 4), (1, 5, 4, 2)],
+    "b...d,de": [(2, 3, 4, 5), (5, 6)],
+    "abcdi,abcdi->dcba": [(2, 3, 2, 3, 4)] * 2,
+    "ij,jk,kl->li": [(2, 3), (3, 4), (4, 5)],
+    "abc,bcde->ead": [(2, 3, 4), (3, 4, 5, 6)],
+    "i,j->ji": [(2,), (3,)],
+    "i,i": [(3,), (3,)],
+    "ijk->kj": [(2, 3, 4)],
+    "ij,kl->ik": [(2, 3), (4, 5)],
+    "ja": [(2, 3)],
+}
+
+
+def recurrent(kind, sides=1, **attributes):
+    """The weights of a layer of six units, and its attributes."""
+    rows = 6 * {"RNN": 1, "GRU": 3, "LSTM": 4}[kind]
+    weights = [normal(sides, rows, 4) / 2, normal(sides, rows, 6) / 3, normal(sides, 2 * rows)]
+    outputs = ("y", "h", "c")[: 2 + (kind == "LSTM")]
+    direction = {"direction": "bidirectional"} if sides == 2 else {}
+    return weights, {"hidden_size": 6, "outputs": outputs, **direction, **attributes}
+
+
+def recurrent_case(kind, *more, **settings):
+    weights, attributes = recurrent(kind, **settings)
+    return case(kind, [STEPS], [*weights, *more], **attributes)
+
+
 def case(op_type, inputs, constants=(), **attributes):
     return pytest.param(op_type, inputs, constants, attributes, id=op_type)
 
@@ -107,6 +140,29 @@ CASES = [
     case("Trilu", [X], [np.int64(1)], upper=0),
     case("Unsqueeze", [X], [ints(-1, 1)]),
     case("Where", [X > 0, Y], [np.float32(2)]),
+    *(recurrent_case(kind) for kind in ("RNN", "GRU", "LSTM")),
+    *(recurrent_case(kind, direction="reverse", clip=0.4) for kind in ("RNN", "GRU", "LSTM")),
+    *(recurrent_case(kind, LENGTHS, STATE, sides=2) for kind in ("RNN", "GRU", "LSTM")),
+    recurrent_case("RNN", sides=2, activations=["Relu", "Softsign"]),
+    recurrent_case("GRU", None, STATE, sides=2, linear_before_reset=1),
+    recurrent_case("GRU", activations=["HardSigmoid", "LeakyRelu"], activation_alpha=[0.3, 0.1]),
+    recurrent_case("LSTM", None, STATE, MEMORY, normal(2, 18), sides=2),
+    recurrent_case("LSTM", LENGTHS, STATE, MEMORY, normal(2, 18), sides=2),
+    recurrent_case("LSTM", activations=["HardSigmoid", "Elu", "Softplus"]),
+    *(
+        case("Einsum", [normal(*shape, seed=n) for n, shape in enumerate(shapes)], equation=text)
+        for text, shapes in EQUATIONS.items()
+    ),
+    case("Einsum", [X], [normal(5, 4, 3)], equation="bij,kji->bk"),
+    case("Einsum", [normal(3, 2, 3)], equation="iji->ji"),
+    *(case("NonZero", [x]) for x in (X > 0, np.maximum(X, 0), WHOLE, 0 * X)),
+    case("ScatterND", [X, PLACES[:2], normal(2, 4)]),
+    case("ScatterND", [X > 0], [ints(1, -1, 2), np.array(X[1, -1, 2] <= 0)]),
+    *(
+        case("ScatterND", [X, PLACES, normal(3, 4)], reduction=name, opset=18)
+        for name in ("add", "mul", "max", "min")
+    ),
+    case("ScatterElements", [X[0], PLACES, normal(3, 2)], axis=1, reduction="add"),
     case("ConstantOfShape", [ints(2, 3)], value=numpy_helper.from_array(ints(7))),
 ]
 
@@ -114,6 +170,14 @@ CASES = [
 def exported(folder, model, dims=None, **options):
     request = ExportRequest(graph=save(model, folder / "g.onnx"), folder=folder, dims=dims or {})
     return CoreMLExporter(**options).export(request)
+
+
+def with_constants(op_type, inputs, constants, attributes):
+    model, feed = single_node(op_type, [*inputs, *constants], fixed=True, **attributes)
+    for value in list(model.graph.input)[len(inputs) :]:
+        model.graph.initializer.append(numpy_helper.from_array(feed.pop(value.name), value.name))
+        model.graph.input.remove(value)
+    return model, feed
 
 
 def assert_computes(package, model, feed, tolerance=2e-5, half=False):
@@ -131,11 +195,74 @@ def assert_computes(package, model, feed, tolerance=2e-5, half=False):
 def test_an_operator_computes_what_onnxruntime_does(
     tmp_path, op_type, inputs, constants, attributes
 ):
-    model, feed = single_node(op_type, [*inputs, *constants], fixed=True, **attributes)
-    for value in list(model.graph.input)[len(inputs) :]:
-        model.graph.initializer.append(numpy_helper.from_array(feed.pop(value.name), value.name))
-        model.graph.input.remove(value)
+    model, feed = with_constants(op_type, inputs, constants, attributes)
     assert_computes(exported(tmp_path, model, precision="float32"), model, feed)
+
+
+def flexible(model, *names):
+    """Name the inputs' axes, with one letter each. A dot stays fixed."""
+    for value, letters in zip(model.graph.input, names, strict=True):
+        for dim, letter in zip(value.type.tensor_type.shape.dim, letters, strict=True):
+            if letter != ".":
+                dim.dim_param = letter
+    return model
+
+
+@pytest.mark.parametrize("options", [{"target": "iOS15"}, {"target": "iOS18"}])
+@pytest.mark.parametrize("kind", ["RNN", "GRU", "LSTM"])
+def test_a_recurrent_layer_takes_any_length_in_float16(tmp_path, kind, options):
+    weights, attributes = recurrent(kind, sides=2)
+    model, feed = with_constants(kind, [STEPS], weights, attributes)
+    package = exported(tmp_path, flexible(model, "sb."), **options)
+    for shape in ((1, 1, 4), (9, 2, 4)):
+        assert_computes(package, model, dict.fromkeys(feed, normal(*shape)), 2e-2, half=True)
+
+
+def test_a_recurrent_layer_with_its_batch_first(tmp_path):
+    weights, attributes = recurrent("GRU", sides=2)
+    plain, feed = with_constants("GRU", [STEPS], [*weights, LENGTHS, STATE], attributes)
+    constants = [*weights, LENGTHS, STATE.swapaxes(0, 1)]
+    turned, given = with_constants(
+        "GRU", [STEPS.swapaxes(0, 1)], constants, attributes | {"layout": 1}
+    )
+    actual = evaluate(exported(tmp_path, turned, precision="float32")).run(given)
+    expected = run(plain, feed)  # onnxruntime has only the other layout.
+    np.testing.assert_allclose(actual["y"], expected["y"].transpose(2, 0, 1, 3), atol=1e-5)
+    np.testing.assert_allclose(actual["h"], expected["h"].swapaxes(0, 1), atol=1e-5)
+
+
+@pytest.mark.parametrize("equation", [text for text in EQUATIONS if "..." not in text])
+def test_einsum_at_flexible_sizes(tmp_path, equation):
+    arrays = [normal(*shape, seed=n) for n, shape in enumerate(EQUATIONS[equation])]
+    model, feed = with_constants("Einsum", arrays, [], {"equation": equation})
+    flexible(model, *equation.partition("->")[0].split(","))
+    assert_computes(exported(tmp_path, model, precision="float32"), model, feed)
+
+
+@pytest.mark.parametrize(
+    "placing", ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]
+)
+@pytest.mark.parametrize(
+    ("wanted", "attributes"),
+    [
+        ([floats(1, 1, 2, 3)], {"mode": "linear"}),
+        ([floats(1, 1, 0.5, 1.7)], {"mode": "linear"}),
+        ([None, ints(1, 4, 1, 9)], {"mode": "linear"}),
+        ([floats(1, 1, 2, 0.5)], {}),
+        ([None, ints(1, 4, 5, 9)], {"nearest_mode": "floor"}),
+    ],
+)
+def test_resizing_a_picture_of_flexible_size(tmp_path, placing, wanted, attributes):
+    attributes = attributes | {"coordinate_transformation_mode": placing}
+    model, feed = with_constants("Resize", [PICTURE], [None, *wanted], attributes)
+    package = exported(tmp_path, flexible(model, "..hw"), precision="float32")
+    for shape in ((1, 4, 2, 3), (1, 4, 11, 8)):
+        assert_computes(package, model, dict.fromkeys(feed, normal(*shape)))
+
+
+def test_float16_makes_no_zeros_of_what_non_zero_is_given(tmp_path):
+    model, feed = single_node("NonZero", [floats(1e-20, 0, 3)], fixed=True)
+    assert_computes(exported(tmp_path, model), model, feed, half=True)
 
 
 def test_where_chooses_between_truth_values(tmp_path):
@@ -235,12 +362,11 @@ def test_fused_operators_are_written_out(tmp_path):
 def test_all_that_is_unsupported_is_named_at_once(tmp_path):
     model = parse("""
         g (float[3, 3] x) => (float z, int64[1, 3] w) {
-            y = NonZero (x)
-            real = Cast <to = 1> (y)
+            real = Hardmax (x)
             z = Det (real)
             w = ArgMax <select_last_index = 1> (x)
         }""")
-    with pytest.raises(ZooError, match=r"ArgMax \(select_last_index=1\), Det, NonZero$"):
+    with pytest.raises(ZooError, match=r"ArgMax \(select_last_index=1\), Det, Hardmax$"):
         exported(tmp_path, model)
 
 

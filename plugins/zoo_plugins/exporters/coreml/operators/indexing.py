@@ -1,11 +1,18 @@
-"""Operators that pick elements."""
+"""Operators that pick, find or replace elements."""
 
 from functools import partial
 
 import numpy as np
 
 from zoo_plugins.exporters.coreml.operators.elementwise import as_number
-from zoo_plugins.exporters.coreml.program import Value, dtype_of, is_constant, is_fixed
+from zoo_plugins.exporters.coreml.program import (
+    Unsupported,
+    Value,
+    dtype_of,
+    is_constant,
+    is_fixed,
+    is_float,
+)
 from zoo_plugins.exporters.coreml.site import Converter, Site
 
 _TO_THE_END = 2**31 - 1
@@ -21,10 +28,44 @@ def gather(operation: str, site: Site) -> Value:
 
 def gather_nd(site: Site) -> Value:
     site.require("batch_dims", 0)
+    x, indices = as_number(site, site.x), _coordinates(site)
+    return _like_the_input(site, site.emit("gather_nd", x=x, indices=indices))
+
+
+def scatter_nd(site: Site) -> Value:
+    indices, updates = _coordinates(site), as_number(site, site.inputs[2])
+    if len(indices.shape) == 1:
+        indices, updates = (site.emit("expand_dims", x=x, axes=[0]) for x in (indices, updates))
+    return _scattered(site, "scatter_nd", indices=indices, updates=updates)
+
+
+def scatter_elements(site: Site) -> Value:
+    axis, updates = site.axis(0), as_number(site, site.inputs[2])
+    indices = _from_the_start(site, site.inputs[1], axis)
+    return _scattered(site, "scatter_along_axis", indices=indices, updates=updates, axis=axis)
+
+
+def _scattered(site: Site, operation: str, **arguments: Value) -> Value:
+    mode = site.require("reduction", "none", "add", "mul", "max", "min").replace("none", "update")
+    data = as_number(site, site.x)
+    return _like_the_input(site, site.emit(operation, data=data, mode=mode, **arguments))
+
+
+def non_zero(site: Site) -> Value:
+    if not site.rank:
+        raise Unsupported("of a scalar")
+    if is_float(site.x):  # A cast to float16 would make zeros of small values.
+        site.program.float_type = dtype_of(site.x).name
+    return site.emit("transpose", x=site.emit("non_zero", x=site.x), perm=[1, 0])
+
+
+def _coordinates(site: Site) -> Value:
+    """The indices of GatherND or ScatterND, counted from the start."""
     indices = site.inputs[1]
+    if not is_fixed(indices.shape[-1]):
+        raise Unsupported("indices whose last axis has a flexible size")
     sizes = [site.size(site.x, axis) for axis in range(indices.shape[-1])]
-    indices = _wrapped(site, indices, site.emit("concat", values=tuple(sizes), axis=0))
-    return _like_the_input(site, site.emit("gather_nd", x=as_number(site, site.x), indices=indices))
+    return _wrapped(site, indices, site.emit("concat", values=tuple(sizes), axis=0))
 
 
 def _like_the_input(site: Site, result: Value) -> Value:
@@ -99,5 +140,8 @@ OPERATORS: dict[str, Converter] = {
     "Gather": partial(gather, "gather"),
     "GatherElements": partial(gather, "gather_along_axis"),
     "GatherND": gather_nd,
+    "NonZero": non_zero,
+    "ScatterElements": scatter_elements,
+    "ScatterND": scatter_nd,
     "Slice": slice_,
 }

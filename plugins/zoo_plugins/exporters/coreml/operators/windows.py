@@ -1,4 +1,4 @@
-"""Convolutions, pools and resizing."""
+"""Convolutions and pools."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from zoo_plugins.exporters.coreml.folding import fold
 from zoo_plugins.exporters.coreml.operators.layers import scale_and_shift
 from zoo_plugins.exporters.coreml.program import Array, Unsupported, Value
 from zoo_plugins.exporters.coreml.site import Converter, Site
@@ -66,47 +65,9 @@ def pool(operation: str, site: Site) -> Value:
     return site.emit(operation, x=site.x, kernel_sizes=kernel, ceil_mode=ceil, **arguments)
 
 
-def resize(site: Site) -> Value:
-    """Each axis by itself, with the weights that resizing an identity matrix brings out.
-
-    Core ML's own operations place their samples in only some of ONNX's ways.
-    """
-    is_old = site.opset < 11
-    if site.attribute("coordinate_transformation_mode") == "tf_crop_and_resize":
-        raise Unsupported("coordinate_transformation_mode=tf_crop_and_resize")
-    site.require("keep_aspect_ratio_policy", "stretch")
-    site.require("axes", None)
-    site.unread.clear()
-    by_size = site.input(3) is not None
-    wanted = site.constant(3 if by_size else 1 if is_old else 2)
-    result = site.x
-    for axis, target in enumerate(wanted):
-        if target == (site.x.shape[axis] if by_size else 1):
-            continue
-        [size] = site.fixed_shape([axis])
-        goal = np.array([size if by_size else 1, target], wanted.dtype)
-        unused = np.zeros(0, np.float32) if site.opset < 13 else None
-        settings = [goal] if is_old else [unused, unused, goal] if by_size else [unused, goal]
-        [weights] = fold(site.node, [np.eye(size, dtype=np.float32), *settings], site.opset)
-        result = _mixed(site, result, axis, weights)
-    return result
-
-
-def _mixed(site: Site, x: Value, axis: int, weights: Array) -> Value:
-    if np.isin(weights, (0, 1)).all():
-        return site.emit("gather", x=x, indices=weights.argmax(axis=0), axis=axis)
-    if axis == site.rank - 1:
-        return site.emit("matmul", x=x, y=weights)
-    order = list(range(site.rank))
-    order[axis], order[-1] = order[-1], axis
-    mixed = site.emit("matmul", x=site.emit("transpose", x=x, perm=order), y=weights)
-    return site.emit("transpose", x=mixed, perm=order)
-
-
 OPERATORS: dict[str, Converter] = {
     "AveragePool": partial(pool, "avg_pool"),
     "Conv": conv,
     "ConvTranspose": conv_transpose,
     "MaxPool": partial(pool, "max_pool"),
-    "Resize": resize,
 }
