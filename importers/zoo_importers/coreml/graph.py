@@ -11,12 +11,14 @@ from zoo_importers.coreml.classical.conversion import declare_inputs
 from zoo_importers.coreml.dispatch import convert_any
 from zoo_importers.coreml.features import Message, Values, kind_of
 from zoo_importers.coreml.program.constants import WeightFiles
+from zoo_importers.coreml.suppression import declared_inputs, threshold_names
 
 _OPSET = 17
 
 
 def build_graph(spec: Message, weights: WeightFiles, config: Config) -> Graph:
     op, signature = Builder(), declare_inputs(spec)
+    signature.inputs.update({str(value.name): value for value in declared_inputs(spec)})
     computed = convert_any(op, spec, dict(signature.inputs), weights)
     outputs = _outputs(op, spec, computed, signature.inputs)
     model = build_model(
@@ -31,6 +33,7 @@ def build_graph(spec: Message, weights: WeightFiles, config: Config) -> Graph:
         infer_shapes(model)
     images = (each.name for each in spec.description.input if kind_of(each) == "imageType")
     values = value_ranges(model, config) | dict.fromkeys(images, ValueRange(0, 255))
+    values |= dict.fromkeys(threshold_names(spec), ValueRange(0, 1))
     return Graph(model=model, dims=signature.dims, values=values)
 
 

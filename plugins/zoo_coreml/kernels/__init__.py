@@ -8,6 +8,7 @@ from zoo_coreml.kernels import (  # noqa: F401
     normalization,
     recurrent,
     resizing,
+    suppression,
     windows,
 )
 from zoo_coreml.kernels.table import KERNELS

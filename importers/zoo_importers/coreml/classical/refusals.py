@@ -16,7 +16,6 @@ _REASONS = {
     "visionFeaturePrint": _BUILT_IN.format("image"),
     "audioFeaturePrint": _BUILT_IN.format("audio"),
     "soundAnalysisPreprocessing": "Apple's systems compute it: import the stages after it alone",
-    "nonMaximumSuppression": "import the stages before it, and filter their boxes yourself",
     "serializedModel": "an opaque blob that only Apple's systems read: import its source",
 }
 

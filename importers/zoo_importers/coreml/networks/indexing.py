@@ -12,8 +12,10 @@ from zoo_importers.coreml.networks.network import (
     Params,
     axis_of,
     choice,
+    fixed_size,
     rank,
 )
+from zoo_importers.coreml.suppression import Rule, padded_selection
 
 END = 2**63 - 1
 _AXES = {"CHANNEL_AXIS": -3, "HEIGHT_AXIS": -2, "WIDTH_AXIS": -1}
@@ -144,6 +146,24 @@ def _scattered(
     return net.node(op_type, x, net.indices(places), updates, reduction=reduction, **axis)[0]
 
 
+def suppression(
+    net: Network,
+    p: Params,
+    boxes: Value,
+    scores: Value,
+    overlap: Value | None = None,
+    least_score: Value | None = None,
+    most_boxes: Value | None = None,
+) -> list[Value]:
+    rule = Rule(
+        net.constant([p.iouThreshold]) if overlap is None else net.reshape(overlap, [1]),
+        net.constant([p.scoreThreshold]) if least_score is None else net.reshape(least_score, [1]),
+        net.ints([p.maxBoxes]) if most_boxes is None else net.vector(most_boxes),
+        p.perClassSuppression,
+    )
+    return list(map(net.floats, padded_selection(net, boxes, scores, fixed_size(boxes, 0), rule)))
+
+
 LAYERS: dict[str, Layer] = {
     "slice": slice_axis,
     "sliceStatic": slice_static,
@@ -160,6 +180,7 @@ LAYERS: dict[str, Layer] = {
     "scatterAlongAxis": lambda net, p, x, at, updates: _scattered(
         net, p, "ScatterElements", x, at, updates, axis=p.axis
     ),
+    "NonMaximumSuppression": suppression,
     "oneHot": one_hot,
     "whereNonZero": lambda net, p, x: net.floats(net.Transpose(net.NonZero(x))),
     "matrixBandPart": band_part,

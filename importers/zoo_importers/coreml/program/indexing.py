@@ -5,6 +5,7 @@ import onnx_ir as ir
 
 from zoo_importers.coreml.program.calls import END, FLOAT, INT64, Call, Converter, Operand
 from zoo_importers.coreml.program.constants import Array
+from zoo_importers.coreml.suppression import Rule, padded_selection
 
 
 def _sliced(call: Call, value: ir.Value) -> ir.Value:
@@ -147,11 +148,32 @@ def _band_part(call: Call) -> ir.Value:
     return op.Where(inside, x, call.number(0))
 
 
+def _suppression(call: Call) -> list[ir.Value]:
+    """From iOS 17 on it has no score threshold and no count, and the boxes are on the last axis."""
+    op, is_old = call.op, "score_threshold" in call
+
+    def turned(value: ir.Value) -> ir.Value:
+        return value if is_old else op.Transpose(value, perm=[0, 2, 1])
+
+    rule = Rule(
+        op.constant([float(call.item("iou_threshold"))]),
+        op.constant([float(call.item("score_threshold", -np.inf))]),
+        call.ints(call.item("max_boxes")),
+        call.item("per_class_suppression", False),
+    )
+    boxes, scores, *numbers = padded_selection(
+        op, turned(call["boxes"]), turned(call["scores"]), call.fixed_size("boxes", 0), rule
+    )
+    numbers = [op.Cast(each, to=ir.DataType.INT32) for each in numbers[: 1 + is_old]]
+    return [turned(boxes), turned(scores), *numbers]
+
+
 CONVERTERS: dict[str, Converter] = {
     "band_part": _band_part,
     "gather": _gather,
     "gather_along_axis": lambda c: c.op.GatherElements(c["x"], _indices(c), axis=c.axis(0)),
     "gather_nd": lambda c: c.op.GatherND(c["x"], _indices(c), batch_dims=c.item("batch_dims", 0)),
+    "non_maximum_suppression": _suppression,
     "non_zero": lambda c: c.op.Cast(c.op.Transpose(c.op.NonZero(c["x"])), to=ir.DataType.INT32),
     "one_hot": _one_hot,
     "scatter": _scatter,
