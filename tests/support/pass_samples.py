@@ -63,6 +63,10 @@ SAMPLES = {
         "g (float[2] w = {1, 2}, float[2] x) => (float[2] y) { y = Add (x, w) }"
     ),
     "ir-version": lambda: parse(RELU, ir_version=11),
+    "reshape-flatten": lambda: parse(
+        "g (float[a, b] x) => (float[?, 1] y) { y = Flatten <axis = 2> (x) }"
+    ),
+    "cast-sizes": lambda: parse("g (int64[n] x) => (int64[n] y) { s = Shape (x)  y = Mul (x, s) }"),
     "unname-derived-dims": lambda: parse(
         "g (float[n] x) => (float[twice] y) { y = Concat <axis = 0> (x, x) }"
     ),

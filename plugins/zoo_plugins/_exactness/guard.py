@@ -27,6 +27,8 @@ from zoo_plugins._exactness.watching import (
 
 _LARGE_WEIGHT = 4096
 _IR_VERSION = 10
+_WHERE_SINCE = 9
+_FLOATS = (TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE)
 
 _Compute = Callable[[Mapping[str, Any]], Sequence[Any]]
 
@@ -55,6 +57,8 @@ class Guard:
                     self._subjects[name] = subject
                 elif types[name] == TensorProto.DOUBLE and node.op_type != "Cast":
                     raise limits.refusal(f"{subject} is float64", FLOAT32)
+        if any(not each.domain and each.version >= _WHERE_SINCE for each in model.opset_import):
+            nodes = [part for node in nodes for part in _without_undefined(node, types)]
         cut = _cut(model, nodes, list(self._subjects))
         self._needed = [value.name for value in cut.graph.input]
         self._compute = _computer(cut) if self._subjects else None
@@ -141,6 +145,24 @@ def _computable(model: ModelProto) -> list[NodeProto]:
             nodes.append(node)
             known.update(node.output)
     return nodes
+
+
+def _without_undefined(node: NodeProto, types: Mapping[str, int]) -> list[NodeProto]:
+    """An infinity or a NaN becomes the integer 0, since ONNX names none that could be changed.
+
+    T5 casts the logarithm of a distance of 0, and then chooses another value in its place.
+    """
+    is_cast = node.op_type == "Cast" and types.get(node.output[0]) in INTEGERS
+    if not is_cast or types.get(node.input[0]) not in _FLOATS:
+        return [node]
+    x, y = node.input[0], node.output[0]
+    return [
+        helper.make_node("Sub", [x, x], [f"{y}/zero"]),
+        helper.make_node("IsNaN", [f"{y}/zero"], [f"{y}/undefined"]),
+        helper.make_node("Cast", [x], [f"{y}/cast"], to=types[y]),
+        helper.make_node("Sub", [f"{y}/cast"] * 2, [f"{y}/zeros"]),
+        helper.make_node("Where", [f"{y}/undefined", f"{y}/zeros", f"{y}/cast"], [y]),
+    ]
 
 
 def _given(graph: onnx.GraphProto) -> set[str]:

@@ -36,6 +36,18 @@ def zoo_register_passes() -> Iterator[PassSpec]:
         kind="lower",
     )
     yield PassSpec(
+        name="reshape-flatten",
+        target="zoo_plugins.passes.symbolic_sizes:ReshapeFlatten",
+        description="write a Flatten of several symbolic sizes as a Reshape",
+        kind="lower",
+    )
+    yield PassSpec(
+        name="cast-sizes",
+        target="zoo_plugins.passes.symbolic_sizes:CastSizes",
+        description="make a number of a symbolic size where it meets a tensor's values",
+        kind="lower",
+    )
+    yield PassSpec(
         name="unname-derived-dims",
         target="zoo_plugins.passes.derived_dims:UnnameDerivedDims",
         description="take the names from sizes that follow from the inputs' sizes",

@@ -30,3 +30,19 @@ def test_strings_do_not_come_out_as_numbers(tmp_path):
     model = parse("g (float[1] x) => (string[1] y) { y = Cast <to = 8> (x) }")
     with pytest.raises(ZooError, match=r"cannot return the output y: .*String"):
         TractBackend().load(save(model, tmp_path / "m.onnx")).run({"x": np.float32([1])})
+
+
+def test_the_cast_of_an_infinity_is_no_integer_too_large(tmp_path):
+    model = parse("""g (float[3] x) => (int64[3] y) <float zero = {0}, int64 none = {7}> {
+        logarithm = Log (x)
+        bucket = Cast <to = 7> (logarithm)
+        is_far = Greater (x, zero)
+        y = Where (is_far, bucket, none) }""")
+    session = TractBackend().load(save(model, tmp_path / "m.onnx"))
+    assert session.run({"x": np.float32([0, 3, 100])})["y"].tolist() == [7, 1, 4]
+
+    model = parse("g (float[2] x) => (int64[2] y) { y = Cast <to = 7> (x) }")
+    with pytest.raises(ZooError, match="holds 4294967296, which tract would change"):
+        TractBackend().load(save(model, tmp_path / "m.onnx")).run(
+            {"x": np.float32([np.inf, 2**32])}
+        )

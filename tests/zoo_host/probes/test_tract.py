@@ -98,3 +98,25 @@ def test_a_fused_bert_keeps_what_tract_runs_and_its_free_sizes(tmp_path):
     assert {"lower-attention", "lower-embed-layer-norm"} <= set(passes)
     assert "lower-skip-layer-norm" not in passes
     assert_gives(tmp_path / "out", TEXT, run(model, TEXT))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:Exporting aten")
+def test_a_traced_lookup_in_a_mask_keeps_its_free_sizes(tmp_path):
+    torch = pytest.importorskip("torch")
+
+    class Lookup(torch.nn.Module):
+        def forward(self, x):  # As transformers builds its masks.
+            return x[torch.arange(x.shape[0])[:, None], torch.arange(x.shape[1])] * 2
+
+    torch.onnx.export(
+        Lookup(),
+        (torch.ones(2, 3),),
+        tmp_path / "traced.onnx",
+        input_names=["x"],
+        output_names=["y"],
+        dynamic_axes={name: {0: "batch", 1: "sequence"} for name in "xy"},
+        dynamo=False,
+    )
+    passes = exported(tmp_path / "traced.onnx", tmp_path / "out")
+    assert passes == ("reshape-flatten", "cast-sizes")
+    assert_gives(tmp_path / "out", {"x": normal(5, 11)}, {"y": 2 * normal(5, 11)})
