@@ -1,20 +1,24 @@
 """A model's graphs, under the names and with the signatures that transformers.js expects."""
 
 import math
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 import onnx_ir as ir
 
 from zoo.graph import Builder, Names, all_graphs, dimension_names, values_of
-from zoo.plugin import DimRange, Model, Stamp, ZooError, kv_cache, load_graph
+from zoo.plugin import DimRange, GraphInfo, Model, Stamp, ZooError, kv_cache, load_graph
 from zoo_plugins.exporters.onnx import SMALLEST_EXTERNAL, save_in_one_file
 from zoo_plugins.exporters.transformers_js.merging import EARLIER_SOURCE, merge_first_step
-from zoo_plugins.tasks.stored_model import read_json
+from zoo_plugins.exporters.transformers_js.tokenizer import longest_row, opened
+from zoo_plugins.tasks.stored_model import named_graph, read_json
+from zoo_plugins.tasks.text.model import TextModel
 
 DTYPES = {"float32": "fp32", "float16": "fp16", "int8": "q8", "int4": "q4"}
 _SUFFIXES = {"float32": "", "float16": "_fp16", "int8": "_quantized", "int4": "_q4"}
 _STEMS = {"encoder": "encoder_model", "decoder": "decoder_model_merged"}
+_SLICE_TAKES_INPUTS_SINCE = 10
 SIDECAR_BYTES = 2**30
 """A browser reads each file into one buffer, which holds less than 2 GB."""
 
@@ -23,7 +27,7 @@ def write_graphs(
     model: Model, precision: str, folder: Path, sidecars: dict[str, int]
 ) -> dict[str, Path]:
     """The files by graph. `sidecars` gains the count for each file that has any."""
-    graphs = {graph.name: load_graph(Path(graph.path)) for graph in model.graphs}
+    graphs = {graph.name: _loaded(model, graph) for graph in model.graphs}
     dims = {graph.name: dict(graph.dims) for graph in model.graphs}
     if "decoder" in graphs and merge_first_step(graphs["encoder"], graphs["decoder"]):
         dims["decoder"][EARLIER_SOURCE] = DimRange(0)
@@ -47,6 +51,48 @@ def write_graphs(
     return paths
 
 
+def _loaded(model: Model, info: GraphInfo) -> ir.Model:
+    graph = load_graph(Path(info.path))
+    ids = next((value for value in graph.graph.inputs if value.name == "input_ids"), None)
+    if ids is not None and info is model.graphs[0] and not kv_cache.carried(info):
+        _close_cut_rows(graph.graph, ids, opened(model))
+    return graph
+
+
+def _close_cut_rows(graph: ir.Graph, ids: ir.Value, model: TextModel) -> None:
+    """transformers.js cuts a long text after it has closed it, so that `[SEP]` is lost.
+
+    A row that opens as a text does, and is full and unpadded, gets it back as its last token.
+    """
+    tokenizer, longest = model.tokenizer, longest_row(model)
+    opener, closer = tokenizer.single[0].token_id, tokenizer.single[-1].token_id
+    padding = tokenizer.special_id("pad_token")
+    if opener is None or closer is None or padding is None or not longest:
+        return
+    if graph.opset_imports.get("", 0) < _SLICE_TAKES_INPUTS_SINCE:
+        return
+    op, readers = Builder("closing"), list(ids.uses())
+
+    def part(start: int, stop: int) -> ir.Value:
+        return op.Slice(ids, op.constant([start]), op.constant([stop]), op.constant([1]))
+
+    def is_token(tokens: ir.Value, token: int) -> ir.Value:
+        return op.Equal(tokens, op.constant(token, ids.dtype))
+
+    last = part(-1, sys.maxsize)
+    is_full = op.Equal(op.Gather(op.Shape(ids), op.constant(1)), op.constant(longest))
+    is_text = op.And(is_token(part(0, 1), opener), op.Not(is_token(last, padding)))
+    last = op.Where(op.And(is_full, is_text), op.constant(closer, ids.dtype), last)
+    closed = op.Concat(part(0, -1), last, axis=1)
+    closed.type, closed.shape, names = ids.type, ids.shape, Names(graph)
+    for node in op.nodes:
+        names.adopt(node)
+    graph.insert_before(graph[0], op.nodes)
+    for node, index in readers:
+        if node.op_type != "Shape":
+            node.replace_input_with(index, closed)
+
+
 def _batch_of_the_cache(model: ir.Model) -> str | None:
     """transformers.js gives every free size of an empty cache 0, unless it is `batch_size`."""
     shapes = (value.shape for value in model.graph.inputs if kv_cache.is_cache(str(value.name)))
@@ -68,8 +114,7 @@ def _both_towers(model: Model) -> ir.Model:
             f"{model.name} has no logits_config.json, so nothing says how sure a cosine is",
             "import the checkpoint that it was exported from",
         )
-    paths = {graph.name: Path(graph.path) for graph in model.graphs}
-    whole, seeing = load_graph(paths["text_model"]), load_graph(paths["vision_model"])
+    whole, seeing = (_loaded(model, named_graph(model, n)) for n in ("text_model", "vision_model"))
     if whole.opset_imports[""] != seeing.opset_imports[""]:
         raise ZooError(
             f"{model.name}'s two graphs have different opsets, and so cannot be joined",

@@ -3,7 +3,7 @@
 transformers.js takes only the hidden states from an encoder.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
@@ -70,6 +70,7 @@ def _projections(
 ) -> ir.Graph:
     """The first step's branch, which gives each tensor twice: to attend to, and to keep."""
     op, same = Builder("states"), {hidden: states}
+    axes = {dim: axis for axis, dim in enumerate(hidden.shape or ()) if not isinstance(dim, int)}
     # In float16 the projections read the states before the cast that makes them an output.
     while (last := hidden.producer()) and last.op_type in ("Cast", "Identity"):
         assert last.inputs[0] is not None
@@ -78,11 +79,13 @@ def _projections(
     nodes = _makers(encoder.graph, presents, same)
     branch = cut(nodes, encoder, presents).graph
     for original, copy in zip(free_values(nodes), list(branch.inputs), strict=True):
-        if (outer := same.get(original)) is None:
-            if original.const_value is None:
-                raise ZooError(f"its cache for cross-attention depends on {original.name}")
+        if original in same:
+            outer = same[original]
+        elif original.const_value is not None:
             outer = ir.Value(name=names.claim(str(original.name)), const_value=original.const_value)
             decoder.register_initializer(outer)
+        else:
+            outer = _of_that_shape(op, copy, states, axes)
         copy.replace_all_uses_with(outer)
     branch.inputs.clear()
     branch.insert_before(branch[0], op.nodes)
@@ -94,6 +97,26 @@ def _projections(
     branch.extend(kept.nodes)
     branch.outputs.extend(copies)
     return branch
+
+
+def _of_that_shape(
+    op: Builder, given: ir.Value, states: ir.Value, axes: Mapping[ir.SymbolicDim, int]
+) -> ir.Value:
+    """Stands in for an input of the encoder, where a trace has read the sizes off that."""
+    is_measured = all(node.op_type == "Shape" for node in given.consumers())
+    dims = list(given.shape or ())
+    if not (is_measured and dims and all(isinstance(dim, int) or dim in axes for dim in dims)):
+        raise ZooError(
+            f"the cache for cross-attention depends on the encoder's {given.name}, which "
+            "transformers.js does not give to the decoder"
+        )
+    sizes = [
+        op.constant([dim])
+        if isinstance(dim, int)
+        else op.Gather(op.Shape(states), op.constant([axes[dim]]))
+        for dim in dims
+    ]
+    return op.ConstantOfShape(op.Concat(*sizes, axis=0))
 
 
 def _makers(graph: ir.Graph, wanted: list[ir.Value], given: Iterable[ir.Value]) -> list[ir.Node]:
