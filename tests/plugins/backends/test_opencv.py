@@ -2,6 +2,7 @@
 
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 
 from support.graphs import parse, save
@@ -11,8 +12,8 @@ from zoo.plugin import BackendSpec, ZooError
 cv2 = pytest.importorskip("cv2")
 
 
-def run(text, x, backend="opencv", opset=17):
-    path = save(parse(text, opset), "model.onnx")
+def run(text, x, backend="opencv"):
+    path = save(parse(text), "model.onnx")
     return choose(BackendSpec, backend).create().load(path).run({"x": x})["y"]
 
 
@@ -28,17 +29,25 @@ def test_a_type_that_the_binding_widens_comes_back_as_declared():
     np.testing.assert_array_equal(y, x.astype(ml_dtypes.bfloat16), strict=True)
 
 
-def test_an_output_whose_values_are_not_of_its_type_is_refused():
-    text = "g (float[2] x) => (float4e2m1[2] y) { y = Cast <to = 23> (x) }"
-    with pytest.raises(ZooError, match=r"y as float\d\d, not float4"):
-        run(text, np.float32([0.7, 1]), opset=23)
+@pytest.mark.parametrize("given", [np.float32([0.5]), np.int16([3])])
+def test_an_output_that_may_have_lost_its_value_is_refused(given):
+    from zoo_plugins.backends.opencv_runtime.backend import _as_declared
+
+    with pytest.raises(ZooError, match=f"y as {given.dtype}, not int32"):
+        _as_declared("y", given, onnx.TensorProto.INT32)
 
 
-def test_an_error_with_no_words_of_its_own_gives_its_kind():
-    text = """g (float[2] x) => (float[2] y) <int64[2] i = {0, 0}> {
-        y = ScatterElements <reduction = "invented"> (x, i, x) }"""
-    with pytest.raises(ZooError, match=r"^[^/:]*\w[^/:]*$"):
-        run(text, np.float32([0, 1]), opset=18)
+@pytest.mark.parametrize(
+    ("node", "cause"),
+    [
+        ("Invented (x)", "^Unsupported operations: Invented$"),
+        ('ScatterElements <reduction = "invented"> (x, i, x)', "does not say why"),
+    ],
+)
+def test_a_graph_that_it_cannot_read_is_refused_as_it_loads(node, cause):
+    model = parse(f"g (float[2] x) => (float[2] y) <int64[2] i = {{0, 0}}> {{ y = {node} }}", 18)
+    with pytest.raises(ZooError, match=cause):
+        choose(BackendSpec, "opencv").create().load(save(model, "model.onnx"))
 
 
 def test_the_callers_own_settings_stay():

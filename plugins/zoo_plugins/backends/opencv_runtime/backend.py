@@ -37,6 +37,8 @@ class OpenCvSession:
         self._threads, self._signature = threads, read_signature(model)
         with _TURN, _calling(threads):
             self._net = cv2.dnn.readNetFromONNX(str(model), cv2.dnn.ENGINE_OPENCV)
+            if self._net.empty():  # It has refused the graph, and says why at the next call.
+                self._net.setInput(np.zeros(1, np.float32))
         self._guard = Guard(model, _LIMITS)
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:

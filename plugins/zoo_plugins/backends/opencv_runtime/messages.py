@@ -7,7 +7,6 @@ _REWRITES = [
     for pattern, replacement in [
         (r"OpenCV\(.*?\) .*?:\d+: error: ", ""),
         (r"\(-215:Assertion failed\) ", "it requires "),
-        (r"\(-?\d+:([^()]*)\) +in function '(\w+)'$", r"\1, in \2"),  # It says no more.
         (r"\(-?\d+:[^()]*\) ", ""),
         (r"in function '.*'", ""),
         (r"(?m)^>+", ""),
@@ -21,4 +20,4 @@ def readable(message: str) -> str:
     """The cause alone, on one line: no version, C++ file, status code or signature."""
     for pattern, replacement in _REWRITES:
         message = pattern.sub(replacement, message)
-    return message.strip()
+    return message.strip() or "OpenCV refuses the graph, and does not say why"
