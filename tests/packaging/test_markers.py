@@ -19,8 +19,7 @@ from support.installing import EXTRAS
             "win32",
             "ARM64",
             "3.11",
-            "coremltools opencv-python-headless openvino sentence-transformers soxr timm torch "
-            "tract transformers",
+            "coremltools openvino sentence-transformers soxr timm torch tract transformers",
         ),
     ],
 )
