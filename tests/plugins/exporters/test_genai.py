@@ -20,8 +20,10 @@ transformers = pytest.importorskip("transformers")
 tokenizers = pytest.importorskip("tokenizers")
 
 TEMPLATE = (
-    "{{ bos_token }}{% for m in messages %}{{ m.role }}: {{ m.content | trim }}{{ eos_token }}\n"
-    "{% endfor %}{% if add_generation_prompt %}assistant:{% endif %}"
+    "{{ bos_token }}{% if tools is not none %}{{ tools }}{% endif %}{% for m in messages %}\n"
+    "{{ m.role }}: {{ m.content | trim }}{{ eos_token }}\n"
+    "  {% endfor %} {# Any token may be named. #}\n"
+    "{%- if add_generation_prompt %}{{ unk_token }}assistant:{% endif %}{{ '' }}\n\n"
 )
 CHAT = [
     {"role": "user", "content": "The cat sat on 123 mats."},
@@ -193,7 +195,8 @@ def test_a_prompt_has_the_tokens_that_transformers_gives_it(tmp_path, stored, to
     for asked in [CHAT, *([CHAT[0] | {"content": t}] for t in texts)] if template else texts:
         tokens = their_prompt(assets, asked)[0].tolist()
         assert defined["encode"](asked).tolist() == tokens
-        assert defined["decode"](tokens) == theirs.decode(tokens, skip_special_tokens=True)
+        words = [token for token in tokens if token not in theirs.all_special_ids]
+        assert defined["decode"](words) == theirs.decode(words)
 
 
 @pytest.fixture(scope="module")

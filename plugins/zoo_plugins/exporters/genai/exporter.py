@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NoReturn
@@ -109,6 +109,7 @@ class GenaiExporter:
             exec(_program(model, own, dialect, config, str(request.folder)), defined)
             if dialect.template:
                 prompt(Item(texts=("",), messages=CONVERSATION))
+                _try_system_prompt(model, prompt)
             return [answer(item) if _is_taken(dialect, item) else None for item in items]
         except RuntimeError as error:
             raise ZooError(f"genai fails on {request.model.name}: {error}", OTHER_WAY) from error
@@ -153,6 +154,19 @@ def _argument(dialect: Dialect, item: Item) -> Any:
     if not dialect.template:
         return item.texts[0]
     return [*map(dict, item.messages)] or [{"role": "user", "content": item.texts[0]}]
+
+
+def _try_system_prompt(model: TextModel, prompt: Callable[[Item], object]) -> None:
+    """Many templates take none, or use more of Jinja for it than genai has."""
+    item = Item(texts=("",), messages=({"role": "system", "content": "Be brief."}, *CONVERSATION))
+    try:
+        prompt_row(model, item, {})
+    except ZooError:
+        return
+    try:
+        prompt(item)
+    except RuntimeError as error:
+        note(f"genai refuses a system prompt for this model: {str(error).splitlines()[0]}")
 
 
 def _check_tokens(model: TextModel, item: Item, found: list[int]) -> None:

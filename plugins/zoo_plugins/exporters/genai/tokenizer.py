@@ -28,6 +28,7 @@ CONVERSATION = (
 _OWN_FILE = "genai_tokenizer.json"
 _GPT2_WORDS = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 _UNICODE_FORMS = ("NFC", "NFD", "NFKC", "NFKD")
+_OPTIONAL = ("tools", "documents")
 _SPACE = "▁"
 
 
@@ -74,8 +75,10 @@ def dialect_of(model: TextModel) -> Dialect:
         own = {"decoder": {"type": "Sequence", "decoders": decoders}}
         ending = _steps(document.get("decoder"), "decoders")
         strips = any(step["type"] in ("Strip", "Metaspace") for step in ending)
-    if template and before == "add":
-        template, before = "{{ ' ' }}" + template, ""
+    if template:
+        template = _spelled_out(template, model.tokenizer.special)
+        if before == "add":
+            template, before = "{{ ' ' }}" + template, ""
     return Dialect(
         document={"added_tokens": document["added_tokens"], "model": document["model"], **own},
         template=template,
@@ -106,6 +109,22 @@ def write_tokenizer(model: TextModel, dialect: Dialect, folder: Path) -> None:
         needed.write_text("{}\n")
     for name, content in (("tokenizer_module.json", module), (_OWN_FILE, dialect.document)):
         (folder / name).write_text(json.dumps(content, ensure_ascii=False), encoding="utf-8")
+
+
+def _spelled_out(template: str, special: Mapping[str, str]) -> str:
+    """With what transformers arranges around a template, and genai does not: its variables, and
+    the trimming of white space beside a block."""
+    from jinja2 import Environment
+
+    unset = (f"{{% if not {n} %}}{{% set {n} = none %}}{{% endif %}}" for n in _OPTIONAL)
+    named = (
+        f"{{% set {role} = {json.dumps(token, ensure_ascii=False)} %}}"
+        for role, token in special.items()
+        if role in template
+    )
+    tokens = Environment(trim_blocks=True, lstrip_blocks=True).lex(template)
+    trimmed = (text.rstrip() if kind.endswith("_end") else text for _, kind, text in tokens)
+    return "".join((*unset, *named, *trimmed, "\n"))  # Each reader drops one last line break.
 
 
 def _steps(step: Step | None, key: str) -> Iterator[Step]:
