@@ -186,6 +186,8 @@ def _activated(model: Model, name: str) -> str:
 
 def _classes(stored: Model) -> Program:
     model = opened(stored)
+    if entailment_class(stored) is not None:
+        return _chosen_labels(model)
     answer = "const answer = (text) => pipe(text, { top_k: 5 });"
     if model.sentence.activation or model.config.get("problem_type") == "regression":
         answer = f"""
@@ -200,11 +202,10 @@ async function answer(text) {{
     return Program(opening=_pipeline("text-classification"), answer=answer, example=[_TEXT])
 
 
-def _chosen_labels(stored: Model) -> Program:
-    if entailment_class(stored) is None:
-        return _classes(stored)
+def _chosen_labels(model: TextModel) -> Program:
     return Program(
-        opening=_with_pairs(opened(stored), "zero-shot-classification"),
+        settings={"labels": ["travel", "science", "a complaint"]},
+        opening=_with_pairs(model, "zero-shot-classification"),
         answer="const answer = (text, labels) => pipe(text, labels);",
         example=[_TEXT, ["weather", "sport"]],
         arguments=lambda item, given, _: _one_text(item) and [item.texts[0], given["labels"]],
@@ -500,7 +501,7 @@ def _speech(stored: Model) -> Program:
     if not own.lang_to_id or own.language:
         return _writing(model, program, {"max_new_tokens": 256})
     english = {"language": "en"}
-    limit = 'transformers.js does not detect the language, so name it: `{ language: "de" }`'
+    limit = 'transformers.js does not detect the language, and takes English unless it is told'
     program = replace(program, settings=english, limits=[limit])
     return _writing(model, program, {"max_new_tokens": 256, **english})
 
@@ -524,6 +525,6 @@ _PROGRAMS: dict[str, Callable[[Model], Program]] = {
     "text2text-generation": _text,
     "token-classification": _spans,
     "translation": _text,
-    "zero-shot-classification": _chosen_labels,
+    "zero-shot-classification": _classes,
     "zero-shot-image-classification": _matching,
 }
