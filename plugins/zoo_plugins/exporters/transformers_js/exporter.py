@@ -9,7 +9,8 @@ from typing import Any
 
 from zoo.plugin import FolderRequest, Item, Layout, ZooError, note
 from zoo_plugins.exporters.transformers_js.graphs import DTYPES, write_graphs
-from zoo_plugins.exporters.transformers_js.programs import PACKAGE, program_for
+from zoo_plugins.exporters.transformers_js.programs.choice import program_for
+from zoo_plugins.exporters.transformers_js.programs.program import PACKAGE
 from zoo_plugins.exporters.transformers_js.settings import write_settings
 from zoo_plugins.npm import Package, find_package
 

@@ -7,7 +7,6 @@ from typing import Any
 import msgspec
 
 from zoo.plugin import Model, kv_cache
-from zoo_plugins.exporters.transformers_js.programs import reads_text
 from zoo_plugins.exporters.transformers_js.tokenizer import tokenizer_files
 from zoo_plugins.tasks.media import SETTINGS_FILE, stored_settings
 from zoo_plugins.tasks.stored_model import entailment_class, model_config, read_json
@@ -26,9 +25,9 @@ _NEAREST, _LANCZOS = 0, 1
 def write_settings(model: Model, folder: Path, loading: Document) -> None:
     """`loading` is the section of config.json that tells transformers.js which files to take."""
     files = {"config.json": _config(model) | {"transformers.js_config": loading}}
-    if reads_text(model):
-        files |= tokenizer_files(model)
     inputs = {info.name for graph in model.graphs for info in graph.inputs}
+    if "input_ids" in inputs:
+        files |= tokenizer_files(model)
     if "pixel_values" in inputs:
         files |= _of_pictures(model)
     elif inputs & {"input_features", "input_values"}:

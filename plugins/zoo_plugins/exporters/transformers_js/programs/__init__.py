@@ -1,0 +1,1 @@
+"""For each task, the JavaScript that gives the original's answer."""
