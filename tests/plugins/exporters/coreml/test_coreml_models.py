@@ -1,5 +1,7 @@
 """Seeded transformers models as Core ML packages, against torch, and the check that zoo makes."""
 
+import warnings
+
 import numpy as np
 import onnx_ir as ir
 import pytest
@@ -21,6 +23,7 @@ from zoo._verify.case_files import add_case
 from zoo.plugin import DimRange, ExportRequest, Unavailable
 
 try:
+    from support import coreml_imports
     from zoo_coreml.evaluation import evaluate
     from zoo_plugins.exporters.coreml.exporter import CoreMLExporter
 except Unavailable as error:
@@ -176,3 +179,20 @@ def test_a_classifier_goes_out_without_its_text_output(tmp_path):
     assert result["checked_by"]
     assert any("leaves out label" in note for note in result["notes"])
     assert set(np.load(out / "io.npz")) == {"x", "scores"}
+
+
+@pytest.mark.parametrize("kind", ["GRU", "LSTM"])
+def test_a_traced_recurrent_module_takes_any_length_and_comes_back(tmp_path, kind):
+    import torch
+
+    torch.manual_seed(0)
+    module, x = getattr(torch.nn, kind)(4, 6, 2, bidirectional=True), normal(7, 3, 4)
+    free = {"input_names": ["x"], "output_names": ["y"], "dynamic_axes": {"x": {0: "n", 1: "b"}}}
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(module, (torch.ones(2, 1, 4),), tmp_path / "m.onnx", dynamo=False, **free)
+    request = ExportRequest(graph=tmp_path / "m.onnx", folder=tmp_path / "out", dims={})
+    package = CoreMLExporter(precision="float32").export(request)
+    expected = module(torch.from_numpy(x))[0].detach()
+    np.testing.assert_allclose(evaluate(package).run({"x": x})["y"], expected, atol=1e-5)
+    again = ir.to_proto(coreml_imports.convert(package).graphs["model"].model)
+    np.testing.assert_allclose(run(again, {"x": x})["y"], expected, atol=1e-5)

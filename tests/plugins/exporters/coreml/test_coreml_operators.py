@@ -121,6 +121,7 @@ CASES = [
     case("Pad", [X], [ints(0, 1, 2, 0, 0, 1), np.float32(3)]),
     case("Pad", [X], [ints(0, 1, 2, 0, 0, 1)], mode="reflect"),
     case("Pad", [WHOLE], [ints(1, 2)], mode="edge"),
+    case("Pad", [X, ints(0, 2, -1, 0, -1, 3)], [np.float32(3)]),
     case("Pow", [X], [np.int64(3)]),
     case("PRelu", [X], [Y]),
     case("Range", [np.int64(2), np.int64(9)], [np.int64(3)]),
@@ -137,6 +138,7 @@ CASES = [
     case("Squeeze", [PICTURE]),
     case("Tile", [X], [ints(1, 2, 3)]),
     case("TopK", [X], [ints(2)], largest=0, outputs=("y", "z")),
+    case("TopK", [X, ints(2)], axis=1, outputs=("y", "z")),
     case("Trilu", [X], [np.int64(1)], upper=0),
     case("Unsqueeze", [X], [ints(-1, 1)]),
     case("Where", [X > 0, Y], [np.float32(2)]),
@@ -163,6 +165,7 @@ CASES = [
         for name in ("add", "mul", "max", "min")
     ),
     case("ScatterElements", [X[0], PLACES, normal(3, 2)], axis=1, reduction="add"),
+    case("ScatterElements", [X[0], PLACES[:2], normal(2, 2)], axis=1),
     case("ConstantOfShape", [ints(2, 3)], value=numpy_helper.from_array(ints(7))),
 ]
 

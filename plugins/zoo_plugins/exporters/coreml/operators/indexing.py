@@ -42,7 +42,17 @@ def scatter_nd(site: Site) -> Value:
 def scatter_elements(site: Site) -> Value:
     axis, updates = site.axis(0), as_number(site, site.inputs[2])
     indices = _from_the_start(site, site.inputs[1], axis)
-    return _scattered(site, "scatter_along_axis", indices=indices, updates=updates, axis=axis)
+    if all(site.x.shape[each] == size for each, size in enumerate(indices.shape) if each != axis):
+        return _scattered(site, "scatter_along_axis", indices=indices, updates=updates, axis=axis)
+    # Core ML's wants an index for every row, where ONNX's may have fewer.
+    zeros, coordinates = site.emit("mul", x=indices, y=0), []
+    for each in range(site.rank):
+        end = site.emit("squeeze", x=site.size(indices, each))
+        steps = site.emit("range_1d", start=0, end=end, step=1)
+        steps = site.emit("reshape", x=steps, shape=[-1, *[1] * (site.rank - each - 1)])
+        coordinates.append(indices if each == axis else site.emit("add", x=zeros, y=steps))
+    places = site.emit("stack", values=tuple(coordinates), axis=site.rank)
+    return _scattered(site, "scatter_nd", indices=places, updates=updates)
 
 
 def _scattered(site: Site, operation: str, **arguments: Value) -> Value:

@@ -2,8 +2,10 @@
 
 from functools import partial
 
+import numpy as np
+
 from zoo_plugins.exporters.coreml.operators.shapes import flatten
-from zoo_plugins.exporters.coreml.program import Unsupported, Value, is_float
+from zoo_plugins.exporters.coreml.program import Unsupported, Value, is_constant, is_float
 from zoo_plugins.exporters.coreml.site import Converter, Site
 
 _REDUCTIONS = {
@@ -61,9 +63,14 @@ def softmax(site: Site, *, log: bool = False) -> Value:
 
 def top_k(site: Site) -> Value:
     site.attribute("sorted")
-    count = site.attribute("k") or site.constant(1).item()
+    count, axis = site.attribute("k", site.input(1)), site.axis(-1)
     smallest = not site.attribute("largest", 1)
-    return site.emit("topk", x=site.x, k=count, axis=site.axis(-1), ascending=smallest)
+    if isinstance(count, int) or is_constant(count):
+        return site.emit("topk", x=site.x, k=np.ravel(count).item(), axis=axis, ascending=smallest)
+    order = site.emit("argsort", x=site.x, axis=axis, ascending=smallest)
+    first = site.emit("range_1d", start=0, end=site.emit("squeeze", x=count), step=1)
+    indices = site.emit("gather", x=order, indices=first, axis=axis)
+    return site.emit("gather_along_axis", x=site.x, indices=indices, axis=axis), indices
 
 
 OPERATORS: dict[str, Converter] = {

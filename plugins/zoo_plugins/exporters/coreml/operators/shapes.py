@@ -123,7 +123,10 @@ def constant_of_shape(site: Site) -> Value:
 
 def pad(site: Site) -> Value:
     mode = site.require("mode", "constant", "reflect", "edge").replace("edge", "replicate")
-    pads, axes = site.setting("pads", 1), site.setting("axes", 3, list(range(site.rank)))
+    axes = site.setting("axes", 3, list(range(site.rank)))
+    if site.input(1) is not None and not is_constant(site.input(1)):
+        return _padded_at_run_time(site, axes)
+    pads = site.setting("pads", 1)
     pairs = np.zeros((site.rank, 2), np.int32)
     pairs[axes] = np.reshape(pads, (2, -1)).T
     if not pairs.any():
@@ -137,6 +140,27 @@ def pad(site: Site) -> Value:
         site.program.float_type = "float32"
     padded = site.emit("pad", x=x, pad=pairs.ravel(), mode=mode, constant_val=value)
     return padded if is_float(site.x) else site.cast(padded, dtype_of(site.x).name)
+
+
+def _padded_at_run_time(site: Site, axes: Sequence[int]) -> Value:
+    """Each axis gets a border of one, which a gather repeats. That also cuts, as padding may."""
+    site.require("mode", "constant")
+    x, pads, emit = site.x, site.inputs[1], site.emit
+    if not is_float(x):
+        raise Unsupported("integers, with padding that is computed at run time")
+    value = float(np.ravel(site.setting("value", 2, 0.0))[0])
+    for place, axis in enumerate(axis % site.rank for axis in axes):
+        places = (place, place + len(axes))
+        if pads.sym_val is not None and all(pads.sym_val[each] == 0 for each in places):
+            continue
+        before, after = (emit("gather", x=pads, indices=each) for each in places)
+        last = emit("add", x=emit("squeeze", x=site.size(x, axis)), y=1)
+        start, end = emit("sub", x=1, y=before), emit("add", x=last, y=after)
+        indices = emit("maximum", x=emit("range_1d", start=start, end=end, step=1), y=0)
+        border = [1, 1, *[0, 0] * (site.rank - axis - 1)]
+        x = emit("pad", x=x, pad=border, mode="constant", constant_val=value)
+        x = emit("gather", x=x, indices=emit("minimum", x=indices, y=last), axis=axis)
+    return x
 
 
 def trilu(site: Site) -> Value:
