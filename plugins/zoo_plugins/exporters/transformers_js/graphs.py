@@ -12,6 +12,7 @@ from zoo.plugin import DimRange, GraphInfo, Model, Stamp, ZooError, kv_cache, lo
 from zoo_plugins.exporters.onnx import SMALLEST_EXTERNAL, save_in_one_file
 from zoo_plugins.exporters.transformers_js.merging import EARLIER_SOURCE, merge_first_step
 from zoo_plugins.exporters.transformers_js.tokenizer import longest_row, opened
+from zoo_plugins.passes.lowering.group_query_attention import APPENDS, LowerGroupQueryAttention
 from zoo_plugins.tasks.stored_model import named_graph, read_json
 from zoo_plugins.tasks.text.model import TextModel
 
@@ -53,6 +54,9 @@ def write_graphs(
 
 def _loaded(model: Model, info: GraphInfo) -> ir.Model:
     graph = load_graph(Path(info.path))
+    if any(APPENDS in node.metadata_props for node in graph.graph):
+        # zoo's form of it has an input that the loader's onnxruntime does not know yet.
+        LowerGroupQueryAttention()(graph)
     ids = next((value for value in graph.graph.inputs if value.name == "input_ids"), None)
     if ids is not None and info is model.graphs[0] and not kv_cache.carried(info):
         _close_cut_rows(graph.graph, ids, opened(model))

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
-from zoo.graph import Builder, Names, cut, free_values
+from zoo.graph import Builder, Names, constant_of, cut, free_values, operands
 from zoo.plugin import ZooError, kv_cache
 
 EARLIER_SOURCE = "past_encoder_sequence"
@@ -76,6 +76,8 @@ def _projections(
         assert last.inputs[0] is not None
         hidden = last.inputs[0]
         same[hidden] = op.Cast(states, to=hidden.dtype) if hidden.dtype else states
+    for node in filter(_is_always_true, encoder.graph):
+        same[node.outputs[0]] = op.Greater(op.Size(states), op.constant(-1))
     nodes = _makers(encoder.graph, presents, same)
     branch = cut(nodes, encoder, presents).graph
     for original, copy in zip(free_values(nodes), list(branch.inputs), strict=True):
@@ -97,6 +99,18 @@ def _projections(
     branch.extend(kept.nodes)
     branch.outputs.extend(copies)
     return branch
+
+
+def _is_always_true(node: ir.Node) -> bool:
+    """`Size(x) > -1`, of which int8 makes a 1 that is not folded. Any `x` serves."""
+    if node.op_type != "Greater":
+        return False
+    size, bound = operands(node)
+    maker, number = size.producer(), constant_of(bound)
+    if maker is not None and maker.op_type == "Cast":
+        maker = operands(maker)[0].producer()
+    is_negative = number is not None and bool((number.numpy() < 0).all())
+    return maker is not None and maker.op_type == "Size" and is_negative
 
 
 def _of_that_shape(
