@@ -55,3 +55,14 @@ def test_the_callers_own_settings_stay():
     text = "g (float[2] x) => (float[2] y) { y = Neg (x) }"
     run(text, np.float32([0, 1]), f"opencv:threads={before[0] + 1}")
     assert (cv2.getNumThreads(), cv2.utils.logging.getLogLevel()) == before
+
+
+def test_shapes_that_do_not_broadcast_are_refused_each_time(capfd):
+    model = parse("g (float[A] x, float[B] z) => (float[C] y) { y = Add (x, z) }")
+    session = choose(BackendSpec, "opencv").create().load(save(model, "model.onnx"))
+    x = np.float32([1, 2])
+    for _ in range(2):
+        with pytest.raises(ZooError, match="do not broadcast"):
+            session.run({"x": x, "z": np.float32([10, 20, 30])})
+    assert session.run({"x": x, "z": np.float32([10])})["y"].tolist() == [11, 12]
+    assert capfd.readouterr().err == ""

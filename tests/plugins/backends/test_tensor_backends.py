@@ -142,8 +142,8 @@ def test_wrong_inputs_are_refused_and_the_session_goes_on(load, inputs, message)
     [("{ y = Invented (x) }", "Invented"), ("<float[3] w = {1, 2, 3}> { y = Add (x, w) }", "Add")],
 )
 def test_an_error_is_one_line_that_names_the_operator(name, load, body, word):
-    if word == "Add" and name in ("opencv", "onnxruntime-web"):
-        pytest.skip("OpenCV checks no broadcast, and onnxruntime-web's error has no node")
+    if word == "Add":  # These two do not say which node it is.
+        word = {"opencv": "broadcast", "onnxruntime-web": "dimensions"}.get(name, word)
     with pytest.raises(ZooError, match=word) as caught:
         load(f"g (float[2] x) => (float[2] y) {body}").run({"x": X})
     for noise in ("\n", ".cpp", ".hpp", "::", "backtrace", "Check '"):

@@ -1,8 +1,6 @@
 """Loading and running a graph in OpenCV, with no help that a user's own program would lack."""
 
-import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +13,10 @@ from zoo_plugins._exactness.guard import Guard
 from zoo_plugins._exactness.limits import FLOAT64, IN_DOUBLES, Limits
 from zoo_plugins._exactness.watching import MOVERS
 from zoo_plugins.backends.arrays import PLAIN_DTYPES
-from zoo_plugins.backends.opencv_runtime.messages import readable
+from zoo_plugins.backends.opencv_runtime.calls import calling
 from zoo_plugins.backends.signature import read_signature
 
 _MAX_THREADS = 1024
-_TURN = threading.Lock()
 _LIMITS = Limits(
     runtime="OpenCV",
     operators=dict.fromkeys((*IN_DOUBLES, "Clip"), FLOAT64),
@@ -35,7 +32,7 @@ _LIMITS = Limits(
 class OpenCvSession:
     def __init__(self, model: Path, threads: int) -> None:
         self._threads, self._signature = threads, read_signature(model)
-        with _TURN, _calling(threads):
+        with calling(threads):
             self._net = cv2.dnn.readNetFromONNX(str(model), cv2.dnn.ENGINE_OPENCV)
             if self._net.empty():  # It has refused the graph, and says why at the next call.
                 self._net.setInput(np.zeros(1, np.float32))
@@ -47,10 +44,9 @@ class OpenCvSession:
             _check_input(name, array, self._signature.sizes.get(name))
         self._guard.check(arrays)
         names = list(dict.fromkeys(self._signature.outputs))
-        with _TURN, _calling(self._threads):
+        with calling(self._threads):
             for name, array in arrays.items():
-                # The binding would read three axes as a picture with channels.
-                self._net.setInput(cv2.Mat(array, wrap_channels=False), name)
+                self._net.setInput(array, name)
             results = self._net.forward(names)
             outputs, kinds = zip(names, results, strict=True), self._signature.output_types
             return {name: _as_declared(name, result, kinds[name]) for name, result in outputs}
@@ -102,20 +98,3 @@ def _as_declared(name: str, result: Any, element_type: int) -> np.ndarray:
     if array.size and not (fits and array.itemsize >= dtype.itemsize):
         raise ZooError(f"OpenCV gives the output {name} as {array.dtype}, not {dtype}")
     return declared
-
-
-@contextmanager
-def _calling(threads: int) -> Iterator[None]:
-    """Both settings are the whole process's, where the caller may use OpenCV too."""
-    usual = cv2.getNumThreads()
-    level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-    if changes := threads not in (0, usual):
-        cv2.setNumThreads(threads)
-    try:
-        yield
-    except cv2.error as error:
-        raise ZooError(readable(str(error))) from error
-    finally:
-        cv2.utils.logging.setLogLevel(level)
-        if changes:
-            cv2.setNumThreads(usual)
