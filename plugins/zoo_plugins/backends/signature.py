@@ -1,7 +1,7 @@
 """A graph's inputs and outputs in order, for runtimes that keep the order but not the names."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +18,8 @@ class Signature:
     inputs: Mapping[str, int]
     """ONNX's element type of each input that is no initializer, or 0 if it declares none."""
     outputs: tuple[str, ...]
-    output_types: Mapping[str, int]
-    sizes: Mapping[str, tuple[int | None, ...]]
+    output_types: Mapping[str, int] = field(default_factory=dict)
+    sizes: Mapping[str, tuple[int | None, ...]] = field(default_factory=dict)
     """Of each input that declares a shape, with None for a size that may vary."""
 
     def arrays(self, values: Mapping[str, Any]) -> dict[str, np.ndarray]:
