@@ -223,15 +223,16 @@ def test_the_readme_runs_and_the_folder_imports_again(tmp_path):
 
 def test_int4_extends_its_cache_in_place_and_answers_as_it_does_in_zoo(tmp_path):
     saved(source := tmp_path / "source", **READABLE)
-    zoo = Zoo()
-    parent = zoo.import_model(source, verify=False)
+    (manifest := tmp_path / "zoo.yaml").write_text("models: {}\n")
+    zoo = Zoo(manifest=manifest)
+    zoo.import_model(source, verify=False)
     variant = zoo.import_model(source, dtype="int4", verify=False)
     zoo.export(variant, folder := tmp_path / "int4", to="genai")
     config = json.loads((folder / "genai_config.json").read_text())
     assert config["search"]["past_present_share_buffer"]
     expected = zoo.run(variant, messages=CHAT).result
     assert defined_by(folder)["answer"](CHAT) == expected
-    notes = zoo.export(parent, tmp_path / "float32", to="genai", verify=False).notes
+    notes = Zoo().export("source", tmp_path / "float32", to="genai", verify=False).notes
     assert any("zoo export source:int4 --to genai" in each for each in notes)
 
 

@@ -19,6 +19,7 @@ from zoo._commands.export.loader_files import (
 from zoo._commands.export.model_card import Proven, loader_card
 from zoo._plugins.choice import Choice, choose, name_of
 from zoo._store.cases import CaseInfo, export_answers, keep_cases, read_index, references_of
+from zoo._store.currency import owners_view
 from zoo._store.integrity import intact_model
 from zoo._store.names import current_model
 from zoo._store.record import Record
@@ -100,6 +101,7 @@ def export_for_loader(
 def _by_precision(workspace: Workspace, record: Record) -> dict[str, Record]:
     own = [name for name in map(name_of, record.model.passes) if name in _LOWER]
     records = {own[-1] if own else "float32": record}
+    workspace = owners_view(workspace, record)
     for precision in () if own else _LOWER:
         if workspace.store.readable(name := f"{record.model.name}:{precision}") is not None:
             try:
