@@ -1,6 +1,5 @@
 """genai_config.json: the graph's names and sizes, and the model's way of choosing tokens."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -125,7 +124,7 @@ def _vocabulary_size(model: TextModel) -> int:
     return size
 
 
-def _search(name: str, settings: Settings, vocabulary: int) -> Mapping[str, Any]:
+def _search(name: str, settings: Settings, vocabulary: int) -> dict[str, Any]:
     usual = Settings()
     for key in (*_LACKING, *(_LACKING_IN_SAMPLING if settings.samples else ())):
         if getattr(settings, key) not in (getattr(usual, key), None):
