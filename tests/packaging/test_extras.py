@@ -75,7 +75,8 @@ def test_coreml(installed):
 def test_genai(installed):
     zoo = installed("genai").zoo
     (folder := Path("gpt2").resolve()).mkdir()
-    save_decoder(folder, "gpt2", vocab_size=write_roberta_tokenizer(folder), n_positions=512)
+    size = write_roberta_tokenizer(folder)
+    save_decoder(folder, "gpt2", vocab_size=size, max_position_embeddings=512)
     exported = zoo("export", folder, "--to", "genai", "-o", "exported")
     assert exported["checked_by"].startswith("onnxruntime-genai")
 
