@@ -328,7 +328,8 @@ def test_a_layer_computes_what_torch_does(kind, arrays, expected, params):
 
 
 def test_every_layer_has_a_case():
-    assert {each.values[0] for each in CASES} == LAYERS.keys() - recurrent.LAYERS.keys()
+    in_files_of_their_own = {*recurrent.LAYERS, "NonMaximumSuppression"}
+    assert {each.values[0] for each in CASES} == LAYERS.keys() - in_files_of_their_own
 
 
 @pytest.mark.parametrize("size", [6, 7])

@@ -19,7 +19,7 @@ def resize(site: Site) -> Value:
     site.require("axes", None)
     site.unread.clear()
     by_size = site.input(3) is not None
-    wanted = site.input(3) if by_size else site.constant(1 if site.opset < 11 else 2)
+    wanted: Value = site.input(3) if by_size else site.constant(1 if site.opset < 11 else 2)
     known = wanted if is_constant(wanted) else wanted.sym_val
     if not by_size and (native := _upsampled(site, wanted)) is not None:
         return native
