@@ -113,7 +113,7 @@ def finish(
     # A dimension that tracing fixed can still be pinned to that size.
     fixed = {d for graph in graphs.values() for d, r in graph.dims.items() if r.low == r.high}
     check_dim_names(dims.keys() - fixed, {dim for names in symbolic.values() for dim in names})
-    finished = {}
+    finished, idle = {}, dict.fromkeys(map(str, passes))
     for name, graph in graphs.items():
         model = graph.model
         check_sizes(dims, graph)
@@ -126,10 +126,12 @@ def finish(
             progress(f"running the pass {choice}")
             result = run_pass(model, choice, partial(inputs_of, name))
             model = result.model
-            if not result.modified:
-                note(f"the pass {choice} changed nothing")
+            if result.modified:
+                idle.pop(str(choice), None)
         conditions = [with_sizes(condition, pins) for condition in graph.conditions]
         finished[name] = replace(graph, model=model, conditions=conditions)
+    for text in idle:
+        note(f"the pass {text} changed nothing")
     return finished
 
 
