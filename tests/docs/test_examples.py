@@ -13,6 +13,7 @@ from pathlib import Path
 import click
 import pytest
 
+from support.npm import require_npm
 from zoo._cli.main import cli
 
 ROOT = Path(__file__).parents[2]
@@ -30,7 +31,7 @@ NOT_RUN = {
     r"--cluster": "the cluster's tests start one",
     r"coverage merge": "its reports come from other machines",
     r"run resnet-50": "there is no stand-in for it",
-    r"import nets.py": "the module importer's tests write such a file",
+    r"import nets.py|export unet": "the module importer's tests write such a file",
     r"smolvlm|siglip": "their imports take minutes, and seeded ones have tests of their own",
     r"SmolLM2": "its int4 takes minutes, and the genai exporter's tests do this to a seeded one",
     r"import mxnet": "MXNet needs an older numpy",
@@ -75,6 +76,8 @@ def test_the_examples_run(name, stand_ins, write_files):
         if any(re.search(pattern, code) for pattern in NOT_RUN):
             parse(code) if language == "sh" else compile(code, name, "exec")
             continue
+        if "--backend onnxruntime-web" in code:
+            require_npm("onnxruntime-web")
         command = ["bash", "-c", code] if language == "sh" else ["python", "-c", PRELUDE + code]
         done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
         assert done.returncode == code.startswith(EXITS_WITH_1), f"{code}\n{done.stderr}"
