@@ -111,6 +111,7 @@ def _of_sentencepiece(model: TextModel, kind: str) -> Document:
     ids = vocabularies.vocab_json(folder) if kind != "Siglip" else {}
     ids = ids or {piece: at for at, piece in enumerate(scores)}
     special = {*tokenizer.special.values()}
+    splitter: Document
     if kind == "M2M100":
         codes = read_json(folder / "tokenizer_config.json").get("language_codes", "m2m100")
         special |= {*m2m100_tokens(codes)}

@@ -3,6 +3,8 @@
 The loader scales a picture in its own way, so these are given one that no scaling changes.
 """
 
+from importlib.util import find_spec
+
 import pytest
 from PIL import Image
 
@@ -11,6 +13,7 @@ from support.multimodal import save_dual_encoder, save_idefics
 from support.tokenizers import write_sentencepiece
 from support.transformers_js import exported, printed, scored
 from zoo import Zoo
+from zoo_importers._torchvision import import_torchvision
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -22,11 +25,15 @@ def picture_at(tmp_path, width, height):
 
 
 def test_a_timm_classifier_gets_a_processor_and_imports_again(tmp_path):
-    timm = pytest.importorskip("timm")
+    if not find_spec("timm"):
+        pytest.skip("timm is not installed")
+    import_torchvision()
+    import timm
+
     torch.manual_seed(0)
     model = timm.create_model("test_resnet", num_classes=3).eval()
     labels = ["cat", "dog", "owl"]
-    timm.models.save_for_hf(model, tmp_path / "source", model_config={"label_names": labels})
+    timm.models._hub.save_for_hf(model, tmp_path / "source", model_config={"label_names": labels})
     recipe = timm.data.resolve_model_data_config(model)
     side = int(recipe["input_size"][1] / recipe["crop_pct"])
     picture, path = picture_at(tmp_path, side + 20, side)

@@ -18,6 +18,17 @@ from zoo_plugins.tasks.stored_model import model_config
 
 _SAMPLES = Path(samples.__file__).parent
 _PICTURE, _SOUND = "example.jpg", "example.pcm"
+_DETECTION = """
+// transformers.js would take any speech for English.
+async function languageOf(sound) {
+  const { lang_to_id, decoder_start_token_id } = pipe.model.generation_config;
+  const decoder_input_ids = new Tensor("int64", [BigInt(decoder_start_token_id)], [1, 1]);
+  const heard = await pipe.processor(sound.subarray(0, 30 * 16000));
+  const scores = (await pipe.model({ ...heard, decoder_input_ids })).logits.data;
+  const [best] = Object.entries(lang_to_id).sort((a, b) => scores[b[1]] - scores[a[1]]);
+  return best[0].slice(2, -2);
+}
+"""
 
 
 def _picture(item: Item, *_: object) -> list[str] | None:
@@ -110,7 +121,7 @@ async function answer(image, text, options) {
     return writing(opened(stored), program)
 
 
-def _of_a_sound(stored: Model, parameters: str, result: str) -> Program:
+def _of_a_sound(stored: Model, parameters: str, ending: str) -> Program:
     from zoo_plugins.tasks.sound.extractors import extractor_of
     from zoo_plugins.tasks.sound.features import load_sound
 
@@ -129,7 +140,7 @@ def _of_a_sound(stored: Model, parameters: str, result: str) -> Program:
 // ffmpeg -i talk.mp3 -ac 1 -ar {rate} -f f32le talk.pcm
 async function answer({parameters}) {{
   const sound = new Float32Array(new Uint8Array(readFileSync(file)).buffer);
-  return {result};
+  {ending}
 }}""",
         example=[_SOUND],
         arguments=arguments,
@@ -138,19 +149,23 @@ async function answer({parameters}) {{
 
 
 def sound_classes(stored: Model) -> Program:
-    return _of_a_sound(stored, "file", "pipe(sound)")
+    return _of_a_sound(stored, "file", "return pipe(sound);")
 
 
 def speech(stored: Model) -> Program:
     if len(stored.graphs) == 1:
         raise ZooError(f"zoo writes no transformers.js folder for {stored.name}'s CTC", AS_ONNX)
     model = opened(stored)
-    chunks = "chunk_length_s: 30, " * (model.config["model_type"] == "whisper")
-    result = f"(await pipe(sound, {{ {chunks}...options }})).text"
-    program, own = _of_a_sound(stored, "file, options", result), own_settings(model)
-    if not own.lang_to_id or own.language:
-        return writing(model, program, {"max_new_tokens": 256})
-    english = {"language": "en"}
-    limit = "transformers.js does not detect the language, and takes English unless it is told"
-    program = replace(program, settings=english, limits=[limit])
-    return writing(model, program, {"max_new_tokens": 256, **english})
+    own, is_whisper = own_settings(model), model.config["model_type"] == "whisper"
+    codes = {token_id: token.strip("<|>") for token, token_id in (own.lang_to_id or {}).items()}
+    forced = next((codes[token] for _, token in own.forced_decoder_ids or () if token in codes), "")
+    detects = bool(codes) and not (own.language or forced)
+    options = ["chunk_length_s: 30"] * is_whisper
+    options += [f'language: "{forced}"'] * bool(forced and not own.language)
+    options += ["language: options.language ?? (await languageOf(sound))"] * detects
+    lines = f"const settings = {{ {', '.join([*options, '...options'])} }};\n  "
+    lines += "return (await pipe(sound, settings)).text;"
+    program = _of_a_sound(stored, "file, options = {}", lines)
+    if detects:
+        program = replace(program, names="pipeline, Tensor", answer=_DETECTION + program.answer)
+    return writing(model, program, {"max_new_tokens": 256})
