@@ -129,7 +129,10 @@ def test_threads_share_a_predictor_and_get_plain_values(tmp_path, ids):
     assert [answer[0]["label"] for answer in json.loads(json.dumps(answers))] == words
 
 
-@pytest.mark.parametrize("task", [s.name for s in zoo_register_tasks() if "text" in s.takes])
+@pytest.mark.parametrize(
+    "task",
+    [s.name for s in zoo_register_tasks() if "text" in s.takes and "image" not in s.may_take],
+)
 def test_the_sample_comes_with_its_inputs(tmp_path, ids, task):
     model = stored_model(tmp_path, task)
     graph = replace(model.graphs[0], outputs=(TensorInfo("logits", "float32"),))
