@@ -30,7 +30,7 @@ example: .venv-dev/installed
 # So are timm and torchvision, whose presence changes what transformers imports.
 timm: .venv-dev/installed
 	$(DEV)/pip install --quiet --no-deps --upgrade --target .venv-timm timm '$(TORCHVISION)'
-	PYTHONPATH=$(CURDIR)/.venv-timm $(DEV)/pytest tests/importers/timm
+	PYTHONPATH=$(CURDIR)/.venv-timm $(DEV)/pytest tests/importers/timm tests/plugins/exporters/transformers_js -k timm
 
 # A Python that has torch and transformers is used as it is, and then nothing is downloaded.
 gpu:

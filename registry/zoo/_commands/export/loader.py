@@ -168,16 +168,21 @@ class _Trial:
             keep_cases(cases, lambda _: False)
             proof = references_of(read_index(stored)) if stored else None
             is_proven = proof and model.verification.status != "partial"
-            with suppress(ZooError):
-                make_cases(
-                    self.worker,
-                    [proving_backend(model)],
-                    model.graphs,
-                    cases,
-                    Wanted(model=model, made_up=False),
-                    reference=f"the stored model, itself checked by {proof}" if is_proven else None,
-                    judged_like=stored,
-                )
+            reference = f"the stored model, itself checked by {proof}" if is_proven else None
+            # Samples make no cases where they are too long, as Whisper's 1,500 frames are.
+            for wanted in (Wanted(model=model, made_up=False), Wanted()):
+                covered = {case.graph for case in read_index(cases)}
+                if lacking := [graph for graph in model.graphs if graph.name not in covered]:
+                    with suppress(ZooError):
+                        make_cases(
+                            self.worker,
+                            [proving_backend(model)],
+                            lacking if wanted.made_up else model.graphs,
+                            cases,
+                            wanted,
+                            reference=reference,
+                            judged_like=stored,
+                        )
         self.worker.call("writing the folder", write_bundles, model, cases)
 
 

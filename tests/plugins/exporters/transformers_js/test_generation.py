@@ -93,3 +93,4 @@ def test_whisper_writes_what_is_said(tmp_path):
     model = zoo.import_model("openai/whisper-tiny", verify=False)
     zoo.export(model, tmp_path / "web", to="transformers.js")
     assert "he was not an ill" in printed(tmp_path / "web").lower()
+    assert len(list((tmp_path / "web/onnx").glob("*.io.npz"))) == 2
