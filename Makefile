@@ -28,9 +28,10 @@ example: .venv-dev/installed
 	PYTHONPATH=$(CURDIR)/.venv-example $(DEV)/pytest plugins/example/tests
 
 # So are timm and torchvision, whose presence changes what transformers imports.
-timm: .venv-dev/installed
+timm: .venv-dev/installed .venv-npm/installed
 	$(DEV)/pip install --quiet --no-deps --upgrade --target .venv-timm timm '$(TORCHVISION)'
-	PYTHONPATH=$(CURDIR)/.venv-timm $(DEV)/pytest tests/importers/timm tests/plugins/exporters/transformers_js -k timm
+	PYTHONPATH=$(CURDIR)/.venv-timm NODE_PATH=$(CURDIR)/.venv-npm/node_modules $(DEV)/pytest -k timm \
+		tests/importers/timm tests/plugins/exporters/transformers_js/test_pictures.py
 
 # A Python that has torch and transformers is used as it is, and then nothing is downloaded.
 gpu:
