@@ -78,7 +78,9 @@ def loader_card(
     ]
     if loader is None:
         blocks.append(f"**{text(layout.library)} has not opened this folder.**")
-    return "\n\n".join([*blocks, *_ending(notes)]) + "\n"
+    bundles = [Path(graph.path).with_suffix(".io.npz") for graph in files[0].model.graphs]
+    has_proof = model.verification.status != "unverified" and all(map(Path.exists, bundles))
+    return "\n\n".join([*blocks, *_ending(notes, has_proof)]) + "\n"
 
 
 def _in_folder(model: Model, graph: GraphInfo) -> str:
@@ -110,14 +112,13 @@ def _opening(model: Model, library: str | None) -> list[str]:
     ]
 
 
-def _ending(notes: Sequence[str]) -> list[str]:
+def _ending(notes: Sequence[str], has_proof: bool) -> list[str]:
     listed = "\n".join(f"- {text(scrubbed(note))}" for note in notes)
-    return [
-        *(["## Notes", listed] if notes else []),
-        "## Checking it again",
+    again = (
         "`zoo import` takes this folder or its Hub id, and holds the files to the test data that "
-        "came with them. That needs no torch.",
-    ]
+        "came with them. That needs no torch."
+    )
+    return ["## Notes", listed] * bool(notes) + ["## Checking it again", again] * has_proof
 
 
 def graph_card(model: Model, result: ExportResult, sample: Sample | None) -> str:
@@ -146,8 +147,9 @@ def graph_card(model: Model, result: ExportResult, sample: Sample | None) -> str
         lines = [f"text: {json.dumps(each, ensure_ascii=False)}" for each in texts]
         lines += [f"{name}: {value.tolist()}" for name, value in inputs.items()]
         blocks += ["## A sample", fenced("\n".join(lines))]
-    blocks += ["## How it was checked", _proof(result, model), *_ending(result.notes)]
-    return "\n\n".join(blocks) + "\n"
+    blocks += ["## How it was checked", _proof(result, model)]
+    has_proof = bool(result.reference and (bundle or "test_data_set_0" in result.files))
+    return "\n\n".join([*blocks, *_ending(result.notes, has_proof)]) + "\n"
 
 
 def _signature(graph: GraphInfo) -> str:

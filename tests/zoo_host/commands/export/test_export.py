@@ -49,6 +49,7 @@ def test_the_folder_works_without_zoo_and_imports_again_with_its_proof(classifie
     readme = (out / "README.md").read_text()
     assert "| Input 1 | `attention_mask` |" in readme
     assert "input_ids: [[" in readme
+    assert "test data" in readme
     assert str(tmp_path) not in readme
 
     again = Zoo().import_model(out)
@@ -83,6 +84,7 @@ def test_an_unknown_dimension_is_refused_and_nothing_is_written(gelu, tmp_path):
 def test_an_unverified_models_own_outputs_do_not_come_back_as_a_proof(classifier, tmp_path):
     model = Zoo().import_model(classifier, verify=False)
     assert Zoo().export(model, tmp_path / "out").reference is None
+    assert "test data" not in (tmp_path / "out/README.md").read_text()
     assert Zoo().import_model(tmp_path / "out").verification.status == "unverified"
 
 

@@ -133,3 +133,11 @@ def test_the_snippet_of_a_plain_export_runs(env, tmp_path):
     snippet = (tmp_path / "README.md").read_text().split("```python\n")[1].split("```")[0]
     printed = subprocess.check_output([sys.executable, "-c", snippet], cwd=tmp_path, text=True)
     assert printed.startswith("logits (")
+
+
+def test_a_card_promises_test_data_only_where_the_folder_has_some(env, tmp_path):
+    for flags, has_data in (((), True), (("--no-verify",), False)):
+        out = tmp_path / str(has_data)
+        zoo("export", "classifier", "--to", "shelf", "-o", out, *flags, env=env)
+        assert any(out.rglob("*io.npz")) is has_data
+        assert ("test data" in (out / "README.md").read_text()) is has_data
