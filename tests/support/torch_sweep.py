@@ -12,7 +12,7 @@ import onnxruntime
 import torch
 
 from support.torch_archives import exported, import_file, scripted, traced
-from zoo_importers._torch.export import export
+from zoo_importers._torch.tracer import export
 
 ROUTES = ("trace", "script", "pt2", "module")
 """The last is the one that transformers models take."""

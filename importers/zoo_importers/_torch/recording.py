@@ -52,7 +52,7 @@ def _traced(
     outputs: Sequence[str],
     scratch: Path,
 ) -> ir.Model:
-    from zoo_importers._torch.export import export
+    from zoo_importers._torch.tracer import export
 
     return export(
         module,

@@ -8,7 +8,7 @@ import pytest
 torch = pytest.importorskip("torch")
 pytest.importorskip("transformers")
 
-from zoo_importers._torch.export import export  # noqa: E402
+from zoo_importers._torch.tracer import export  # noqa: E402
 from zoo_importers.transformers.rewriting import Rewriter  # noqa: E402
 
 

@@ -22,8 +22,8 @@ from zoo_importers._calls.signature import Signature
 from zoo_importers._calls.state import unsupported_state
 from zoo_importers._calls.trees import Slot, slots
 from zoo_importers._torch.editing import Node, is_constant, named_inputs, nodes_under
-from zoo_importers._torch.export import export
 from zoo_importers._torch.routes import ExportError
+from zoo_importers._torch.tracer import export
 from zoo_importers.torchscript.archive import Archive
 from zoo_importers.torchscript.scripts.arguments import (
     declared_arguments,

@@ -8,7 +8,7 @@ from zoo import ZooError
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
 
-from zoo_importers._torch.export import export  # noqa: E402
+from zoo_importers._torch.tracer import export  # noqa: E402
 
 
 class Function(torch.nn.Module):
