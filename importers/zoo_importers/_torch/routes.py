@@ -8,7 +8,6 @@ from importlib.metadata import version
 from zoo.plugin import Conversion, Unavailable, ZooError
 
 TESTED_TORCH = "torch>=2.13,<2.14"
-_HINT = "export the model to ONNX with its own tools, and import that file"
 
 
 class Route(enum.StrEnum):

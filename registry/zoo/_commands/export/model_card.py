@@ -133,6 +133,8 @@ def graph_card(model: Model, result: ExportResult, sample: Sample | None) -> str
     if first.suffix == ".onnx" and bundle:
         snippet = _ON_ONNXRUNTIME.format(graph=first.name, bundle=bundle)
         blocks += ["## Use", fenced("pip install onnxruntime", "sh"), fenced(snippet, "python")]
+    elif samples := [code(name) for name in result.files if name.endswith(".swift")]:
+        blocks += ["## Use", f"Start from {' and '.join(samples)}, which nothing has compiled."]
     for graph in model.graphs:
         blocks += [f"## {Path(graph.path).name}", _signature(graph), *_limits(graph)]
     if model.labels:
