@@ -12,6 +12,7 @@ from zoo.plugin import DimRange, GraphInfo, Model, Stamp, ZooError, kv_cache, lo
 from zoo_plugins.exporters.onnx import SMALLEST_EXTERNAL, save_in_one_file
 from zoo_plugins.exporters.transformers_js.merging import EARLIER_SOURCE, merge_first_step
 from zoo_plugins.exporters.transformers_js.tokenizer import longest_row, opened
+from zoo_plugins.passes.lowering.block_quantized import LowerBlockQuantized
 from zoo_plugins.passes.lowering.group_query_attention import APPENDS, LowerGroupQueryAttention
 from zoo_plugins.tasks.stored_model import named_graph, read_json
 from zoo_plugins.tasks.text.model import TextModel
@@ -22,6 +23,12 @@ _STEMS = {"encoder": "encoder_model", "decoder": "decoder_model_merged"}
 _SLICE_TAKES_INPUTS_SINCE = 10
 SIDECAR_BYTES = 2**30
 """A browser reads each file into one buffer, which holds less than 2 GB."""
+
+
+class _LowerLookups(LowerBlockQuantized):
+    """The WebAssembly build that the loader brings has the product, and not the lookup."""
+
+    op_types = ("GatherBlockQuantized",)
 
 
 def write_graphs(
@@ -54,6 +61,7 @@ def write_graphs(
 
 def _loaded(model: Model, info: GraphInfo) -> ir.Model:
     graph = load_graph(Path(info.path))
+    _LowerLookups()(graph)
     if any(APPENDS in node.metadata_props for node in graph.graph):
         # zoo's form of it has an input that the loader's onnxruntime does not know yet.
         LowerGroupQueryAttention()(graph)

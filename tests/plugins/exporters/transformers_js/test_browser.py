@@ -23,6 +23,11 @@ OFFLINE = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 TEXT = "What a fine day."
+WITH_INT4 = """async (text) => {
+  const library = "/node_modules/@huggingface/transformers/dist/transformers.min.js";
+  const { pipeline } = await import(library);
+  return (await pipeline("text-classification", "/model", { dtype: "q4" }))(text);
+}"""
 
 
 def serve(server, prefix, files, folder):
@@ -39,8 +44,8 @@ def test_the_guide_s_page_gives_the_original_s_answer(tmp_path, request):
     model = seeded_model("bert", "text-classification", vocab_size=size, id2label=labels)
     model.save_pretrained(source)
     inputs = transformers.AutoTokenizer.from_pretrained(source)(TEXT, return_tensors="pt")
-    expected = scored(labels.values(), model(**inputs).logits[0].softmax(-1))
-    folder = exported(source)  # It has no int8 file, which a browser would otherwise ask for.
+    expected = scored(labels.values(), scores := model(**inputs).logits[0].softmax(-1))
+    folder = exported(source, "int4")  # There is no int8 file, which a browser would ask for.
 
     request.addfinalizer((server := WebServer()).stop)
     serve(server, "/model", folder.rglob("*"), folder)
@@ -60,5 +65,7 @@ def test_the_guide_s_page_gives_the_original_s_answer(tmp_path, request):
         page.locator("input").fill(TEXT, timeout=120_000)
         page.wait_for_function("document.querySelector('output').value", timeout=120_000)
         found = json.loads(page.locator("output").inner_text())
+        small = page.evaluate(WITH_INT4, TEXT)
+    assert small == scored(labels.values(), scores, near=0.1)[:1]
     assert (found, errors) == (expected[:1], [])
     assert all(url.removeprefix("blob:").startswith(address) for url in asked)

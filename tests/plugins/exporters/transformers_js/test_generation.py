@@ -1,6 +1,7 @@
 """Models that write, in the real loader, against transformers' `generate`."""
 
 from collections import Counter
+from importlib import import_module
 
 import onnx
 import pytest
@@ -50,7 +51,10 @@ def saved_translator(source, model_type):
     tokens = ["<s>", "<pad>", "</s>", "<unk>", *sorted(words), "▁the▁cat"]
     write_json(source / "vocab.json", {token: at for at, token in enumerate(tokens)})
     kind = transformers.MarianTokenizer if is_marian else transformers.M2M100Tokenizer
-    codes = [] if is_marian else ["__en__", "__de__", "__fr__"]
+    languages = import_module(transformers.M2M100Tokenizer.__module__).FAIRSEQ_LANGUAGE_CODES[
+        "m2m100"
+    ]
+    codes = [] if is_marian else [f"__{code}__" for code in languages]
     (tokenizer := kind.from_pretrained(source, additional_special_tokens=codes)).save_pretrained(
         source
     )
