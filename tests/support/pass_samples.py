@@ -67,6 +67,13 @@ SAMPLES = {
         "g (float[a, b] x) => (float[?, 1] y) { y = Flatten <axis = 2> (x) }"
     ),
     "cast-sizes": lambda: parse("g (int64[n] x) => (int64[n] y) { s = Shape (x)  y = Mul (x, s) }"),
+    "regroup-gelu": lambda: parse(
+        """g (float[4] x) => (float[4] y) <float one = {1}, float half = {0.5}> {
+            e = Erf (x)  gate = Add (e, one)  p = Mul (half, gate)  y = Mul (x, p) }"""
+    ),
+    "wrap-indices": lambda: parse(
+        "g (float[3, 4] x) => (float[1] y) <int64[1, 2] i = {-1, 2}> { y = GatherND (x, i) }"
+    ),
     "unname-derived-dims": lambda: parse(
         "g (float[n] x) => (float[twice] y) { y = Concat <axis = 0> (x, x) }"
     ),

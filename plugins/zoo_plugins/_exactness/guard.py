@@ -15,6 +15,7 @@ import onnx
 import onnx.inliner
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
+from zoo.plugin import ZooError
 from zoo_plugins._exactness.limits import FLOAT32, Limits
 from zoo_plugins._exactness.watching import (
     INTEGERS,
@@ -40,6 +41,7 @@ class Guard:
         model = _outline(path)
         graph, types = model.graph, types_in(model.graph)
         self._limits, self._bits = limits, watched(graph, types, limits)
+        _check_attributes(model, limits)
         _check_constants(model, self._bits, limits)
 
         nodes = _computable(model)
@@ -111,6 +113,13 @@ def _embed(tensor: TensorProto, folder: Path) -> None:
         tensor.raw_data = file.read(-1 if place.length is None else place.length)
     tensor.ClearField("external_data")
     tensor.ClearField("data_location")
+
+
+def _check_attributes(model: ModelProto, limits: Limits) -> None:
+    opset = max((each.version for each in model.opset_import if not each.domain), default=0)
+    for node in (node for graph in graphs_in(model.graph) for node in graph.node):
+        if not node.domain and (name := limits.ignored(node, opset)):
+            raise ZooError(f"{limits.runtime} would ignore the {name} of {node.op_type}")
 
 
 def _check_constants(model: ModelProto, bits: Mapping[str, int], limits: Limits) -> None:

@@ -1,14 +1,18 @@
 """What a runtime holds exactly, and the refusal of anything else."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
+from onnx import NodeProto
 
 from zoo.plugin import ZooError
 
 INT32, FLOAT32, FLOAT64 = 31, 24, 53
 """The bits that each type has for the size of a whole number."""
+
+INDEX = 0
+"""In place of bits: an index that must not be negative."""
 
 IN_DOUBLES = ("Pow", "ReduceL1", "ReduceMean", "ReduceProd", "ReduceSum", "ReduceSumSquare")
 """The operators that runtimes tend to compute in float64, whatever their type."""
@@ -31,8 +35,20 @@ class Limits:
     """The operators in which it does not round them after all."""
     saturates_casts: bool = False
     """It clamps an integer that another integer type does not hold, where ONNX wraps it."""
+    counts_from_the_start: frozenset[str] = frozenset()
+    """The operators in whose second input it misreads a negative index."""
+    ignored: Callable[[NodeProto, int], str | None] = lambda node, opset: None
+    """The attribute of a node, in that opset, that it would pass over."""
 
     def check(self, subject: str, array: np.ndarray, bits: int) -> None:
+        if bits == INDEX:
+            if (lowest := array.min(initial=0)) < 0:
+                raise ZooError(
+                    f"{subject} holds the index {lowest}, and {self.runtime} does not count from "
+                    f"the end in {', '.join(sorted(self.counts_from_the_start))}",
+                    "the pass `wrap-indices` mends that, and `zoo export --for` applies it",
+                )
+            return
         if array.dtype.kind == "f":
             with np.errstate(over="ignore"):
                 changed = (array.astype(np.float32) != array) & ~np.isnan(array)

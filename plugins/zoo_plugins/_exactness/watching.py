@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import GraphProto, NodeProto, TensorProto
 
-from zoo_plugins._exactness.limits import FLOAT32, Limits
+from zoo_plugins._exactness.limits import FLOAT32, INDEX, Limits
 
 MOVERS = frozenset(
     {"Concat", "Constant", "Expand", "Flatten", "Gather", "GatherElements", "GatherND", "Identity"}
@@ -17,6 +17,7 @@ MOVERS = frozenset(
 """Operators whose results hold only values that they were given."""
 
 INTEGERS = (TensorProto.INT32, TensorProto.INT64, TensorProto.UINT32, TensorProto.UINT64)
+_KEEP_EVERY_VALUE = ("Cast", "Expand", "Reshape", "Squeeze", "Tile", "Transpose", "Unsqueeze")
 # Exporters write the largest int64 for "no bound", and runtimes clamp such a constant.
 _BOUNDS = {
     "Slice": (1, 2),
@@ -72,7 +73,19 @@ def watched(graph: GraphProto, types: Mapping[str, int], limits: Limits) -> dict
             rounding = (node for node in nodes if node.op_type not in limits.keeps_doubles)
             doubles &= {name for node in rounding for name in (*node.input, *node.output)}
         bits |= dict.fromkeys(doubles, FLOAT32)
-    return bits
+    return bits | dict.fromkeys(_indices(nodes, types, limits.counts_from_the_start), INDEX)
+
+
+def _indices(nodes: list[NodeProto], types: Mapping[str, int], readers: frozenset[str]) -> set[str]:
+    """With their parts, which may be known where the whole is behind a large weight."""
+    found = {node.input[1] for node in nodes if node.op_type in readers}
+    for node in reversed(nodes):
+        if not found.isdisjoint(node.output):
+            if node.op_type == "Concat":
+                found.update(node.input)
+            elif node.op_type in _KEEP_EVERY_VALUE and types.get(node.input[0]) in INTEGERS:
+                found.add(node.input[0])
+    return found
 
 
 def _narrowed_to(node: NodeProto, types: Mapping[str, int]) -> int | None:

@@ -48,6 +48,18 @@ def zoo_register_passes() -> Iterator[PassSpec]:
         kind="lower",
     )
     yield PassSpec(
+        name="regroup-gelu",
+        target="zoo_plugins.passes.plain_forms:RegroupGelu",
+        description="multiply the factors of a written-out GELU in another order",
+        kind="lower",
+    )
+    yield PassSpec(
+        name="wrap-indices",
+        target="zoo_plugins.passes.plain_forms:WrapIndices",
+        description="give GatherND no negative indices",
+        kind="lower",
+    )
+    yield PassSpec(
         name="unname-derived-dims",
         target="zoo_plugins.passes.derived_dims:UnnameDerivedDims",
         description="take the names from sizes that follow from the inputs' sizes",

@@ -1,13 +1,17 @@
 """Where OpenCV's binding would change a value or a setting without a word."""
 
+import math
+
 import ml_dtypes
 import numpy as np
 import onnx
 import pytest
 
 from support.graphs import parse, save
+from support.rewritten import apply, assert_valid
 from zoo._plugins.choice import choose
 from zoo.plugin import BackendSpec, ZooError
+from zoo_plugins.passes.plain_forms import RegroupGelu, WrapIndices
 
 cv2 = pytest.importorskip("cv2")
 
@@ -66,3 +70,63 @@ def test_shapes_that_do_not_broadcast_are_refused_each_time(capfd):
             session.run({"x": x, "z": np.float32([10, 20, 30])})
     assert session.run({"x": x, "z": np.float32([10])})["y"].tolist() == [11, 12]
     assert capfd.readouterr().err == ""
+
+
+def load(model):
+    return choose(BackendSpec, "opencv").create().load(save(model, "model.onnx"))
+
+
+def rewritten(rewrite, model):
+    result, _ = apply(rewrite(), model)
+    assert_valid(result)
+    assert apply(rewrite(), result)[0] == result
+    return result
+
+
+@pytest.mark.parametrize(
+    "products", ["p = Mul (half, gate)  y = Mul (x, p)", "p = Mul (gate, half)  y = Mul (p, x)"]
+)
+def test_the_gelu_that_torch_writes_runs_once_regrouped(products):
+    model = parse(f"""g (float[N] x) => (float[N] y)
+        <float root = {{1.4142135}}, float one = {{1}}, float half = {{0.5}}> {{
+        d = Div (x, root)  e = Erf (d)  gate = Add (e, one)  {products} }}""")
+    x = np.float32([-2, -0.3, 0, 1.5])
+    y = load(rewritten(RegroupGelu, model)).run({"x": x})["y"]
+    np.testing.assert_allclose(y, [v * (1 + math.erf(v / 2**0.5)) / 2 for v in x], atol=1e-6)
+
+
+def test_a_negative_index_is_refused_until_it_is_wrapped():
+    model = parse("""g (float[B, N, 3] x, int64[B, 1] i) => (float[B, 3] y) {
+        y = GatherND <batch_dims = 1> (x, i) }""")
+    x = np.arange(24, dtype=np.float32).reshape(2, 4, 3)
+    session, last = load(model), {"x": x, "i": np.int64([[1], [-1]])}
+    expected = x[[0, 1], [1, 3]]
+    np.testing.assert_array_equal(session.run({"x": x, "i": np.int64([[1], [3]])})["y"], expected)
+    with pytest.raises(ZooError, match="input i holds the index -1"):
+        session.run(last)
+    np.testing.assert_array_equal(load(rewritten(WrapIndices, model)).run(last)["y"], expected)
+
+
+def test_a_negative_index_is_seen_beside_one_that_large_weights_give():
+    model = parse("""g (float[1, 5000] x) => (float[1] y) <int64[1, 1] last = {-1}> {
+        h = Mul (x, w)  best = ArgMax <axis = 1> (h)
+        i = Concat <axis = 1> (last, best)  y = GatherND (h, i) }""")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(5000, np.float32), "w"))
+    with pytest.raises(ZooError, match="constant last holds the index -1"):
+        load(model)
+
+
+def test_a_window_is_of_the_graphs_opset_or_refused():
+    text, size = "g (int32 x) => (float[N] y) { y = HammingWindow (x) }", np.array(8, np.int32)
+    expected = (25 - 21 * np.cos(np.arange(8) * np.pi / 4)) / 46
+    np.testing.assert_allclose(load(parse(text, 17)).run({"x": size})["y"], expected, atol=1e-6)
+    with pytest.raises(ZooError, match="ignore the alpha and beta of HammingWindow"):
+        load(parse(text, 29))
+
+
+def test_more_value_heads_than_key_heads_are_refused():
+    text = """g (float[1, 3, 8] x, float[1, 3, 20] v) => (float[1, 3, 20] y) {
+        y, state = LinearAttention <q_num_heads = 2, kv_num_heads = 2, v_num_heads = 4,
+            update_rule = "linear"> (x, x, v) }"""
+    with pytest.raises(ZooError, match="ignore the v_num_heads of LinearAttention"):
+        load(parse(text, 29))

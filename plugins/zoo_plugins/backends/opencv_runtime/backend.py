@@ -17,6 +17,19 @@ from zoo_plugins.backends.opencv_runtime.calls import calling
 from zoo_plugins.backends.signature import read_signature
 
 _MAX_THREADS = 1024
+_NEW_HAMMING_SINCE = 29
+
+
+def _ignored(node: onnx.NodeProto, opset: int) -> str | None:
+    """OpenCV reads an operator as it first knew it, whatever the opset."""
+    if node.op_type == "HammingWindow" and opset >= _NEW_HAMMING_SINCE:
+        return "alpha and beta"  # Their defaults are not the older constants either.
+    numbers = {each.name: each.i for each in node.attribute}
+    if node.op_type == "LinearAttention" and (heads := numbers.get("v_num_heads")):
+        return "v_num_heads" if heads != numbers.get("kv_num_heads") else None
+    return None
+
+
 _LIMITS = Limits(
     runtime="OpenCV",
     operators=dict.fromkeys((*IN_DOUBLES, "Clip"), FLOAT64),
@@ -26,6 +39,8 @@ _LIMITS = Limits(
     | {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Shape", "Size", "CumSum"}
     | {"ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "Sqrt", "Exp", "Tanh"},
     saturates_casts=True,
+    counts_from_the_start=frozenset({"GatherND"}),
+    ignored=_ignored,
 )
 
 
