@@ -28,7 +28,8 @@ SIDECAR_BYTES = 2**30
 class _LowerLookups(LowerBlockQuantized):
     """The WebAssembly build that the loader brings has the product, and not the lookup."""
 
-    op_types = ("GatherBlockQuantized",)
+    def matches(self, node: ir.Node, opset: int) -> bool:
+        return node.op_type == "GatherBlockQuantized" and super().matches(node, opset)
 
 
 def write_graphs(

@@ -22,6 +22,7 @@ Document = dict[str, Any]
 _NEVER = -1000.0
 """The score of a piece that only the target language has."""
 _METASPACE = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always", "split": True}
+_STRIP = {"type": "Replace", "pattern": {"Regex": "^ +| +$"}, "content": ""}
 
 
 def opened(model: Model) -> TextModel:
@@ -143,6 +144,6 @@ def _of_sentencepiece(model: TextModel, kind: str) -> Document:
             "type": "Sequence",
             "pretokenizers": [{"type": "WhitespaceSplit"}, _METASPACE],
         },
-        "decoder": _METASPACE,
+        "decoder": {"type": "Sequence", "decoders": [_METASPACE, {"type": "Fuse"}, _STRIP]},
         "model": splitter,
     }

@@ -20,7 +20,7 @@ TRANSLATOR = {
     **{"d_model": 32, "encoder_layers": 1, "decoder_layers": 2, "init_std": 0.3},
     **{"encoder_attention_heads": 2, "decoder_attention_heads": 2},
     **{"encoder_ffn_dim": 32, "decoder_ffn_dim": 32},
-    **{"pad_token_id": 1, "eos_token_id": 2, "decoder_start_token_id": 1},
+    **{"pad_token_id": 1, "eos_token_id": 2, "forced_eos_token_id": 2, "decoder_start_token_id": 1},
 }
 FEW = {"max_new_tokens": 8}
 
