@@ -8,7 +8,7 @@ from zoo import ExportResult
 from zoo._catalog.notation import parse_dim_range
 from zoo._cli.invocation import Invocation, command, data_option, once_each
 from zoo._cli.progress import showing_progress
-from zoo._cli.terminal import fields, plain, show, show_json
+from zoo._cli.terminal import fields, plain, show, show_json, tell
 
 
 @command(
@@ -55,6 +55,9 @@ def export(
         show_json(result)
     else:
         show(f"{plain(result.name)}: exported to {plain(folder)}", *fields(_rows(result)))
+        # A note's second line is a command, which could not be copied if it were wrapped.
+        for hint in filter(None, (note.partition("\n")[2] for note in result.notes)):
+            tell("hint", hint)
 
 
 def _rows(result: ExportResult) -> list[tuple[str, str]]:
@@ -63,5 +66,5 @@ def _rows(result: ExportResult) -> list[tuple[str, str]]:
         ("checked", f"on {result.checked_by}, against {against}" if result.checked_by else "no"),
         *[("pass", name) for name in result.passes],
         ("files", " ".join(result.files)),
-        *[("note", note) for note in result.notes],
+        *[("note", note.partition("\n")[0]) for note in result.notes],
     ]

@@ -72,7 +72,8 @@ def export_for_loader(
         try:
             loader = worker.call("looking for the loader", loader_name, exporter)
         except Unavailable as error:
-            asides.append(f"{exporter.spec.name} has not opened this folder: {error.with_hint()}")
+            unopened = f"{exporter.spec.name} has not opened this folder: {error.message}"
+            asides.append(f"{unopened}\n{error.hint}" if error.hint else unopened)
     while True:
         # A `Model` has its preprocessing files in `assets`, so the folder serves as one's.
         shutil.rmtree(folder := room / "written" / "assets", ignore_errors=True)

@@ -128,6 +128,11 @@ def test_without_the_loader_the_export_claims_only_what_ran(env, tmp_path):
     assert "shelf has not opened this folder" in (tmp_path / "README.md").read_text()
 
 
+def test_the_command_that_installs_the_loader_has_a_line_of_its_own(env, tmp_path):
+    result = zoo("export", "classifier", "--to", "shelf:fault=absent", "-o", tmp_path, env=env)
+    assert "hint: get shelf" in result.err.splitlines()
+
+
 def test_the_snippet_of_a_plain_export_runs(env, tmp_path):
     export(env, tmp_path, "onnx")
     snippet = (tmp_path / "README.md").read_text().split("```python\n")[1].split("```")[0]
