@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from packaging.version import Version
 
@@ -15,7 +15,6 @@ from zoo.plugin import (
     Item,
     Layout,
     Model,
-    TaskContext,
     Unavailable,
     ZooError,
     note,
@@ -32,9 +31,9 @@ from zoo_plugins.exporters.onnx import OnnxExporter
 from zoo_plugins.tasks.generation.decoder import Decoder
 from zoo_plugins.tasks.generation.settings import Settings, refuse_unfollowed
 from zoo_plugins.tasks.generation.tasks import prompt_row
-from zoo_plugins.tasks.generation.writer import DEFAULT_NEW_TOKENS, has_encoder, own_settings
+from zoo_plugins.tasks.generation.writer import DEFAULT_NEW_TOKENS, generation_settings, has_encoder
 from zoo_plugins.tasks.stored_model import read_json
-from zoo_plugins.tasks.text.model import TextModel, text_model
+from zoo_plugins.tasks.text.model import TextModel, idle_text_model
 
 _OLDEST = "0.18"
 _SETUP = f"pip install 'onnxruntime-genai>={_OLDEST}'"
@@ -125,13 +124,9 @@ def _opened(stored: Model) -> tuple[TextModel, Settings]:
         raise ZooError(f"{stored.name} {task}, and genai is for text-generation", OTHER_WAY)
     if len(stored.graphs) > 1:
         raise ZooError(f"{stored.name} has several graphs, and genai takes one", OTHER_WAY)
-    context = TaskContext(model=stored, run=_never, step=_never)
-    refuse_unfollowed(settings := own_settings(context), {})
-    return text_model(context), settings
-
-
-def _never(graph: str, inputs: Mapping[str, Any]) -> NoReturn:
-    raise AssertionError("an export reads only the model's files")
+    model = idle_text_model(stored)
+    refuse_unfollowed(settings := generation_settings(model), {})
+    return model, settings
 
 
 def _program(
@@ -139,7 +134,7 @@ def _program(
 ) -> str:
     length, new_tokens = config["search"]["max_length"], settings.max_new_tokens
     new_tokens = new_tokens or (length if settings.max_length else DEFAULT_NEW_TOKENS)
-    part = Decoder(model, model.graph, _never, {}).part
+    part = Decoder(model, model.graph, model.run_graph, {}).part
     # genai's beams take their prompt at once.
     part = part if part and settings.num_beams == 1 else length
     return program(dialect, folder, new_tokens=new_tokens, length=length, part=part)

@@ -11,11 +11,11 @@ from zoo.graph import Builder, Names, all_graphs, dimension_names, values_of
 from zoo.plugin import DimRange, GraphInfo, Model, Stamp, ZooError, kv_cache, load_graph
 from zoo_plugins.exporters.onnx import SMALLEST_EXTERNAL, save_in_one_file
 from zoo_plugins.exporters.transformers_js.merging import EARLIER_SOURCE, merge_first_step
-from zoo_plugins.exporters.transformers_js.tokenizer import longest_row, opened
+from zoo_plugins.exporters.transformers_js.tokenizer import longest_row
 from zoo_plugins.passes.lowering.block_quantized import LowerBlockQuantized
 from zoo_plugins.passes.lowering.group_query_attention import APPENDS, LowerGroupQueryAttention
 from zoo_plugins.tasks.stored_model import named_graph, read_json
-from zoo_plugins.tasks.text.model import TextModel
+from zoo_plugins.tasks.text.model import TextModel, idle_text_model
 
 DTYPES = {"float32": "fp32", "float16": "fp16", "int8": "q8", "int4": "q4"}
 _SUFFIXES = {"float32": "", "float16": "_fp16", "int8": "_quantized", "int4": "_q4"}
@@ -68,7 +68,7 @@ def _loaded(model: Model, info: GraphInfo) -> ir.Model:
         LowerGroupQueryAttention()(graph)
     ids = next((value for value in graph.graph.inputs if value.name == "input_ids"), None)
     if ids is not None and info is model.graphs[0] and not kv_cache.carried(info):
-        _close_cut_rows(graph.graph, ids, opened(model))
+        _close_cut_rows(graph.graph, ids, idle_text_model(model))
     return graph
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
-from zoo.plugin import Model, TaskContext, ZooError
+from zoo.plugin import Model, ZooError
 from zoo_plugins.tasks.generation.chat import template_source
 from zoo_plugins.tasks.stored_model import read_json
-from zoo_plugins.tasks.text.model import TextModel, text_model
+from zoo_plugins.tasks.text.model import TextModel, idle_text_model
 from zoo_plugins.tasks.tokenization import vocabularies
 from zoo_plugins.tasks.tokenization.classes import class_of
 from zoo_plugins.tasks.tokenization.compiled import CompiledCodec
@@ -25,11 +25,6 @@ _METASPACE = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "alwa
 _STRIP = {"type": "Replace", "pattern": {"Regex": "^ +| +$"}, "content": ""}
 
 
-def opened(model: Model) -> TextModel:
-    """With its tokenizer and settings, and no graph to run."""
-    return text_model(TaskContext(model=model, run=lambda *_: {}, step=lambda *_: {}))
-
-
 def longest_row(model: TextModel) -> int | None:
     """How many tokens the model reads at once, with the special ones."""
     room = model.room(limit=model.sentence.lengths.get(None))
@@ -39,7 +34,7 @@ def longest_row(model: TextModel) -> int | None:
 
 
 def tokenizer_files(stored: Model) -> dict[str, Document]:
-    model = opened(stored)
+    model = idle_text_model(stored)
     tokenizer, config = model.tokenizer, read_json(stored.assets / "tokenizer_config.json")
     kind = class_of(read_settings(stored.assets), model.config, stored.source)
     if isinstance(tokenizer.codec, CompiledCodec):

@@ -19,7 +19,7 @@ from zoo_plugins.tasks.generation.settings import (
 )
 from zoo_plugins.tasks.generation.stream import TextStream
 from zoo_plugins.tasks.stored_model import INPUTS_HINT
-from zoo_plugins.tasks.text.model import text_model
+from zoo_plugins.tasks.text.model import TextModel, text_model
 
 _OF_SAMPLING = (
     "temperature",
@@ -38,7 +38,10 @@ def has_encoder(model: Model) -> bool:
 
 
 def own_settings(context: TaskContext) -> Settings:
-    model = text_model(context)
+    return generation_settings(text_model(context))
+
+
+def generation_settings(model: TextModel) -> Settings:
     return read_settings(model.model.assets, model.config, model.tokenizer.special_id("eos_token"))
 
 

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -176,6 +176,15 @@ class TextModel:
 
 def text_model(context: TaskContext) -> TextModel:
     return context.once(_opened)
+
+
+def idle_text_model(model: Model) -> TextModel:
+    """For a reader of its tokenizer and settings, who has no graph loaded."""
+
+    def run(graph: str, inputs: Mapping[str, Any]) -> NoReturn:
+        raise AssertionError(f"the graph {graph} is not loaded")
+
+    return _opened(TaskContext(model=model, run=run, step=run))
 
 
 def _opened(context: TaskContext) -> TextModel:

@@ -145,6 +145,7 @@ def test_the_folder_has_what_an_app_needs(tmp_path):
     assert (out / "labels.txt").read_text() == "dull\nfine\n"
     assert (out / "vocab.txt").exists()
     assert '"input_ids": MLMultiArray' in (out / "model.swift").read_text()
+    assert "Start from `model.swift`" in (out / "README.md").read_text()
     assert "`int32[1, 64]`" in (out / "README.md").read_text()
     arrays = dict(np.load(out / "io.npz"))
     logits = arrays.pop("logits")

@@ -13,12 +13,11 @@ from zoo_plugins.exporters.transformers_js.programs.program import (
     literal,
     opening_of,
 )
-from zoo_plugins.exporters.transformers_js.tokenizer import opened
 from zoo_plugins.tasks import examples
 from zoo_plugins.tasks.generation.chat import template_source
 from zoo_plugins.tasks.generation.languages import missing_languages
-from zoo_plugins.tasks.generation.settings import Settings, read_settings
-from zoo_plugins.tasks.text.model import TextModel
+from zoo_plugins.tasks.generation.writer import generation_settings
+from zoo_plugins.tasks.text.model import TextModel, idle_text_model
 
 _UNFOLLOWED = {
     "num_beams": 1,
@@ -40,7 +39,7 @@ def writing(model: TextModel, program: Program, options: Given | None = None) ->
             + ("one of another kind" if kv_cache.states(decoder) else "none"),
             AS_ONNX,
         )
-    own = own_settings(model)
+    own = generation_settings(model)
     off = {key: value for key, value in _UNFOLLOWED.items() if getattr(own, key) != value}
     options = {"max_new_tokens": 64, **({"do_sample": False} if own.do_sample else {})} | {
         **(options or {})
@@ -66,12 +65,8 @@ def writing(model: TextModel, program: Program, options: Given | None = None) ->
     )
 
 
-def own_settings(model: TextModel) -> Settings:
-    return read_settings(model.model.assets, model.config, model.tokenizer.special_id("eos_token"))
-
-
 def written_text(stored: Model) -> Program:
-    model = opened(stored)
+    model = idle_text_model(stored)
     if any(graph.name == "encoder" for graph in stored.graphs):
         return _rewriting(model)
     if template_source(stored.assets, False):
@@ -103,7 +98,7 @@ def _messages(item: Item) -> Sequence[Given]:
 
 def _rewriting(model: TextModel) -> Program:
     """Only the pipeline for translation takes languages, and that for summaries adds prefixes."""
-    languages = missing_languages(model, own_settings(model))
+    languages = missing_languages(model, generation_settings(model))
     task, key = ("translation", "translation_text")
     if not languages:
         task, key = ("text2text-generation", "generated_text")

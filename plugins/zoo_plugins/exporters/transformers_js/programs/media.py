@@ -5,16 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from zoo.plugin import Item, Model, ZooError
-from zoo_plugins.exporters.transformers_js.programs.generation import own_settings, writing
+from zoo_plugins.exporters.transformers_js.programs.generation import writing
 from zoo_plugins.exporters.transformers_js.programs.program import (
     AS_ONNX,
     Given,
     Program,
     opening_of,
 )
-from zoo_plugins.exporters.transformers_js.tokenizer import opened
 from zoo_plugins.tasks import samples
+from zoo_plugins.tasks.generation.writer import generation_settings
 from zoo_plugins.tasks.stored_model import model_config
+from zoo_plugins.tasks.text.model import idle_text_model
 
 _SAMPLES = Path(samples.__file__).parent
 _PICTURE, _SOUND = "example.jpg", "example.pcm"
@@ -80,7 +81,7 @@ def picture_vectors(stored: Model) -> Program:
 
 def caption(stored: Model) -> Program:
     answer = "async (image, options) => (await pipe(image, options))[0].generated_text"
-    return writing(opened(stored), _of_a_picture(stored, answer))
+    return writing(idle_text_model(stored), _of_a_picture(stored, answer))
 
 
 def matching(stored: Model) -> Program:
@@ -118,7 +119,7 @@ async function answer(image, text, options) {
             None if item.messages else (at := _picture(item)) and [*at, item.texts[0]]
         ),
     )
-    return writing(opened(stored), program)
+    return writing(idle_text_model(stored), program)
 
 
 def _of_a_sound(stored: Model, parameters: str, ending: str) -> Program:
@@ -155,8 +156,8 @@ def sound_classes(stored: Model) -> Program:
 def speech(stored: Model) -> Program:
     if len(stored.graphs) == 1:
         raise ZooError(f"zoo writes no transformers.js folder for {stored.name}'s CTC", AS_ONNX)
-    model = opened(stored)
-    own, is_whisper = own_settings(model), model.config["model_type"] == "whisper"
+    model = idle_text_model(stored)
+    own, is_whisper = generation_settings(model), model.config["model_type"] == "whisper"
     codes = {token_id: token.strip("<|>") for token, token_id in (own.lang_to_id or {}).items()}
     forced = next((codes[token] for _, token in own.forced_decoder_ids or () if token in codes), "")
     detects = bool(codes) and not (own.language or forced)

@@ -12,12 +12,12 @@ from zoo_plugins.exporters.transformers_js.programs.program import (
     one_text,
     opening_of,
 )
-from zoo_plugins.exporters.transformers_js.tokenizer import longest_row, opened
+from zoo_plugins.exporters.transformers_js.tokenizer import longest_row
 from zoo_plugins.tasks.scores import ranked_texts
 from zoo_plugins.tasks.stored_model import entailment_class
 from zoo_plugins.tasks.text.classifiers import ranking_activation
 from zoo_plugins.tasks.text.embeddings import unpooled_tokens
-from zoo_plugins.tasks.text.model import TextModel
+from zoo_plugins.tasks.text.model import TextModel, idle_text_model
 from zoo_plugins.tasks.text.sentence_settings import Role
 from zoo_plugins.tasks.text.tokens import QuestionAnswering, TokenClassification
 
@@ -31,7 +31,7 @@ def _with_pairs(model: TextModel, task: str | None) -> str:
 
 
 def embedding(stored: Model) -> Program:
-    model, opening = opened(stored), opening_of("feature-extraction")
+    model, opening = idle_text_model(stored), opening_of("feature-extraction")
     if not model.modules and stored.task != "sentence-similarity":
         body = "const answer = async (text) => (await pipe(text)).tolist()[0]; // By token."
         return Program(opening=opening, answer=body, example=[_TEXT])
@@ -92,7 +92,7 @@ def _activated(model: Model, name: str) -> str:
 
 
 def classes(stored: Model) -> Program:
-    model = opened(stored)
+    model = idle_text_model(stored)
     if entailment_class(stored) is not None:
         return _chosen_labels(model)
     answer = "const answer = (text) => pipe(text, { top_k: 5 });"
@@ -124,7 +124,7 @@ def _chosen_labels(model: TextModel) -> Program:
 
 
 def ranking(stored: Model) -> Program:
-    model = opened(stored)
+    model = idle_text_model(stored)
     scores = f"logits{_activated(stored, ranking_activation(model))}.tolist().flat()"
     if (model.graph.outputs[0].shape or (None,))[-1] == 2:  # The second class is "relevant".
         scores = "logits.tolist().map(([no, yes]) => 1 / (1 + Math.exp(no - yes)))"
@@ -143,7 +143,7 @@ async function answer(query, passages) {{
 
 
 def blanks(stored: Model) -> Program:
-    tokenizer = opened(stored).tokenizer
+    tokenizer = idle_text_model(stored).tokenizer
     mask = tokenizer.special.get("mask_token", "[MASK]")
 
     def arguments(item: Item, *_: object) -> list[str] | None:
@@ -163,7 +163,7 @@ def blanks(stored: Model) -> Program:
 
 def spans(stored: Model) -> Program:
     """The loader gives no places in the text, so zoo's task finds them from the loader's scores."""
-    model, asks = opened(stored), stored.task == "question-answering"
+    model, asks = idle_text_model(stored), stored.task == "question-answering"
 
     def arguments(item: Item, *_: object) -> list[str] | None:
         row = model.tokenizer.join(*map(model.tokenizer.codec.encode, item.texts))
