@@ -55,11 +55,18 @@ def _own_prefix() -> Path:
 def _module_folders(node: Path) -> Iterator[Path]:
     """The project's, those of NODE_PATH, zoo's own, and the global ones."""
     here = Path.cwd()
-    yield from (folder / "node_modules" for folder in (here, *here.parents))
+    yield from filter(_is_ours, (folder / "node_modules" for folder in (here, *here.parents)))
     yield from map(Path, filter(None, os.environ.get("NODE_PATH", "").split(os.pathsep)))
     yield _own_prefix() / "node_modules"
     for prefix in _global_prefixes(node):
         yield prefix / ("node_modules" if os.name == "nt" else "lib/node_modules")
+
+
+def _is_ours(modules: Path) -> bool:
+    """A report runs this code unasked, and anyone can put a folder in a parent such as /tmp."""
+    with suppress(OSError):
+        return not hasattr(os, "getuid") or modules.lstat().st_uid in (0, os.getuid())
+    return False
 
 
 def _global_prefixes(node: Path) -> Iterator[Path]:

@@ -1,6 +1,7 @@
 """Where an npm package is looked for, and what is said without it."""
 
 import json
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -44,6 +45,16 @@ def test_the_nearest_copy_is_taken(tmp_path):
     for modules in farther:
         folder = install(tmp_path / modules)
         assert find_package(NAME).folder == folder
+
+
+def test_another_users_folder_above_the_working_directory_is_passed_over(tmp_path, monkeypatch):
+    install(modules := tmp_path / "node_modules")
+    assert find_package(NAME).version == "2.0.0"
+    if os.getuid() == 0:
+        os.chown(modules, 4321, -1)
+    monkeypatch.setattr(os, "getuid", lambda: 1234)
+    with pytest.raises(Unavailable, match="not installed"):
+        find_package(NAME)
 
 
 def test_a_copy_that_is_too_old_is_passed_over(tmp_path):
