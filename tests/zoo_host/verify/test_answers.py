@@ -136,6 +136,19 @@ def test_a_message_in_parts_is_not_held_to_a_template_that_prints_its_brackets(t
     assert (model.verification.status, model.verification.items) == ("verified", 3)
 
 
+def test_a_vocabulary_that_transformers_misreads_is_no_reference(tmp_path):
+    from tokenizers import Tokenizer, models, pre_tokenizers
+
+    folder = classifier(tmp_path / "m")
+    words = (folder / "vocab.txt").read_text(encoding="utf-8").splitlines()
+    whole = Tokenizer(models.WordLevel({word: at for at, word in enumerate(words)}, "[UNK]"))
+    whole.pre_tokenizer = pre_tokenizers.Whitespace()
+    whole.save(str(folder / "tokenizer.json"))
+    proof = Zoo().import_model(folder).verification
+    assert (proof.status, proof.covers) == ("verified", "graph")
+    assert "WordLevel" in proof.uncovered
+
+
 def test_classes_in_another_order_give_another_answer(imported):
     model, answers = imported(classifier)
     swapped = structs.replace(model, labels=model.labels[::-1])

@@ -21,12 +21,8 @@ class _Writing(Original):
         """As `from_pretrained` finds it."""
         read = transformers.GenerationConfig.from_pretrained
         if (self.folder / "generation_config.json").exists():
-            config = read(self.folder)
-        else:
-            config = read(self.folder, config_file_name="config.json", _from_model_config=True)
-        if config.eos_token_id is None:
-            config.eos_token_id = self.tokenizer.eos_token_id
-        return config
+            return read(self.folder)
+        return read(self.folder, config_file_name="config.json", _from_model_config=True)
 
     def write(self, inputs: Mapping[str, Any], settings: Settings) -> str:
         self.model.generation_config = self.generation_config

@@ -52,7 +52,12 @@ class Original:
 
     @cached_property
     def tokenizer(self) -> Any:
-        return self.loaded(transformers.AutoTokenizer)
+        tokenizer, saved = self.loaded(transformers.AutoTokenizer), self.folder / "tokenizer.json"
+        if (forced := getattr(type(tokenizer), "model", None)) and saved.is_file():
+            own = json.loads(saved.read_bytes())["model"].get("type")
+            if own not in (None, forced.__name__):  # zoo runs such a file as it is.
+                raise NoAnswer(f"it reads a {own} vocabulary as one of {forced.__name__}")
+        return tokenizer
 
     def loaded(self, auto_class: Any, **options: Any) -> Any:
         return auto_class.from_pretrained(
