@@ -117,7 +117,7 @@ def pictures(subject: Subject, module: Any) -> Iterator[Signature]:
         least = DimRange(min(setting(config, "patch_size") or 1, height, width))
         # At other sizes MobileViT resizes inside some of its layers.
         is_mobilevit = getattr(config, "model_type", None) == "mobilevit"  # It may have no config.
-    step = config.output_stride * config.patch_size if is_mobilevit else 0
+        step = config.output_stride * config.patch_size if is_mobilevit else 0
         if step and not (height % step or width % step):
             least = DimRange(step, step=step)
         sizes = {"batch": BATCH, "height": height, "width": width}
