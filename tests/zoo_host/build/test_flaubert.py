@@ -72,7 +72,8 @@ def test_it_imports_verified_and_fills_a_mask_without_torch(served, without_torc
 
     assert "verified" in zoo("import", SOURCE, env=env).out.split()
 
-    needed = ["config.json", "merges.txt", "pytorch_model.bin", "vocab.json"]
+    # The README has the licence, for the card of an export.
+    needed = ["README.md", "config.json", "merges.txt", "pytorch_model.bin", "vocab.json"]
     assert sorted(served.hub.downloads) == needed
     model = Zoo().model(SOURCE)
     assert (model.name, model.task, model.revision) == ("flaubert", "fill-mask", served.commit)
