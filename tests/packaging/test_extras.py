@@ -77,6 +77,7 @@ def test_genai(installed):
     (folder := Path("gpt2").resolve()).mkdir()
     size = write_roberta_tokenizer(folder)
     save_decoder(folder, "gpt2", vocab_size=size, max_position_embeddings=512)
+    zoo("import", folder)
     exported = zoo("export", folder, "--to", "genai", "-o", "exported")
     assert exported["checked_by"].startswith("onnxruntime-genai")
 

@@ -65,7 +65,7 @@ def zoo_register_backends() -> Iterator[BackendSpec]:
         name="opencv",
         target="zoo_plugins.backends.opencv_runtime.backend:OpenCvBackend",
         description="OpenCV's DNN module on the CPU",
-        requires=("opencv-python-headless>=5.1",),
+        requires=("opencv-python-headless>=5.1.0.95",),
         self_contained=True,
     )
     yield BackendSpec(

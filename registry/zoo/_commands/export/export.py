@@ -189,7 +189,11 @@ def _stored_or_file(workspace: Workspace, reference: str, room: Path) -> Record:
         return current_model(workspace, reference)
     passing = replace(workspace, store=Store(room / "store"), data=None)
     job = job_for(passing, str(Path(reference).expanduser().absolute()), {"importer": "onnx"})
-    return build(passing, job, Policy())
+    try:
+        return build(passing, job, Policy())
+    except ZooError as error:
+        error.hint = error.hint or "only ONNX is exported as it is: `zoo import` any other first"
+        raise
 
 
 def _ranges(dims: Mapping[str, int | str | tuple[int, int]]) -> dict[str, DimRange]:
