@@ -7,10 +7,10 @@ import onnx_ir as ir
 import torch
 from torch._prims_common import is_contiguous_or_false
 
-from zoo.graph import shaped_values
 from zoo.plugin import ZooError
 from zoo_importers._calls.modes import check_mode, is_always_random
 from zoo_importers._calls.signature import Signature
+from zoo_importers._torch.symbols import arguments_of, rename_symbols
 
 _PARTS = ("slice", "select", "narrow", "diagonal", "as_strided")
 
@@ -25,9 +25,7 @@ def name_inputs(model: ir.Model, signature: Signature) -> None:
         for value in model.graph.inputs
         for old, new in zip(value.shape or (), shapes[value.name or ""], strict=False)
     }
-    for value in shaped_values(model):
-        dims = value.shape or ()
-        value.shape = ir.Shape([d if isinstance(d, int) else names.get(str(d)) for d in dims])
+    rename_symbols(model, names)
 
 
 def checked_calls(program: Any, file: str) -> list[Any]:
@@ -35,7 +33,7 @@ def checked_calls(program: Any, file: str) -> list[Any]:
     graphs = (module.graph for module in program.graph_module.modules() if hasattr(module, "graph"))
     calls = [node for graph in graphs for node in graph.nodes if hasattr(node.target, "_schema")]
     for node in calls:
-        check_mode(node.target.name(), _arguments_of(node), file)
+        check_mode(node.target.name(), arguments_of(node), file)
         _check_strided(node, file)
     return calls
 
@@ -44,16 +42,11 @@ def random_operator(calls: list[Any]) -> str | None:
     return next((node.target.name() for node in calls if _is_random(node)), None)
 
 
-def _arguments_of(node: Any) -> dict[str, Any]:
-    names = (argument.name for argument in node.target._schema.arguments)
-    return dict(zip(names, node.args, strict=False)) | dict(node.kwargs)
-
-
 def _check_strided(node: Any, file: str) -> None:
     """A graph has a tensor's values in order, and nothing else of its memory."""
     if not node.target.name().startswith("aten::as_strided"):
         return
-    x, has_offset = node.args[0], _arguments_of(node).get("storage_offset") is not None
+    x, has_offset = node.args[0], arguments_of(node).get("storage_offset") is not None
     if not is_contiguous_or_false(x.meta["val"]) or (has_offset and _is_part(x)):
         raise ZooError(
             f"{file} calls as_strided on a view that is transposed, or is a part of its memory",

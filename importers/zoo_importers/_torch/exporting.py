@@ -14,9 +14,9 @@ from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
 from torch.overrides import TorchFunctionMode
 from torch.utils._sympy.printers import PythonPrinter
 
-from zoo.graph import shaped_values
 from zoo_importers._torch.programs import stateless_to_onnx
 from zoo_importers._torch.routes import ExportError
+from zoo_importers._torch.symbols import rename_symbols
 
 Tensors = Mapping[str, Any]
 Shapes = Mapping[str, Sequence[int | str]]
@@ -173,9 +173,7 @@ def _name(
         value.name = f"{value.name}.inner"
     for value, name in zip((*graph.inputs, *graph.outputs), (*inputs, *outputs), strict=True):
         value.name = name
-    for value in shaped_values(model):
-        shape = value.shape or ()
-        value.shape = ir.Shape([d if isinstance(d, int) else dims.get(str(d)) for d in shape])
+    rename_symbols(model, dims)
 
 
 @contextmanager

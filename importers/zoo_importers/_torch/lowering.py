@@ -15,6 +15,8 @@ from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.onnx._internal.exporter import _decomp, _fx_passes
 from torch.onnx._internal.fx.passes import type_promotion
 
+from zoo_importers._torch.symbols import arguments_of
+
 _ATEN = torch.ops.aten
 _CASTS = (_ATEN.to, _ATEN.type_as)
 _IDENTITIES = (_ATEN.detach, _ATEN.detach_, _ATEN.alias)
@@ -69,9 +71,7 @@ def _has_known_shape(node: Any) -> bool:
 
 
 def _simplify(node: Any) -> None:
-    packet = node.target.overloadpacket
-    names = (argument.name for argument in node.target._schema.arguments)
-    given = dict(zip(names, node.args, strict=False)) | dict(node.kwargs)
+    packet, given = node.target.overloadpacket, arguments_of(node)
     if name := _SYNONYMS.get(packet.__name__):
         node.target = getattr(getattr(_ATEN, name), node.target._overloadname)
     elif packet in _CASTS and (given.get("copy") or _dtype(node) != _dtype(node.args[0])):

@@ -96,13 +96,19 @@ def real_inputs(model: Model, data: Path | None, run: Run) -> list[Fed]:
 
 def real_items(model: Model, data: Path | None, context: TaskContext) -> list[Item]:
     """The user's items, if the data has any and not only rows. Or else a few samples."""
+    items = users_items(model, data)
+    if items or (spec := task_spec(model.task)) is None:
+        return items
+    return list(make_task(spec, {}).samples(context).items[:4])
+
+
+def users_items(model: Model, data: Path | None) -> list[Item]:
+    """Those of the first items that the model takes."""
     items = []
     for datum in first_items(data):
         with suppress(ZooError):
             items.append(items_of(model, datum))
-    if items or (spec := task_spec(model.task)) is None:
-        return items
-    return list(make_task(spec, {}).samples(context).items[:4])
+    return items
 
 
 def first_items(data: Path | None) -> Iterable[Datum]:

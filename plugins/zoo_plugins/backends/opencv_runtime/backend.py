@@ -8,13 +8,14 @@ import cv2
 import numpy as np
 import onnx
 
-from zoo.plugin import UsageError, ZooError, thread_limit
+from zoo.plugin import ZooError, thread_limit
 from zoo_plugins._exactness.guard import Guard
 from zoo_plugins._exactness.limits import FLOAT64, IN_DOUBLES, Limits
 from zoo_plugins._exactness.watching import MOVERS
 from zoo_plugins.backends.arrays import PLAIN_DTYPES
 from zoo_plugins.backends.opencv_runtime.calls import calling
 from zoo_plugins.backends.signature import read_signature
+from zoo_plugins.backends.threads import check_threads
 
 _MAX_THREADS = 1024
 _NEW_HAMMING_SINCE = 29
@@ -75,11 +76,7 @@ class OpenCvBackend:
     thread_safe = True
 
     def __init__(self, threads: int = 0) -> None:
-        if not 0 <= threads <= _MAX_THREADS:
-            raise UsageError(
-                f"opencv cannot use {threads} threads",
-                hint=f"give 1 to {_MAX_THREADS}, or 0 for one thread for each core",
-            )
+        check_threads("opencv", threads, _MAX_THREADS)
         self._threads = threads or thread_limit()
 
     def load(self, model: Path) -> OpenCvSession:

@@ -15,6 +15,7 @@ from zoo_plugins._exactness.limits import FLOAT32, INT32, Limits
 from zoo_plugins.backends.openvino_runtime.messages import readable
 from zoo_plugins.backends.openvino_runtime.values import from_tensor, to_tensor
 from zoo_plugins.backends.signature import Signature, read_signature
+from zoo_plugins.backends.threads import check_threads
 
 Precision = Literal["f32", "bf16", "f16", "float32", "bfloat16", "float16"]
 
@@ -83,11 +84,7 @@ class OpenVinoBackend:
                 f"openvino has no precision {precision!r}",
                 hint=f"give one of {', '.join(_PRECISIONS.values())}",
             )
-        if not 0 <= threads <= _MAX_THREADS:
-            raise UsageError(
-                f"openvino cannot use {threads} threads",
-                hint=f"give 1 to {_MAX_THREADS}, or 0 to let it choose",
-            )
+        check_threads("openvino", threads, _MAX_THREADS, "to let it choose")
         self._config = {
             "INFERENCE_PRECISION_HINT": self._precision,
             "INFERENCE_NUM_THREADS": threads or thread_limit(),

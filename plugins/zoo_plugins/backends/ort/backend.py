@@ -13,6 +13,7 @@ from zoo_plugins._exactness.limits import FLOAT64, IN_DOUBLES, Limits, beyond
 from zoo_plugins.backends.ort.growing_cache import GrowingCache, growing_pairs
 from zoo_plugins.backends.ort.messages import readable
 from zoo_plugins.backends.ort.values import from_ort_value, needs_ort_value, to_feed, to_ort_value
+from zoo_plugins.backends.threads import check_threads
 
 if TYPE_CHECKING:
     from zoo_plugins._exactness.guard import Guard
@@ -81,11 +82,7 @@ class CpuBackend:
     providers: tuple[Any, ...] = ("CPUExecutionProvider",)
 
     def __init__(self, threads: int = 0, optimize: Level = "all", arena: bool = True) -> None:
-        if not 0 <= threads <= _MAX_THREADS:
-            raise UsageError(
-                f"onnxruntime cannot use {threads} threads",
-                hint=f"give 1 to {_MAX_THREADS}, or 0 for one thread for each core",
-            )
+        check_threads("onnxruntime", threads, _MAX_THREADS)
         if optimize not in _LEVELS:
             raise UsageError(
                 f"onnxruntime has no optimisation level {optimize!r}",

@@ -10,13 +10,14 @@ from typing import Any
 
 import onnx
 
-from zoo.plugin import UsageError, ZooError, thread_limit
+from zoo.plugin import ZooError, thread_limit
 from zoo_plugins._exactness.guard import Guard
 from zoo_plugins._exactness.limits import FLOAT64, IN_DOUBLES, Limits
 from zoo_plugins._exactness.watching import graphs_in
 from zoo_plugins.backends.ort_web.installation import package
 from zoo_plugins.backends.ort_web.node import Node
 from zoo_plugins.backends.signature import read_signature
+from zoo_plugins.backends.threads import check_threads
 
 _MAX_THREADS = 64
 _LIMITS = Limits(
@@ -57,11 +58,7 @@ class WebBackend:
     thread_safe = True
 
     def __init__(self, threads: int = 1) -> None:
-        if not 0 <= threads <= _MAX_THREADS:
-            raise UsageError(
-                f"onnxruntime-web cannot use {threads} threads",
-                hint=f"give 1 to {_MAX_THREADS}, or 0 for one thread for each core",
-            )
+        check_threads("onnxruntime-web", threads, _MAX_THREADS)
         found = package()
         self.version = found.version
         cores = min(thread_limit() or os.cpu_count() or 1, _MAX_THREADS)

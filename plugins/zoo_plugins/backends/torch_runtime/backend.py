@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from zoo.plugin import Unavailable, UsageError, thread_limit
+from zoo.plugin import Unavailable, thread_limit
+from zoo_plugins.backends.threads import check_threads
 from zoo_plugins.backends.torch_runtime.devices import Cpu, Cuda, Device
 
 if TYPE_CHECKING:
@@ -23,11 +24,7 @@ class _TorchBackend:
     thread_safe = True
 
     def __init__(self, device: Device, threads: int, replay: bool) -> None:
-        if not 0 <= threads <= _MAX_THREADS:
-            raise UsageError(
-                f"torch cannot use {threads} threads",
-                hint=f"give 1 to {_MAX_THREADS}, or 0 to leave the number to torch",
-            )
+        check_threads("torch", threads, _MAX_THREADS, "to leave the number to torch")
         self.device = device.name
         self._options = (device, threads or min(thread_limit(), torch.get_num_threads()), replay)
 

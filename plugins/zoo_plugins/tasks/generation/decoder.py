@@ -67,7 +67,7 @@ class Decoder:
             for name, output in kv_cache.carried(self._later).items()
             if name not in context and _OF_ENCODER not in name
         }
-        self._context = {i.name: context[i.name] for i in graph.inputs if i.name in context}
+        self._context = _taken(graph, context)
         self._start_afresh()
         self._check_inputs()
         self._lengths = self._sizes("ids", 1)

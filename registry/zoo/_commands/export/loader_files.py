@@ -1,7 +1,7 @@
 """Writing a loader's folder, and comparing the answers that come out of it. Runs in a worker."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,6 @@ from zoo._graph.files import load_graph
 from zoo._graph.signature import graph_info
 from zoo._plugins.choice import Choice, choose
 from zoo._plugins.tasks import make_task, task_spec
-from zoo._runtime.answers import items_of
 from zoo._runtime.backend import Runtime
 from zoo._runtime.local import LoadedModel
 from zoo._store.cases import read_index
@@ -28,7 +27,7 @@ from zoo._types.tasks import Item, Task, TaskContext
 from zoo._verify.answers import about
 from zoo._verify.case_files import write_case
 from zoo._verify.likeness import brief, difference, shown
-from zoo._verify.real_inputs import first_items
+from zoo._verify.real_inputs import users_items
 from zoo._verify.samples import feeding
 
 _TEXTS, _MEDIA = 6, 3
@@ -110,7 +109,7 @@ def match_in_loader(
         samples = make_task(spec, {}).samples(feeding(stored))
     settings = {**samples.settings, **own_settings}
     usual = samples.items[: _MEDIA if any(map(_has_media, samples.items)) else _TEXTS]
-    usual = [*usual, *_users_items(stored, data)]
+    usual = [*usual, *_usable_items(stored, data)]
     # A loader's own tokenizer may part from the original's on these, which no folder can mend.
     odd = [item for item in samples.hard if not _has_media(item) and item not in usual]
     task, items = make_task(spec, settings), [*usual, *odd]
@@ -134,11 +133,8 @@ def match_in_loader(
     return match
 
 
-def _users_items(model: Model, data: Path | None) -> list[Item]:
-    items = []
-    for datum in first_items(data):
-        with suppress(ZooError):
-            items.append(items_of(model, datum))
+def _usable_items(model: Model, data: Path | None) -> list[Item]:
+    items = users_items(model, data)
     if data is not None and not items:
         raise UnusableData(
             f"{data.name} has no item that {model.name} takes", "a loader takes no rows of arrays"

@@ -8,6 +8,7 @@ from zoo.plugin import Item, Model, ZooError
 from zoo_plugins.exporters.transformers_js.programs.generation import writing
 from zoo_plugins.exporters.transformers_js.programs.program import (
     AS_ONNX,
+    BEST_CLASSES,
     Given,
     Program,
     opening_of,
@@ -63,10 +64,7 @@ def picture_classes(stored: Model) -> Program:
     answer = f"""async (image) => {{
   // The pipeline's own call would apply a softmax.
   const {{ logits }} = await pipe.model(await pipe.processor(await RawImage.read(image)));
-  return logits{"" if is_plain else ".sigmoid()"}.tolist()[0]
-    .map((score, at) => ({{ label: pipe.model.config.id2label?.[at] ?? `LABEL_${{at}}`, score }}))
-    .sort((a, b) => b.score - a.score)
-    .slice(0, 5);
+  return logits{"" if is_plain else ".sigmoid()"}.tolist()[0]{BEST_CLASSES};
 }}"""
     return replace(_of_a_picture(stored, answer), names="pipeline, RawImage")
 

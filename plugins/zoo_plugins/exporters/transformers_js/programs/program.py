@@ -13,6 +13,11 @@ Given = Mapping[str, Any]
 
 
 AS_ONNX = "`--to onnx` exports it for ONNX Runtime, which also runs in a browser"
+BEST_CLASSES = """
+    .map((score, at) => ({ label: pipe.model.config.id2label?.[at] ?? `LABEL_${at}`, score }))
+    .sort((a, b) => b.score - a.score)
+    .slice(0, 5)"""
+"""Follows a list of scores, and gives it the form of the pipeline's answer."""
 
 
 def one_text(item: Item, *_: object) -> list[Any] | None:

@@ -7,6 +7,7 @@ import numpy as np
 from zoo.plugin import Item, Model, TaskContext, ZooError
 from zoo_plugins.exporters.transformers_js.programs.program import (
     AS_ONNX,
+    BEST_CLASSES,
     Program,
     literal,
     one_text,
@@ -97,14 +98,12 @@ def classes(stored: Model) -> Program:
         return _chosen_labels(model)
     answer = "const answer = (text) => pipe(text, { top_k: 5 });"
     if model.sentence.activation or model.config.get("problem_type") == "regression":
+        activated = _activated(stored, model.sentence.activation or "Identity")
         answer = f"""
 // The pipeline's own call would apply a softmax.
 async function answer(text) {{
   const {{ logits }} = await pipe.model(pipe.tokenizer(text, {{ truncation: true }}));
-  return logits{_activated(stored, model.sentence.activation or "Identity")}.tolist()[0]
-    .map((score, at) => ({{ label: pipe.model.config.id2label?.[at] ?? `LABEL_${{at}}`, score }}))
-    .sort((a, b) => b.score - a.score)
-    .slice(0, 5);
+  return logits{activated}.tolist()[0]{BEST_CLASSES};
 }}"""
     return Program(opening=opening_of("text-classification"), answer=answer, example=[_TEXT])
 
